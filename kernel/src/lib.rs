@@ -1,0 +1,18 @@
+//! Linux behind safe types: rings, sockets, mappings, CPU pinning and limits.
+//!
+//! All of atalho's `unsafe` is here, and nothing here knows what a link is.
+
+#![allow(unsafe_code)]
+
+mod cpu;
+mod limits;
+mod listen;
+mod mapping;
+mod ring;
+mod sigbus;
+
+pub use cpu::{allowed_cpus, lower_priority, pin_to_cpu, prefetch};
+pub use limits::{memory_limit, raise_open_files_limit};
+pub use listen::listen_shared;
+pub use mapping::{Mapping, expect_random_reads, forget_cached_pages};
+pub use ring::{Chunk, Event, Ring, SocketId, Wait};

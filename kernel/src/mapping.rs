@@ -1,0 +1,85 @@
+//! Files in memory, and hints for the ones that stay on disk.
+
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+
+use memmap2::{Advice, Mmap};
+use rustix::fs::fadvise;
+
+use crate::sigbus;
+
+/// A whole file, mapped for reading and already in memory.
+///
+/// If the file is cut short or its disk fails, the lost bytes read as zeros instead of killing
+/// the process. The reader finds that out from its checksums.
+#[derive(Debug)]
+pub struct Mapping {
+    // Dropped first: once unmapped, the addresses may be given to someone else.
+    _guard: sigbus::Guard,
+    bytes: Mmap,
+}
+
+impl Mapping {
+    /// Maps `file` and reads all of it in. This blocks for as long as the disk takes.
+    pub fn load(file: &File) -> io::Result<Self> {
+        // SAFETY: the bytes must not change while mapped. Callers map only files that they
+        // wrote, renamed into a directory they hold the lock of, and never open for writing
+        // again. Against damage from outside they check a checksum at each use, and the guard
+        // below covers a file that shrinks.
+        let bytes = unsafe { Mmap::map(file) }?;
+        let guard = sigbus::Guard::new(&bytes)?;
+        // Fewer TLB misses, where the file system can do it.
+        let _ = bytes.advise(Advice::HugePage);
+        // Locking reads the pages in and keeps them there, but takes a privilege.
+        if bytes.lock().is_err() {
+            match bytes.advise(Advice::PopulateRead) {
+                // Linux before 5.14.
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                    std::hint::black_box(bytes.iter().step_by(4096).max());
+                }
+                populated => populated?,
+            }
+        }
+        Ok(Self { _guard: guard, bytes })
+    }
+}
+
+impl Deref for Mapping {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Turns read-ahead off for this handle, so that a small read costs one page of cache.
+pub fn expect_random_reads(file: &File) {
+    // Only a hint: nothing but speed depends on it.
+    let _ = fadvise(file, 0, None, rustix::fs::Advice::Random);
+}
+
+/// Drops the file's clean, unmapped pages from the page cache.
+pub fn forget_cached_pages(file: &File) {
+    // Only a hint, as above.
+    let _ = fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_file_cut_short_under_its_mapping_reads_as_zeros() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&vec![7; 1 << 20]).unwrap();
+        let mapping = Mapping::load(&file).unwrap();
+        assert_eq!(std::hint::black_box(&mapping)[900_000], 7);
+        file.set_len(100).unwrap();
+        assert_eq!(std::hint::black_box(&mapping)[900_000], 0);
+        assert_eq!(mapping[99], 7);
+    }
+}
