@@ -1,0 +1,257 @@
+//! A snapshot from any number of links in any order, in bounded memory.
+//!
+//! It is an external radix sort. Links are compressed as they come and dealt into buckets by the
+//! first bits of their hashes; buckets spill to nameless files. At the end, small buckets are
+//! joined into shards and large ones are dealt again.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use atalho_link::{Key, Link};
+
+use crate::directory::Directory;
+use crate::error::At;
+use crate::format::draft::Draft;
+use crate::format::manifest::{Listing, Manifest};
+use crate::format::record::Record;
+use crate::format::symbols::{Encoder, TRAINING_TARGETS};
+use crate::log::Log;
+use crate::{Cursor, Error, Identity, KeyHash, Options, ShardRange};
+
+const BUCKETS: usize = 256;
+/// All the buckets of one deal hold 64 MiB in memory.
+const BUCKET_BUFFER_BYTES: usize = 256 << 10;
+/// Links held back until there are enough to learn the symbols from. Files are often sorted, so
+/// the sample is spread over many more than it takes.
+const HELD_LINKS: usize = 16 * TRAINING_TARGETS;
+/// A spilled record follows its hash, its origin and its length.
+const ENTRY_HEAD_BYTES: usize = 8 + 8 + 2;
+
+/// Writes a new snapshot.
+pub struct Builder {
+    directory: Arc<Directory>,
+    identity: Identity,
+    shard_bytes: u64,
+    held: Vec<(Link, u64)>,
+    encoder: Option<Encoder>,
+    buckets: Vec<Bucket>,
+    record: Vec<u8>,
+}
+
+/// Two different links that claim the same key and version.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    /// Their key.
+    pub key: Key,
+    /// The origin of the one in the snapshot, which is the lower.
+    pub kept: u64,
+    /// The origin of the other.
+    pub dropped: u64,
+}
+
+/// What a builder has written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Built {
+    /// Links, each key once.
+    pub links: u64,
+    /// Shard files.
+    pub shards: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+impl Builder {
+    /// Starts a snapshot in `folder`, which must not hold one.
+    pub fn new(folder: &Path, identity: Identity, options: &Options) -> Result<Self, Error> {
+        let builder = Self::replacing(folder, identity, options)?;
+        match builder.directory.read_manifest() {
+            (None, faults) if faults.iter().all(Error::is_not_found) => Ok(builder),
+            _ => Err(Error::Exists(folder.to_owned())),
+        }
+    }
+
+    /// Starts a snapshot that, once finished, takes the place of any in `folder`.
+    pub fn replacing(folder: &Path, identity: Identity, options: &Options) -> Result<Self, Error> {
+        Ok(Self {
+            directory: Arc::new(Directory::for_writing(folder, options.write_hook.clone())?),
+            identity,
+            shard_bytes: options.shard_bytes,
+            held: Vec::new(),
+            encoder: None,
+            buckets: Bucket::many(),
+            record: Vec::new(),
+        })
+    }
+
+    /// Adds a link. `origin`, such as a line number, names it in a [`Conflict`].
+    pub fn push(&mut self, link: &Link, origin: u64) -> Result<(), Error> {
+        let Some(encoder) = &self.encoder else {
+            self.held.push((link.clone(), origin));
+            return if self.held.len() < HELD_LINKS { Ok(()) } else { self.train().map(drop) };
+        };
+        self.record.clear();
+        Record::write(link, &encoder.encode(&link.target), &mut self.record);
+        let hash = self.identity.hash(link.key.borrowed());
+        let bucket = &mut self.buckets[ShardRange::ALL.part_of(hash, BUCKETS)];
+        bucket.push(hash, origin, &self.record, self.directory.root())
+    }
+
+    fn train(&mut self) -> Result<Encoder, Error> {
+        let held = std::mem::take(&mut self.held);
+        let train = || Encoder::train(held.iter().map(|(link, _)| &link.target));
+        let encoder = self.encoder.get_or_insert_with(train).clone();
+        held.iter().try_for_each(|(link, origin)| self.push(link, *origin))?;
+        Ok(encoder)
+    }
+
+    /// Writes the shards and then the manifest, which says that they hold the deltas up to
+    /// `cursor`. `on_progress` hears the running totals after each shard.
+    pub fn finish(
+        mut self,
+        cursor: &Cursor,
+        on_conflict: impl FnMut(Conflict),
+        on_progress: impl FnMut(Built),
+    ) -> Result<Built, Error> {
+        let encoder = self.train()?;
+        let buckets = std::mem::take(&mut self.buckets);
+        let (shards, built) = Default::default();
+        let mut output =
+            Output { builder: &self, encoder, cursor, shards, built, on_conflict, on_progress };
+        output.write(ShardRange::ALL, buckets)?;
+        let Output { shards, built, .. } = output;
+
+        Log::resume(self.directory.clone(), 0)?.syncer()()?;
+        let (identity, cursor) = (self.identity, cursor.clone());
+        let manifest = Manifest { identity, cursor, position: 0, lost_deltas: false, shards };
+        self.directory.write_manifest(&manifest)?;
+        self.directory.sweep(manifest.shards.iter());
+        Ok(built)
+    }
+}
+
+struct Output<'a, C, P> {
+    builder: &'a Builder,
+    encoder: Encoder,
+    cursor: &'a Cursor,
+    shards: Vec<Listing>,
+    built: Built,
+    on_conflict: C,
+    on_progress: P,
+}
+
+impl<C: FnMut(Conflict), P: FnMut(Built)> Output<'_, C, P> {
+    /// Writes the shards of `range`, whose equal parts are in `buckets`.
+    fn write(&mut self, range: ShardRange, mut buckets: Vec<Bucket>) -> Result<(), Error> {
+        let Builder { directory, identity, shard_bytes, .. } = self.builder;
+        // Blocks and index add an eighth to the records.
+        let bytes = buckets.iter().map(|bucket| bucket.record_bytes).sum::<u64>() * 9 / 8;
+        if let Some([low, high]) = range.halves().filter(|_| bytes > *shard_bytes) {
+            if let [only] = &mut buckets[..] {
+                let mut finer = Bucket::many();
+                std::mem::take(only).drain(directory.root(), |hash, origin, record| {
+                    finer[range.part_of(hash, BUCKETS)].push(hash, origin, record, directory.root())
+                })?;
+                buckets = finer;
+            }
+            let upper = buckets.split_off(buckets.len() / 2);
+            self.write(low, buckets)?;
+            return self.write(high, upper);
+        }
+
+        let mut draft = Draft::new(*identity, range, self.encoder.clone());
+        for bucket in buckets {
+            bucket
+                .drain(directory.root(), |hash, origin, record| draft.push(hash, record, origin))?;
+        }
+        let bytes = draft.finish(&mut self.on_conflict);
+        let (file, shard) = directory.write_shard(range, &bytes.parts())?;
+        self.shards.push(Listing {
+            range,
+            file: Some(file),
+            cursor: self.cursor.clone(),
+            folded: 0,
+        });
+        self.built.links += shard.head.links;
+        self.built.shards += 1;
+        self.built.bytes += shard.head.file_bytes();
+        (self.on_progress)(self.built);
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Bucket {
+    spilled: Option<File>,
+    buffer: Vec<u8>,
+    record_bytes: u64,
+}
+
+impl Bucket {
+    fn many() -> Vec<Self> {
+        std::iter::repeat_with(Self::default).take(BUCKETS).collect()
+    }
+
+    fn push(
+        &mut self,
+        hash: KeyHash,
+        origin: u64,
+        record: &[u8],
+        folder: &Path,
+    ) -> Result<(), Error> {
+        if self.buffer.len() + ENTRY_HEAD_BYTES + record.len() > BUCKET_BUFFER_BYTES {
+            self.spill(folder).at("write a temporary file in", folder)?;
+        }
+        self.buffer.extend([hash.0, origin].map(u64::to_le_bytes).as_flattened());
+        self.buffer.extend(&record.len().to_le_bytes()[..2]);
+        self.buffer.extend(record);
+        self.record_bytes += record.len() as u64;
+        Ok(())
+    }
+
+    fn spill(&mut self, folder: &Path) -> io::Result<()> {
+        let file = match &mut self.spilled {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile_in(folder)?),
+        };
+        file.write_all(&self.buffer)?;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    fn drain(
+        self,
+        folder: &Path,
+        mut visit: impl FnMut(KeyHash, u64, &[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        const READING: &str = "read a temporary file in";
+        let spilled: Box<dyn Read> = match self.spilled {
+            Some(mut file) => Box::new(file.rewind().map(|()| file).at(READING, folder)?),
+            None => Box::new(io::empty()),
+        };
+        let mut entries =
+            BufReader::with_capacity(BUCKET_BUFFER_BYTES, spilled.chain(&self.buffer[..]));
+        let mut record = Vec::new();
+        while let Some((hash, origin)) =
+            next_entry(&mut entries, &mut record).at(READING, folder)?
+        {
+            visit(hash, origin, &record)?;
+        }
+        Ok(())
+    }
+}
+
+fn next_entry(from: &mut impl BufRead, record: &mut Vec<u8>) -> io::Result<Option<(KeyHash, u64)>> {
+    if from.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let (mut hash, mut origin, mut length) = ([0; 8], [0; 8], [0; 2]);
+    [&mut hash[..], &mut origin, &mut length]
+        .into_iter()
+        .try_for_each(|field| from.read_exact(field))?;
+    record.resize(u16::from_le_bytes(length).into(), 0);
+    from.read_exact(record)?;
+    Record::read(record).map_err(io::Error::other)?;
+    Ok(Some((KeyHash(u64::from_le_bytes(hash)), u64::from_le_bytes(origin))))
+}

@@ -1,0 +1,57 @@
+//! A batch of links, in the one form that it has on the feed and in a replica's log.
+
+use atalho_link::Link;
+
+use super::record::Record;
+use super::{FORMAT_VERSION, after_preamble, preamble, seal_archive, unseal_archive};
+use crate::{FormatError, WriterId};
+
+const MAGIC: &[u8; 8] = b"ATALHODL";
+
+/// One entry of a writer's log: whole, versioned links.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delta {
+    /// Whose log it is from.
+    pub writer: WriterId,
+    /// Its number in that log.
+    pub sequence: u64,
+    /// Perhaps none.
+    pub links: Vec<Link>,
+}
+
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct Body {
+    writer: u64,
+    sequence: u64,
+    records: Vec<Vec<u8>>,
+}
+
+impl Delta {
+    /// The delta's bytes, under a checksum.
+    pub fn encode(&self) -> Vec<u8> {
+        let records = self.links.iter().map(|link| {
+            let mut record = Vec::with_capacity(32 + link.target.as_str().len());
+            Record::write(link, link.target.as_str().as_bytes(), &mut record);
+            record
+        });
+        let body =
+            Body { writer: self.writer.0, sequence: self.sequence, records: records.collect() };
+        let mut bytes = preamble(MAGIC, FORMAT_VERSION);
+        seal_archive(&mut bytes, &body, 0);
+        bytes
+    }
+
+    /// Reads what [`Delta::encode`] wrote.
+    pub fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        let body = unseal_archive::<ArchivedBody>(after_preamble(MAGIC, bytes)?, 0)?;
+        let links = body.records.iter().map(|record| {
+            let record = Record::read(record)?;
+            record.to_link(record.target)
+        });
+        Ok(Self {
+            writer: WriterId(body.writer.to_native()),
+            sequence: body.sequence.to_native(),
+            links: links.collect::<Result<_, _>>()?,
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! The deltas that a replica has taken and not yet folded into all of its shards.
+//!
+//! A position counts bytes since the log began. The log is cut into segments, each named by the
+//! position of its first byte. An append is written at once and synced within a second, so killing
+//! the process loses nothing. A power cut may lose the tail, and with it the part of the cursor
+//! that it held, so the same deltas are fetched again.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::directory::Directory;
+use crate::error::At;
+use crate::format::{CHECKSUM_BYTES, seal, unseal};
+use crate::{Delta, Error, FormatError};
+
+/// A segment is removed whole, so this much may outstay its use.
+const SEGMENT_BYTES: u64 = 4 << 20;
+/// A frame begins with its length and the complement of its length.
+const FRAME_HEAD_BYTES: usize = 8;
+/// Holds the position up to which the log is known to be on disk, which tells a log that was cut
+/// short from one whose last write never finished.
+const MARK: &str = "synced";
+
+pub(crate) struct Log {
+    directory: Arc<Directory>,
+    segment: Arc<File>,
+    segment_start: u64,
+    end: u64,
+    /// An append failed, and may have left some of its bytes behind.
+    torn: bool,
+}
+
+impl Log {
+    /// Starts a new segment at `end`, after cutting off whatever lies beyond it.
+    pub(crate) fn resume(directory: Arc<Directory>, end: u64) -> Result<Self, Error> {
+        for (start, path) in segments(&directory) {
+            let cut = || File::options().write(true).open(&path);
+            if start > end {
+                directory.step("remove", &path, || fs::remove_file(&path))?;
+            } else if fs::metadata(&path).at("read", &path)?.len() > end - start {
+                directory.step("cut", &path, || cut()?.set_len(end - start))?;
+            }
+        }
+        let segment = create_segment(&directory, end)?;
+        Ok(Self { directory, segment, segment_start: end, end, torn: false })
+    }
+
+    /// Appends deltas in one write, and returns the position at which each ends.
+    pub(crate) fn append(&mut self, deltas: &[Delta]) -> Result<Vec<u64>, Error> {
+        let path = segment_path(&self.directory, self.segment_start);
+        if self.torn {
+            let length = self.end - self.segment_start;
+            self.directory.step("cut", &path, || self.segment.set_len(length))?;
+            self.torn = false;
+        }
+        if self.end - self.segment_start >= SEGMENT_BYTES {
+            self.directory.step("sync", &path, || self.segment.sync_data())?;
+            self.segment = create_segment(&self.directory, self.end)?;
+            self.segment_start = self.end;
+        }
+        let (mut frames, mut ends) = (Vec::new(), Vec::new());
+        for bytes in deltas.iter().map(Delta::encode) {
+            let length = u32::try_from(bytes.len()).expect("a delta fits one gRPC message");
+            frames.extend([length, !length].map(u32::to_le_bytes).as_flattened());
+            frames.extend(bytes);
+            ends.push(self.end + frames.len() as u64);
+        }
+        self.torn = true;
+        let offset = self.end - self.segment_start;
+        self.directory.step("append to", &path, || self.segment.write_all_at(&frames, offset))?;
+        self.torn = false;
+        self.end += frames.len() as u64;
+        Ok(ends)
+    }
+
+    /// A job that makes the log durable up to its present end, and needs no hold on the log.
+    pub(crate) fn syncer(&self) -> impl FnOnce() -> Result<(), Error> + use<> {
+        let (directory, segment) = (self.directory.clone(), self.segment.clone());
+        let (start, end) = (self.segment_start, self.end);
+        move || {
+            directory.step("sync", &segment_path(&directory, start), || segment.sync_data())?;
+            let mut mark = end.to_le_bytes().to_vec();
+            seal(&mut mark, 0, 0);
+            let path = directory.log().join(MARK);
+            let open = || File::options().write(true).create(true).truncate(false).open(&path);
+            directory.step("write", &path, || open()?.write_all_at(&mark, 0))
+        }
+    }
+}
+
+/// Removes the segments that end at or before `position`.
+pub(crate) fn trim(directory: &Directory, position: u64) {
+    for pair in segments(directory).windows(2).take_while(|pair| pair[1].0 <= position) {
+        directory.remove(&pair[0].1);
+    }
+}
+
+/// How a replay ended.
+pub(crate) enum Replayed {
+    /// Every delta that was written whole has been visited.
+    Whole,
+    /// Some deltas are lost. Nothing that was ever written lies past `beyond`.
+    Damaged { beyond: u64, cause: Error },
+}
+
+/// Visits each delta after `from`, with the position at which it ends. The log is known to have
+/// reached `reached`.
+pub(crate) fn replay(
+    directory: &Directory,
+    from: u64,
+    reached: u64,
+    mut visit: impl FnMut(Delta, u64),
+) -> Result<Replayed, Error> {
+    let mark = fs::read(directory.log().join(MARK)).unwrap_or_default();
+    let mark = unseal(&mark, 0).ok().and_then(|body| body.try_into().ok()).map(u64::from_le_bytes);
+    let reached = reached.max(mark.unwrap_or(0));
+    let segments = segments(directory);
+    let damaged = |cause| {
+        let ends =
+            segments.iter().filter_map(|(start, path)| Some(start + path.metadata().ok()?.len()));
+        Ok(Replayed::Damaged { beyond: ends.fold(reached, u64::max) + 1, cause })
+    };
+    let missing = || FormatError::Damaged("part of it is missing").in_file(&directory.log());
+
+    let mut end = from;
+    let first = segments.partition_point(|(start, _)| *start <= from).saturating_sub(1);
+    for (start, path) in &segments[first..] {
+        if *start > end {
+            return damaged(missing());
+        }
+        let bytes = fs::read(path).at("read", path)?;
+        let skipped = usize::try_from(end - start).unwrap_or(usize::MAX);
+        let mut rest = bytes.get(skipped..).unwrap_or_default();
+        loop {
+            match next_frame(rest) {
+                Ok(None) => break,
+                Ok(Some((delta, length))) => {
+                    (rest, end) = (&rest[length..], end + length as u64);
+                    visit(delta, end);
+                }
+                Err(cause @ FormatError::Newer(_)) => return Err(cause.in_file(path)),
+                Err(cause) => return damaged(cause.in_file(path)),
+            }
+        }
+    }
+    if end < reached || (segments.is_empty() && mark.is_none()) {
+        return damaged(missing());
+    }
+    Ok(Replayed::Whole)
+}
+
+/// The delta at the front of `bytes` and the length of its frame. None if the frame was never
+/// finished: it is short, or ends in the zeros that a power cut leaves.
+fn next_frame(bytes: &[u8]) -> Result<Option<(Delta, usize)>, FormatError> {
+    let Some((head, rest)) = bytes.split_first_chunk::<FRAME_HEAD_BYTES>() else { return Ok(None) };
+    let [a, b, c, d, check @ ..] = *head;
+    let length = u32::from_le_bytes([a, b, c, d]);
+    let unwritten = |bytes: &[u8]| bytes.ends_with(&[0; CHECKSUM_BYTES]);
+    if !length != u32::from_le_bytes(check) {
+        let garbled = FormatError::Damaged("the length of a delta is garbled");
+        return if unwritten(bytes) { Ok(None) } else { Err(garbled) };
+    }
+    match rest.get(..length as usize).filter(|frame| !unwritten(frame)) {
+        Some(frame) => Ok(Some((Delta::decode(frame)?, FRAME_HEAD_BYTES + frame.len()))),
+        None => Ok(None),
+    }
+}
+
+fn segment_path(directory: &Directory, start: u64) -> PathBuf {
+    directory.log().join(format!("{start:016x}.log"))
+}
+
+fn create_segment(directory: &Directory, start: u64) -> Result<Arc<File>, Error> {
+    let path = segment_path(directory, start);
+    let file = directory.create(&path)?;
+    directory.sync_folder_of(&path)?;
+    Ok(Arc::new(file))
+}
+
+/// Every segment and its first position, in order.
+fn segments(directory: &Directory) -> Vec<(u64, PathBuf)> {
+    let entries = fs::read_dir(directory.log()).into_iter().flatten().flatten();
+    let mut segments = Vec::from_iter(entries.filter_map(|entry| {
+        let start = u64::from_str_radix(entry.file_name().to_str()?.strip_suffix(".log")?, 16).ok();
+        Some((start.filter(|&start| start < 1 << 62)?, entry.path()))
+    }));
+    segments.sort();
+    segments
+}

@@ -1,0 +1,113 @@
+//! Shards and overlay taken together. Compaction, splitting, bootstrap and repair all come down
+//! to the one question answered here: what would a fresh shard for this range hold?
+
+use std::sync::Arc;
+
+use atalho_link::Link;
+
+use crate::format::draft::{Draft, ShardBytes};
+use crate::format::record::Record;
+use crate::format::symbols::{Encoder, TRAINING_TARGETS};
+use crate::shard::Shard;
+use crate::{Digest, Error, ShardRange, TargetBuffer, View};
+
+/// The most that another machine can make us merge in memory: four shards of the usual limit.
+const EXPORT_BYTES_MAX: u64 = 4 * crate::Options::SHARD_BYTES;
+
+impl View {
+    /// The bytes of a shard file for `range`, in parts that follow each other.
+    pub fn export(&self, range: ShardRange) -> Result<[Vec<u8>; 2], Error> {
+        if self.estimate(range)? > EXPORT_BYTES_MAX {
+            return Err(Error::TooLarge(range));
+        }
+        self.merge(range).map(|ShardBytes { head, blocks }| [head, blocks])
+    }
+
+    /// The digest of every link in `range`.
+    pub fn digest(&self, range: ShardRange) -> Result<Digest, Error> {
+        let mut digest = Digest::default();
+        for shard in self.shards(range)? {
+            if shard.head.range.depth() >= range.depth() {
+                digest.0 = digest.0.wrapping_add(shard.head.digest.0);
+            } else {
+                shard.for_each_record(
+                    &self.identity.unwrap_or_default(),
+                    range,
+                    |hash, record, _| {
+                        digest.add(hash, record.version);
+                        Ok(())
+                    },
+                )?;
+            }
+        }
+        for (hash, link) in self.overlay.within(range) {
+            let shard = self.slot_of(hash).usable().ok_or(Error::Unavailable(range))?;
+            if let Some(hidden) = shard.version(hash, link.key.borrowed())? {
+                digest.remove(hash, hidden);
+            }
+            digest.add(hash, link.version);
+        }
+        Ok(digest)
+    }
+
+    /// Reads and decodes all of one slot's shard. The error says what is wrong with it.
+    pub fn verify(&self, slot: &crate::Slot) -> Result<(), Arc<Error>> {
+        Ok(slot.shard.clone()?.verify(&self.identity.unwrap_or_default())?)
+    }
+
+    /// About how large a shard for `range` would be.
+    pub(crate) fn estimate(&self, range: ShardRange) -> Result<u64, Error> {
+        let share = |shard: &Shard| {
+            shard.head.file_bytes() >> range.depth().saturating_sub(shard.head.range.depth())
+        };
+        let changed = self.overlay.within(range).map(|(_, link)| link.target.as_str().len() as u64);
+        Ok(self.shards(range)?.into_iter().map(share).chain(changed).sum())
+    }
+
+    pub(crate) fn merge(&self, range: ShardRange) -> Result<ShardBytes, Error> {
+        let identity = self.identity.unwrap_or_default();
+        let shards = self.shards(range)?;
+        let encoder = self.encoder_for(range, &shards)?;
+        let words = encoder.words();
+        let mut draft = Draft::new(identity, range, encoder);
+        let mut target = TargetBuffer::default();
+        for shard in shards {
+            let same_symbols = shard.head.symbols.words() == words;
+            shard.for_each_record(&identity, range, |hash, record, bytes| {
+                if same_symbols {
+                    draft.push(hash, bytes, 0)
+                } else {
+                    draft.push_link(hash, &decode(shard, record, &mut target)?)
+                }
+            })?;
+        }
+        self.overlay.within(range).try_for_each(|(hash, link)| draft.push_link(hash, link))?;
+        Ok(draft.finish(drop))
+    }
+
+    /// Keeps the symbols that the range has, so that its records are copied as they are, unless
+    /// they were learned from too few targets.
+    fn encoder_for(&self, range: ShardRange, shards: &[&Shard]) -> Result<Encoder, Error> {
+        let best = shards.iter().map(|shard| &shard.head).max_by_key(|head| head.trained_on);
+        if let Some(head) = best.filter(|head| head.trained_on >= TRAINING_TARGETS) {
+            return Ok(Encoder::resume(&head.symbols, head.trained_on));
+        }
+        let changed = self.overlay.within(range).map(|(_, link)| link.target.clone());
+        let mut targets: Vec<_> = changed.take(TRAINING_TARGETS).collect();
+        let mut target = TargetBuffer::default();
+        for shard in shards {
+            shard.for_each_record(&self.identity.unwrap_or_default(), range, |_, record, _| {
+                if targets.len() < 2 * TRAINING_TARGETS {
+                    targets.push(decode(shard, record, &mut target)?.target);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(Encoder::train(targets.iter()))
+    }
+}
+
+fn decode(shard: &Shard, record: Record<'_>, target: &mut TargetBuffer) -> Result<Link, Error> {
+    let decoded = shard.head.symbols.decode(record.target, target);
+    decoded.and_then(|()| record.to_link(target.as_bytes())).map_err(|cause| shard.damage(cause))
+}

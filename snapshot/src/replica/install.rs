@@ -1,0 +1,112 @@
+//! Taking shards from another replica, to start, to catch up, or to mend damage.
+//!
+//! The caller takes a view, asks for a shard that holds at least that view's deltas, and installs
+//! it. Deltas may go on being applied all the while.
+
+use super::compact::Rewrite;
+use super::{Replica, common_cursor, splice};
+use crate::{Cursor, Delta, Error, ShardRange, Slot, View, WriterId};
+
+impl Replica {
+    /// Replaces all that `asked_at` had in `range` by a shard file that holds the deltas up to
+    /// `cursor`. Nothing changes unless the file proves whole.
+    pub fn install(
+        &self,
+        range: ShardRange,
+        file: &[u8],
+        cursor: &Cursor,
+        asked_at: &View,
+    ) -> Result<(), Error> {
+        self.reshape(|| {
+            self.align(range)?;
+            let now = self.view();
+            // A compaction may have folded deltas that the file lacks, and dropped them from the log.
+            let overtaken = |slot: &Slot| {
+                slot.listing.folded > asked_at.position && !cursor.covers(&slot.listing.cursor)
+            };
+            if now.slots[now.overlapping(range)].iter().any(overtaken) {
+                return Err(Error::Overtaken(range));
+            }
+            let written = self.directory.write_shard(range, &[file])?;
+            let mut room = self.room_after_freeing(&now, range);
+            let mut slot = self.prove(written, &now, cursor, &mut room)?;
+            let folded = now.slots[now.overlapping(range)].iter().map(|slot| slot.listing.folded);
+            slot.listing.folded = folded.fold(asked_at.position, u64::max);
+            self.commit(|writer, view| {
+                splice(view, range, vec![slot]);
+                // No writer's delta has number zero, so this moves no cursor.
+                let links = hidden_winners(view, range)?;
+                let correction = Delta { writer: WriterId(0), sequence: 0, links };
+                if correction.links.is_empty() {
+                    Ok(())
+                } else {
+                    writer.record(view, vec![correction])
+                }
+            })
+        })
+    }
+
+    /// Notes that `range` has the digest of a replica at `cursor`, and so needs no fetching.
+    pub fn confirm(&self, range: ShardRange, cursor: &Cursor) -> Result<(), Error> {
+        self.reshape(|| {
+            self.align(range)?;
+            let view = self.view();
+            let mut slots = view.slots[view.overlapping(range)].iter();
+            slots.try_for_each(|slot| self.compact(slot.range(), Rewrite::IfChanged, Some(cursor)))
+        })
+    }
+
+    /// Moves the cursor back to what the shards hold. It is the last step for a replica that had
+    /// deltas which its cluster no longer knows, once every range is installed or confirmed.
+    pub fn rewind(&self) -> Result<(), Error> {
+        self.reshape(|| {
+            self.commit(|_, view| {
+                view.cursor = common_cursor(&view.slots);
+                Ok(())
+            })
+        })
+    }
+
+    /// Notes that the feed has nothing more, so that any deltas that were lost are back.
+    pub fn caught_up(&self) -> Result<(), Error> {
+        if !self.view().lost_deltas {
+            return Ok(());
+        }
+        self.reshape(|| {
+            self.commit(|_, view| {
+                view.lost_deltas = false;
+                Ok(())
+            })
+        })
+    }
+
+    /// Splits the slot around `range` until none reaches outside it.
+    fn align(&self, range: ShardRange) -> Result<(), Error> {
+        loop {
+            let view = self.view();
+            let slot = view.slot_of(range.first());
+            let wider = slot.range().depth() < range.depth();
+            let Some(halves) = slot.range().halves().filter(|_| wider) else { return Ok(()) };
+            if slot.usable().is_some() {
+                self.compact(range, Rewrite::Split, None)?;
+            } else {
+                self.commit(|_, view| {
+                    let halves = halves.map(|half| Slot::empty(half, slot.listing.folded));
+                    splice(view, slot.range(), halves.into());
+                    Ok(())
+                })?;
+            }
+        }
+    }
+}
+
+/// The links of a new shard that an older entry of the overlay would hide.
+fn hidden_winners(view: &View, range: ShardRange) -> Result<Vec<atalho_link::Link>, Error> {
+    let shards_only = View { overlay: Default::default(), lost_deltas: false, ..view.clone() };
+    let mut winners = Vec::new();
+    for (_, link) in view.overlay.within(range) {
+        let in_shard = shards_only.get(&link.key)?;
+        winners.extend(in_shard.filter(|in_shard| in_shard.supersedes(Some(link.version))));
+    }
+    Ok(winners)
+}

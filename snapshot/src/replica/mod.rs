@@ -1,0 +1,291 @@
+//! The replica: one writer at a time changes it, and every change ends in a new view.
+
+mod compact;
+mod install;
+mod open;
+mod upkeep;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, Cache};
+use atalho_link::Link;
+use parking_lot::Mutex;
+
+use crate::directory::Directory;
+use crate::format::manifest::Manifest;
+use crate::log::Log;
+use crate::{Cursor, Delta, Error, Identity, ShardRange, Slot, View, Views, WriteHook};
+pub use upkeep::Upkeep;
+
+/// The bounds of a replica.
+#[derive(Clone)]
+pub struct Options {
+    /// Indexes and mapped shards together stay within this. Other shards are read from disk.
+    pub memory_bytes: u64,
+    /// With this much in the overlay, deltas are refused until compaction makes room.
+    pub overlay_bytes: u64,
+    /// A shard that outgrows this is split.
+    pub shard_bytes: u64,
+    /// Compaction waits for at least this much log.
+    pub backlog_bytes: u64,
+    /// How fast the scrub reads.
+    pub scrub_bytes_per_second: u64,
+    /// The scrub's pause between passes.
+    pub scrub_pause: Duration,
+    /// See [`WriteHook`].
+    pub write_hook: Option<WriteHook>,
+}
+
+impl Options {
+    /// Compaction holds about three times this in memory. Six billion links make 8,192 shards.
+    pub(crate) const SHARD_BYTES: u64 = 64 << 20;
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            memory_bytes: u64::MAX,
+            overlay_bytes: 256 << 20,
+            shard_bytes: Self::SHARD_BYTES,
+            backlog_bytes: 64 << 10,
+            // Six billion links in half a day.
+            scrub_bytes_per_second: 8 << 20,
+            scrub_pause: Duration::from_secs(10),
+            write_hook: None,
+        }
+    }
+}
+
+/// A copy of every link, kept in one folder.
+pub struct Replica {
+    directory: Arc<Directory>,
+    options: Options,
+    latest: Arc<ArcSwap<View>>,
+    /// Held through anything that replaces or maps a shard. Deltas go on meanwhile.
+    reshaping: Mutex<()>,
+    /// Held briefly, and after `reshaping` if both are needed.
+    writer: Mutex<Writer>,
+    compactions: AtomicU64,
+}
+
+#[derive(Default)]
+struct Writer {
+    /// None if the replica is read-only or has not joined a cluster.
+    log: Option<Log>,
+    /// Past views that readers still hold. Keeping them here spares a serving thread the work of
+    /// freeing an overlay or unmapping a shard.
+    retired: Vec<Arc<View>>,
+}
+
+/// A replica in figures.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Stats {
+    /// Ranges, with a shard or without.
+    pub shards: u64,
+    /// Ranges whose shard is missing or damaged.
+    pub unavailable_shards: u64,
+    /// Links in shards.
+    pub shard_links: u64,
+    /// The size of the shards on disk.
+    pub shard_bytes: u64,
+    /// The size of the shards that are in memory.
+    pub mapped_bytes: u64,
+    /// The memory that the shards' indexes take.
+    pub index_bytes: u64,
+    /// Links changed since their shard was written.
+    pub overlay_links: u64,
+    /// The memory that those take.
+    pub overlay_bytes: u64,
+    /// The log that a restart would replay.
+    pub backlog_bytes: u64,
+    /// Compactions since the replica was opened.
+    pub compactions: u64,
+}
+
+impl Replica {
+    /// The latest view.
+    pub fn view(&self) -> Arc<View> {
+        self.latest.load_full()
+    }
+
+    /// A handle for a thread that needs the latest view very often.
+    pub fn views(&self) -> Views {
+        Views(Cache::new(self.latest.clone()))
+    }
+
+    /// The replica in figures.
+    pub fn stats(&self) -> Stats {
+        let view = self.view();
+        let mut stats = Stats {
+            shards: view.slots.len() as u64,
+            overlay_links: view.overlay.links(),
+            overlay_bytes: view.overlay.bytes(),
+            backlog_bytes: view.position - oldest_folded(&view.slots),
+            compactions: self.compactions.load(Relaxed),
+            ..Stats::default()
+        };
+        for slot in view.slots.iter() {
+            let Some(shard) = slot.usable() else {
+                stats.unavailable_shards += 1;
+                continue;
+            };
+            stats.shard_links = stats.shard_links.saturating_add(shard.head.links);
+            stats.shard_bytes += shard.head.file_bytes();
+            stats.mapped_bytes += if shard.is_mapped() { shard.head.file_bytes() } else { 0 };
+            stats.index_bytes += shard.head.index_bytes();
+        }
+        stats
+    }
+
+    /// Logs `deltas` and makes them visible, all or none. Those that it has already are skipped.
+    pub fn apply(&self, deltas: impl IntoIterator<Item = Delta>) -> Result<(), Error> {
+        let mut writer = self.writer.lock();
+        let mut view = View::clone(&self.view());
+        let mut fresh = Vec::new();
+        for delta in deltas {
+            let expected = view.cursor.get(delta.writer).saturating_add(1);
+            if delta.sequence > expected {
+                return Err(Error::Gap { writer: delta.writer, expected, found: delta.sequence });
+            } else if delta.sequence == expected {
+                view.cursor.advance(delta.writer, delta.sequence);
+                fresh.push(delta);
+            }
+        }
+        if fresh.is_empty() {
+            return Ok(());
+        } else if view.overlay.bytes() >= self.options.overlay_bytes {
+            return Err(Error::OverlayFull(view.overlay.bytes()));
+        }
+        for delta in &mut fresh {
+            // Only winners are logged, so that a restart can replay them without reading a shard.
+            delta.links.retain(|link| wins(&view, link));
+        }
+        writer.record(&mut view, fresh)?;
+        self.publish(&mut writer, view);
+        Ok(())
+    }
+
+    /// Whether the overlay has room for more deltas.
+    pub fn has_room(&self) -> bool {
+        self.view().overlay.bytes() < self.options.overlay_bytes
+    }
+
+    /// Makes every delta applied so far outlast a power cut.
+    pub fn sync(&self) -> Result<(), Error> {
+        let syncer = self.writer.lock().log.as_ref().map(Log::syncer);
+        syncer.map_or(Ok(()), |sync| sync())
+    }
+
+    fn publish(&self, writer: &mut Writer, view: View) {
+        writer.retired.push(self.latest.swap(Arc::new(view)));
+        // A view that is the last to hold a shard waits for the upkeep thread, as closing a
+        // deleted file can take long.
+        let slots = &self.view().slots;
+        writer.retired.retain(|old| Arc::strong_count(old) > 1 || !Arc::ptr_eq(&old.slots, slots));
+    }
+
+    /// Frees the views that no reader holds any more.
+    fn free_retired(&self) {
+        let unheld = |view: &mut Arc<View>| Arc::strong_count(view) == 1;
+        let freed: Vec<_> = self.writer.lock().retired.extract_if(.., unheld).collect();
+        drop(freed);
+    }
+
+    /// Changes the layout or the cursor: on disk first, and then for readers. Needs `reshaping`.
+    fn commit(
+        &self,
+        change: impl FnOnce(&mut Writer, &mut View) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        // Most of the log is synced before the writer has to wait for it.
+        self.sync()?;
+        let mut writer = self.writer.lock();
+        let mut view = View::clone(&self.view());
+        change(&mut writer, &mut view)?;
+        let (Some(identity), Some(log)) = (view.identity, &writer.log) else {
+            return Err(Error::NotWritable);
+        };
+        log.syncer()()?;
+        self.directory.write_manifest(&manifest_of(identity, &view))?;
+        self.publish(&mut writer, view);
+        Ok(())
+    }
+
+    /// Runs `reshape` with no other one under way, then removes the files that nothing needs.
+    fn reshape<T>(&self, reshape: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        if !self.directory.is_writable() {
+            return Err(Error::NotWritable);
+        }
+        let _reshaping = self.reshaping.lock();
+        let outcome = reshape();
+        let view = self.view();
+        if self.writer.lock().log.is_some() {
+            self.directory.sweep(view.slots.iter().map(|slot| &slot.listing));
+            crate::log::trim(&self.directory, oldest_folded(&view.slots));
+        }
+        outcome
+    }
+}
+
+impl Writer {
+    /// Appends `deltas` to the log, and their links to the overlay of `view`.
+    fn record(&mut self, view: &mut View, deltas: Vec<Delta>) -> Result<(), Error> {
+        let ends = self.log.as_mut().ok_or(Error::NotWritable)?.append(&deltas)?;
+        deltas.into_iter().zip(ends).for_each(|(delta, end)| overlay(view, delta.links, end));
+        Ok(())
+    }
+}
+
+/// Takes in the links of a delta that ends at `position` in the log.
+fn overlay(view: &mut View, links: Vec<Link>, position: u64) {
+    view.position = position;
+    for link in links {
+        let hash = view.hash(link.key.borrowed());
+        let held = view.overlay.get(hash, link.key.borrowed()).map(|held| held.version);
+        if position > view.slot_of(hash).listing.folded && link.supersedes(held) {
+            view.overlay.insert(hash, link, position);
+        }
+    }
+}
+
+/// Whether `link` beats what `view` has. Where the shard cannot say, it wins for now, and is
+/// judged again when the shard is replaced.
+fn wins(view: &View, link: &Link) -> bool {
+    let key = link.key.borrowed();
+    let hash = view.hash(key);
+    let in_shard = || view.slot_of(hash).usable()?.version(hash, key).ok()?;
+    link.supersedes(view.overlay.get(hash, key).map(|held| held.version).or_else(in_shard))
+}
+
+/// Puts `slots`, which hold `range` between them, in the place of the slots that did.
+fn splice(view: &mut View, range: ShardRange, slots: Vec<Slot>) {
+    for slot in &slots {
+        view.overlay.forget(slot.range(), slot.listing.folded);
+    }
+    let mut all = view.slots.to_vec();
+    all.splice(view.overlapping(range), slots);
+    view.slots = all.into();
+    view.cursor = view.cursor.union(&common_cursor(&view.slots));
+}
+
+/// The deltas that every shard holds by itself.
+fn common_cursor(slots: &[Slot]) -> Cursor {
+    let cursors = slots.iter().map(|slot| slot.listing.cursor.clone());
+    cursors.reduce(|common, next| common.intersection(&next)).unwrap_or_default()
+}
+
+fn manifest_of(identity: Identity, view: &View) -> Manifest {
+    Manifest {
+        identity,
+        cursor: view.cursor.clone(),
+        position: view.position,
+        lost_deltas: view.lost_deltas,
+        shards: view.slots.iter().map(|slot| slot.listing.clone()).collect(),
+    }
+}
+
+/// The log before this position is in every shard.
+fn oldest_folded(slots: &[Slot]) -> u64 {
+    slots.iter().map(|slot| slot.listing.folded).min().unwrap_or(0)
+}

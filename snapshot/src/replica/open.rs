@@ -1,0 +1,172 @@
+//! From the files in a folder to a replica, whatever state a crash or a bad disk left them in.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::{Options, Replica, common_cursor, manifest_of, oldest_folded, overlay};
+use crate::directory::Directory;
+use crate::format::manifest::{Listing, Manifest};
+use crate::log::{self, Log, Replayed};
+use crate::overlay::Overlay;
+use crate::{Cursor, Error, Identity, ShardRange, Slot, View};
+
+impl Replica {
+    /// Opens the replica in `folder` for this process alone, or starts an empty one there.
+    ///
+    /// Damage is not an error: what is damaged is unavailable until it has been fetched again.
+    pub fn open(folder: &Path, options: Options) -> Result<Self, Error> {
+        let directory = Directory::for_writing(folder, options.write_hook.clone())?;
+        let (view, faults) = load(&directory)?;
+        let replica = Self::new(directory, options, view);
+        if replica.view().identity.is_some() {
+            let resumed = replica.reshape(|| replica.resume_log(!faults.is_empty()));
+            // A full disk must not keep a node from serving what it has.
+            resumed
+                .unwrap_or_else(|error| tracing::error!("no delta can be taken for now: {error}"));
+        }
+        Ok(replica)
+    }
+
+    /// Opens the replica in `folder` as it is, and never writes there. Also returns what is wrong
+    /// with its manifests and its log.
+    pub fn open_read_only(folder: &Path, options: Options) -> Result<(Self, Vec<Error>), Error> {
+        let directory = Directory::for_reading(folder);
+        match load(&directory)? {
+            (view, faults) if view.identity.is_some() => {
+                Ok((Self::new(directory, options, view), faults))
+            }
+            (_, faults) => {
+                let damaged = faults.into_iter().find(|fault| !fault.is_not_found());
+                Err(damaged.unwrap_or_else(|| Error::NoSnapshot(folder.to_owned())))
+            }
+        }
+    }
+
+    /// Makes an empty replica part of a cluster, or checks that this one is part of it. Either
+    /// way it is ready for deltas afterwards.
+    pub fn join(&self, identity: Identity) -> Result<(), Error> {
+        match self.view().identity {
+            Some(ours) if ours == identity && self.writer.lock().log.is_some() => Ok(()),
+            Some(ours) if ours == identity => self.reshape(|| self.resume_log(true)),
+            Some(ours) => Err(Error::OtherCluster { ours: ours.cluster, theirs: identity.cluster }),
+            None => self.reshape(|| {
+                self.resume_log(false)?;
+                let joined = self.commit(|_, view| {
+                    view.identity = Some(identity);
+                    Ok(())
+                });
+                joined.inspect_err(|_| self.writer.lock().log = None)
+            }),
+        }
+    }
+
+    /// Opens the log for appending. Needs `reshaping`.
+    fn resume_log(&self, rewrite_manifest: bool) -> Result<(), Error> {
+        let view = self.view();
+        if let (Some(identity), true) = (view.identity, rewrite_manifest) {
+            // The manifest owns up to a damaged log before the evidence goes.
+            self.directory.write_manifest(&manifest_of(identity, &view))?;
+        }
+        self.writer.lock().log = Some(Log::resume(self.directory.clone(), view.position)?);
+        Ok(())
+    }
+
+    fn new(directory: Directory, options: Options, view: View) -> Self {
+        Self {
+            directory: Arc::new(directory),
+            options,
+            latest: Arc::new(ArcSwap::from_pointee(view)),
+            reshaping: Default::default(),
+            writer: Default::default(),
+            compactions: Default::default(),
+        }
+    }
+}
+
+fn load(directory: &Directory) -> Result<(View, Vec<Error>), Error> {
+    let (manifest, faults) = directory.read_manifest();
+    let mut faults: Vec<_> = faults.into_iter().map(survivable).collect::<Result<_, _>>()?;
+    for fault in faults.iter().filter(|fault| manifest.is_some() || !fault.is_not_found()) {
+        tracing::warn!("{fault}");
+    }
+    let mut view = View {
+        identity: None,
+        slots: [Slot::empty(ShardRange::ALL, 0)].into(),
+        overlay: Overlay::default(),
+        cursor: Cursor::default(),
+        position: 0,
+        lost_deltas: false,
+    };
+    let Some(Manifest { identity, cursor, position: reached, lost_deltas, shards }) = manifest
+    else {
+        return Ok((view, faults));
+    };
+    let slots: Arc<[Slot]> = open_shards(directory, &shards)?.into();
+    let position = oldest_folded(&slots);
+    view = View { identity: Some(identity), slots, cursor, position, lost_deltas, ..view };
+
+    let replayed = log::replay(directory, position, reached, |delta, end| {
+        if end > reached {
+            view.cursor.advance(delta.writer, delta.sequence);
+        }
+        overlay(&mut view, delta.links, end);
+    })?;
+    if let Replayed::Damaged { beyond, cause } = replayed {
+        tracing::error!("every key gets 503 until the lost deltas are fetched again: {cause}");
+        fall_back_on_shards(&mut view, beyond);
+        faults.push(cause);
+    }
+    Ok((view, faults))
+}
+
+/// Reads the heads of all shards, several at a time: on a cold disk that is most of a start.
+fn open_shards(directory: &Directory, listings: &[Listing]) -> Result<Vec<Slot>, Error> {
+    const THREADS: usize = 8;
+    let open = |listing: &Listing| {
+        let shard = match directory.open_shard(listing) {
+            Ok(shard) => Ok(Arc::new(shard)),
+            Err(error) => Err(Arc::new(survivable(error)?)),
+        };
+        if let (Err(error), Some(_)) = (&shard, listing.file) {
+            tracing::error!("shard {} is set aside, and its keys get 503: {error}", listing.range);
+        }
+        Ok(Slot { listing: listing.clone(), shard })
+    };
+    std::thread::scope(|scope| {
+        let runs = listings.chunks(listings.len().div_ceil(THREADS));
+        let threads = runs.map(|run| scope.spawn(move || run.iter().map(open).collect::<Vec<_>>()));
+        let threads: Vec<_> = threads.collect();
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().expect("opening does not panic"))
+            .collect()
+    })
+}
+
+/// Passes on damage, which fetching again will mend, and fails on what it will not.
+fn survivable(error: Error) -> Result<Error, Error> {
+    const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
+    let fatal = match &error {
+        Error::Io { cause, .. } => {
+            cause.kind() == ErrorKind::PermissionDenied
+                || TOO_MANY_OPEN_FILES.contains(&cause.raw_os_error())
+        }
+        error => error.is_newer_format(),
+    };
+    if fatal { Err(error) } else { Ok(error) }
+}
+
+/// Gives up the log. The shards are older than what was served before, so none of it may be
+/// served until the feed has brought the replica up to date.
+fn fall_back_on_shards(view: &mut View, position: u64) {
+    let mut slots = view.slots.to_vec();
+    slots.iter_mut().for_each(|slot| slot.listing.folded = position);
+    view.cursor = common_cursor(&slots);
+    view.slots = slots.into();
+    view.overlay = Overlay::default();
+    view.position = position;
+    view.lost_deltas = true;
+}

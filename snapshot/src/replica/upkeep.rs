@@ -1,0 +1,139 @@
+//! What a replica does by itself: sync its log, map, compact and scrub.
+
+use std::io;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::Replica;
+use super::compact::Rewrite;
+use crate::{Error, Slot};
+
+/// How soon an idle replica notices that there is work.
+const POLL: Duration = Duration::from_millis(100);
+/// How much of the log a power cut can take.
+const SYNC_EVERY: Duration = Duration::from_secs(1);
+/// The wait after a failure, such as a full disk.
+const RETRY: Duration = Duration::from_secs(2);
+/// Blocks that the scrub reads between pauses: about 280 KiB.
+const SCRUB_BLOCKS: usize = 512;
+
+/// A replica's background threads. Dropping this stops them, and syncs the log a last time.
+pub struct Upkeep {
+    stop: Arc<Stop>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Upkeep {
+    /// Starts the threads, at a low priority.
+    pub fn start(replica: &Arc<Replica>) -> io::Result<Self> {
+        let mut upkeep = Self { stop: Arc::default(), threads: Vec::new() };
+        for (name, job) in [("sync", sync as fn(&_, &_)), ("compact", compact), ("scrub", scrub)] {
+            let (replica, stop) = (replica.clone(), upkeep.stop.clone());
+            upkeep.threads.push(thread::Builder::new().name(name.into()).spawn(move || {
+                // Refused only in sandboxes, where the job then runs at the usual priority.
+                let _ = atalho_kernel::lower_priority();
+                job(&replica, &stop);
+            })?);
+        }
+        Ok(upkeep)
+    }
+}
+
+impl Drop for Upkeep {
+    fn drop(&mut self) {
+        *self.stop.asked.lock() = true;
+        self.stop.changed.notify_all();
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+#[derive(Default)]
+struct Stop {
+    asked: Mutex<bool>,
+    changed: Condvar,
+}
+
+impl Stop {
+    /// Sleeps, and says whether to go on.
+    fn rest(&self, duration: Duration) -> bool {
+        let mut asked = self.asked.lock();
+        self.changed.wait_while_for(&mut asked, |asked| !*asked, duration);
+        !*asked
+    }
+}
+
+fn sync(replica: &Replica, stop: &Stop) {
+    let mut synced = None;
+    let mut going = true;
+    while going {
+        going = stop.rest(SYNC_EVERY);
+        let position = Some(replica.view().position);
+        if position != synced {
+            match replica.sync() {
+                Ok(()) => synced = position,
+                Err(error) => tracing::error!("{error}"),
+            }
+        }
+    }
+}
+
+fn compact(replica: &Replica, stop: &Stop) {
+    let mut pause = Duration::ZERO;
+    while stop.rest(pause) {
+        replica.free_retired();
+        let mapped = replica.map_next();
+        let started = Instant::now();
+        pause = match (mapped, replica.compact_if_due()) {
+            (Err(error), _) | (_, Err(error)) => {
+                tracing::error!("{error}");
+                RETRY
+            }
+            // Half of the time is left to others, unless deltas are waiting for room.
+            (_, Ok(true)) if replica.has_room() => started.elapsed(),
+            (Ok(false), Ok(false)) => POLL,
+            _ => Duration::ZERO,
+        };
+    }
+}
+
+fn scrub(replica: &Replica, stop: &Stop) {
+    let rate = replica.options.scrub_bytes_per_second.max(1) as f64;
+    while stop.rest(replica.options.scrub_pause) {
+        let mut index = 0;
+        // Each slot comes from the latest view, so that a long pass pins no replaced shard.
+        while let Some(slot) = replica.view().slots.get(index).cloned() {
+            let pace = |bytes| stop.rest(Duration::from_secs_f64(bytes as f64 / rate));
+            if let Err(error) = replica.scrub(&slot, pace) {
+                tracing::debug!("scrub: {error}");
+            }
+            index += 1;
+        }
+    }
+}
+
+impl Replica {
+    /// Checks a shard's file, calling `pace` after each read until it says to stop.
+    ///
+    /// A damaged block sets the shard aside. If only the head is damaged, or the file is gone from
+    /// its folder, this process still has it all, and writes it again.
+    pub fn scrub(&self, slot: &Slot, mut pace: impl FnMut(usize) -> bool) -> Result<(), Error> {
+        let Some(shard) = slot.usable() else { return Ok(()) };
+        for first in (0..shard.head.blocks()).step_by(SCRUB_BLOCKS) {
+            let blocks = first..shard.head.blocks().min(first + SCRUB_BLOCKS);
+            if !pace(shard.head.span(blocks.clone()).len()) {
+                return Ok(());
+            }
+            shard.for_each_block(blocks, |_, _| Ok(()))?;
+        }
+        let fault = || {
+            let view = self.view();
+            self.directory.open_shard(&view.slot_of(slot.range().first()).listing).err()
+        };
+        let Some(error) = fault().and_then(|_| fault()) else { return Ok(()) };
+        tracing::warn!("shard {} will not open after a restart: {error}", slot.range());
+        self.reshape(|| self.compact(slot.range(), Rewrite::Always, None))
+    }
+}
