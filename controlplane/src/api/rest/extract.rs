@@ -1,0 +1,147 @@
+//! The parts of a request, with every failure a problem that names its field.
+
+use std::time::Duration;
+
+use atalho_protocol::{MESSAGE_BYTES_MAX, v1};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::request::Parts;
+use futures_util::TryStreamExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
+
+use crate::error::{ApiError, Code, InField};
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A JSON object, whatever `Content-Type` says: `curl -d` sends the wrong one.
+pub(super) struct Body<T>(pub(super) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let bytes = tokio::time::timeout(BODY_TIMEOUT, read(request)).await;
+        let bytes =
+            bytes.map_err(|_| ApiError::invalid("body", "it took too long to arrive"))??;
+        // Some editors on Windows begin a file with a byte-order mark.
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
+        if !text.starts_with(b"{") {
+            return Err(ApiError::invalid("body", "expected a JSON object"));
+        }
+        let mut json = serde_json::Deserializer::from_slice(text);
+        let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+            let in_field = error.inner().is_data() && error.path().iter().next().is_some();
+            ApiError::invalid(
+                &if in_field { error.path().to_string() } else { "body".into() },
+                error.inner(),
+            )
+        })?;
+        json.end().in_field("body").map(|()| Self(value))
+    }
+}
+
+async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
+    let (mut chunks, mut bytes, mut length) =
+        (request.into_body().into_data_stream(), Vec::new(), 0);
+    // Some excess is read and dropped, or a client that is still sending would miss the answer.
+    while length <= 4 * MESSAGE_BYTES_MAX
+        && let Some(chunk) = chunks.try_next().await.in_field("body")?
+    {
+        length += chunk.len();
+        if length <= MESSAGE_BYTES_MAX {
+            bytes.extend_from_slice(&chunk);
+        }
+    }
+    if length > MESSAGE_BYTES_MAX {
+        return Err(Code::TooLarge
+            .because(format_args!("the body is over {} MiB", MESSAGE_BYTES_MAX >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// The query string.
+pub(super) struct Parameters<T>(pub(super) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Parameters<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let query = Query::try_from_uri(&parts.uri).map_err(|rejection| {
+            let cause = std::error::Error::source(&rejection).map(ToString::to_string);
+            Code::InvalidInput.because(cause.unwrap_or_else(|| rejection.body_text()))
+        });
+        query.map(|Query(parameters)| Self(parameters))
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct DomainQuery {
+    /// Any domain but the default.
+    pub(super) domain: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct SlugPath {
+    /// Percent-encoded as one segment: `docs%2Fstart`.
+    slug: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+pub(super) struct IfMatch {
+    /// Go ahead only if the link has one of these entity tags.
+    #[param(rename = "If-Match", nullable = false)]
+    if_match: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+pub(super) struct IdempotencyKey {
+    /// For 24 hours, a repeat with the same key and body creates nothing more.
+    #[param(rename = "Idempotency-Key", nullable = false)]
+    pub(super) idempotency_key: Option<String>,
+}
+
+impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Ok(Self { idempotency_key: header(parts, "Idempotency-Key")? })
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for IfMatch {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Ok(Self { if_match: header(parts, "If-Match")? })
+    }
+}
+
+/// The link that the path, the query and `If-Match` name.
+pub(super) struct Named(pub(super) v1::LinkRequest);
+
+impl<S: Send + Sync> FromRequestParts<S> for Named {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let path = Path::from_request_parts(parts, state).await;
+        let Path(SlugPath { slug }) =
+            path.map_err(|_| ApiError::invalid("slug", "it is not UTF-8"))?;
+        let Parameters(DomainQuery { domain }) =
+            Parameters::from_request_parts(parts, state).await?;
+        let IfMatch { if_match } = IfMatch::from_request_parts(parts, state).await?;
+        Ok(Self(v1::LinkRequest { slug, domain, if_match }))
+    }
+}
+
+/// Every line of a header, as one list.
+fn header(parts: &Parts, name: &str) -> Result<Option<String>, ApiError> {
+    let lines = parts.headers.get_all(name).iter().map(|line| str::from_utf8(line.as_bytes()));
+    let lines = lines.collect::<Result<Vec<_>, _>>().in_field(name)?;
+    Ok((!lines.is_empty()).then(|| lines.join(", ")))
+}

@@ -1,0 +1,133 @@
+//! Why a call is refused, and why a control plane does not start.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use atalho_protocol::{CODE_TRAILER, v1};
+use atalho_store::StoreError;
+use axum::http::StatusCode;
+
+/// Why a control plane does not start.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say what the fields are")]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Replica(#[from] atalho_snapshot::Error),
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
+    #[error("another control plane is using {}", .0.display())]
+    Locked(PathBuf),
+    #[error(
+        "the store has schema {found}, and this atalho reads up to schema {known}: upgrade atalho"
+    )]
+    NewerSchema { found: u32, known: u32 },
+    #[error("the store has no region named {asked:?}; start with --region {known}")]
+    UnknownRegion { asked: String, known: String },
+}
+
+/// The kinds of refusal. Programs depend on their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Code {
+    InvalidInput,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    SlugTaken,
+    IdempotencyConflict,
+    GraceOver,
+    PreconditionFailed,
+    TooLarge,
+    Unavailable,
+}
+
+impl Code {
+    fn facts(self) -> (&'static str, StatusCode, tonic::Code) {
+        use {StatusCode as Http, tonic::Code as Grpc};
+        match self {
+            Self::InvalidInput => ("invalid_input", Http::BAD_REQUEST, Grpc::InvalidArgument),
+            Self::Unauthenticated => ("unauthenticated", Http::UNAUTHORIZED, Grpc::Unauthenticated),
+            Self::Forbidden => ("forbidden", Http::FORBIDDEN, Grpc::PermissionDenied),
+            Self::NotFound => ("not_found", Http::NOT_FOUND, Grpc::NotFound),
+            Self::MethodNotAllowed => {
+                ("method_not_allowed", Http::METHOD_NOT_ALLOWED, Grpc::Unimplemented)
+            }
+            Self::SlugTaken => ("slug_taken", Http::CONFLICT, Grpc::AlreadyExists),
+            Self::IdempotencyConflict => ("idempotency_conflict", Http::CONFLICT, Grpc::Aborted),
+            Self::GraceOver => ("grace_over", Http::CONFLICT, Grpc::FailedPrecondition),
+            Self::PreconditionFailed => {
+                ("precondition_failed", Http::PRECONDITION_FAILED, Grpc::FailedPrecondition)
+            }
+            Self::TooLarge => ("too_large", Http::PAYLOAD_TOO_LARGE, Grpc::ResourceExhausted),
+            Self::Unavailable => ("unavailable", Http::SERVICE_UNAVAILABLE, Grpc::Unavailable),
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        self.facts().0
+    }
+
+    pub(crate) fn http(self) -> StatusCode {
+        self.facts().1
+    }
+
+    pub(crate) fn because(self, detail: impl Display) -> ApiError {
+        /// Details quote input, and must still fit a gRPC trailer.
+        const DETAIL_BYTES_MAX: usize = 1000;
+        let mut detail = detail.to_string();
+        detail.truncate(detail.floor_char_boundary(DETAIL_BYTES_MAX));
+        ApiError { code: self, detail, field: None }
+    }
+}
+
+/// A refused call.
+#[derive(Clone, Debug)]
+pub(crate) struct ApiError {
+    pub(crate) code: Code,
+    detail: String,
+    field: Option<String>,
+}
+
+impl ApiError {
+    /// Bad input in one field.
+    pub(crate) fn invalid(field: &str, cause: impl Display) -> Self {
+        let error = Code::InvalidInput.because(format_args!("{field:.100}: {cause}"));
+        Self { field: Some(format!("{field:.100}")), ..error }
+    }
+}
+
+/// Names the field whose parsing failed.
+pub(crate) trait InField<T> {
+    fn in_field(self, field: &str) -> Result<T, ApiError>;
+}
+
+impl<T, E: Display> InField<T> for Result<T, E> {
+    fn in_field(self, field: &str) -> Result<T, ApiError> {
+        self.map_err(|cause| ApiError::invalid(field, cause))
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        Code::Unavailable.because(format_args!("the store failed: {error}"))
+    }
+}
+
+impl From<ApiError> for v1::Problem {
+    fn from(ApiError { code, detail, field }: ApiError) -> Self {
+        let title = code.http().canonical_reason().unwrap_or_default().into();
+        Self { title, status: code.http().as_u16().into(), code: code.name().into(), detail, field }
+    }
+}
+
+impl From<ApiError> for tonic::Status {
+    fn from(ApiError { code, detail, .. }: ApiError) -> Self {
+        let mut status = Self::new(code.facts().2, detail);
+        status
+            .metadata_mut()
+            .insert(CODE_TRAILER, tonic::metadata::MetadataValue::from_static(code.name()));
+        status
+    }
+}

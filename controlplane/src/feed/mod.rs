@@ -1,0 +1,168 @@
+//! The feed: shards from our own replica, then deltas from the log, over gRPC.
+
+mod follow;
+mod mirror;
+mod rebuild;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_protocol::v1::{self, feed_server};
+use atalho_snapshot::{Cursor, Identity, ShardRange, Slot, View};
+use bytes::Bytes;
+use tokio::sync::{Semaphore, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::error::ApiError;
+use crate::leases::Leases;
+use crate::log::Log;
+use crate::metrics::Metrics;
+pub(crate) use mirror::Mirror;
+
+/// Shards being merged or sent at once, each of which is held in memory. Others wait.
+pub(crate) const EXPORTS_MAX: usize = 2;
+const PIECE_BYTES: usize = 256 << 10;
+/// A node that takes no piece for this long loses its turn.
+const STALL: Duration = Duration::from_secs(20);
+
+type Outbox<T> = mpsc::Sender<Result<T, Status>>;
+type Outgoing<T> = ReceiverStream<Result<T, Status>>;
+
+#[derive(Clone)]
+pub(crate) struct Feed {
+    pub(crate) identity: Identity,
+    pub(crate) log: Arc<Log>,
+    pub(crate) mirror: Arc<Mirror>,
+    pub(crate) leases: Arc<Leases>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) exports: Arc<Semaphore>,
+    pub(crate) bytes_per_second: u64,
+    pub(crate) stop: CancellationToken,
+}
+
+#[tonic::async_trait]
+impl feed_server::Feed for Feed {
+    type FetchShardStream = Outgoing<v1::ShardPiece>;
+    type FollowStream = Outgoing<v1::Update>;
+
+    async fn describe(
+        &self,
+        request: Request<v1::DescribeRequest>,
+    ) -> Result<Response<v1::Catalog>, Status> {
+        let cursor = Cursor::from(request.into_inner().cursor);
+        let is_ahead = || !self.log.head().borrow().covers(&cursor);
+        if is_ahead() {
+            self.log.refresh().await.map_err(ApiError::from)?;
+        }
+        let ranges =
+            |view: Arc<View>| view.slots().iter().map(Slot::range).map(u64::from).collect();
+        let Identity { cluster, hash_key: [hash_key_low, hash_key_high] } = self.identity;
+        Ok(Response::new(v1::Catalog {
+            cluster,
+            hash_key_low,
+            hash_key_high,
+            ranges: self.mirror.view().map(ranges).unwrap_or_default(),
+            floor: (&self.log.floor().await.map_err(ApiError::from)?).into(),
+            ahead: is_ahead(),
+        }))
+    }
+
+    async fn fetch_shard(
+        &self,
+        request: Request<v1::FetchShardRequest>,
+    ) -> Result<Response<Self::FetchShardStream>, Status> {
+        let request = request.into_inner();
+        Ok(self.stream(async move |feed, outbox| feed.send_shard(request, &outbox).await))
+    }
+
+    async fn digest_shard(
+        &self,
+        request: Request<v1::DigestShardRequest>,
+    ) -> Result<Response<v1::DigestShardResponse>, Status> {
+        let v1::DigestShardRequest { range, cursor } = request.into_inner();
+        let range = ShardRange::try_from(range).map_err(Status::invalid_argument)?;
+        let _turn = self.exports.acquire().await;
+        let digest = match self.mirror.view_at(&cursor.into()).await {
+            Some(view) => Some(off_thread(move || view.digest(range)).await?.0),
+            None => None,
+        };
+        Ok(Response::new(v1::DigestShardResponse { digest }))
+    }
+
+    async fn follow(
+        &self,
+        request: Request<Streaming<v1::Report>>,
+    ) -> Result<Response<Self::FollowStream>, Status> {
+        let reports = request.into_inner();
+        Ok(self.stream(async move |feed, outbox| feed.send_updates(reports, &outbox).await))
+    }
+}
+
+impl Feed {
+    /// Runs `send` until it ends, the node hangs up or we stop.
+    fn stream<T, F>(&self, send: impl FnOnce(Self, Outbox<T>) -> F) -> Response<Outgoing<T>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<(), Status>> + Send + 'static,
+    {
+        let (outbox, outgoing) = mpsc::channel(2);
+        let (sending, stop) = (send(self.clone(), outbox.clone()), self.stop.clone());
+        tokio::spawn(async move {
+            let ended = tokio::select! {
+                ended = sending => ended,
+                () = stop.cancelled() => Err(Status::unavailable("the control plane is stopping")),
+            };
+            if let Err(status) = ended {
+                drop(outbox.send_timeout(Err(status), STALL).await);
+            }
+        });
+        Response::new(ReceiverStream::new(outgoing))
+    }
+
+    async fn send_shard(
+        &self,
+        request: v1::FetchShardRequest,
+        outbox: &Outbox<v1::ShardPiece>,
+    ) -> Result<(), Status> {
+        let range = ShardRange::try_from(request.range).map_err(Status::invalid_argument)?;
+        let _turn = self.exports.acquire().await;
+        let view = self.mirror.view_covering(&request.cursor.into()).await;
+        let view = view
+            .ok_or_else(|| Status::unavailable("the control plane's replica is not up to date"))?;
+        let cursor = view.cursor().into();
+        let parts = off_thread(move || match request.digest {
+            Some(theirs) if view.digest(range)?.0 == theirs => Ok(None),
+            _ => view.export(range).map(Some),
+        });
+        let parts = parts.await?;
+
+        let send = async |piece| {
+            let sent = outbox.send_timeout(Ok(piece), STALL).await;
+            sent.map_err(|_| Status::deadline_exceeded("the node stopped reading"))
+        };
+        send(v1::ShardPiece { cursor, same: parts.is_none(), data: Bytes::new() }).await?;
+        let mut due = tokio::time::Instant::now();
+        for mut part in parts.into_iter().flatten().map(Bytes::from) {
+            while !part.is_empty() {
+                let data = part.split_to(part.len().min(PIECE_BYTES));
+                self.metrics.sent_shard_bytes.inc_by(data.len() as u64);
+                due += Duration::from_secs_f64(
+                    data.len() as f64 / self.bytes_per_second.max(1) as f64,
+                );
+                tokio::time::sleep_until(due).await;
+                send(v1::ShardPiece { data, ..Default::default() }).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, atalho_snapshot::Error> + Send + 'static,
+) -> Result<T, Status> {
+    let done =
+        tokio::task::spawn_blocking(work).await.map_err(|_| Status::unavailable("stopping"))?;
+    done.map_err(|error| Status::unavailable(error.to_string()))
+}

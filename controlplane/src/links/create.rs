@@ -1,0 +1,199 @@
+//! Creating links.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use atalho_link::{Behaviour, Key, Link, Slug, Timestamp, Token, Version};
+use atalho_protocol::v1;
+use futures_util::future::join_all;
+
+use super::idempotency::{Idempotency, Plan};
+use super::{Links, index, input};
+use crate::db::request_id;
+use crate::error::{ApiError, Code, InField};
+use crate::keys::Caller;
+use crate::log::Intent;
+use crate::record::{Held, Record};
+
+const BATCH_LINKS_MAX: usize = 1000;
+/// With 60 billion tokens taken, this many collisions in a row have one chance in 10^28.
+const ATTEMPTS_MAX: usize = 16;
+
+impl Links {
+    pub(crate) async fn create(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::CreateLinkRequest,
+    ) -> Result<v1::Link, ApiError> {
+        self.call("create", caller, async {
+            let (new, owner) = (request.link.unwrap_or_default(), caller.owner.clone());
+            let once = Idempotency::new(&owner, request.idempotency_key.as_deref(), &new)?;
+            self.write(1, async move |links| links.create_one(&owner, &new, once).await).await
+        })
+        .await
+    }
+
+    pub(crate) async fn create_batch(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BatchCreateLinksRequest,
+    ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
+        self.call("create_batch", caller, async {
+            let (batch, owner) = (request.links, caller.owner.clone());
+            if !(1..=BATCH_LINKS_MAX).contains(&batch.len()) {
+                let cause =
+                    format!("it has {} links, and must have 1 to {BATCH_LINKS_MAX}", batch.len());
+                return Err(ApiError::invalid("links", cause));
+            }
+            let once = Idempotency::new(&owner, request.idempotency_key.as_deref(), &batch)?;
+            self.write(batch.len(), async move |links| links.create_all(&owner, &batch, once).await)
+                .await
+        })
+        .await
+    }
+
+    async fn create_all(
+        &self,
+        owner: &str,
+        batch: &[v1::NewLink],
+        once: Option<Idempotency>,
+    ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
+        if let Some(once) = &once {
+            once.claim_for_batch(&self.db, &self.region.name).await?;
+        }
+        let create = async |index: usize| {
+            let once = once.as_ref().map(|once| once.for_item(index));
+            let result = match self.create_one(owner, &batch[index], once).await {
+                Ok(link) => v1::BatchResult { link: Some(link), error: None },
+                Err(error) => v1::BatchResult { link: None, error: Some(error.into()) },
+            };
+            (index, result)
+        };
+        // All at once, so that they share commits. But of two with one slug, the first goes first.
+        let mut slugs = HashSet::new();
+        let slug = |index: usize| batch[index].slug.as_ref()?.parse::<Slug>().ok();
+        let (first, repeats): (Vec<_>, Vec<_>) =
+            (0..batch.len()).partition(|&index| slug(index).is_none_or(|slug| slugs.insert(slug)));
+        let mut results = join_all(first.into_iter().map(&create)).await;
+        for index in repeats {
+            results.push(create(index).await);
+        }
+        results.sort_by_key(|&(index, _)| index);
+        Ok(v1::BatchCreateLinksResponse {
+            results: results.into_iter().map(|(_, result)| result).collect(),
+        })
+    }
+
+    async fn create_one(
+        &self,
+        owner: &str,
+        new: &v1::NewLink,
+        once: Option<Idempotency>,
+    ) -> Result<v1::Link, ApiError> {
+        self.check_domain_field(new.domain.as_deref())?;
+        let chosen = new.slug.as_deref().map(str::parse::<Slug>).transpose().in_field("slug")?;
+        let draw = || chosen.clone().unwrap_or_else(|| Token::draw(&mut rand::rng()).into()).into();
+        let created_at = Timestamp::now();
+        let mut plan =
+            Plan { id: index::link_id(created_at), key: draw(), created_at, recorded_as: None };
+
+        for _ in 0..ATTEMPTS_MAX {
+            if let Some(once) = &once {
+                once.recall(&self.db, &self.region.name, &mut plan).await?;
+            }
+            let mut record = self.new_record(owner, new, &plan)?;
+            let mut held = self.held(&plan.key).await?;
+            match held.record.take() {
+                Some(ours) if ours.id == plan.id => {
+                    self.announce(&ours).await;
+                    return Ok(self.present(ours));
+                }
+                Some(_) if chosen.is_none() => {
+                    self.metrics.token_collisions.inc();
+                    plan.key = draw();
+                    if let Some(once) = &once {
+                        once.record(&self.db, &self.region.name, &mut plan).await?;
+                    }
+                    continue;
+                }
+                Some(old) if self.may_take_over(&old, owner) => {
+                    record.link.version =
+                        old.link.version.next_generation(plan.created_at, self.region.id);
+                }
+                // The taker may be a twin of this request, which has recorded its plan by now.
+                Some(_) => match &once {
+                    Some(once) if once.recall(&self.db, &self.region.name, &mut plan).await? => {
+                        continue;
+                    }
+                    _ => return Err(taken(&plan.key)),
+                },
+                None => {}
+            }
+            if chosen.is_some() {
+                self.refuse_loop(&record.link).await?;
+            }
+            if let Some(once) = once.as_ref().filter(|_| plan.recorded_as.is_none())
+                && !once.record(&self.db, &self.region.name, &mut plan).await?
+            {
+                continue;
+            }
+            if let Some(record) = self.claim(record, held, chosen.is_some()).await? {
+                return Ok(self.present(record));
+            }
+        }
+        self.metrics.overflow("create_attempts");
+        Err(Code::Unavailable.because("every attempt to claim a key met another writer"))
+    }
+
+    async fn claim(
+        &self,
+        record: Record,
+        held: Held,
+        chosen: bool,
+    ) -> Result<Option<Record>, ApiError> {
+        let intent = Intent { record, expected: held.expected };
+        let claimed = if chosen {
+            self.commit(&intent, None).await?
+        } else {
+            self.commit_token(&intent.record).await?
+        };
+        Ok(claimed.then_some(intent.record))
+    }
+
+    fn new_record(&self, owner: &str, new: &v1::NewLink, plan: &Plan) -> Result<Record, ApiError> {
+        let (now, schemes) = (plan.created_at, &self.settings.schemes);
+        let link = Link {
+            key: plan.key.clone(),
+            version: Version::first(now, self.region.id),
+            target: input::target(&new.url, schemes)?,
+            behaviour: Behaviour {
+                expires_at: self.settings.default_ttl.expiry_from(now),
+                ..Behaviour::default()
+            },
+        };
+        let mut record = Record {
+            link,
+            id: plan.id.clone(),
+            owner: owner.into(),
+            title: None,
+            tags: Vec::new(),
+            metadata: Default::default(),
+            created_at: now,
+            region: self.region.name.clone(),
+            request_id: request_id(),
+        };
+        input::apply(&input::changes_of(new), &mut record, schemes, now).map(|()| record)
+    }
+
+    /// An owner may use its own dead slug again at once, and anyone may after the cool-down.
+    fn may_take_over(&self, old: &Record, owner: &str) -> bool {
+        let now = Timestamp::now();
+        let cooled = |ended: Timestamp| ended + self.settings.grace + self.settings.cooldown <= now;
+        !old.link.behaviour.blocked
+            && old.ended_at(now).is_some_and(|ended| old.owner == owner || cooled(ended))
+    }
+}
+
+fn taken(key: &Key) -> ApiError {
+    Code::SlugTaken.because(format_args!("the slug {:?} is taken", key.slug.as_str()))
+}

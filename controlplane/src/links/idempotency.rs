@@ -1,0 +1,153 @@
+//! `Idempotency-Key`. The first request records which link it is about to create, before it
+//! creates it. Every repeat, concurrent or after a crash, then works towards that same link.
+
+use std::time::Duration;
+
+use atalho_link::{Key, Timestamp};
+use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::db::{Db, Stored, request_id};
+use crate::error::{ApiError, Code};
+use crate::keys::sha256;
+use crate::record::{key_of, short_id};
+
+const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+const KEY_BYTES_MAX: usize = 255;
+
+/// The link that a create is working towards.
+pub(super) struct Plan {
+    pub(super) id: String,
+    pub(super) key: Key,
+    pub(super) created_at: Timestamp,
+    /// The request id of the row that holds this plan, once there is one.
+    pub(super) recorded_as: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct IdempotencyRow {
+    key_hash: String,
+    region: String,
+    request_id: String,
+    body_hash: String,
+    /// These two are empty in the row of a batch, whose links have rows of their own.
+    link_id: String,
+    short_id: String,
+    created_at: u64,
+    purge_at: u64,
+}
+
+impl Stored for IdempotencyRow {
+    const TABLE: &'static Table = &Table {
+        name: "idempotency",
+        conditional: true,
+        partition: "key_hash",
+        sort: "region",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("body_hash", Kind::Text),
+            ("link_id", Kind::Text),
+            ("short_id", Kind::Text),
+            ("created_at", Kind::Integer),
+            (PURGE_AT, Kind::Integer),
+        ],
+    };
+}
+
+pub(super) struct Idempotency {
+    key_hash: String,
+    body_hash: String,
+}
+
+impl Idempotency {
+    pub(super) fn new(
+        owner: &str,
+        key: Option<&str>,
+        body: &impl Serialize,
+    ) -> Result<Option<Self>, ApiError> {
+        let Some(key) = key else { return Ok(None) };
+        if !(1..=KEY_BYTES_MAX).contains(&key.len()) {
+            return Err(ApiError::invalid(
+                "Idempotency-Key",
+                format_args!("it must have 1 to {KEY_BYTES_MAX} bytes"),
+            ));
+        }
+        Ok(Some(Self { key_hash: hash(&(owner, key)), body_hash: hash(body) }))
+    }
+
+    pub(super) fn for_item(&self, index: usize) -> Self {
+        Self { key_hash: format!("{}/{index}", self.key_hash), body_hash: self.body_hash.clone() }
+    }
+
+    /// Ties the key to a batch's body.
+    pub(super) async fn claim_for_batch(&self, db: &Db, region: &str) -> Result<(), ApiError> {
+        while self.read(db, region).await?.is_none() {
+            db.swap(&self.row(region, String::new(), String::new(), Timestamp::now()), None)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces `plan` by the recorded one, and says whether that was news.
+    pub(super) async fn recall(
+        &self,
+        db: &Db,
+        region: &str,
+        plan: &mut Plan,
+    ) -> Result<bool, ApiError> {
+        let row = self.read(db, region).await?;
+        let Some(row) = row.filter(|row| plan.recorded_as.as_ref() != Some(&row.request_id)) else {
+            return Ok(false);
+        };
+        let (key, created_at) = (key_of(&row.short_id), Timestamp::from_millis(row.created_at));
+        *plan = Plan { id: row.link_id, key, created_at, recorded_as: Some(row.request_id) };
+        Ok(true)
+    }
+
+    /// Records `plan`, unless a twin of this request has recorded another since we looked.
+    pub(super) async fn record(
+        &self,
+        db: &Db,
+        region: &str,
+        plan: &mut Plan,
+    ) -> Result<bool, ApiError> {
+        let row = self.row(region, plan.id.clone(), short_id(&plan.key), plan.created_at);
+        let recorded = db.swap(&row, plan.recorded_as.as_deref()).await?;
+        if recorded {
+            plan.recorded_as = Some(row.request_id);
+        }
+        Ok(recorded)
+    }
+
+    async fn read(&self, db: &Db, region: &str) -> Result<Option<IdempotencyRow>, ApiError> {
+        match db.get::<IdempotencyRow>(&self.key_hash, region).await? {
+            Some(row) if row.body_hash != self.body_hash => Err(Code::IdempotencyConflict
+                .because("this Idempotency-Key was used with another body")),
+            row => Ok(row),
+        }
+    }
+
+    fn row(
+        &self,
+        region: &str,
+        link_id: String,
+        short_id: String,
+        created_at: Timestamp,
+    ) -> IdempotencyRow {
+        IdempotencyRow {
+            key_hash: self.key_hash.clone(),
+            region: region.into(),
+            request_id: request_id(),
+            body_hash: self.body_hash.clone(),
+            link_id,
+            short_id,
+            created_at: created_at.millis(),
+            purge_at: (created_at + REMEMBERED_FOR).millis().div_ceil(1000),
+        }
+    }
+}
+
+/// Of the value and not its spelling, so that the order of JSON fields makes no other body.
+fn hash(value: &impl Serialize) -> String {
+    sha256(&serde_json::to_vec(value).unwrap_or_default())
+}

@@ -1,0 +1,191 @@
+//! Lists of links, newest first: all of them, each owner's, and each tag's.
+//!
+//! A list is cut into buckets of about an hour, and a bucket into stripes, so that no partition
+//! grows without end or takes every write. The list's own partition names the stripes in use. A row
+//! is only a hint: readers check it against the link.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use atalho_link::Timestamp;
+use atalho_store::{Kind, Range, StoreError, Table};
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::db::{Db, Stored};
+use crate::record::{Record, short_id};
+
+pub(super) const ID_CHARACTERS: usize = 24;
+const STRIPES: u8 = 4;
+/// Stripes remembered as listed. When it is full it is emptied, and some are listed twice.
+const KNOWN_STRIPES_MAX: usize = 65_536;
+
+/// A link's id: its time and a count that orders those of one millisecond, then 32 random bits.
+pub(super) fn link_id(now: Timestamp) -> String {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let next = |last: u64| (last + 1).max(now.millis() << 16);
+    let ordinal = next(LAST.update(Relaxed, Relaxed, next));
+    format!("{ordinal:016x}{:08x}", rand::random::<u32>())
+}
+
+/// The 2^22 milliseconds, or 70 minutes, in which an id was made.
+fn bucket_of(id: &str) -> String {
+    let ordinal = id.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+    format!("{:07x}", ordinal >> (16 + 22))
+}
+
+pub(super) enum List<'a> {
+    All,
+    Owner(&'a str),
+    Tag(&'a str),
+}
+
+impl List<'_> {
+    /// The partition that names the list's stripes or, given one, that holds that stripe.
+    fn partition(&self, stripe: &str) -> String {
+        match self {
+            Self::All => format!("{stripe}:all"),
+            Self::Owner(owner) => format!("{stripe}:owner:{owner}"),
+            Self::Tag(tag) => format!("{stripe}:tag:{tag}"),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct IndexRow {
+    list: String,
+    /// A link's id, or the name of a stripe.
+    pub(super) item: String,
+    pub(super) short_id: Option<String>,
+}
+
+impl Stored for IndexRow {
+    const TABLE: &'static Table = &Table {
+        name: "link_index",
+        conditional: false,
+        partition: "list",
+        sort: "item",
+        fields: &[("short_id", Kind::Text)],
+    };
+}
+
+pub(crate) struct Index {
+    db: Db,
+    known_stripes: Mutex<HashSet<String>>,
+}
+
+impl Index {
+    pub(super) fn new(db: Db) -> Self {
+        Self { db, known_stripes: Mutex::default() }
+    }
+
+    /// Puts `record` on the lists that it was not on `before`.
+    pub(super) async fn add(
+        &self,
+        record: &Record,
+        before: Option<&Record>,
+    ) -> Result<(), StoreError> {
+        let always =
+            [List::All, List::Owner(&record.owner)].into_iter().filter(|_| before.is_none());
+        let new_tags =
+            record.tags.iter().filter(|tag| before.is_none_or(|before| !before.tags.contains(tag)));
+        let spread = record.id.bytes().fold(0, u8::wrapping_add) % STRIPES;
+        let stripe = format!("{}.{spread}", bucket_of(&record.id));
+
+        let (mut rows, mut newly_listed) = (Vec::new(), Vec::new());
+        for list in always.chain(new_tags.map(|tag| List::Tag(tag))) {
+            let partition = list.partition(&stripe);
+            if !self.known_stripes.lock().contains(&partition) {
+                rows.push(IndexRow {
+                    list: list.partition(""),
+                    item: stripe.clone(),
+                    short_id: None,
+                });
+                newly_listed.push(partition.clone());
+            }
+            rows.push(IndexRow {
+                list: partition,
+                item: record.id.clone(),
+                short_id: Some(short_id(&record.link.key)),
+            });
+        }
+        if !rows.is_empty() {
+            self.db.put(&rows).await?;
+        }
+        let mut known = self.known_stripes.lock();
+        if known.len() >= KNOWN_STRIPES_MAX {
+            known.clear();
+        }
+        known.extend(newly_listed);
+        Ok(())
+    }
+
+    /// Up to `limit` rows with ids below `before`, all from one bucket. None at the list's end.
+    pub(super) async fn next(
+        &self,
+        list: &List<'_>,
+        before: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<IndexRow>, StoreError> {
+        let below = |partition, after, limit| {
+            self.db.range::<IndexRow>(Range { partition, after, descending: true, limit })
+        };
+        // '/' sorts just after the '.' in the name of a stripe.
+        let mut after = before.map(|id| bucket_of(id) + "/");
+        loop {
+            let stripes = below(list.partition(""), after, STRIPES.into()).await?;
+            let Some((bucket, _)) = stripes.first().and_then(|newest| newest.item.split_once('.'))
+            else {
+                return Ok(Vec::new());
+            };
+            let stripes = stripes.iter().filter(|stripe| stripe.item.starts_with(bucket));
+            let reads = stripes
+                .map(|stripe| below(list.partition(&stripe.item), before.map(String::from), limit));
+            let mut rows: Vec<_> = try_join_all(reads).await?.into_iter().flatten().collect();
+            if !rows.is_empty() {
+                rows.sort_by(|a, b| b.item.cmp(&a.item));
+                rows.truncate(limit as usize);
+                return Ok(rows);
+            }
+            after = Some(bucket.into());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use atalho_store_sqlite::Sqlite;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_list_runs_newest_first_across_buckets_and_stripes() {
+        let folder = tempfile::tempdir().unwrap();
+        let index = Index::new(Db(Arc::new(Sqlite::open(&folder.path().join("db")).unwrap())));
+        index.db.0.prepare(&[IndexRow::TABLE]).await.unwrap();
+        // Six to a bucket, and then one each in buckets far apart.
+        let ids =
+            Vec::from_iter((0..40u64).map(|n| {
+                format!("{:016x}{n:08x}", (n.pow(1 + u32::from(n > 30)) * 700_000) << 16)
+            }));
+        for id in &ids {
+            let row = json!({"short_id": id, "link_id": id, "long_url": "tel:1", "created_at": 0,
+                             "owner_id": "o", "region": "r", "request_id": "q"});
+            index.add(&serde_json::from_value(row).unwrap(), None).await.unwrap();
+        }
+        for limit in [1, 4, 100] {
+            let mut seen: Vec<String> = Vec::new();
+            while let rows =
+                index.next(&List::All, seen.last().map(|id| &**id), limit).await.unwrap()
+                && !rows.is_empty()
+            {
+                seen.extend(rows.into_iter().map(|row| row.item));
+            }
+            assert!(seen.iter().rev().eq(&ids));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! From what a caller sent to the fields of a link. Creating and editing share every rule.
+
+use atalho_link::{Redirect, Schemes, Target, Timestamp, Ttl};
+use atalho_protocol::v1;
+use serde_json::{Map, Value};
+
+use crate::error::{ApiError, InField};
+use crate::record::Record;
+
+const TITLE_BYTES_MAX: usize = 2048;
+const TAGS_MAX: usize = 50;
+const TAG_BYTES_MAX: usize = 128;
+const METADATA_BYTES_MAX: usize = 8192;
+/// Log entries nest it a few levels deeper, and JSON parsers stop at 128.
+const METADATA_DEPTH_MAX: usize = 32;
+
+/// The optional fields of a new link, as changes to a link that has none of them.
+pub(super) fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
+    let new = new.clone();
+    v1::LinkChanges {
+        url: None,
+        title: new.title,
+        tags: Some(v1::Tags { values: new.tags }),
+        metadata: new.metadata,
+        redirect: new.redirect,
+        forward_query: new.forward_query,
+        starts_at: new.starts_at,
+        expires_at: new.expires_at,
+        ttl: new.ttl,
+    }
+}
+
+pub(super) fn target(url: &str, schemes: &Schemes) -> Result<Target, ApiError> {
+    Target::parse(url, schemes).in_field("url")
+}
+
+/// Applies `changes` to `record`, which is to be thrown away if this fails.
+pub(super) fn apply(
+    changes: &v1::LinkChanges,
+    record: &mut Record,
+    schemes: &Schemes,
+    now: Timestamp,
+) -> Result<(), ApiError> {
+    let behaviour = &mut record.link.behaviour;
+    if let Some(url) = &changes.url {
+        record.link.target = target(url, schemes)?;
+    }
+    if let Some(title) = &changes.title {
+        at_most(title.len(), TITLE_BYTES_MAX, "bytes").in_field("title")?;
+        record.title = Some(title.clone()).filter(|title| !title.is_empty());
+    }
+    if let Some(given) = &changes.tags {
+        record.tags = tags(&given.values).in_field("tags")?;
+    }
+    if let Some(text) = &changes.metadata {
+        record.metadata = metadata(text).in_field("metadata")?;
+    }
+    if let Some(status) = changes.redirect {
+        behaviour.redirect = Redirect::from_status(status).in_field("redirect")?;
+    }
+    if let Some(name) = &changes.forward_query {
+        behaviour.forward_query = name.parse().in_field("forward_query")?;
+    }
+    if let Some(start) = &changes.starts_at {
+        behaviour.starts_at = time_unless("now", start).in_field("starts_at")?;
+    }
+    match (&changes.ttl, &changes.expires_at) {
+        (Some(_), Some(_)) => {
+            return Err(ApiError::invalid("ttl", "give ttl or expires_at, not both"));
+        }
+        (Some(ttl), None) => {
+            let ttl = ttl.parse::<Ttl>().map_err(|cause| format!("{cause}, or never"));
+            behaviour.expires_at = ttl.in_field("ttl")?.expiry_from(now);
+        }
+        (None, Some(end)) => {
+            behaviour.expires_at = time_unless("never", end).in_field("expires_at")?;
+            if behaviour.expires_at.is_some_and(|end| end <= now) {
+                return Err(ApiError::invalid("expires_at", "it is in the past"));
+            }
+        }
+        (None, None) => {}
+    }
+    match behaviour.starts_at.zip(behaviour.expires_at) {
+        Some((start, end)) if start >= end => Err(ApiError::invalid(
+            "starts_at",
+            format_args!("the link would expire at {end}, before it starts"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn time_unless(word: &str, text: &str) -> Result<Option<Timestamp>, atalho_link::TimeError> {
+    (text != word).then(|| text.parse()).transpose()
+}
+
+fn at_most(found: usize, limit: usize, unit: &str) -> Result<(), String> {
+    if found > limit {
+        Err(format!("it has {found} {unit}, and the limit is {limit}"))
+    } else {
+        Ok(())
+    }
+}
+
+pub(super) fn check_tag(tag: &str) -> Result<(), String> {
+    if tag.trim().is_empty() || tag.chars().any(char::is_control) {
+        return Err("a tag must not be blank, or hold a control character".into());
+    }
+    at_most(tag.len(), TAG_BYTES_MAX, "bytes in one tag")
+}
+
+/// The tags in the order given, each once.
+fn tags(given: &[String]) -> Result<Vec<String>, String> {
+    at_most(given.len(), TAGS_MAX, "tags")?;
+    let mut tags = Vec::new();
+    for tag in given {
+        check_tag(tag)?;
+        if !tags.contains(tag) {
+            tags.push(tag.clone());
+        }
+    }
+    Ok(tags)
+}
+
+fn metadata(text: &str) -> Result<Map<String, Value>, String> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    at_most(text.len(), METADATA_BYTES_MAX, "bytes")?;
+    let object: Map<_, _> = serde_json::from_str(text).map_err(|_| "expected a JSON object")?;
+    at_most(1 + object.values().map(depth).max().unwrap_or(0), METADATA_DEPTH_MAX, "levels")?;
+    Ok(object)
+}

@@ -1,0 +1,249 @@
+//! A link with every field, as the store and the log hold it.
+//!
+//! A key has one row for each region that has written it, and only that region writes that row.
+//! So a store that replicates by "last writer wins" never has a conflict to resolve.
+
+use atalho_link::{
+    Behaviour, DomainId, Key, Link, Redirect, RegionId, Slug, Target, Timestamp, Version,
+};
+use atalho_protocol::v1;
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::PublicUrl;
+use crate::db::{Db, Stored};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "LinkRow", into = "LinkRow")]
+pub(crate) struct Record {
+    pub(crate) link: Link,
+    pub(crate) id: String,
+    pub(crate) owner: String,
+    pub(crate) title: Option<String>,
+    pub(crate) tags: Vec<String>,
+    pub(crate) metadata: Map<String, Value>,
+    pub(crate) created_at: Timestamp,
+    /// Whose row this is.
+    pub(crate) region: String,
+    pub(crate) request_id: String,
+}
+
+/// What the store holds for one key.
+pub(crate) struct Held {
+    /// The highest version among the regions' rows.
+    pub(crate) record: Option<Record>,
+    /// The request id in our own region's row, which a conditional put must name.
+    pub(crate) expected: Option<String>,
+}
+
+impl Held {
+    pub(crate) async fn read(db: &Db, key: &Key, region: &str) -> Result<Self, StoreError> {
+        let rows = db.range::<Record>(Range::all(short_id(key))).await?;
+        let expected =
+            rows.iter().find(|row| row.region == region).map(|row| row.request_id.clone());
+        Ok(Self { record: rows.into_iter().max_by_key(|row| row.link.version), expected })
+    }
+}
+
+impl Record {
+    pub(crate) fn etag(&self) -> String {
+        format!("\"{}\"", self.request_id)
+    }
+
+    /// When it was deleted or expired, whichever came first, if either has happened by `now`.
+    pub(crate) fn ended_at(&self, now: Timestamp) -> Option<Timestamp> {
+        let Link { version, behaviour, .. } = &self.link;
+        let expired = behaviour.expires_at.filter(|&end| end <= now);
+        expired.into_iter().chain(behaviour.deleted.then_some(version.toggled)).min()
+    }
+
+    pub(crate) fn into_api(self, public_url: &PublicUrl) -> v1::Link {
+        let Link { key, version, target, behaviour } = &self.link;
+        v1::Link {
+            slug: key.slug.to_string(),
+            domain: public_url.domain().into(),
+            short_url: public_url.short_url(&key.slug),
+            url: target.to_string(),
+            state: behaviour.state(Timestamp::now()).name().into(),
+            redirect: behaviour.redirect.status(),
+            forward_query: behaviour.forward_query.name().into(),
+            starts_at: behaviour.starts_at.map(|time| time.to_string()),
+            expires_at: behaviour.expires_at.map(|time| time.to_string()),
+            created_at: self.created_at.to_string(),
+            updated_at: version.changed_at().to_string(),
+            etag: self.etag(),
+            id: self.id,
+            title: self.title,
+            tags: self.tags,
+            metadata: Value::Object(self.metadata).to_string(),
+            owner: self.owner,
+        }
+    }
+}
+
+/// A key as text: the slug, and outside the default domain `#` and the domain's number.
+pub(crate) fn short_id(key: &Key) -> String {
+    match key.domain {
+        DomainId::DEFAULT => key.slug.to_string(),
+        DomainId(domain) => format!("{}#{domain}", key.slug),
+    }
+}
+
+pub(crate) fn key_of(short_id: &str) -> Key {
+    let (slug, domain) = short_id.split_once('#').unwrap_or((short_id, "0"));
+    Key { domain: DomainId(domain.parse().unwrap_or(0)), slug: Slug::from_stored(slug) }
+}
+
+impl Stored for Record {
+    const TABLE: &'static Table = &Table {
+        name: "links",
+        conditional: true,
+        partition: "short_id",
+        sort: "region",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("link_id", Kind::Text),
+            ("owner_id", Kind::Text),
+            ("long_url", Kind::Text),
+            ("created_at", Kind::Integer),
+            ("starts_at", Kind::Integer),
+            ("expires_at", Kind::Integer),
+            ("title", Kind::Text),
+            ("tags", Kind::Json),
+            ("metadata", Kind::Json),
+            ("redirect", Kind::Integer),
+            ("forward_query", Kind::Text),
+            ("deleted", Kind::Boolean),
+            ("blocked", Kind::Boolean),
+            ("generation", Kind::Integer),
+            ("moderated_at", Kind::Integer),
+            ("toggled_at", Kind::Integer),
+            ("edited_at", Kind::Integer),
+            ("region_id", Kind::Integer),
+        ],
+    };
+}
+
+/// Times are milliseconds since 1970. A field at its usual value is left out.
+#[derive(Serialize, Deserialize)]
+struct LinkRow {
+    short_id: String,
+    region: String,
+    request_id: String,
+    link_id: String,
+    owner_id: String,
+    long_url: String,
+    created_at: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    starts_at: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    tags: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    metadata: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    redirect: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forward_query: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    deleted: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    blocked: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    generation: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    moderated_at: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    toggled_at: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    edited_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    region_id: u16,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
+    Some(value).filter(|value| !is_default(value))
+}
+
+impl From<Record> for LinkRow {
+    fn from(record: Record) -> Self {
+        let Link { key, version, target, behaviour } = record.link;
+        Self {
+            short_id: short_id(&key),
+            region: record.region,
+            request_id: record.request_id,
+            link_id: record.id,
+            owner_id: record.owner,
+            long_url: target.to_string(),
+            created_at: record.created_at.millis(),
+            starts_at: behaviour.starts_at.map(Timestamp::millis),
+            expires_at: behaviour.expires_at.map(Timestamp::millis),
+            title: record.title,
+            tags: record.tags,
+            metadata: record.metadata,
+            redirect: unless_default(behaviour.redirect).map(Redirect::status),
+            forward_query: unless_default(behaviour.forward_query).map(|f| f.name().into()),
+            deleted: behaviour.deleted,
+            blocked: behaviour.blocked,
+            generation: version.generation,
+            moderated_at: version.moderated.millis(),
+            toggled_at: version.toggled.millis(),
+            edited_at: (version.edited != record.created_at).then(|| version.edited.millis()),
+            region_id: version.region.0,
+        }
+    }
+}
+
+impl TryFrom<LinkRow> for Record {
+    type Error = Box<dyn std::error::Error>;
+
+    fn try_from(row: LinkRow) -> Result<Self, Self::Error> {
+        let time = Timestamp::from_millis;
+        if !(1..=atalho_link::SLUG_BYTES_MAX).contains(&key_of(&row.short_id).slug.as_str().len()) {
+            return Err("short_id is not a slug".into());
+        }
+        let link = Link {
+            key: key_of(&row.short_id),
+            version: Version {
+                generation: row.generation,
+                moderated: time(row.moderated_at),
+                toggled: time(row.toggled_at),
+                edited: time(row.edited_at.unwrap_or(row.created_at)),
+                region: RegionId(row.region_id),
+            },
+            target: Target::from_stored(row.long_url.as_bytes())
+                .ok_or("long_url is not a target")?,
+            behaviour: Behaviour {
+                redirect: row.redirect.map(Redirect::from_status).transpose()?.unwrap_or_default(),
+                forward_query: row
+                    .forward_query
+                    .map(|f| f.parse())
+                    .transpose()?
+                    .unwrap_or_default(),
+                starts_at: row.starts_at.map(time),
+                expires_at: row.expires_at.map(time),
+                deleted: row.deleted,
+                blocked: row.blocked,
+            },
+        };
+        Ok(Self {
+            link,
+            id: row.link_id,
+            owner: row.owner_id,
+            title: row.title,
+            tags: row.tags,
+            metadata: row.metadata,
+            created_at: time(row.created_at),
+            region: row.region,
+            request_id: row.request_id,
+        })
+    }
+}

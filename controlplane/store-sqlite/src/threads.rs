@@ -1,0 +1,157 @@
+//! The two threads that own the connections. Callers bound their own number, and so the queues.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{io, iter};
+
+use atalho_store::StoreError;
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::oneshot;
+
+use crate::sql;
+
+/// Bounds how long the first write of a transaction waits for the last.
+const WRITES_PER_COMMIT_MAX: usize = 1024;
+const PURGE_EVERY: Duration = Duration::from_secs(5);
+
+/// A thread and its queue. Dropping it waits until the thread has closed its connection.
+struct Thread<Job> {
+    jobs: Option<mpsc::Sender<Job>>,
+    handle: Option<JoinHandle<()>>,
+}
+
+impl<Job: Send + 'static> Thread<Job> {
+    fn start(name: &str, work: impl FnOnce(Receiver<Job>) + Send + 'static) -> io::Result<Self> {
+        let (jobs, queue) = mpsc::channel();
+        let handle = thread::Builder::new().name(name.into()).spawn(move || work(queue))?;
+        Ok(Self { jobs: Some(jobs), handle: Some(handle) })
+    }
+
+    async fn ask<T>(
+        &self,
+        job: Job,
+        answer: oneshot::Receiver<Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        // If the job cannot be sent it is dropped, and with it the way to answer.
+        drop(self.jobs.as_ref().map(|jobs| jobs.send(job)));
+        answer.await.unwrap_or_else(|_| Err(StoreError("SQLite's thread has stopped".into())))
+    }
+}
+
+impl<Job> Drop for Thread<Job> {
+    fn drop(&mut self) {
+        self.jobs = None;
+        drop(self.handle.take().map(JoinHandle::join));
+    }
+}
+
+fn failure(error: &rusqlite::Error) -> StoreError {
+    StoreError(format!("SQLite: {error}"))
+}
+
+type Read = Box<dyn FnOnce(&Connection) + Send>;
+
+pub(crate) struct Reader(Thread<Read>);
+
+impl Reader {
+    pub(crate) fn start(db: Connection) -> io::Result<Self> {
+        Thread::start("sqlite-read", move |jobs| jobs.iter().for_each(|job: Read| job(&db)))
+            .map(Self)
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let job = move |db: &Connection| drop(reply.send(read(db).map_err(|e| failure(&e))));
+        self.0.ask(Box::new(job), answer).await
+    }
+}
+
+/// How a transaction ended.
+#[derive(Clone)]
+enum Commit {
+    Done,
+    Undone(StoreError),
+    /// The disk failed while committing, so a restart might find the writes there.
+    Uncertain(StoreError),
+}
+
+/// Runs in a transaction, unless none could be had, and returns the way to answer its caller.
+type Write = Box<dyn FnOnce(Option<&Connection>) -> Box<dyn FnOnce(Commit)> + Send>;
+
+pub(crate) struct Writer(Thread<Write>);
+
+impl Writer {
+    pub(crate) fn start(db: Connection) -> io::Result<Self> {
+        Thread::start("sqlite-write", move |jobs| write_forever(&db, &jobs)).map(Self)
+    }
+
+    /// The outer error means that the write failed, and the inner that nobody knows.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<Result<T, StoreError>, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let job: Write = Box::new(move |db| {
+            let written = db.map(write);
+            Box::new(move |commit| {
+                drop(reply.send(match (written, commit) {
+                    (Some(Err(error)), _) => Err(failure(&error)),
+                    (Some(Ok(value)), Commit::Done) => Ok(Ok(value)),
+                    (_, Commit::Uncertain(error)) => Ok(Err(error)),
+                    (_, Commit::Undone(error)) => Err(error),
+                    (None, Commit::Done) => {
+                        unreachable!("a write is skipped only in a failed transaction")
+                    }
+                }));
+            })
+        });
+        self.0.ask(job, answer).await
+    }
+}
+
+fn write_forever(db: &Connection, jobs: &Receiver<Write>) {
+    let mut purge_at = Instant::now();
+    loop {
+        match jobs.recv_timeout(purge_at.saturating_duration_since(Instant::now())) {
+            Ok(first) => {
+                transact(db, iter::once(first).chain(jobs.try_iter()).take(WRITES_PER_COMMIT_MAX))
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        if purge_at <= Instant::now() {
+            let more = sql::purge(db)
+                .inspect_err(|error| tracing::warn!("cannot purge old rows: {error}"));
+            purge_at =
+                Instant::now() + if more == Ok(true) { PURGE_EVERY / 100 } else { PURGE_EVERY };
+        }
+    }
+}
+
+fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) {
+    let run = |statement| db.prepare_cached(statement)?.execute([]);
+    let begun = run("BEGIN IMMEDIATE");
+    // Some failures, a full disk among them, make SQLite undo the whole transaction by itself.
+    let open = || begun.is_ok() && !db.is_autocommit();
+    let answers: Vec<_> = jobs.map(|job| job(open().then_some(db))).collect();
+    let commit = match &begun {
+        Err(error) => Commit::Undone(failure(error)),
+        Ok(_) if !open() => Commit::Undone(StoreError("SQLite undid the transaction".into())),
+        Ok(_) => match run("COMMIT") {
+            Ok(_) => Commit::Done,
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => {
+                Commit::Undone(failure(&error))
+            }
+            Err(error) => Commit::Uncertain(failure(&error)),
+        },
+    };
+    if !db.is_autocommit() {
+        // If this fails too, the next BEGIN says so.
+        drop(run("ROLLBACK"));
+    }
+    answers.into_iter().for_each(|answer| answer(commit.clone()));
+}

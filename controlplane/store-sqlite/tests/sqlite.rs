@@ -1,0 +1,50 @@
+//! The SQLite store against the conformance suite, and what is its own.
+
+use std::time::Duration;
+
+use atalho_store::{Kind, PURGE_AT, Range, Store, Table, conformance};
+use atalho_store_sqlite::Sqlite;
+use serde_json::json;
+
+#[tokio::test]
+async fn it_conforms() {
+    let folder = tempfile::tempdir().unwrap();
+    conformance::run(&Sqlite::open(&folder.path().join("test.db")).unwrap()).await;
+}
+
+#[tokio::test]
+async fn rows_outlast_the_store_until_their_time_comes() {
+    static TABLE: Table = Table {
+        name: "t",
+        conditional: false,
+        partition: "p",
+        sort: "s",
+        fields: &[(PURGE_AT, Kind::Integer)],
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Sqlite::open(&folder.path().join("test.db")).unwrap();
+    let row =
+        |sort, at: i64| serde_json::from_value(json!({"p": "p", "s": sort, PURGE_AT: at})).unwrap();
+    let store = open();
+    store.prepare(&[&TABLE]).await.unwrap();
+    store.put(&TABLE, vec![row("due", 1), row("kept", i64::MAX)]).await.unwrap();
+    drop(store);
+
+    let store = open();
+    let purged = async {
+        while store.range(&TABLE, Range::all("p")).await.unwrap() != [row("kept", i64::MAX)] {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), purged).await.unwrap();
+}
+
+#[test]
+fn a_file_that_is_no_database_is_named_and_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("notes.txt");
+    std::fs::write(&path, "These are notes, and long enough to be read as a header.").unwrap();
+    let error = Sqlite::open(&path).err().unwrap().to_string();
+    assert!(error.contains("notes.txt") && error.contains("not a database"), "{error}");
+    assert!(std::fs::read_to_string(&path).unwrap().starts_with("These"));
+}

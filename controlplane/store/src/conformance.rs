@@ -1,0 +1,191 @@
+//! The behaviour that every store must have. A backend's tests call [`run`] on an empty store.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use crate::{Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table};
+
+static GUARDED: Table = Table {
+    name: "conformance_guarded",
+    conditional: true,
+    partition: "name",
+    sort: "part",
+    fields: &[
+        (REQUEST_ID, Kind::Text),
+        ("text", Kind::Text),
+        ("number", Kind::Integer),
+        ("flag", Kind::Boolean),
+        ("document", Kind::Json),
+    ],
+};
+
+/// Its field names are reserved words in one query language or another.
+static PLAIN: Table = Table {
+    name: "conformance_plain",
+    conditional: false,
+    partition: "group",
+    sort: "order",
+    fields: &[("value", Kind::Integer), (PURGE_AT, Kind::Integer)],
+};
+
+static WIDENED: Table = Table {
+    fields: &[("value", Kind::Integer), (PURGE_AT, Kind::Integer), ("added", Kind::Text)],
+    ..PLAIN
+};
+
+/// Panics at the first thing that `store` gets wrong.
+pub async fn run(store: &dyn Store) {
+    for _again in 0..2 {
+        store.prepare(&[&GUARDED, &PLAIN]).await.unwrap();
+    }
+    values_come_back_as_they_went_in(store).await;
+    a_conditional_put_needs_the_last_request_id(store).await;
+    racing_conditional_puts_have_one_winner(store).await;
+    keys_are_compared_by_their_bytes(store).await;
+    ranges_page_in_both_directions(store).await;
+    segments_cover_the_table(store).await;
+    a_table_can_gain_a_field(store).await;
+}
+
+fn row(fields: Value) -> Row {
+    serde_json::from_value(fields).unwrap()
+}
+
+fn plain(group: &str, order: &str) -> Row {
+    row(json!({"group": group, "order": order}))
+}
+
+fn guarded(name: &str, request_id: &str) -> Row {
+    row(json!({"name": name, "part": "-", REQUEST_ID: request_id}))
+}
+
+async fn values_come_back_as_they_went_in(store: &dyn Store) {
+    for (part, text, number, document) in [
+        ("1", "'); DROP TABLE x; -- \0 é 🦀", i64::MIN, json!({"a": [1, "2", null, 0.5]})),
+        ("2", "007", i64::MAX, json!("7")),
+        ("3", "", 0, json!(["x".repeat(300_000)])),
+    ] {
+        let whole = row(json!({
+            "name": "values", "part": part, REQUEST_ID: "a",
+            "text": text, "number": number, "flag": number > 0, "document": document,
+        }));
+        assert_eq!(store.put_if(&GUARDED, whole.clone(), None).await.unwrap(), Outcome::Applied);
+        assert_eq!(store.get(&GUARDED, "values", part).await.unwrap(), Some(whole));
+    }
+    let bare = row(json!({"name": "values", "part": "1", REQUEST_ID: "b"}));
+    assert_eq!(store.put_if(&GUARDED, bare.clone(), Some("a")).await.unwrap(), Outcome::Applied);
+    assert_eq!(store.get(&GUARDED, "values", "1").await.unwrap(), Some(bare), "a put replaces all");
+}
+
+async fn a_conditional_put_needs_the_last_request_id(store: &dyn Store) {
+    for (request_id, expected, outcome, left) in [
+        ("a", Some("x"), Outcome::Conflict, None),
+        ("a", None, Outcome::Applied, Some("a")),
+        ("a", None, Outcome::Conflict, Some("a")),
+        ("b", Some("x"), Outcome::Conflict, Some("a")),
+        ("b", Some("a"), Outcome::Applied, Some("b")),
+        ("c", Some("a"), Outcome::Conflict, Some("b")),
+    ] {
+        let put = store.put_if(&GUARDED, guarded("swap", request_id), expected);
+        assert_eq!(put.await.unwrap(), outcome);
+        assert_eq!(
+            store.get(&GUARDED, "swap", "-").await.unwrap(),
+            left.map(|id| guarded("swap", id))
+        );
+    }
+    for _again in 0..2 {
+        store.delete(&GUARDED, "swap", "-").await.unwrap();
+    }
+    assert_eq!(store.put_if(&GUARDED, guarded("swap", "d"), None).await.unwrap(), Outcome::Applied);
+}
+
+async fn racing_conditional_puts_have_one_winner(store: &dyn Store) {
+    let mut last: Option<String> = None;
+    for round in 0..4 {
+        let ids = Vec::from_iter((0..16).map(|racer| format!("{round}.{racer}")));
+        let puts =
+            ids.iter().map(|id| store.put_if(&GUARDED, guarded("race", id), last.as_deref()));
+        let outcomes = join_all(puts).await;
+        let held = store.get(&GUARDED, "race", "-").await.unwrap().unwrap();
+        let winner = ids.iter().find(|id| held[REQUEST_ID] == **id).expect("one racer wins");
+        for (id, outcome) in ids.iter().zip(outcomes) {
+            assert_ne!(
+                outcome.unwrap(),
+                if id == winner { Outcome::Conflict } else { Outcome::Applied }
+            );
+        }
+        last = Some(winner.clone());
+    }
+}
+
+async fn orders(store: &dyn Store, range: Range) -> Vec<String> {
+    let rows = store.range(&PLAIN, range).await.unwrap();
+    rows.iter().map(|row| PLAIN.key_of(row).1.to_owned()).collect()
+}
+
+async fn keys_are_compared_by_their_bytes(store: &dyn Store) {
+    let sorted = ["007", "10", "7", "B", "a", "a ", "e\u{301}", "é", "\u{ffff}", "🦀"];
+    store
+        .put(&PLAIN, sorted.iter().rev().map(|order| plain("bytes", order)).collect())
+        .await
+        .unwrap();
+    store.put(&PLAIN, vec![plain("Bytes", "x"), plain("bytes2", "x")]).await.unwrap();
+    assert_eq!(orders(store, Range::all("bytes")).await, sorted);
+    store.delete(&PLAIN, "bytes", "7").await.unwrap();
+    assert_eq!(store.get(&PLAIN, "bytes", "7").await.unwrap(), None);
+    assert_eq!(store.get(&PLAIN, "bytes", "007").await.unwrap(), Some(plain("bytes", "007")));
+}
+
+async fn ranges_page_in_both_directions(store: &dyn Store) {
+    store
+        .put(&PLAIN, ["a", "b", "c", "d"].map(|order| plain("pages", order)).into())
+        .await
+        .unwrap();
+    for (after, descending, limit, expected) in [
+        (None, false, 2, "ab"),
+        (Some("b"), false, 9, "cd"),
+        (Some("bb"), false, 1, "c"),
+        (Some("d"), false, 9, ""),
+        (None, true, 3, "dcb"),
+        (Some("c"), true, 9, "ba"),
+    ] {
+        let range =
+            Range { after: after.map(String::from), descending, limit, ..Range::all("pages") };
+        assert_eq!(orders(store, range).await.concat(), expected);
+    }
+}
+
+async fn segments_cover_the_table(store: &dyn Store) {
+    let firsts = ['!', '0', '9', 'A', 'Z', '_', 'a', 'm', 'z', '~', 'é', '🦀'];
+    let keys = (0..1500).map(|n| (format!("{}{}", firsts[n % 12], n / 24), format!("scan{n}")));
+    let keys = BTreeSet::from_iter(keys);
+    store
+        .put(&PLAIN, keys.iter().map(|(group, order)| plain(group, order)).collect())
+        .await
+        .unwrap();
+    for count in [1, 3, 64] {
+        let mut seen = BTreeSet::new();
+        for index in 0..count {
+            let mut from = None;
+            loop {
+                let page = store.scan(&PLAIN, Segment { index, count }, from).await.unwrap();
+                let found = page.rows.iter().map(|row| PLAIN.key_of(row));
+                let ours = found.filter(|(_, order)| order.starts_with("scan"));
+                seen.extend(ours.map(|(group, order)| (group.to_owned(), order.to_owned())));
+                let Some(next) = page.next else { break };
+                from = Some(next);
+            }
+        }
+        assert_eq!(seen, keys);
+    }
+}
+
+async fn a_table_can_gain_a_field(store: &dyn Store) {
+    store.prepare(&[&WIDENED]).await.unwrap();
+    assert_eq!(store.get(&WIDENED, "pages", "a").await.unwrap(), Some(plain("pages", "a")));
+    let wide = row(json!({"group": "pages", "order": "a", "added": "new"}));
+    store.put(&WIDENED, vec![wide.clone()]).await.unwrap();
+    assert_eq!(store.get(&WIDENED, "pages", "a").await.unwrap(), Some(wide));
+}

@@ -1,0 +1,159 @@
+//! What atalho asks of a database: rows under a table, a partition and a sort key.
+//!
+//! A store knows no rule about links. It has no transactions either, so that SQLite, DynamoDB and
+//! CQL can all be one. What it must do is pinned down by the `conformance` module.
+
+#[cfg(feature = "conformance")]
+pub mod conformance;
+
+use async_trait::async_trait;
+
+/// A row's fields by name, its two keys among them. A field without a value is left out.
+pub type Row = serde_json::Map<String, serde_json::Value>;
+
+/// In a conditional table, the text field that names the write which left the row as it is.
+pub const REQUEST_ID: &str = "request_id";
+/// In a table that declares it, the second since 1970 after which the store may drop the row.
+pub const PURGE_AT: &str = "purge_at";
+
+/// A table's declaration. An operator sees these names in the database's own tools.
+#[derive(Debug)]
+pub struct Table {
+    /// Its name.
+    pub name: &'static str,
+    /// Whether it is written by [`Store::put_if`] or by [`Store::put`]. Never by both.
+    pub conditional: bool,
+    /// The text field that groups rows.
+    pub partition: &'static str,
+    /// The text field that orders the rows of a partition, by their bytes.
+    pub sort: &'static str,
+    /// The other fields.
+    pub fields: &'static [(&'static str, Kind)],
+}
+
+impl Table {
+    /// Every field, the two keys first.
+    pub fn columns(&self) -> impl Iterator<Item = (&'static str, Kind)> {
+        let keys = [(self.partition, Kind::Text), (self.sort, Kind::Text)];
+        keys.into_iter().chain(self.fields.iter().copied())
+    }
+
+    /// The partition and the sort key of `row`.
+    pub fn key_of<'a>(&self, row: &'a Row) -> (&'a str, &'a str) {
+        let text = |field| row.get(field).and_then(|value| value.as_str()).unwrap_or_default();
+        (text(self.partition), text(self.sort))
+    }
+}
+
+/// The type of a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A string.
+    Text,
+    /// A number that fits an `i64`.
+    Integer,
+    /// True or false.
+    Boolean,
+    /// Any JSON value, kept as its text.
+    Json,
+}
+
+/// How a conditional put ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The row is written, durably.
+    Applied,
+    /// The condition did not hold, and nothing changed.
+    Conflict,
+    /// It may have been written, and may yet be. The store never retries by itself.
+    Unknown,
+}
+
+/// Some rows of one partition, in order.
+#[derive(Clone, Debug)]
+pub struct Range {
+    /// The partition.
+    pub partition: String,
+    /// Only rows that come after this sort key, in the order asked for.
+    pub after: Option<String>,
+    /// Highest sort key first.
+    pub descending: bool,
+    /// Fewer rows come back only if there are no more.
+    pub limit: u32,
+}
+
+impl Range {
+    /// All of a partition that is known to be small.
+    pub fn all(partition: impl Into<String>) -> Self {
+        Self { partition: partition.into(), after: None, descending: false, limit: u32::MAX }
+    }
+}
+
+/// One of `count` parts of a table, which can be scanned side by side.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    /// Which part, from zero.
+    pub index: u32,
+    /// How many parts.
+    pub count: u32,
+}
+
+/// A step of a scan.
+#[derive(Debug)]
+pub struct Page {
+    /// In no particular order, and perhaps none.
+    pub rows: Vec<Row>,
+    /// Where to go on, unless the segment is finished.
+    pub next: Option<String>,
+}
+
+/// The store did not do what was asked. A conditional put that fails so was not applied.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+/// A database. A read sees every write that has returned, and a write is durable when it returns.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Creates the tables and fields that are missing.
+    async fn prepare(&self, tables: &[&'static Table]) -> Result<(), StoreError>;
+
+    /// One row.
+    async fn get(
+        &self,
+        table: &'static Table,
+        partition: &str,
+        sort: &str,
+    ) -> Result<Option<Row>, StoreError>;
+
+    /// Replaces the whole row if its [`REQUEST_ID`] is `expected`, or adds it if that is `None`
+    /// and there is no such row.
+    async fn put_if(
+        &self,
+        table: &'static Table,
+        row: Row,
+        expected: Option<&str>,
+    ) -> Result<Outcome, StoreError>;
+
+    /// Adds or replaces whole rows. On failure, some may have been written.
+    async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError>;
+
+    /// Removes a row, if there is one.
+    async fn delete(
+        &self,
+        table: &'static Table,
+        partition: &str,
+        sort: &str,
+    ) -> Result<(), StoreError>;
+
+    /// Rows of one partition.
+    async fn range(&self, table: &'static Table, range: Range) -> Result<Vec<Row>, StoreError>;
+
+    /// The next rows of a segment. A row that is there throughout a scan is seen at least once.
+    async fn scan(
+        &self,
+        table: &'static Table,
+        segment: Segment,
+        from: Option<String>,
+    ) -> Result<Page, StoreError>;
+}

@@ -1,0 +1,81 @@
+//! Compiles the `.proto` files without `protoc`, and gives the public messages their JSON form.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use prost::Message;
+
+const INPUT: &str = "#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+    #[serde(default, deny_unknown_fields)]";
+const OUTPUT: &str = "#[derive(serde::Serialize, utoipa::ToSchema)]";
+const QUERY: &str = "#[derive(serde::Deserialize, utoipa::IntoParams)]
+    #[serde(deny_unknown_fields)] #[into_params(parameter_in = Query)]";
+
+const MESSAGES: &[(&str, &str)] = &[
+    ("NewLink", INPUT),
+    ("LinkChanges", INPUT),
+    ("BatchCreateLinksRequest", INPUT),
+    ("Tags", "#[derive(serde::Serialize, serde::Deserialize)] #[serde(transparent)]"),
+    ("ListLinksRequest", QUERY),
+    ("Link", OUTPUT),
+    ("BatchCreateLinksResponse", OUTPUT),
+    ("BatchResult", OUTPUT),
+    ("ListLinksResponse", OUTPUT),
+    ("Problem", OUTPUT),
+];
+
+const OMITTED: &str =
+    r#"#[serde(skip_serializing_if = "Option::is_none")] #[schema(nullable = false)]"#;
+const NOT_NULL: &str =
+    r#"#[serde(deserialize_with = "crate::json::not_null")] #[schema(nullable = false)]"#;
+const START: &str = r#"#[serde(deserialize_with = "crate::json::null_is_now")]"#;
+const EXPIRY: &str = r#"#[serde(deserialize_with = "crate::json::null_is_never")]"#;
+const CLEARED: &str = r#"#[serde(deserialize_with = "crate::json::null_clears")]"#;
+const METADATA: &str = r#"#[serde(deserialize_with = "crate::json::object_as_text")]
+    #[schema(value_type = Option<Object>)]"#;
+
+const FIELDS: &[(&str, &str)] = &[
+    ("Link.metadata", r#"#[serde(serialize_with = "crate::json::text_as_object")]"#),
+    ("Link.metadata", "#[schema(value_type = Object)]"),
+    ("NewLink.url", r#"#[schema(required = true, example = "https://example.com/a/long/path")]"#),
+    ("NewLink.tags", r#"#[serde(deserialize_with = "crate::json::null_is_default")]"#),
+    ("NewLink.metadata", METADATA),
+    ("NewLink.expires_at", EXPIRY),
+    ("LinkChanges.url", NOT_NULL),
+    ("LinkChanges.title", CLEARED),
+    ("LinkChanges.tags", CLEARED),
+    ("LinkChanges.tags", "#[schema(value_type = Option<Vec<String>>)]"),
+    ("LinkChanges.metadata", METADATA),
+    ("LinkChanges.redirect", NOT_NULL),
+    ("LinkChanges.forward_query", NOT_NULL),
+    ("LinkChanges.starts_at", START),
+    ("LinkChanges.expires_at", EXPIRY),
+    ("LinkChanges.ttl", NOT_NULL),
+    (
+        "BatchCreateLinksRequest.links",
+        "#[schema(required = true, min_items = 1, max_items = 1000)]",
+    ),
+    // In REST it is a header.
+    ("BatchCreateLinksRequest.idempotency_key", "#[serde(skip)]"),
+    ("BatchResult.link", OMITTED),
+    ("BatchResult.error", OMITTED),
+    ("Problem.field", OMITTED),
+];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors =
+        protox::compile(["atalho/v1/links.proto", "atalho/v1/feed.proto"], ["proto"])?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+
+    let mut builder =
+        tonic_prost_build::configure().btree_map(".").bytes(".").build_transport(false);
+    for (message, attribute) in MESSAGES {
+        builder = builder.message_attribute(format!(".atalho.v1.{message}"), attribute);
+    }
+    for (field, attribute) in FIELDS {
+        builder = builder.field_attribute(format!(".atalho.v1.{field}"), attribute);
+    }
+    Ok(builder.compile_fds(descriptors)?)
+}

@@ -1,0 +1,44 @@
+//! Where JSON says what protobuf cannot: null as distinct from absent, and free-form objects.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+type Read<'de, T, D> = Result<T, <D as Deserializer<'de>>::Error>;
+
+pub(crate) fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Read<'de, Option<T>, D> {
+    T::deserialize(from).map(Some)
+}
+
+pub(crate) fn null_is_default<'de, D, T>(from: D) -> Read<'de, T, D>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+pub(crate) fn null_clears<'de, D, T>(from: D) -> Read<'de, Option<T>, D>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    null_is_default(from).map(Some)
+}
+
+pub(crate) fn null_is_now<'de, D: Deserializer<'de>>(from: D) -> Read<'de, Option<String>, D> {
+    Ok(Option::deserialize(from)?.or_else(|| Some("now".into())))
+}
+
+pub(crate) fn null_is_never<'de, D: Deserializer<'de>>(from: D) -> Read<'de, Option<String>, D> {
+    Ok(Option::deserialize(from)?.or_else(|| Some("never".into())))
+}
+
+pub(crate) fn object_as_text<'de, D: Deserializer<'de>>(from: D) -> Read<'de, Option<String>, D> {
+    null_is_default(from).map(|object: Map<_, _>| Some(Value::Object(object).to_string()))
+}
+
+pub(crate) fn text_as_object<S: Serializer>(text: &str, to: S) -> Result<S::Ok, S::Error> {
+    serde_json::from_str::<Map<_, _>>(text).map_err(serde::ser::Error::custom)?.serialize(to)
+}

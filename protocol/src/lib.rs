@@ -1,0 +1,21 @@
+//! The wire types of atalho, generated from `proto/`. gRPC, REST and OpenAPI all use these.
+
+mod client;
+mod json;
+
+pub use client::{Authorized, Bearer, connect_lazily, describe_failure};
+
+/// The package `atalho.v1`.
+#[allow(missing_docs, clippy::all)]
+pub mod v1 {
+    tonic::include_proto!("atalho.v1");
+}
+
+/// The compiled `.proto` files, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The trailer in which a failed gRPC call carries its stable code.
+pub const CODE_TRAILER: &str = "atalho-code";
+
+/// The largest request: a batch of 1,000 of the longest targets fits twice.
+pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
