@@ -1,0 +1,81 @@
+//! The commands. An argument with an environment variable is a setting, and its id is its key in
+//! the configuration file.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+
+use crate::{link, serve, snapshot};
+
+/// A fast URL shortener, from one small server to many regions.
+///
+/// Start with `atalho up`. Settings come from flags, then ATALHO_* variables, then --config.
+#[derive(Parser)]
+#[command(name = "atalho", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// A TOML file of settings
+    #[arg(
+        long,
+        global = true,
+        env = "ATALHO_CONFIG",
+        value_name = "FILE",
+        help_heading = "General"
+    )]
+    pub(crate) config: Option<PathBuf>,
+    /// Print results as JSON
+    #[arg(long, global = true, help_heading = "General")]
+    pub(crate) json: bool,
+    /// error, warn, info, debug or trace
+    #[arg(
+        long,
+        global = true,
+        env = "ATALHO_LOG_LEVEL",
+        default_value = "info",
+        value_name = "LEVEL",
+        help_heading = "General"
+    )]
+    pub(crate) log_level: tracing::Level,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a control plane and a node in one process
+    Up(Box<serve::Up>),
+    /// Run a control plane: the API, the store and the feed
+    Control(Box<serve::Control>),
+    /// Run a node, which answers redirects
+    Node(Box<serve::Node>),
+    /// Create, read and change links
+    Link(Box<link::Arguments>),
+    /// Build and check snapshots, offline
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
+}
+
+#[derive(Args)]
+pub(crate) struct Data {
+    /// The data folder [default: atalho in the XDG data folder]
+    #[arg(long, global = true, env = "ATALHO_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+impl Data {
+    pub(crate) fn is_default(&self) -> bool {
+        self.data.is_none()
+    }
+
+    pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {
+        let xdg = || {
+            std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute())
+        };
+        let default = || {
+            Some(xdg().or_else(|| Some(std::env::home_dir()?.join(".local/share")))?.join("atalho"))
+        };
+        let path =
+            self.data.clone().or_else(default).context("there is no home folder; give --data")?;
+        Ok(std::path::absolute(path)?)
+    }
+}

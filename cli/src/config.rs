@@ -1,0 +1,136 @@
+//! Flags, then `ATALHO_*` variables, then a TOML file. The file's values become the flags'
+//! defaults, so every setting is declared, parsed and documented once.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, Command, CommandFactory, Error, FromArgMatches, Parser};
+use toml::Value;
+
+use crate::args::Cli;
+use crate::credentials::KEY_VARIABLE;
+use crate::output::note;
+
+type Values = BTreeMap<String, Vec<String>>;
+
+pub(crate) fn parse() -> Result<Cli, Error> {
+    let (cli, command) = (Cli::try_parse()?, Cli::command());
+    let settings = settings_of(&command);
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        let known =
+            name == KEY_VARIABLE || settings.iter().any(|arg| arg.get_env() == Some(name.as_ref()));
+        if name.starts_with("ATALHO_") && !known {
+            note(format_args!("warning: {name} is not a setting, and is ignored"));
+        }
+    }
+    let Some(path) = cli.config else { return Ok(cli) };
+    let invalid =
+        |cause| Error::raw(ErrorKind::InvalidValue, format!("{}: {cause}\n", path.display()));
+    let mut values = read(&path, &settings).map_err(invalid)?;
+    if std::env::var_os(KEY_VARIABLE).is_some() {
+        values.remove("key_file");
+    }
+    Cli::from_arg_matches(&with_defaults(command.clone(), &values).try_get_matches()?)
+}
+
+fn settings_of(command: &Command) -> Vec<&Arg> {
+    let own = command.get_arguments().filter(|arg| arg.get_env().is_some());
+    own.chain(command.get_subcommands().flat_map(settings_of)).collect()
+}
+
+fn with_defaults(command: Command, values: &Values) -> Command {
+    let set = |arg: Arg| match values.get(arg.get_id().as_str()).filter(|_| arg.get_env().is_some())
+    {
+        Some(values) => arg.default_values(values),
+        None => arg,
+    };
+    command.mut_args(set).mut_subcommands(|subcommand| with_defaults(subcommand, values))
+}
+
+/// Checks every key, also those of commands other than the one being run.
+fn read(path: &Path, settings: &[&Arg]) -> Result<Values, String> {
+    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
+    if garbled {
+        return Err("it is not UTF-8".into());
+    }
+    let mut entries = Vec::new();
+    flatten("", text.parse::<toml::Table>().map_err(|error| error.to_string())?, &mut entries);
+    let checked = entries.into_iter().map(|(key, value)| {
+        let setting = settings.iter().find(|arg| *arg.get_id() == *key && key != "config");
+        let setting = setting
+            .ok_or_else(|| format!("{key:?} is not a setting{}", suggestion(&key, settings)))?;
+        let values = check(setting, value).map_err(|cause| format!("{key}: {cause}"))?;
+        Ok((key, values))
+    });
+    checked.collect()
+}
+
+fn flatten(prefix: &str, table: toml::Table, entries: &mut Vec<(String, Value)>) {
+    for (name, value) in table {
+        match value {
+            Value::Table(inner) => flatten(&format!("{prefix}{name}."), inner, entries),
+            value => entries.push((format!("{prefix}{name}"), value)),
+        }
+    }
+}
+
+/// A setting with the same last word, as when a key is in the wrong section or has dashes.
+fn suggestion(key: &str, settings: &[&Arg]) -> String {
+    let last = |key: &str| key.rsplit('.').next().map(|word| word.replace('-', "_").to_lowercase());
+    let similar = settings
+        .iter()
+        .map(|arg| arg.get_id().as_str())
+        .find(|id| *id != key && last(id) == last(key));
+    similar.map(|id| format!("; did you mean {id:?}?")).unwrap_or_default()
+}
+
+fn check(setting: &Arg, value: Value) -> Result<Vec<String>, String> {
+    let items = match value {
+        Value::Array(items) if matches!(setting.get_action(), ArgAction::Append) => items,
+        Value::Array(_) => return Err("expected one value, not a list".into()),
+        value => vec![value],
+    };
+    let probe = Arg::new("value").value_parser(setting.get_value_parser().clone());
+    let probe = Command::new("probe").no_binary_name(true).arg(probe);
+    let check_one = |item| {
+        let text = match item {
+            Value::String(text) => text,
+            Value::Array(_) | Value::Table(_) => return Err("expected a plain value".to_owned()),
+            other => other.to_string(),
+        };
+        probe.clone().try_get_matches_from(["--", &text]).map(|_| text.clone()).map_err(|error| {
+            let choices = setting
+                .get_possible_values()
+                .iter()
+                .map(|v| v.get_name().to_owned())
+                .collect::<Vec<_>>();
+            let cause = std::error::Error::source(&error).map(ToString::to_string);
+            format!(
+                "{text:?} will not do: {}",
+                cause.unwrap_or_else(|| format!("expected one of {}", choices.join(", ")))
+            )
+        })
+    };
+    items.into_iter().map(check_one).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_setting_has_the_flag_and_the_variable_that_its_key_implies_and_is_documented() {
+        let command = Cli::command();
+        command.clone().debug_assert();
+        for setting in settings_of(&command) {
+            let key = setting.get_id().as_str();
+            assert_eq!(setting.get_long(), Some(&*key.replace(['.', '_'], "-")));
+            let variable = format!("ATALHO_{}", key.replace('.', "_").to_uppercase());
+            assert_eq!(setting.get_env(), Some(variable.as_ref()));
+            let documented = include_str!("../../docs/settings.md").contains(&format!("`{key}`"));
+            assert!(documented || key == "config", "{key} is not in docs/settings.md");
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Finding the key with which to call a control plane.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use atalho_controlplane::ControlPlane;
+use clap::Args;
+use url::{Host, Url};
+
+use crate::args::Data;
+
+pub(crate) const KEY_VARIABLE: &str = "ATALHO_KEY";
+
+#[derive(Args)]
+pub(crate) struct Credentials {
+    /// A file that holds an API key. ATALHO_KEY may hold the key itself [default: admin.key in the
+    /// data folder, for a control plane on this machine]
+    #[arg(long, global = true, env = "ATALHO_KEY_FILE", value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+impl Credentials {
+    /// The key that was given, if one was.
+    pub(crate) fn given(&self) -> anyhow::Result<Option<String>> {
+        match &self.key_file {
+            Some(path) => read(path).map(Some),
+            None => Ok(std::env::var(KEY_VARIABLE).ok().filter(|key| !key.is_empty())),
+        }
+    }
+
+    /// The key for `urls`. This machine's admin key is never sent to another unasked.
+    pub(crate) fn key_for(&self, urls: &[String], data: &Data) -> anyhow::Result<String> {
+        if let Some(key) = self.given()? {
+            return Ok(key);
+        }
+        let path = data.path()?.join(ControlPlane::ADMIN_KEY_FILE);
+        if !urls.iter().all(|url| is_local(url)) {
+            bail!(
+                "a control plane on another machine needs a key: give --key-file, or set {KEY_VARIABLE}"
+            );
+        } else if !path.exists() {
+            bail!(
+                "there is no key at {}: start `atalho up`, give --key-file, or set {KEY_VARIABLE}",
+                path.display()
+            );
+        }
+        read(&path)
+    }
+}
+
+fn read(path: &PathBuf) -> anyhow::Result<String> {
+    let bytes = std::fs::read(path)
+        .with_context(|| format!("cannot read the key in {}", path.display()))?;
+    match encoding_rs::UTF_8.decode(&bytes).0.trim() {
+        "" => bail!("there is no key in {}: it is empty", path.display()),
+        key => Ok(key.to_owned()),
+    }
+}
+
+fn is_local(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    })
+}
+
+/// Reads the URL of a control plane, with or without its scheme.
+pub(crate) fn control_url(text: &str) -> Result<String, &'static str> {
+    let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let url = Url::parse(&text).ok().filter(|url| url.scheme() == "http" && url.path() == "/");
+    url.map(|url| url.origin().ascii_serialization())
+        .ok_or("expected a URL such as http://127.0.0.1:8081")
+}

@@ -1,0 +1,284 @@
+//! The settings of the two servers, as flags.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use atalho_controlplane::PublicUrl;
+use atalho_dataplane::{Io, Serving};
+use atalho_link::{Schemes, Ttl, parse_duration};
+use atalho_snapshot::Options;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{ArgAction, Args};
+
+use super::store::StoreUrl;
+use crate::credentials::{Credentials, control_url};
+
+#[derive(Args)]
+#[command(next_help_heading = "Control plane")]
+pub(super) struct ControlSettings {
+    /// Where REST and gRPC listen
+    #[arg(long, env = "ATALHO_API_LISTEN", default_value = "127.0.0.1:8081", value_name = "ADDR", value_parser = address)]
+    pub(super) api_listen: SocketAddr,
+    /// The base of every short URL [default: the node's address]
+    #[arg(long, env = "ATALHO_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<PublicUrl>,
+    /// The name of this region
+    #[arg(long, env = "ATALHO_REGION", default_value = "local", value_name = "NAME", value_parser = region)]
+    region: String,
+    /// sqlite://PATH [default: atalho.db in the data folder]
+    #[arg(long, env = "ATALHO_STORE", value_name = "URL")]
+    pub(super) store: Option<StoreUrl>,
+    /// The life of a link that names none, or never
+    #[arg(id = "links.default_ttl", long = "links-default-ttl", env = "ATALHO_LINKS_DEFAULT_TTL")]
+    #[arg(default_value = "5y", value_name = "TTL")]
+    default_ttl: Ttl,
+    #[command(flatten)]
+    schemes: SchemeList,
+    /// How long an expired or deleted link can be revived
+    #[arg(id = "lifecycle.grace", long = "lifecycle-grace", env = "ATALHO_LIFECYCLE_GRACE")]
+    #[arg(default_value = "30d", value_name = "DURATION", value_parser = parse_duration)]
+    grace: Duration,
+    /// How long after that its slug stays its owner's
+    #[arg(
+        id = "lifecycle.cooldown",
+        long = "lifecycle-cooldown",
+        env = "ATALHO_LIFECYCLE_COOLDOWN"
+    )]
+    #[arg(default_value = "1y", value_name = "DURATION", value_parser = parse_duration)]
+    cooldown: Duration,
+    /// How long the log is kept. A node that is away for longer fetches shards instead
+    #[arg(id = "feed.retention", long = "feed-retention", env = "ATALHO_FEED_RETENTION")]
+    #[arg(default_value = "1d", value_name = "DURATION", value_parser = parse_duration)]
+    retention: Duration,
+    /// The bytes a second at which one shard is sent to one node
+    #[arg(id = "feed.rate", long = "feed-rate", env = "ATALHO_FEED_RATE")]
+    #[arg(default_value = "100MiB", value_name = "SIZE", value_parser = size_from::<1024>)]
+    rate: u64,
+}
+
+impl ControlSettings {
+    pub(super) fn resolve(
+        self,
+        data: PathBuf,
+        node: SocketAddr,
+        replica: Options,
+    ) -> anyhow::Result<atalho_controlplane::Settings> {
+        let public_url = self.public_url.map_or_else(|| super::url_of(node).parse(), Ok);
+        Ok(atalho_controlplane::Settings {
+            data,
+            public_url: public_url.map_err(anyhow::Error::msg)?,
+            region: self.region,
+            default_ttl: self.default_ttl,
+            schemes: self.schemes.resolve()?,
+            grace: self.grace,
+            cooldown: self.cooldown,
+            log_retention: self.retention,
+            feed_bytes_per_second: self.rate,
+            replica,
+        })
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct SchemeList {
+    /// The schemes that targets may have
+    #[arg(
+        id = "links.schemes",
+        long = "links-schemes",
+        env = "ATALHO_LINKS_SCHEMES",
+        value_name = "LIST"
+    )]
+    #[arg(default_values = Schemes::DEFAULT, value_delimiter = ',', value_parser = Schemes::check)]
+    schemes: Vec<String>,
+}
+
+impl SchemeList {
+    pub(crate) fn resolve(self) -> anyhow::Result<Schemes> {
+        Schemes::new(self.schemes).map_err(anyhow::Error::msg)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Node")]
+pub(super) struct NodeSettings {
+    /// Where visitors connect
+    #[arg(long, env = "ATALHO_LISTEN", default_value_t = super::NODE_ADDRESS, value_name = "ADDR", value_parser = address)]
+    pub(super) listen: SocketAddr,
+    /// A control plane to follow; repeat it for several. Without one, `node` serves the snapshot in
+    /// its data folder as it is
+    #[arg(long, env = "ATALHO_CONTROL", value_name = "URL", value_delimiter = ',', value_parser = control_url)]
+    pub(super) control: Vec<String>,
+    #[command(flatten)]
+    pub(super) credentials: Credentials,
+    /// Serving threads, each pinned to a core [default: one for each core]
+    #[arg(long, env = "ATALHO_THREADS", value_name = "N", value_parser = threads)]
+    pub(super) threads: Option<NonZero<usize>>,
+    /// With auto, io_uring where the host allows it
+    #[arg(long, env = "ATALHO_IO", default_value = "auto", value_parser = io())]
+    io: Io,
+    /// Memory for shards. The rest are read from disk [default: half of the host's or the cgroup's]
+    #[arg(long, env = "ATALHO_MEMORY", value_name = "SIZE", value_parser = size_from::<0>)]
+    memory: Option<u64>,
+    /// How long an edge may keep a redirect
+    #[arg(id = "edge.ttl", long = "edge-ttl", env = "ATALHO_EDGE_TTL")]
+    #[arg(default_value = "5m", value_name = "DURATION", value_parser = duration_or_zero)]
+    edge_ttl: Duration,
+    /// The same, for a minute after a link changes
+    #[arg(id = "edge.fresh_ttl", long = "edge-fresh-ttl", env = "ATALHO_EDGE_FRESH_TTL")]
+    #[arg(default_value = "5s", value_name = "DURATION", value_parser = duration_or_zero)]
+    edge_fresh_ttl: Duration,
+    /// Whether redirects are counted as clicks
+    #[arg(id = "clicks.enabled", long = "clicks-enabled", env = "ATALHO_CLICKS_ENABLED", action = ArgAction::Set)]
+    #[arg(default_value = "true", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    count_clicks: bool,
+    /// How long a client may take to send a request's head, or to take an answer
+    #[arg(id = "http.head_timeout", long = "http-head-timeout", env = "ATALHO_HTTP_HEAD_TIMEOUT")]
+    #[arg(default_value = "10s", value_name = "DURATION", value_parser = parse_duration)]
+    head_timeout: Duration,
+    /// How long a connection may rest. Keep it above the CDN's
+    #[arg(id = "http.idle_timeout", long = "http-idle-timeout", env = "ATALHO_HTTP_IDLE_TIMEOUT")]
+    #[arg(default_value = "16m", value_name = "DURATION", value_parser = parse_duration)]
+    idle_timeout: Duration,
+    /// Past this many connections, or the limit on open files, a new one gets 503
+    #[arg(
+        id = "http.max_connections",
+        long = "http-max-connections",
+        env = "ATALHO_HTTP_MAX_CONNECTIONS"
+    )]
+    #[arg(default_value = "100000", value_name = "N")]
+    connections_max: NonZero<usize>,
+}
+
+impl NodeSettings {
+    pub(super) fn resolve(
+        &self,
+        data: PathBuf,
+        control: Option<atalho_dataplane::Control>,
+        replica: Options,
+    ) -> atalho_dataplane::Settings {
+        let memory_bytes = self.memory.unwrap_or_else(|| memory_limit() / 2);
+        let serving = Serving {
+            edge_ttl: self.edge_ttl,
+            edge_fresh_ttl: self.edge_fresh_ttl,
+            count_clicks: self.count_clicks,
+            head_timeout: self.head_timeout,
+            idle_timeout: self.idle_timeout,
+            connections_max: self.connections_max.get(),
+        };
+        atalho_dataplane::Settings {
+            data,
+            io: self.io,
+            control,
+            serving,
+            replica: Options { memory_bytes, ..replica },
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ShardSize {
+    /// A shard that outgrows this is split
+    #[arg(
+        id = "snapshot.shard_size",
+        long = "snapshot-shard-size",
+        env = "ATALHO_SNAPSHOT_SHARD_SIZE"
+    )]
+    #[arg(default_value = "64MiB", value_name = "SIZE", value_parser = shard_size)]
+    pub(crate) bytes: u64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Snapshot")]
+pub(super) struct ReplicaSettings {
+    #[command(flatten)]
+    shard: ShardSize,
+    /// Memory for changes that are not in a shard yet [default: an eighth of the host's or the
+    /// cgroup's, and at most 256MiB]
+    #[arg(id = "snapshot.overlay", long = "snapshot-overlay", env = "ATALHO_SNAPSHOT_OVERLAY")]
+    #[arg(value_name = "SIZE", value_parser = size_from::<4096>)]
+    overlay: Option<u64>,
+    /// The pause between passes of the scrub, and between comparisons of one shard's digest
+    #[arg(
+        id = "snapshot.scrub_pause",
+        long = "snapshot-scrub-pause",
+        env = "ATALHO_SNAPSHOT_SCRUB_PAUSE"
+    )]
+    #[arg(default_value = "10s", value_name = "DURATION", value_parser = parse_duration)]
+    scrub_pause: Duration,
+    /// The bytes a second that the scrub reads
+    #[arg(
+        id = "snapshot.scrub_rate",
+        long = "snapshot-scrub-rate",
+        env = "ATALHO_SNAPSHOT_SCRUB_RATE"
+    )]
+    #[arg(default_value = "8MiB", value_name = "SIZE", value_parser = size_from::<1024>)]
+    scrub_rate: u64,
+}
+
+impl ReplicaSettings {
+    pub(super) fn resolve(&self) -> Options {
+        let defaults = Options::default();
+        Options {
+            shard_bytes: self.shard.bytes,
+            overlay_bytes: self
+                .overlay
+                .unwrap_or_else(|| defaults.overlay_bytes.min(memory_limit() / 8)),
+            scrub_pause: self.scrub_pause,
+            scrub_bytes_per_second: self.scrub_rate,
+            ..defaults
+        }
+    }
+}
+
+fn memory_limit() -> u64 {
+    atalho_kernel::memory_limit().unwrap_or(1 << 30)
+}
+
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or("expected an address and a port, such as 127.0.0.1:8080 or [::]:8080")
+}
+
+fn region(text: &str) -> Result<String, &'static str> {
+    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    (plain && (1..=64).contains(&text.len()))
+        .then(|| text.into())
+        .ok_or("expected 1 to 64 letters, digits, dots and dashes")
+}
+
+fn threads(text: &str) -> Result<NonZero<usize>, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|count: &NonZero<usize>| count.get() <= 1024)
+        .ok_or("expected a number from 1 to 1024")
+}
+
+fn io() -> impl TypedValueParser<Value = Io> {
+    PossibleValuesParser::new(["auto", "uring", "epoll"]).map(|name| match &*name {
+        "uring" => Io::Uring,
+        "epoll" => Io::Epoll,
+        _ => Io::Auto,
+    })
+}
+
+fn duration_or_zero(text: &str) -> Result<Duration, atalho_link::TimeError> {
+    match parse_duration(text) {
+        Err(atalho_link::TimeError::Zero) => Ok(Duration::ZERO),
+        parsed => parsed,
+    }
+}
+
+fn size_from<const LEAST: u64>(text: &str) -> Result<u64, String> {
+    let size =
+        text.parse::<bytesize::ByteSize>().map_err(|_| "expected a size such as 16MiB or 2GiB")?;
+    (size.as_u64() >= LEAST)
+        .then_some(size.as_u64())
+        .ok_or_else(|| format!("expected at least {LEAST} bytes"))
+}
+
+fn shard_size(text: &str) -> Result<u64, String> {
+    let size = size_from::<{ 16 << 10 }>(text)?;
+    (size <= 128 << 20).then_some(size).ok_or_else(|| "expected at most 128MiB".into())
+}

@@ -1,0 +1,55 @@
+//! `atalho snapshot`: offline work on a node's data folder.
+
+mod build;
+mod examine;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Make a snapshot that `atalho node --data DIR` can serve, from CSV with the header slug,url
+    Build(build::Arguments),
+    /// Read every link of a snapshot, and report what is damaged
+    Verify {
+        /// A node's data folder
+        dir: PathBuf,
+    },
+    /// Describe a snapshot and its shards
+    Inspect {
+        /// A node's data folder
+        dir: PathBuf,
+        /// Show this link instead
+        #[arg(long)]
+        slug: Option<atalho_link::Slug>,
+    },
+}
+
+pub(crate) fn run(command: Command, output: Output) -> anyhow::Result<()> {
+    atalho_kernel::raise_open_files_limit();
+    match command {
+        Command::Build(arguments) => build::run(arguments, output),
+        Command::Verify { dir } => examine::verify(&dir, output),
+        Command::Inspect { dir, slug: None } => examine::inspect(&dir, output),
+        Command::Inspect { dir, slug: Some(slug) } => examine::look_up(&dir, slug, output),
+    }
+}
+
+/// A bar on standard error, if a person is watching it.
+fn progress(step: &'static str, length: Option<u64>) -> ProgressBar {
+    if !std::io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let (bar, template) = match length {
+        Some(length) => (ProgressBar::new(length), "{msg:9} {wide_bar} {percent:>3}%  {eta} left"),
+        None => (ProgressBar::new_spinner(), "{msg:9} {spinner} {bytes}"),
+    };
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    bar.with_style(style).with_message(step).with_finish(indicatif::ProgressFinish::AndClear)
+}

@@ -1,0 +1,163 @@
+//! The Tokio driver, for hosts that forbid io_uring: a single-threaded runtime to a core, and a
+//! task to a connection.
+
+use std::cell::RefCell;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::time::Instant;
+
+use atalho_link::Timestamp;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinSet, LocalSet};
+use tokio::time::{timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::admission::Seat;
+use super::{DRAIN, TICK, Worker};
+use crate::http::{Next, Responder, Session};
+
+const RECEIVE_BYTES: usize = 16 << 10;
+/// Disk reads at once, for each serving thread. Others queue.
+const READ_THREADS: usize = 16;
+
+/// What the tasks of one thread share. Nothing is borrowed across an `await`.
+struct Shared {
+    responder: RefCell<Responder>,
+    received: RefCell<Vec<u8>>,
+    stopping: CancellationToken,
+}
+
+pub(super) fn serve(
+    Worker { listener, responder, admission }: Worker,
+    started: impl FnOnce(),
+) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(READ_THREADS)
+        .thread_name("read-block")
+        .build()?;
+    let (health, counters) = (responder.health.clone(), responder.counters.clone());
+    let received = vec![0; RECEIVE_BYTES].into();
+    let shared = Rc::new(Shared {
+        responder: responder.into(),
+        received,
+        stopping: CancellationToken::new(),
+    });
+
+    LocalSet::new().block_on(&runtime, async {
+        listener.set_nonblocking(true)?;
+        let listener = TcpListener::from_std(listener)?;
+        started();
+        let (mut connections, mut ticks) = (JoinSet::new(), tokio::time::interval(TICK));
+        while !health.is_stopping() {
+            tokio::select! {
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => if let Some(seat) = admission.seat(&counters) {
+                        connections.spawn_local(converse(stream, seat, shared.clone()));
+                    },
+                    Err(_) => {
+                        counters.accept_failures.add(1);
+                        ticks.tick().await;
+                    }
+                },
+                Some(_) = connections.join_next() => {}
+                _ = ticks.tick() => drop(shared.responder()),
+            }
+        }
+        drop(listener);
+        shared.stopping.cancel();
+        drop(timeout(DRAIN, connections.join_all()).await);
+        Ok(())
+    })
+}
+
+impl Shared {
+    /// The responder, set to the present time.
+    fn responder(&self) -> std::cell::RefMut<'_, Responder> {
+        let mut responder = self.responder.borrow_mut();
+        responder.set_time(Instant::now(), Timestamp::now());
+        responder
+    }
+
+    /// Lets `write` fill a buffer from the pool.
+    fn reply<T>(&self, write: impl FnOnce(&mut Responder, &mut Vec<u8>) -> T) -> (Vec<u8>, T) {
+        let mut responder = self.responder();
+        let mut out = responder.pool.take();
+        let result = write(&mut responder, &mut out);
+        (out, result)
+    }
+
+    fn deadline(&self, session: &Session, sending: bool) -> tokio::time::Instant {
+        session.deadline(sending, &self.responder.borrow()).into()
+    }
+}
+
+async fn converse(mut stream: TcpStream, seat: Seat, shared: Rc<Shared>) -> io::Result<()> {
+    let mut session = Session::new(&shared.responder());
+    let (mut out, mut next) = shared.reply(|responder, out| {
+        if seat.admitted {
+            return Next::Receive;
+        }
+        session.turn_away(responder, out);
+        Next::Close
+    });
+    let mut shut = false;
+    loop {
+        let sent = timeout_at(shared.deadline(&session, true), stream.write_all(&out)).await;
+        sent.inspect_err(|_| shared.responder.borrow().counters.timeouts.add(1))??;
+        shared.responder.borrow_mut().pool.give_back(out);
+        let resume = |session: &mut Session| {
+            shared.reply(|responder, out| session.on_bytes(&[], responder, out))
+        };
+        (out, next) = match next {
+            Next::Resume => resume(&mut session),
+            Next::Fetch(read) => {
+                let buffer = shared.responder.borrow_mut().pool.take();
+                let block = tokio::task::spawn_blocking(move || read.run(buffer)).await?;
+                session.on_block(block, &mut shared.responder.borrow_mut());
+                resume(&mut session)
+            }
+            Next::Receive | Next::Close => {
+                if matches!(next, Next::Close) && !std::mem::replace(&mut shut, true) {
+                    stream.shutdown().await?;
+                }
+                let Some(step) = receive(&stream, &mut session, &shared).await? else {
+                    return Ok(());
+                };
+                step
+            }
+        };
+    }
+}
+
+/// Waits for bytes and gives them to the session. None when the connection is over.
+async fn receive(
+    stream: &TcpStream,
+    session: &mut Session,
+    shared: &Shared,
+) -> io::Result<Option<(Vec<u8>, Next)>> {
+    loop {
+        // Readiness spends none of a task's budget, so a client that never pauses could keep the thread.
+        tokio::task::consume_budget().await;
+        tokio::select! {
+            biased;
+            () = tokio::time::sleep_until(shared.deadline(session, false)) => {
+                let (out, ()) = shared.reply(|responder, out| session.on_timeout(responder, out));
+                return Ok((!out.is_empty()).then_some((out, Next::Close)));
+            }
+            ready = stream.readable() => ready?,
+            () = shared.stopping.cancelled(), if session.is_at_rest() => return Ok(None),
+        }
+        let mut received = shared.received.borrow_mut();
+        return match stream.try_read(&mut received) {
+            Ok(0) => Ok(None),
+            Ok(length) => Ok(Some(shared.reply(|responder, out| {
+                responder.prefetch([&received[..length]].into_iter());
+                session.on_bytes(&received[..length], responder, out)
+            }))),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+            Err(error) => Err(error),
+        };
+    }
+}

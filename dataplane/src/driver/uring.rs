@@ -1,0 +1,233 @@
+//! The io_uring driver. A turn is one system call: it sends every answer of the turn before, and
+//! brings every request that has arrived since.
+
+use std::io;
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use atalho_kernel::{Chunk, Event, Ring, SocketId, Wait};
+use atalho_link::Timestamp;
+use atalho_snapshot::{BlockRead, FetchedBlock};
+
+use super::admission::Seat;
+use super::{Admission, DRAIN, TICK, Worker};
+use crate::http::{Next, Responder, Session};
+
+/// Events whose lookups are prefetched together.
+const PREFETCH_EVENTS: usize = 16;
+
+struct Connection {
+    socket: SocketId,
+    session: Session,
+    /// What to do once nothing is being sent or read.
+    next: Next,
+    sending: bool,
+    reading: bool,
+    /// The client has shut its sending side.
+    ended: bool,
+    /// We have shut ours.
+    shut: bool,
+    _seat: Seat,
+}
+
+struct Server {
+    ring: Ring,
+    responder: Responder,
+    admission: Arc<Admission>,
+    connections: Vec<Option<Connection>>,
+    /// Some connection has more to do as soon as its send is through.
+    follow_up: bool,
+}
+
+pub(super) fn serve(
+    Worker { listener, responder, admission }: Worker,
+    mut ring: Ring,
+) -> io::Result<()> {
+    ring.listen(listener);
+    let mut server =
+        Server { ring, responder, admission, connections: Vec::new(), follow_up: false };
+    let (mut events, mut next_tick, mut stop_at) = (Vec::new(), Instant::now(), None);
+    let mut wait = Wait::at_most(TICK);
+    loop {
+        server.ring.turn(wait, &mut events)?;
+        let now = Instant::now();
+        server.responder.set_time(now, Timestamp::now());
+        server.handle_all(&mut events);
+        if now >= next_tick {
+            next_tick = now + TICK;
+            server.tick(now);
+            if server.responder.health.is_stopping() {
+                let stop_at = *stop_at.get_or_insert(now + DRAIN);
+                if now >= stop_at || server.connections.iter().all(Option::is_none) {
+                    return Ok(());
+                }
+            }
+        }
+        let follow_up = std::mem::take(&mut server.follow_up);
+        wait = Wait::at_most(if follow_up { Duration::ZERO } else { TICK });
+    }
+}
+
+impl Server {
+    fn handle_all(&mut self, events: &mut Vec<Event>) {
+        let mut events = events.drain(..);
+        let mut prefetched = 0;
+        while events.len() > 0 {
+            if prefetched == 0 {
+                prefetched = events.len().min(PREFETCH_EVENTS);
+                self.responder.prefetch(events.as_slice()[..prefetched].iter().filter_map(
+                    |event| match event {
+                        Event::Received(_, chunk) => Some(self.ring.bytes(*chunk)),
+                        _ => None,
+                    },
+                ));
+            }
+            prefetched -= 1;
+            events.next().into_iter().for_each(|event| self.handle(event));
+        }
+    }
+
+    #[inline]
+    fn handle(&mut self, event: Event) {
+        let (socket, chunk) = match event {
+            Event::Accepted(stream) => return self.admit(stream),
+            Event::AcceptFailed(_) => {
+                return self
+                    .responder
+                    .counters
+                    .accept_failures
+                    .add(u64::from(!self.responder.health.is_stopping()));
+            }
+            Event::Failed(socket) => return self.close(socket),
+            Event::Received(socket, chunk) => (socket, Some(chunk)),
+            Event::Ended(socket) | Event::Sent(socket, _) | Event::Read(socket, _) => {
+                (socket, None)
+            }
+        };
+        // An earlier event of this turn may have closed it.
+        let Some(connection) = &mut self.connections[socket.index()] else { return };
+        match event {
+            Event::Ended(_) => connection.ended = true,
+            Event::Sent(_, buffer) => {
+                connection.sending = false;
+                self.responder.pool.give_back(buffer);
+            }
+            Event::Read(_, bytes) => {
+                connection.reading = false;
+                if let Next::Fetch(read) = std::mem::replace(&mut connection.next, Next::Resume) {
+                    connection.session.on_block(FetchedBlock { read, bytes }, &mut self.responder);
+                }
+            }
+            _ => {}
+        }
+        self.advance(socket, chunk);
+    }
+
+    fn admit(&mut self, stream: TcpStream) {
+        let Some(seat) = self.admission.seat(&self.responder.counters) else { return };
+        let (socket, admitted) = (self.ring.adopt(stream), seat.admitted);
+        if self.connections.len() <= socket.index() {
+            self.connections.resize_with(socket.index() + 1, || None);
+        }
+        self.connections[socket.index()] = Some(Connection {
+            socket,
+            session: Session::new(&self.responder),
+            next: Next::Receive,
+            sending: false,
+            reading: false,
+            ended: false,
+            shut: false,
+            _seat: seat,
+        });
+        if !admitted {
+            self.say_last(socket, Session::turn_away);
+        }
+    }
+
+    /// Does whatever the connection can do now, given perhaps some new bytes.
+    #[inline]
+    fn advance(&mut self, socket: SocketId, chunk: Option<Chunk>) {
+        let Some(connection) = &mut self.connections[socket.index()] else { return };
+        let input = chunk.map_or(&[][..], |chunk| self.ring.bytes(chunk));
+        if connection.sending || connection.reading {
+            connection.session.keep(input, &mut self.responder);
+            if matches!(connection.next, Next::Receive) && !input.is_empty() {
+                connection.next = Next::Resume;
+            }
+        } else if !input.is_empty() || matches!(connection.next, Next::Resume) {
+            let mut out = self.responder.pool.take();
+            connection.next = connection.session.on_bytes(input, &mut self.responder, &mut out);
+            connection.send(out, &mut self.ring, &mut self.responder);
+            if let Next::Fetch(BlockRead { file, offset, length }) = &connection.next {
+                let mut bytes = self.responder.pool.take();
+                bytes.resize(*length, 0);
+                self.ring.read(socket, file.clone(), *offset, bytes);
+                connection.reading = true;
+            }
+        }
+
+        if connection.sending || connection.reading {
+            self.follow_up |=
+                connection.ended || matches!(connection.next, Next::Resume | Next::Close);
+        } else if connection.ended {
+            return self.close(socket);
+        } else if matches!(connection.next, Next::Close) && !connection.shut {
+            connection.shut = true;
+            self.ring.end_sending(socket);
+        }
+        self.ring.want_bytes(socket, !connection.ended && !connection.session.is_full());
+    }
+
+    /// Sends the session's last words and begins to close, or closes at once if it has none.
+    fn say_last(
+        &mut self,
+        socket: SocketId,
+        words: fn(&mut Session, &mut Responder, &mut Vec<u8>),
+    ) {
+        let Some(connection) = &mut self.connections[socket.index()] else { return };
+        let mut out = self.responder.pool.take();
+        words(&mut connection.session, &mut self.responder, &mut out);
+        connection.send(out, &mut self.ring, &mut self.responder);
+        connection.next = Next::Close;
+        if connection.sending { self.advance(socket, None) } else { self.close(socket) }
+    }
+
+    fn close(&mut self, socket: SocketId) {
+        if self.connections[socket.index()].take().is_some() {
+            self.ring.close(socket);
+        }
+    }
+
+    fn tick(&mut self, now: Instant) {
+        let stopping = self.responder.health.is_stopping();
+        if stopping {
+            self.ring.stop_listening()
+        } else {
+            self.ring.accept()
+        }
+        for index in 0..self.connections.len() {
+            let Some(Connection { socket, session, sending, reading, .. }) =
+                &self.connections[index]
+            else {
+                continue;
+            };
+            let (socket, busy) = (*socket, *sending || *reading);
+            let late = session.deadline(busy, &self.responder) <= now;
+            if late && !busy {
+                self.say_last(socket, Session::on_timeout);
+            } else if late || (stopping && !busy && session.is_at_rest()) {
+                self.responder.counters.timeouts.add(u64::from(late));
+                self.close(socket);
+            }
+        }
+    }
+}
+
+impl Connection {
+    #[inline]
+    fn send(&mut self, out: Vec<u8>, ring: &mut Ring, responder: &mut Responder) {
+        self.sending = !out.is_empty();
+        if self.sending { ring.send(self.socket, out) } else { responder.pool.give_back(out) }
+    }
+}

@@ -1,0 +1,89 @@
+//! The stream of deltas, and the lease that keeping up with it earns.
+
+use std::time::Duration;
+
+use atalho_protocol::v1::{Report, Update};
+use atalho_snapshot::Delta;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Streaming;
+
+use super::{ANSWER_TIMEOUT, Failure, Upstream};
+
+const RENEW_EVERY: Duration = Duration::from_millis(400);
+/// After a refusal, which usually means that the control plane is announcing us.
+const ASK_AGAIN: Duration = Duration::from_millis(20);
+/// How long a parting node waits for the control plane to hear that its lease is given up.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+impl Upstream {
+    /// Follows until something fails or the node stops, and then gives the lease up.
+    pub(super) async fn follow(
+        &self,
+        cluster: u64,
+        on_caught_up: impl FnOnce(),
+    ) -> Result<(), Failure> {
+        let report = || Report {
+            node: self.node,
+            cluster,
+            cursor: self.replica.view().cursor().into(),
+            ..Report::default()
+        };
+        let (reports, outgoing) = mpsc::channel(16);
+        let asked_at = Instant::now();
+        drop(reports.try_send(Report { renew: true, ..report() }));
+        let call = timeout(ANSWER_TIMEOUT, async {
+            self.client.clone().follow(ReceiverStream::new(outgoing)).await
+        });
+        let mut updates =
+            call.await.map_err(|_| Failure::Other("it does not answer"))??.into_inner();
+
+        let exchange = self.exchange(&mut updates, &reports, report, asked_at, on_caught_up);
+        let outcome = self.stop.run_until_cancelled(exchange).await.unwrap_or(Ok(()));
+        self.health.drop_lease();
+        let farewell = async {
+            drop(reports.send(Report { release: true, ..report() }).await);
+            drop(reports);
+            while let Ok(Some(_)) = updates.message().await {}
+        };
+        drop(timeout(FAREWELL, farewell).await);
+        outcome
+    }
+
+    async fn exchange(
+        &self,
+        updates: &mut Streaming<Update>,
+        reports: &mpsc::Sender<Report>,
+        report: impl Fn() -> Report,
+        mut asked_at: Instant,
+        on_caught_up: impl FnOnce(),
+    ) -> Result<(), Failure> {
+        const ENDED: Failure = Failure::Other("it ended the feed");
+        let (mut ask_at, mut on_caught_up) = (None, Some(on_caught_up));
+        loop {
+            let update = tokio::select! {
+                update = updates.message() => update?.ok_or(ENDED)?,
+                () = sleep_until(ask_at.unwrap_or(asked_at)), if ask_at.is_some() => {
+                    (asked_at, ask_at) = (Instant::now(), None);
+                    reports.send(Report { renew: true, ..report() }).await.map_err(|_| ENDED)?;
+                    continue;
+                }
+            };
+            if !update.deltas.is_empty() {
+                let deltas = update.deltas.iter().map(|bytes| Delta::decode(bytes));
+                self.replica.apply(deltas.collect::<Result<Vec<_>, _>>()?)?;
+                self.counters.deltas.add(update.deltas.len() as u64);
+                reports.send(report()).await.map_err(|_| ENDED)?;
+            }
+            let Some(millis) = update.lease_millis else { continue };
+            self.replica.caught_up()?;
+            ask_at = Some(Instant::now() + if millis > 0 { RENEW_EVERY } else { ASK_AGAIN });
+            if millis > 0 {
+                self.health.lease_until((asked_at + Duration::from_millis(millis.into())).into());
+                self.health.settle();
+                on_caught_up.take().into_iter().for_each(|tell| tell());
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Keeps the replica up to date from a control plane. Whatever goes wrong here, the node goes on
+//! serving what it has.
+
+mod follow;
+mod mend;
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use atalho_protocol::v1::feed_client::FeedClient;
+use atalho_protocol::{Authorized, connect_lazily, describe_failure, v1};
+use atalho_snapshot::{Cursor, Identity, Replica};
+use tokio_util::sync::CancellationToken;
+
+use crate::health::Health;
+use crate::metrics::FeedCounters;
+use crate::{Control, StartError};
+
+/// The pause after every control plane has been tried. A control plane that has just started
+/// waits a second for its nodes, so this must be well under that.
+const RETRY: Duration = Duration::from_millis(200);
+/// A control plane that does not describe itself in this time counts as away.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{}", describe_failure(.0))]
+    Call(#[from] tonic::Status),
+    #[error(transparent)]
+    Replica(#[from] atalho_snapshot::Error),
+    #[error("a delta cannot be read: {0}")]
+    Delta(#[from] atalho_snapshot::FormatError),
+    #[error("{0}")]
+    Other(&'static str),
+}
+
+/// The node's side of one control plane.
+struct Upstream {
+    url: String,
+    client: FeedClient<Authorized>,
+    /// Names this run of the node in leases.
+    node: u64,
+    replica: Arc<Replica>,
+    health: Arc<Health>,
+    counters: Arc<FeedCounters>,
+    /// The pause between comparisons of one shard's digest.
+    compare_every: Duration,
+    stop: CancellationToken,
+}
+
+/// The feed's thread. Dropping this gives the lease up and ends it.
+pub(crate) struct Feed {
+    stop: CancellationToken,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Feed {
+    pub(crate) fn start(
+        control: &Control,
+        replica: &Arc<Replica>,
+        health: &Arc<Health>,
+        counters: &Arc<FeedCounters>,
+        compare_every: Duration,
+    ) -> Result<Self, StartError> {
+        let (stop, node) = (CancellationToken::new(), rand::random());
+        let (control, replica, health, counters) =
+            (control.clone(), replica.clone(), health.clone(), counters.clone());
+        let (report, started) = std::sync::mpsc::channel();
+        let token = stop.clone();
+        let upstream = move |url: &String| {
+            let client =
+                FeedClient::new(connect_lazily(url, &control.key).map_err(StartError::Control)?);
+            let (replica, health, counters, stop) =
+                (replica.clone(), health.clone(), counters.clone(), token.clone());
+            Ok(Upstream {
+                url: url.clone(),
+                client,
+                node,
+                replica,
+                health,
+                counters,
+                compare_every,
+                stop,
+            })
+        };
+        // A runtime of its own, so that a delta is applied on the thread that received it.
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().thread_name("fetch").build();
+        let runtime = runtime.map_err(StartError::Threads)?;
+        let run = async move {
+            match control.urls.iter().map(upstream).collect::<Result<Vec<_>, StartError>>() {
+                Ok(upstreams) => {
+                    drop(report);
+                    run(&upstreams).await;
+                }
+                Err(error) => drop(report.send(error)),
+            }
+        };
+        let thread =
+            thread::Builder::new().name("feed".into()).spawn(move || runtime.block_on(run));
+        let feed = Self { stop, thread: Some(thread.map_err(StartError::Threads)?) };
+        started.recv().map_or(Ok(feed), Err)
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+async fn run(upstreams: &[Upstream]) {
+    let Some(Upstream { health, stop, .. }) = upstreams.first() else { return };
+    let mut last_failures = vec![None; upstreams.len()];
+    loop {
+        let mut welcomed = false;
+        for (upstream, last_failure) in upstreams.iter().zip(&mut last_failures) {
+            let session = async {
+                let Some(catalog) = stop.run_until_cancelled(upstream.join()).await else {
+                    return Ok(());
+                };
+                let catalog = catalog?;
+                welcomed = true;
+                upstream
+                    .keep_up(&catalog, || {
+                        tracing::info!("caught up with {}", upstream.url);
+                        *last_failure = None;
+                    })
+                    .await
+            };
+            let Err(failure) = session.await else { return };
+            upstream.counters.failures.add(1);
+            // What cannot be mended by trying again must not keep the node out of service.
+            welcomed &= !matches!(failure, Failure::Replica(_));
+            let failure = Some(failure.to_string());
+            if failure != *last_failure {
+                *last_failure = failure;
+                let cause = last_failure.as_deref().unwrap_or_default();
+                tracing::warn!(
+                    "cannot follow {}, so the node keeps the links that it has: {cause}",
+                    upstream.url
+                );
+            }
+        }
+        if !welcomed {
+            health.settle();
+        }
+        stop.run_until_cancelled(tokio::time::sleep(RETRY)).await;
+    }
+}
+
+impl Upstream {
+    async fn describe(&self) -> Result<v1::Catalog, Failure> {
+        let request = v1::DescribeRequest { cursor: self.replica.view().cursor().into() };
+        let answer =
+            tokio::time::timeout(ANSWER_TIMEOUT, self.client.clone().describe(request)).await;
+        Ok(answer.map_err(|_| Failure::Other("it does not answer"))??.into_inner())
+    }
+
+    /// Checks that the control plane is of our cluster, or makes its cluster ours.
+    async fn join(&self) -> Result<v1::Catalog, Failure> {
+        let catalog = self.describe().await?;
+        let hash_key = [catalog.hash_key_low, catalog.hash_key_high];
+        self.replica.join(Identity { cluster: catalog.cluster, hash_key })?;
+        Ok(catalog)
+    }
+
+    /// Fetches shards if deltas alone will not do, and then follows. Ok means that we are stopping.
+    async fn keep_up(
+        &self,
+        catalog: &v1::Catalog,
+        on_caught_up: impl FnOnce(),
+    ) -> Result<(), Failure> {
+        let cursor = self.replica.view().cursor().clone();
+        if catalog.ahead
+            || cursor == Cursor::default()
+            || !cursor.covers(&catalog.floor.clone().into())
+        {
+            let Some(fetched) = self.stop.run_until_cancelled(self.fetch_lacking(catalog)).await
+            else {
+                return Ok(());
+            };
+            fetched?;
+        }
+        tokio::select! {
+            followed = self.follow(catalog.cluster, on_caught_up) => followed,
+            never = self.mend() => match never {},
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! HTTP/1.1 as bytes in and bytes out. A driver owns the sockets and the clock, and carries out
+//! what a [`Session`] decides.
+
+mod pool;
+mod query;
+mod reply;
+mod request;
+mod responder;
+mod session;
+
+pub(crate) use reply::Status;
+pub(crate) use responder::Responder;
+pub(crate) use session::{Next, Session};
+
+#[cfg(test)]
+mod tests;

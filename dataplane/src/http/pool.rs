@@ -1,0 +1,32 @@
+//! Buffers lent to connections while they need one, so that an idle connection holds none and a
+//! busy one allocates nothing.
+
+/// Holds the answers to sixteen usual requests. A buffer that had to grow stays grown.
+const BUFFER_BYTES: usize = 4096;
+/// Past this, returned buffers are freed.
+const SPARE_BYTES_MAX: usize = 16 << 20;
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    spare: Vec<Vec<u8>>,
+    spare_bytes: usize,
+}
+
+impl Pool {
+    /// An empty buffer.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Vec<u8> {
+        let Some(buffer) = self.spare.pop() else { return Vec::with_capacity(BUFFER_BYTES) };
+        self.spare_bytes -= buffer.capacity();
+        buffer
+    }
+
+    #[inline]
+    pub(crate) fn give_back(&mut self, mut buffer: Vec<u8>) {
+        if buffer.capacity() > 0 && self.spare_bytes + buffer.capacity() <= SPARE_BYTES_MAX {
+            buffer.clear();
+            self.spare_bytes += buffer.capacity();
+            self.spare.push(buffer);
+        }
+    }
+}

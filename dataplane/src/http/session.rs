@@ -1,0 +1,213 @@
+//! One connection's state: what has arrived and is not answered yet, and how long it may take.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use atalho_link::Spellings;
+use atalho_snapshot::{BlockRead, FetchedBlock};
+
+use super::Responder;
+use super::reply::Page;
+use super::request::{self, Afterwards, HEAD_BYTES_MAX, Method};
+
+/// With this much to send, no more requests are answered until the client has taken it.
+const REPLY_BYTES: usize = 32 << 10;
+/// How long we go on discarding input after our last answer. Closing with input unread would
+/// reset the connection, and could destroy that answer.
+const LINGER: Duration = Duration::from_secs(2);
+const SPARE_LISTS_MAX: usize = 1024;
+
+/// What a driver does once it has sent what the session wrote.
+#[derive(Debug)]
+pub(crate) enum Next {
+    /// Wait for more bytes.
+    Receive,
+    /// Call again, with no new bytes.
+    Resume,
+    /// Read this block, hand it over, and call again. Later requests wait, and so keep their order.
+    Fetch(BlockRead),
+    /// Shut the sending side, discard input until it ends or the deadline passes, and close.
+    Close,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// No request has been completed, or part of one is here.
+    Expecting,
+    Idle,
+    Closing,
+}
+
+pub(crate) struct Session {
+    inbox: Vec<u8>,
+    /// The blocks read so far for the first request in the inbox.
+    fetched: Vec<FetchedBlock>,
+    phase: Phase,
+    since: Instant,
+}
+
+impl Session {
+    pub(crate) fn new(responder: &Responder) -> Self {
+        Self {
+            inbox: Vec::new(),
+            fetched: Vec::new(),
+            phase: Phase::Expecting,
+            since: responder.instant,
+        }
+    }
+
+    /// Answers the requests that are complete once `input` is added, and keeps the rest.
+    #[inline]
+    pub(crate) fn on_bytes(
+        &mut self,
+        input: &[u8],
+        responder: &mut Responder,
+        out: &mut Vec<u8>,
+    ) -> Next {
+        if self.phase == Phase::Closing {
+            return Next::Close;
+        }
+        let next = if self.inbox.is_empty() {
+            let (rest, next) = self.answer_all(input, responder, out);
+            self.keep(rest, responder);
+            next
+        } else {
+            let mut inbox = mem::take(&mut self.inbox);
+            inbox.extend_from_slice(input);
+            let (rest, next) = self.answer_all(&inbox, responder, out);
+            inbox.drain(..inbox.len() - rest.len());
+            if inbox.is_empty() {
+                responder.pool.give_back(inbox)
+            } else {
+                self.inbox = inbox
+            }
+            next
+        };
+        if self.phase == Phase::Idle && !self.inbox.is_empty() {
+            self.enter(Phase::Expecting, responder);
+        }
+        next
+    }
+
+    /// Keeps bytes that arrive while the driver is busy sending or reading for this session.
+    #[inline]
+    pub(crate) fn keep(&mut self, input: &[u8], responder: &mut Responder) {
+        if !input.is_empty() && self.phase != Phase::Closing {
+            if self.inbox.is_empty() {
+                self.inbox = responder.pool.take();
+            }
+            self.inbox.extend_from_slice(input);
+        }
+    }
+
+    /// Whether the driver should stop receiving until the session has been resumed.
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.inbox.len() >= HEAD_BYTES_MAX
+    }
+
+    /// Whether closing now would cut no request short.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.inbox.is_empty()
+    }
+
+    /// Takes the outcome of a [`Next::Fetch`].
+    pub(crate) fn on_block(&mut self, block: FetchedBlock, responder: &mut Responder) {
+        responder.counters.disk_reads.add(1);
+        if self.fetched.capacity() == 0 {
+            self.fetched = responder.spare_lists.pop().unwrap_or_default();
+        }
+        // Only blocks of shards that have since been replaced can make more than this.
+        if self.fetched.len() == 2 * Spellings::MAX {
+            self.fetched.remove(0);
+        }
+        self.fetched.push(block);
+    }
+
+    /// When the driver should give up waiting for the client to send or, if `sending`, to read.
+    pub(crate) fn deadline(&self, sending: bool, responder: &Responder) -> Instant {
+        self.since
+            + match self.phase {
+                Phase::Idle if !sending => responder.serving.idle_timeout,
+                Phase::Closing if !sending => LINGER,
+                _ => responder.serving.head_timeout,
+            }
+    }
+
+    /// The deadline for more bytes has passed. If this writes nothing, close at once; otherwise go
+    /// on as for [`Next::Close`].
+    pub(crate) fn on_timeout(&mut self, responder: &mut Responder, out: &mut Vec<u8>) {
+        responder.counters.timeouts.add(u64::from(self.phase != Phase::Closing));
+        let begun = mem::take(&mut self.inbox);
+        if !begun.is_empty() {
+            self.refuse(Page::TOO_SLOW, &begun, responder, out);
+        }
+    }
+
+    /// Answers a connection that is past the limit. Go on as for [`Next::Close`].
+    pub(crate) fn turn_away(&mut self, responder: &mut Responder, out: &mut Vec<u8>) {
+        self.refuse(Page::BUSY, &[], responder, out);
+    }
+
+    /// Returns the input that is left, and what to do next.
+    #[inline]
+    fn answer_all<'a>(
+        &mut self,
+        mut input: &'a [u8],
+        responder: &mut Responder,
+        out: &mut Vec<u8>,
+    ) -> (&'a [u8], Next) {
+        loop {
+            while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = input {
+                input = rest;
+            }
+            if input.is_empty() {
+                return (input, Next::Receive);
+            } else if out.len() >= REPLY_BYTES {
+                return (input, Next::Resume);
+            }
+            let mut request = match request::parse(input) {
+                Ok(Some(request)) => request,
+                Ok(None) => return (input, Next::Receive),
+                Err(status) => {
+                    self.refuse(Page::refusing(status), input, responder, out);
+                    return (&[], Next::Close);
+                }
+            };
+            if request.length == input.len() && responder.health.is_stopping() {
+                request.afterwards = Afterwards::Close;
+            }
+            if let Err(read) = responder.answer(&request, &self.fetched, out) {
+                return (input, Next::Fetch(read));
+            }
+            if !self.fetched.is_empty() {
+                self.give_blocks_back(responder);
+            }
+            if request.afterwards == Afterwards::Close {
+                self.enter(Phase::Closing, responder);
+                return (&[], Next::Close);
+            }
+            self.enter(Phase::Idle, responder);
+            input = &input[request.length..];
+        }
+    }
+
+    fn refuse(&mut self, page: Page, input: &[u8], responder: &Responder, out: &mut Vec<u8>) {
+        let method = if input.starts_with(b"HEAD ") { Method::Head } else { Method::Get };
+        responder.page(page, method, Afterwards::Close, out);
+        self.enter(Phase::Closing, responder);
+    }
+
+    fn give_blocks_back(&mut self, responder: &mut Responder) {
+        let mut list = mem::take(&mut self.fetched);
+        list.drain(..).for_each(|block| responder.pool.give_back(block.bytes));
+        if responder.spare_lists.len() < SPARE_LISTS_MAX {
+            responder.spare_lists.push(list);
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, phase: Phase, responder: &Responder) {
+        (self.phase, self.since) = (phase, responder.instant);
+    }
+}

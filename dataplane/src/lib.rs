@@ -1,0 +1,16 @@
+//! The node: it answers redirects from a replica on its own disk, and needs nothing else to do so.
+//!
+//! - `http` turns bytes into bytes. It sees no socket and no clock.
+//! - `driver` carries those bytes, on io_uring or on Tokio, one pinned thread to a core.
+//! - `feed` keeps the replica up to date, when there is a control plane to follow.
+
+mod driver;
+mod feed;
+mod health;
+mod http;
+mod metrics;
+mod node;
+mod settings;
+
+pub use node::{Listeners, Node, StartError};
+pub use settings::{Control, Io, Serving, Settings};

@@ -1,0 +1,147 @@
+//! What a node counts. Each serving thread has counters of its own, which a scrape adds up.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use atalho_snapshot::Replica;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+
+use crate::driver::Admission;
+use crate::health::Health;
+use crate::http::Status;
+
+/// A count that only one thread adds to, and so needs no locked instruction.
+#[derive(Default)]
+pub(crate) struct Count(AtomicU64);
+
+impl Count {
+    #[inline]
+    pub(crate) fn add(&self, amount: u64) {
+        self.0.store(self.get().wrapping_add(amount), Relaxed);
+    }
+
+    #[inline]
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// One serving thread's counts, on cache lines of their own.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Counters {
+    pub(crate) clicks: Count,
+    pub(crate) responses: [Count; Status::ALL.len()],
+    pub(crate) disk_reads: Count,
+    pub(crate) timeouts: Count,
+    pub(crate) refused_connections: Count,
+    pub(crate) accept_failures: Count,
+}
+
+/// The feed thread's counts.
+#[derive(Default)]
+pub(crate) struct FeedCounters {
+    pub(crate) deltas: Count,
+    pub(crate) fetched_shards: Count,
+    pub(crate) drifted_shards: Count,
+    pub(crate) failures: Count,
+}
+
+pub(crate) struct NodeCollector {
+    pub(crate) threads: Vec<Arc<Counters>>,
+    pub(crate) uring_threads: usize,
+    pub(crate) feed: Arc<FeedCounters>,
+    pub(crate) admission: Arc<Admission>,
+    pub(crate) health: Arc<Health>,
+    pub(crate) replica: Arc<Replica>,
+}
+
+impl fmt::Debug for NodeCollector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("NodeCollector")
+    }
+}
+
+impl Collector for NodeCollector {
+    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
+        let sum = |count: &dyn Fn(&Counters) -> &Count| {
+            self.threads.iter().map(|t| count(t).get()).sum::<u64>()
+        };
+        let (feed, stats) = (&self.feed, self.replica.stats());
+
+        let mut responses = out.encode_descriptor(
+            "node_responses",
+            "Answers by status",
+            None,
+            MetricType::Counter,
+        )?;
+        for status in Status::ALL {
+            let count = sum(&|counters| &counters.responses[status as usize]);
+            responses
+                .encode_family(&[("status", status.code())])?
+                .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+        }
+        for (name, help, count) in [
+            ("clicks", "Redirects counted as clicks", sum(&|c| &c.clicks)),
+            ("node_disk_reads", "Lookups that read a block from disk", sum(&|c| &c.disk_reads)),
+            ("node_timeouts", "Connections closed for being slow or idle", sum(&|c| &c.timeouts)),
+            (
+                "node_refused_connections",
+                "Connections past the limit",
+                sum(&|c| &c.refused_connections),
+            ),
+            (
+                "node_accept_failures",
+                "Failures to accept a connection",
+                sum(&|c| &c.accept_failures),
+            ),
+            ("feed_deltas", "Deltas received", feed.deltas.get()),
+            ("feed_fetched_shards", "Shards fetched", feed.fetched_shards.get()),
+            (
+                "feed_drifted_shards",
+                "Shards whose digest differed from the control plane's",
+                feed.drifted_shards.get(),
+            ),
+            ("feed_failures", "Times that following a control plane failed", feed.failures.get()),
+            ("snapshot_compactions", "Shards compacted", stats.compactions),
+        ] {
+            out.encode_descriptor(name, help, None, MetricType::Counter)?
+                .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+        }
+        for (name, help, value) in [
+            ("node_connections", "Open connections", self.admission.open() as u64),
+            ("node_threads", "Serving threads", self.threads.len() as u64),
+            ("node_uring_threads", "Serving threads that use io_uring", self.uring_threads as u64),
+            (
+                "node_leased",
+                "1 while writes wait for this node",
+                self.health.is_leased(Instant::now()).into(),
+            ),
+            ("snapshot_shards", "Ranges of keys", stats.shards),
+            (
+                "snapshot_unavailable_shards",
+                "Ranges that are missing or damaged",
+                stats.unavailable_shards,
+            ),
+            ("snapshot_shard_links", "Links in shards", stats.shard_links),
+            ("snapshot_shard_bytes", "Size of the shards", stats.shard_bytes),
+            ("snapshot_mapped_bytes", "Size of the shards in memory", stats.mapped_bytes),
+            ("snapshot_index_bytes", "Memory for the shards' indexes", stats.index_bytes),
+            (
+                "snapshot_overlay_links",
+                "Links changed since their shard was written",
+                stats.overlay_links,
+            ),
+            ("snapshot_overlay_bytes", "Memory for those links", stats.overlay_bytes),
+            ("snapshot_backlog_bytes", "Log that a restart would replay", stats.backlog_bytes),
+        ] {
+            out.encode_descriptor(name, help, None, MetricType::Gauge)?
+                .encode_gauge(&value.cast_signed())?;
+        }
+        Ok(())
+    }
+}
