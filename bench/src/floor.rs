@@ -1,0 +1,32 @@
+//! The least that a socket server can cost here: the node's own ring and way of waiting, and one
+//! canned reply to whatever arrives. It parses nothing and looks nothing up.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use atalho_kernel::{Event, Ring, Wait};
+
+pub(crate) fn serve(listen: SocketAddr, location: &str) -> anyhow::Result<()> {
+    let reply = format!(
+        "HTTP/1.1 302 Found\r\nDate: Thu, 01 Jan 1970 00:00:00 GMT\r\nLocation: {location}\r\n\
+         Cache-Control: public, max-age=0, s-maxage=300\r\nContent-Length: 0\r\n\r\n"
+    );
+    let mut ring = Ring::new()?;
+    ring.listen(atalho_kernel::listen_shared(listen, 1)?.remove(0));
+    let (mut events, mut replies) = (Vec::new(), Vec::new());
+    loop {
+        ring.turn(Wait::at_most(Duration::from_secs(1)), &mut events)?;
+        for event in events.drain(..) {
+            match event {
+                Event::Accepted(stream) => drop(ring.adopt(stream)),
+                Event::Received(socket, _) => {
+                    ring.send(socket, replies.pop().unwrap_or_else(|| reply.clone().into()))
+                }
+                Event::Sent(_, reply) => replies.push(reply),
+                Event::Ended(socket) | Event::Failed(socket) => ring.close(socket),
+                Event::AcceptFailed(error) => return Err(error.into()),
+                Event::Read(..) => {}
+            }
+        }
+    }
+}

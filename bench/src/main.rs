@@ -1,0 +1,107 @@
+//! Measures atalho beside its peers, on loopback. `docs/performance.md` gives the method.
+
+mod dataset;
+mod floor;
+mod load;
+mod peers;
+mod process;
+mod report;
+mod suites;
+mod workload;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+
+use dataset::Dataset;
+
+/// Measures atalho on loopback. With no suite named, it runs `redirects` and `creates`.
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    suite: Option<Suite>,
+    /// Rounds, in each of which every server is measured once
+    #[arg(long, global = true, default_value_t = 11, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// The length of one measurement
+    #[arg(long, global = true, default_value_t = 1.0)]
+    seconds: f64,
+    /// Links to serve [default: 1 million; for scale and cold, 100 million]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u64).range(1000..))]
+    links: Option<u64>,
+    /// Real URLs to draw targets from, one to a line. They are never requested
+    #[arg(long, global = true, default_value = "../shared/data/real-urls.txt")]
+    urls: PathBuf,
+    /// Where to keep files. It must be a real disk
+    #[arg(long, global = true, default_value = "target")]
+    scratch: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum Suite {
+    /// CPU and latency of a redirect, beside nginx, HAProxy and the floor
+    Redirects,
+    /// Latency of single creates at a fixed rate
+    Creates {
+        #[arg(long, default_value_t = 2000)]
+        rate: u32,
+    },
+    /// Size, build time, memory, start time and CPU for a hundredth, a tenth and all of the links
+    Scale,
+    /// Latency with the snapshot larger than the node's memory. Needs root, for a cgroup
+    Cold {
+        #[arg(long, default_value_t = 1024)]
+        limit_mib: u64,
+    },
+    /// Latency of redirects while links change and shards are compacted
+    Churn,
+    #[command(hide = true)]
+    Floor { listen: SocketAddr, location: String },
+}
+
+/// What every suite needs.
+struct Bench {
+    rounds: u32,
+    length: Duration,
+    dataset: Dataset,
+    scratch: tempfile::TempDir,
+    server_cpu: usize,
+    client_cpu: usize,
+}
+
+fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    if let Some(Suite::Floor { listen, location }) = &cli.suite {
+        return floor::serve(*listen, location);
+    }
+    atalho_kernel::raise_open_files_limit();
+    let [server_cpu, client_cpu] =
+        *atalho_kernel::allowed_cpus()?.first_chunk().context("two cores are needed")?;
+    let large = matches!(cli.suite, Some(Suite::Scale | Suite::Cold { .. }));
+    let bench = Bench {
+        rounds: cli.rounds,
+        length: Duration::try_from_secs_f64(cli.seconds)?,
+        dataset: Dataset::new(
+            &cli.urls,
+            cli.links.unwrap_or(if large { 100_000_000 } else { 1_000_000 }),
+        ),
+        scratch: tempfile::Builder::new()
+            .prefix("bench-")
+            .tempdir_in(std::path::absolute(&cli.scratch)?)?,
+        server_cpu,
+        client_cpu,
+    };
+    report::preamble(&bench);
+    match cli.suite {
+        None => suites::redirects::run(&bench).and_then(|()| suites::creates::run(&bench, 2000)),
+        Some(Suite::Redirects) => suites::redirects::run(&bench),
+        Some(Suite::Creates { rate }) => suites::creates::run(&bench, rate),
+        Some(Suite::Scale) => suites::scale::run(&bench),
+        Some(Suite::Cold { limit_mib }) => suites::cold::run(&bench, limit_mib << 20),
+        Some(Suite::Churn) => suites::churn::run(&bench),
+        Some(Suite::Floor { .. }) => Ok(()),
+    }
+}

@@ -1,0 +1,161 @@
+//! A child process, and what the kernel knows of its cost.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::dataset::Dataset;
+use crate::load::next_response;
+use crate::workload::{Mix, Redirects, Workload};
+
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub(crate) struct Process {
+    child: Child,
+    log: PathBuf,
+    pub(crate) started: Instant,
+}
+
+impl Process {
+    /// Starts `command` with all its threads on `cpu`, if one is given.
+    pub(crate) fn start(
+        command: &mut Command,
+        cpu: Option<usize>,
+        folder: &Path,
+    ) -> anyhow::Result<Self> {
+        let log = folder.join(format!("{:08x}.log", rand::random::<u32>()));
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
+        let started = Instant::now();
+        let child = on_cpu(cpu, || Ok(command.spawn()?));
+        Ok(Self {
+            child: child
+                .with_context(|| format!("cannot start {}", command.get_program().display()))?,
+            log,
+            started,
+        })
+    }
+
+    /// Polls until `done`. Fails if the process ends first.
+    pub(crate) fn wait_until(&mut self, mut done: impl FnMut() -> bool) -> anyhow::Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while !done() {
+            if self.child.try_wait()?.is_some() || Instant::now() > deadline {
+                bail!("a server did not come up:\n{}", fs::read_to_string(&self.log)?);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
+    /// Waits for a correct redirect, and returns how long after the start it came.
+    pub(crate) fn first_redirect(
+        &mut self,
+        address: SocketAddr,
+        dataset: &Dataset,
+        canned: Option<u64>,
+    ) -> anyhow::Result<Duration> {
+        let mut workload = Redirects::new(dataset, Mix::Uniform, canned);
+        self.wait_until(|| ask_once(address, &mut workload).is_ok())?;
+        Ok(self.started.elapsed())
+    }
+
+    /// Waits for it to succeed, and returns the most memory that it had at once.
+    pub(crate) fn finish(mut self) -> anyhow::Result<u64> {
+        let mut peak = 0;
+        loop {
+            peak = peak.max(kibibytes(&format!("/proc/{}/status", self.child.id()), "VmHWM:"));
+            if let Some(status) = self.child.try_wait()? {
+                ensure!(status.success(), "{}", fs::read_to_string(&self.log)?);
+                return Ok(peak);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// The time on a CPU of every thread of the process and its children, kernel time included.
+    pub(crate) fn cpu(&self) -> Duration {
+        let tasks = self
+            .family()
+            .into_iter()
+            .filter_map(|id| fs::read_dir(format!("/proc/{id}/task")).ok());
+        let nanoseconds = tasks.flatten().flatten().filter_map(|task| {
+            fs::read_to_string(task.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse::<u64>()
+                .ok()
+        });
+        Duration::from_nanos(nanoseconds.sum())
+    }
+
+    /// Their proportional set size: mapped files count, and shared pages count once.
+    pub(crate) fn memory(&self) -> u64 {
+        self.family().iter().map(|id| kibibytes(&format!("/proc/{id}/smaps_rollup"), "Pss:")).sum()
+    }
+
+    fn family(&self) -> Vec<u32> {
+        let id = self.child.id();
+        let is_child =
+            |other: &u32| number(&format!("/proc/{other}/status"), "PPid:") == u64::from(id);
+        let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .filter(is_child)
+            .chain([id])
+            .collect()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+            drop(self.child.wait());
+        }
+    }
+}
+
+/// Runs `work` on a thread of its own, kept on `cpu` if one is given.
+pub(crate) fn on_cpu<T: Send>(
+    cpu: Option<usize>,
+    work: impl FnOnce() -> anyhow::Result<T> + Send,
+) -> anyhow::Result<T> {
+    let pinned = || {
+        cpu.map(atalho_kernel::pin_to_cpu).transpose()?;
+        work()
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(pinned).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+pub(crate) fn free_address() -> anyhow::Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}
+
+fn ask_once(address: SocketAddr, workload: &mut impl Workload) -> anyhow::Result<()> {
+    let (mut stream, mut bytes) = (TcpStream::connect(address)?, Vec::new());
+    stream.set_read_timeout(Some(PATIENCE))?;
+    let link = workload.request(&mut bytes);
+    stream.write_all(&bytes)?;
+    bytes.resize(16 << 10, 0);
+    let length = stream.read(&mut bytes)?;
+    workload.check(link, &next_response(&mut &bytes[..length])?.context("the answer is not whole")?)
+}
+
+fn kibibytes(path: &str, label: &str) -> u64 {
+    number(path, label) << 10
+}
+
+fn number(path: &str, label: &str) -> u64 {
+    let text = fs::read_to_string(path).unwrap_or_default();
+    text.lines()
+        .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
+        .unwrap_or(0)
+}

@@ -1,0 +1,123 @@
+//! How fast is a node whose snapshot does not fit its memory?
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Context;
+
+use crate::Bench;
+use crate::load::{Between, Sample};
+use crate::peers::{Server, Snapshot, atalho};
+use crate::report::{Goal, Series, goals, interleave, latency_cells, mebibytes, percentile, table};
+use crate::workload::Mix;
+
+/// The most popular links, which draw over a third of the requests.
+const HOT_LINKS: u64 = 1000;
+
+pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
+    let snapshot = Snapshot::build(bench, &bench.dataset)?;
+    // Pages that one node has read would otherwise be free for the other.
+    let copy = snapshot.copy()?;
+    copy.drop_page_cache()?;
+    let group = Cgroup::create(limit).context("cannot make a cgroup, which takes root")?;
+    let nodes = [
+        Server::node(
+            "no limit",
+            bench,
+            &bench.dataset,
+            atalho("node", &snapshot.folder)?.args(["--memory", "1TiB"]),
+        )?,
+        Server::node(
+            &format!("{} MiB", mebibytes(limit)),
+            bench,
+            &bench.dataset,
+            &mut group.around(&atalho("node", &copy.folder)?),
+        )?,
+    ];
+    nodes.iter().try_for_each(Server::settle)?;
+    let latencies =
+        interleave(bench, &nodes, |node| node.latencies(bench, Mix::Zipf, Between::Spin))?;
+
+    let hot = |index: usize| {
+        Series::of(&latencies[index], |samples: &Vec<Sample>| {
+            percentile(samples.iter().filter(|s| s.link < HOT_LINKS), 99)
+        })
+    };
+    let rows = nodes.iter().enumerate().map(|(index, node)| {
+        let [p50, p95, p99] = latency_cells(&latencies[index]);
+        let percent = |part, whole| {
+            anyhow::Ok(format!("{:.0}", 100.0 * node.metric(part)? / node.metric(whole)?))
+        };
+        let (mapped, read) = (
+            percent("snapshot_mapped_bytes", "snapshot_shard_bytes")?,
+            percent("node_disk_reads_total", "clicks_total")?,
+        );
+        Ok([node.name.clone(), mapped, read, p50, p95, p99, hot(index).show(0)])
+    });
+    let header = [
+        "memory",
+        "mapped, %",
+        "lookups read, %",
+        "p50, µs",
+        "p95, µs",
+        "p99, µs",
+        "p99 of the hottest 1,000, µs",
+    ];
+    table(
+        "Latency at 20,000 requests a second, Zipf",
+        header,
+        rows.collect::<anyhow::Result<Vec<_>>>()?,
+    );
+    println!(
+        "\nThe cgroup held {} MiB at the end, of a snapshot of {} MiB.",
+        mebibytes(group.used()?),
+        mebibytes(copy.bytes())
+    );
+    goals([
+        (
+            "p95 under the limit, ms",
+            Series::of(&latencies[1], |samples| percentile(samples, 95) / 1e3),
+            Goal::AtMost(10.0),
+        ),
+        ("p99 of the hot links over that with no limit", hot(1).over(&hot(0)), Goal::AtMost(2.0)),
+    ]);
+    Ok(())
+}
+
+/// A memory cgroup of our own, of either version.
+struct Cgroup {
+    path: PathBuf,
+    usage_file: &'static str,
+}
+
+impl Cgroup {
+    fn create(limit: u64) -> std::io::Result<Self> {
+        let (root, limit_file, usage_file) = match Path::new("/sys/fs/cgroup/memory") {
+            first if first.is_dir() => (first, "memory.limit_in_bytes", "memory.usage_in_bytes"),
+            _ => (Path::new("/sys/fs/cgroup"), "memory.max", "memory.current"),
+        };
+        let group =
+            Self { path: root.join(format!("atalho-bench-{}", std::process::id())), usage_file };
+        fs::create_dir(&group.path)?;
+        fs::write(group.path.join(limit_file), limit.to_string()).map(|()| group)
+    }
+
+    /// `command`, inside the group from its first instruction.
+    fn around(&self, command: &Command) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#"echo $$ > "$0" && exec "$@""#]).arg(self.path.join("cgroup.procs"));
+        shell.arg(command.get_program()).args(command.get_args());
+        shell
+    }
+
+    fn used(&self) -> anyhow::Result<u64> {
+        Ok(fs::read_to_string(self.path.join(self.usage_file))?.trim().parse()?)
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        drop(fs::remove_dir(&self.path));
+    }
+}

@@ -1,0 +1,154 @@
+//! What to ask, and what the answer must be.
+
+use std::io::Write;
+
+use anyhow::ensure;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+use crate::dataset::Dataset;
+
+pub(crate) struct Response<'a> {
+    pub(crate) status: u16,
+    pub(crate) location: &'a [u8],
+    pub(crate) body: &'a [u8],
+}
+
+pub(crate) trait Workload {
+    /// Appends a request, and returns the number of its link.
+    fn request(&mut self, out: &mut Vec<u8>) -> u64;
+    /// Fails unless `response` is the right answer for that link.
+    fn check(&mut self, link: u64, response: &Response<'_>) -> anyhow::Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Mix {
+    Uniform,
+    /// The link of rank `n` is asked for in proportion to `1/n`.
+    Zipf,
+}
+
+pub(crate) struct Redirects {
+    dataset: Dataset,
+    mix: Mix,
+    /// The floor gives this link's target to every request.
+    canned: Option<u64>,
+    random: SmallRng,
+    expected: Vec<u8>,
+}
+
+impl Redirects {
+    pub(crate) fn new(dataset: &Dataset, mix: Mix, canned: Option<u64>) -> Self {
+        Self {
+            dataset: dataset.clone(),
+            mix,
+            canned,
+            random: SmallRng::from_rng(&mut rand::rng()),
+            expected: Vec::new(),
+        }
+    }
+}
+
+impl Workload for Redirects {
+    fn request(&mut self, out: &mut Vec<u8>) -> u64 {
+        let links = self.dataset.links;
+        let link = match self.mix {
+            Mix::Uniform => self.random.random_range(0..links),
+            #[allow(clippy::cast_possible_truncation, reason = "rounding down is the point")]
+            Mix::Zipf => ((links as f64).powf(self.random.random()) as u64 - 1).min(links - 1),
+        };
+        out.extend_from_slice(b"GET /");
+        out.extend_from_slice(&Dataset::slug(link));
+        out.extend_from_slice(b" HTTP/1.1\r\nHost: sho.example\r\n\r\n");
+        link
+    }
+
+    fn check(&mut self, link: u64, response: &Response<'_>) -> anyhow::Result<()> {
+        self.expected.clear();
+        self.dataset.write_target(self.canned.unwrap_or(link), &mut self.expected);
+        ensure!(
+            response.status == 302 && response.location == self.expected,
+            "link {link} was answered with {} and {:?}",
+            response.status,
+            String::from_utf8_lossy(response.location),
+        );
+        Ok(())
+    }
+}
+
+/// Single creates through REST, each of a new token.
+pub(crate) struct Creates {
+    pub(crate) dataset: Dataset,
+    pub(crate) key: String,
+    pub(crate) next: u64,
+}
+
+impl Workload for Creates {
+    fn request(&mut self, out: &mut Vec<u8>) -> u64 {
+        self.next += 1;
+        api_request(
+            "POST /v1/links",
+            &self.key,
+            &format!(r#"{{"url":"{}"}}"#, self.dataset.target(self.next)),
+            out,
+        );
+        self.next
+    }
+
+    fn check(&mut self, link: u64, response: &Response<'_>) -> anyhow::Result<()> {
+        check_link(response, 201, &self.dataset.target(link))
+    }
+}
+
+/// Edits through REST. Each gives a link a new life and leaves its target, so that redirects can
+/// be checked meanwhile.
+pub(crate) struct Edits {
+    pub(crate) dataset: Dataset,
+    pub(crate) key: String,
+}
+
+impl Workload for Edits {
+    fn request(&mut self, out: &mut Vec<u8>) -> u64 {
+        let link = rand::random_range(0..self.dataset.links);
+        let line = format!("PATCH /v1/links/{}", Dataset::slug(link).escape_ascii());
+        api_request(&line, &self.key, r#"{"ttl":"30d"}"#, out);
+        link
+    }
+
+    fn check(&mut self, link: u64, response: &Response<'_>) -> anyhow::Result<()> {
+        check_link(response, 200, &self.dataset.target(link))
+    }
+}
+
+fn api_request(line: &str, key: &str, body: &str, out: &mut Vec<u8>) {
+    let head =
+        format!("Host: api\r\nAuthorization: Bearer {key}\r\nContent-Length: {}", body.len());
+    // Writing to a vector cannot fail.
+    let _ = write!(out, "{line} HTTP/1.1\r\n{head}\r\n\r\n{body}");
+}
+
+fn check_link(response: &Response<'_>, status: u16, target: &str) -> anyhow::Result<()> {
+    let link: serde_json::Value = serde_json::from_slice(response.body)?;
+    ensure!(
+        response.status == status && link["url"] == target,
+        "the API answered {}: {link}",
+        response.status
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_right_status_and_target_pass() {
+        let dataset = Dataset::new("".as_ref(), 10);
+        let mut workload = Redirects::new(&dataset, Mix::Uniform, None);
+        for (status, link, passes) in [(302, 1, true), (302, 2, false), (301, 1, false)] {
+            let location = dataset.target(link);
+            let response = Response { status, location: location.as_bytes(), body: b"" };
+            assert_eq!(workload.check(1, &response).is_ok(), passes);
+        }
+    }
+}
