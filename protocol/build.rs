@@ -14,7 +14,7 @@ const QUERY: &str = "#[derive(serde::Deserialize, utoipa::IntoParams)]
 const MESSAGES: &[(&str, &str)] = &[
     ("NewLink", INPUT),
     ("LinkChanges", INPUT),
-    ("BatchCreateLinksRequest", INPUT),
+    ("BatchCreateLinksRequest", OUTPUT),
     ("Tags", "#[derive(serde::Serialize, serde::Deserialize)] #[serde(transparent)]"),
     ("ListLinksRequest", QUERY),
     ("Link", OUTPUT),
@@ -69,8 +69,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
 
-    let mut builder =
-        tonic_prost_build::configure().btree_map(".").bytes(".").build_transport(false);
+    let mut builder = tonic_prost_build::configure()
+        .btree_map(".")
+        .bytes(".")
+        .build_transport(false)
+        .codec_path("crate::codec::Bounded");
     for (message, attribute) in MESSAGES {
         builder = builder.message_attribute(format!(".atalho.v1.{message}"), attribute);
     }

@@ -18,6 +18,8 @@ pub(crate) struct Metrics {
     pub(crate) leases: Gauge,
     pub(crate) sent_shard_bytes: Counter,
     pub(crate) rebuilds: Counter,
+    pub(crate) audit_repairs: Counter,
+    pub(crate) trimmed_entries: Counter,
 }
 
 impl Metrics {
@@ -71,6 +73,18 @@ impl Metrics {
                 to,
                 "sent_shard_bytes",
                 "Bytes of shards sent to nodes",
+                Counter::default(),
+            ),
+            audit_repairs: add(
+                to,
+                "audit_repairs",
+                "Rows that the replica lacked, and were logged again",
+                Counter::default(),
+            ),
+            trimmed_entries: add(
+                to,
+                "trimmed_entries",
+                "Old entries removed from the log",
                 Counter::default(),
             ),
             rebuilds: add(

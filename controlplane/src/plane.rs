@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{self, ClusterRow};
 use crate::db::{Db, Stored};
-use crate::feed::{EXPORTS_MAX, Feed, Mirror};
+use crate::feed::{EXPORTS_MAX, Feed, Mirror, audit};
 use crate::keys::{ADMIN_KEY_FILE, KeyRow, Keys};
 use crate::leases::Leases;
 use crate::links::{IdempotencyRow, IndexRow, Links};
@@ -108,9 +108,16 @@ impl ControlPlane {
             background: JoinSet::new(),
             _lock: lock,
         };
-        let router = api::router(plane.links.clone(), feed, plane.keys.clone()).await;
+        let router =
+            api::router(plane.links.clone(), feed, plane.keys.clone(), metrics.clone()).await;
         plane.api.spawn(api::serve(listener, router, metrics.clone(), plane.stop_api.clone()));
         plane.writer.spawn(writer.run(plane.stop_writer.clone()));
+        plane.background.spawn(audit(
+            db.clone(),
+            mirror.clone(),
+            plane.links.clone(),
+            metrics.clone(),
+        ));
         plane.background.spawn(mirror.clone().run(replica, db, log, metrics));
         plane.background.spawn(
             janitor.run(move || mirror.view().map(|v| v.cursor().clone()).unwrap_or_default()),

@@ -9,7 +9,6 @@ use atalho_link::{
 use atalho_protocol::v1;
 use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use crate::PublicUrl;
 use crate::db::{Db, Stored};
@@ -22,7 +21,8 @@ pub(crate) struct Record {
     pub(crate) owner: String,
     pub(crate) title: Option<String>,
     pub(crate) tags: Vec<String>,
-    pub(crate) metadata: Map<String, Value>,
+    /// The text of a JSON object. It is never parsed again, so nothing in it can trouble us.
+    pub(crate) metadata: Option<String>,
     pub(crate) created_at: Timestamp,
     /// Whose row this is.
     pub(crate) region: String,
@@ -76,7 +76,7 @@ impl Record {
             id: self.id,
             title: self.title,
             tags: self.tags,
-            metadata: Value::Object(self.metadata).to_string(),
+            metadata: self.metadata.unwrap_or_else(|| "{}".into()),
             owner: self.owner,
         }
     }
@@ -111,7 +111,7 @@ impl Stored for Record {
             ("expires_at", Kind::Integer),
             ("title", Kind::Text),
             ("tags", Kind::Json),
-            ("metadata", Kind::Json),
+            ("metadata", Kind::Text),
             ("redirect", Kind::Integer),
             ("forward_query", Kind::Text),
             ("deleted", Kind::Boolean),
@@ -143,8 +143,8 @@ struct LinkRow {
     title: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     tags: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    metadata: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     redirect: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -39,6 +39,7 @@ pub(crate) struct Counters {
     pub(crate) disk_reads: Count,
     pub(crate) timeouts: Count,
     pub(crate) refused_connections: Count,
+    pub(crate) dropped_floods: Count,
     pub(crate) accept_failures: Count,
 }
 
@@ -48,6 +49,7 @@ pub(crate) struct FeedCounters {
     pub(crate) deltas: Count,
     pub(crate) fetched_shards: Count,
     pub(crate) drifted_shards: Count,
+    pub(crate) overlay_waits: Count,
     pub(crate) failures: Count,
 }
 
@@ -99,12 +101,22 @@ impl Collector for NodeCollector {
                 "Failures to accept a connection",
                 sum(&|c| &c.accept_failures),
             ),
+            (
+                "node_dropped_floods",
+                "Connections closed for sending far more than they read",
+                sum(&|c| &c.dropped_floods),
+            ),
             ("feed_deltas", "Deltas received", feed.deltas.get()),
             ("feed_fetched_shards", "Shards fetched", feed.fetched_shards.get()),
             (
                 "feed_drifted_shards",
                 "Shards whose digest differed from the control plane's",
                 feed.drifted_shards.get(),
+            ),
+            (
+                "feed_overlay_waits",
+                "Times that deltas waited for room in the overlay",
+                feed.overlay_waits.get(),
             ),
             ("feed_failures", "Times that following a control plane failed", feed.failures.get()),
             ("snapshot_compactions", "Shards compacted", stats.compactions),

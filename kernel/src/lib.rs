@@ -5,14 +5,14 @@
 #![allow(unsafe_code)]
 
 mod cpu;
-mod limits;
+mod host;
 mod listen;
 mod mapping;
 mod ring;
 mod sigbus;
 
 pub use cpu::{allowed_cpus, lower_priority, pin_to_cpu, prefetch};
-pub use limits::{memory_limit, raise_open_files_limit};
+pub use host::{boot_id, memory_limit, raise_open_files_limit};
 pub use listen::listen_shared;
-pub use mapping::{Mapping, expect_random_reads, forget_cached_pages};
+pub use mapping::{Mapping, expect_random_reads, expect_read, forget_cached_pages};
 pub use ring::{Chunk, Event, Ring, SocketId, Wait};

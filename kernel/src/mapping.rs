@@ -60,6 +60,12 @@ pub fn expect_random_reads(file: &File) {
     let _ = fadvise(file, 0, None, rustix::fs::Advice::Random);
 }
 
+/// Starts reading part of the file into the page cache, and returns at once.
+pub fn expect_read(file: &File, offset: u64, length: u64) {
+    // Only a hint, as above.
+    let _ = fadvise(file, offset, length.try_into().ok(), rustix::fs::Advice::WillNeed);
+}
+
 /// Drops the file's clean, unmapped pages from the page cache.
 pub fn forget_cached_pages(file: &File) {
     // Only a hint, as above.

@@ -71,7 +71,11 @@ impl FromStr for Timestamp {
     type Err = TimeError;
 
     fn from_str(text: &str) -> Result<Self, TimeError> {
-        let time: jiff::Timestamp = text.parse().map_err(|_| TimeError::NotATime)?;
+        let time: jiff::Timestamp =
+            text.parse().map_err(|_| match text.starts_with("9999-12-3") {
+                true => TimeError::OutOfRange,
+                false => TimeError::NotATime,
+            })?;
         match u64::try_from(time.as_millisecond()) {
             Ok(millis) if millis <= Self::MAX.0 => Ok(Self(millis)),
             _ => Err(TimeError::OutOfRange),
@@ -145,6 +149,7 @@ mod tests {
     fn a_time_needs_an_offset_and_a_year_we_can_store() {
         assert_eq!("2030-01-31T12:00:00".parse::<Timestamp>(), Err(TimeError::NotATime));
         assert_eq!("2030-01-31".parse::<Timestamp>(), Err(TimeError::NotATime));
+        assert_eq!("9999-12-31T23:59:59Z".parse::<Timestamp>(), Err(TimeError::OutOfRange));
         assert_eq!("1969-12-31T23:59:59Z".parse::<Timestamp>(), Err(TimeError::OutOfRange));
     }
 

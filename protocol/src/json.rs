@@ -1,7 +1,7 @@
 //! Where JSON says what protobuf cannot: null as distinct from absent, and free-form objects.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 
 type Read<'de, T, D> = Result<T, <D as Deserializer<'de>>::Error>;
 
@@ -35,10 +35,12 @@ pub(crate) fn null_is_never<'de, D: Deserializer<'de>>(from: D) -> Read<'de, Opt
     Ok(Option::deserialize(from)?.or_else(|| Some("never".into())))
 }
 
+/// Keeps the caller's own text, so that no number is rounded on the way.
 pub(crate) fn object_as_text<'de, D: Deserializer<'de>>(from: D) -> Read<'de, Option<String>, D> {
-    null_is_default(from).map(|object: Map<_, _>| Some(Value::Object(object).to_string()))
+    let raw = Option::<Box<RawValue>>::deserialize(from)?;
+    Ok(Some(raw.as_ref().map_or("{}", |raw| raw.get()).into()))
 }
 
 pub(crate) fn text_as_object<S: Serializer>(text: &str, to: S) -> Result<S::Ok, S::Error> {
-    serde_json::from_str::<Map<_, _>>(text).map_err(serde::ser::Error::custom)?.serialize(to)
+    serde_json::from_str::<&RawValue>(text).map_err(serde::ser::Error::custom)?.serialize(to)
 }

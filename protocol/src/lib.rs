@@ -1,6 +1,7 @@
 //! The wire types of atalho, generated from `proto/`. gRPC, REST and OpenAPI all use these.
 
 mod client;
+mod codec;
 mod json;
 
 pub use client::{Authorized, Bearer, connect_lazily, describe_failure};

@@ -66,8 +66,10 @@ impl Builder {
     /// Starts a snapshot in `folder`, which must not hold one.
     pub fn new(folder: &Path, identity: Identity, options: &Options) -> Result<Self, Error> {
         let builder = Self::replacing(folder, identity, options)?;
-        match builder.directory.read_manifest() {
-            (None, faults) if faults.iter().all(Error::is_not_found) => Ok(builder),
+        match builder.directory.read_manifests() {
+            (whole, faults) if whole.is_empty() && faults.iter().all(Error::is_not_found) => {
+                Ok(builder)
+            }
             _ => Err(Error::Exists(folder.to_owned())),
         }
     }
@@ -122,11 +124,11 @@ impl Builder {
         output.write(ShardRange::ALL, buckets)?;
         let Output { shards, built, .. } = output;
 
-        Log::resume(self.directory.clone(), 0)?.syncer()()?;
+        Log::resume(self.directory.clone(), 0)?;
         let (identity, cursor) = (self.identity, cursor.clone());
         let manifest = Manifest { identity, cursor, position: 0, lost_deltas: false, shards };
         self.directory.write_manifest(&manifest)?;
-        self.directory.sweep(manifest.shards.iter());
+        self.directory.sweep(&manifest.shards);
         Ok(built)
     }
 }

@@ -80,11 +80,14 @@ impl Directory {
         allowed.and_then(|()| step()).at(action, path)
     }
 
-    /// Creates a file that only its owner can read: targets can be secrets.
-    pub(crate) fn create(&self, path: &Path) -> Result<File, Error> {
-        let mut options = OpenOptions::new();
-        options.write(true).create(true).truncate(true).mode(0o600);
-        self.step("create", path, || options.open(path))
+    /// Opens or creates a file that only its owner can read: targets can be secrets.
+    pub(crate) fn open_for_writing(&self, path: &Path, emptied: bool) -> Result<File, Error> {
+        let open =
+            || OpenOptions::new().write(true).create(true).truncate(emptied).mode(0o600).open(path);
+        // Even the folder may have been removed under us.
+        let open_in_new_folder =
+            |_| fs::create_dir_all(path.with_file_name("")).and_then(|()| open());
+        self.step("create", path, || open().or_else(open_in_new_folder))
     }
 
     pub(crate) fn sync_folder_of(&self, path: &Path) -> Result<(), Error> {
@@ -95,7 +98,7 @@ impl Directory {
     /// Makes `path` hold `parts`, all at once or not at all.
     fn publish(&self, path: &Path, parts: &[&[u8]]) -> Result<(), Error> {
         let staged = path.with_added_extension("new");
-        let written = self.create(&staged).and_then(|mut file| {
+        let written = self.open_for_writing(&staged, true).and_then(|mut file| {
             for piece in parts.iter().flat_map(|part| part.chunks(SYNC_EVERY_BYTES)) {
                 self.step("write", &staged, || file.write_all(piece))?;
                 self.step("sync", &staged, || file.sync_data())?;
@@ -106,17 +109,17 @@ impl Directory {
         self.sync_folder_of(path)
     }
 
-    /// The first copy of the manifest that is whole, and what is wrong with each that is not.
-    pub(crate) fn read_manifest(&self) -> (Option<Manifest>, Vec<Error>) {
-        let (mut manifest, mut errors) = (None, Vec::new());
+    /// The copies of the manifest that are whole, and what is wrong with each that is not.
+    pub(crate) fn read_manifests(&self) -> (Vec<Manifest>, Vec<Error>) {
+        let (mut manifests, mut errors) = (Vec::new(), Vec::new());
         for path in MANIFESTS.map(|name| self.root.join(name)) {
             let bytes = fs::read(&path).at("read", &path);
             match bytes.and_then(|bytes| Manifest::decode(&bytes).map_err(|e| e.in_file(&path))) {
-                Ok(whole) => manifest = manifest.or(Some(whole)),
+                Ok(whole) => manifests.push(whole),
                 Err(error) => errors.push(error),
             }
         }
-        (manifest, errors)
+        (manifests, errors)
     }
 
     /// Writes both copies. The one that is read first is written last.
@@ -152,8 +155,9 @@ impl Directory {
     }
 
     /// Removes the shard files that are not listed: those replaced, and those left half done.
-    pub(crate) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a Listing>) {
-        let listed = listed.filter_map(|l| Some(self.shard_path(l.range, l.file?.serial)));
+    pub(crate) fn sweep<'a>(&self, listed: impl IntoIterator<Item = &'a Listing>) {
+        let listed =
+            listed.into_iter().filter_map(|l| Some(self.shard_path(l.range, l.file?.serial)));
         let listed: HashSet<_> = listed.collect();
         for path in fs::read_dir(self.shards()).into_iter().flatten().flatten().map(|e| e.path()) {
             let ours =

@@ -66,8 +66,17 @@ impl FormatError {
 }
 
 impl Error {
-    pub(crate) fn is_newer_format(&self) -> bool {
-        matches!(self, Self::Format { cause: FormatError::Newer(_), .. })
+    /// Passes on damage, which fetching again will mend, and fails on what it will not.
+    pub(crate) fn unless_fatal(self) -> Result<Self, Self> {
+        const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
+        let fatal = match &self {
+            Self::Io { cause, .. } => {
+                cause.kind() == io::ErrorKind::PermissionDenied
+                    || TOO_MANY_OPEN_FILES.contains(&cause.raw_os_error())
+            }
+            other => matches!(other, Self::Format { cause: FormatError::Newer(_), .. }),
+        };
+        if fatal { Err(self) } else { Ok(self) }
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

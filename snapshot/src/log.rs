@@ -10,18 +10,42 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use atalho_kernel::boot_id;
+
 use crate::directory::Directory;
 use crate::error::At;
-use crate::format::{CHECKSUM_BYTES, seal, unseal};
+use crate::format::{seal, unseal};
 use crate::{Delta, Error, FormatError};
 
 /// A segment is removed whole, so this much may outstay its use.
 const SEGMENT_BYTES: u64 = 4 << 20;
 /// A frame begins with its length and the complement of its length.
 const FRAME_HEAD_BYTES: usize = 8;
-/// Holds the position up to which the log is known to be on disk, which tells a log that was cut
-/// short from one whose last write never finished.
-const MARK: &str = "synced";
+
+/// How far the log is known to be on disk, and in which boot of the machine that was. It tells a
+/// log that is damaged from one whose last writes a power cut has spoiled.
+struct Mark {
+    synced: u64,
+    boot: u64,
+}
+
+impl Mark {
+    fn read(directory: &Directory) -> Option<Self> {
+        let bytes = fs::read(directory.log().join("synced")).ok()?;
+        let ([synced, boot], []) = unseal(&bytes, 0).ok()?.as_chunks() else { return None };
+        Some(Self { synced: u64::from_le_bytes(*synced), boot: u64::from_le_bytes(*boot) })
+    }
+
+    /// It is smaller than a sector, so it can be written in place.
+    fn write(&self, directory: &Directory) -> Result<(), Error> {
+        let mut bytes = [self.synced, self.boot].map(u64::to_le_bytes).concat();
+        seal(&mut bytes, 0, 0);
+        let path = directory.log().join("synced");
+        let file = directory.open_for_writing(&path, false)?;
+        directory
+            .step("write", &path, || file.write_all_at(&bytes, 0).and_then(|()| file.sync_data()))
+    }
+}
 
 pub(crate) struct Log {
     directory: Arc<Directory>,
@@ -36,15 +60,19 @@ impl Log {
     /// Starts a new segment at `end`, after cutting off whatever lies beyond it.
     pub(crate) fn resume(directory: Arc<Directory>, end: u64) -> Result<Self, Error> {
         for (start, path) in segments(&directory) {
-            let cut = || File::options().write(true).open(&path);
+            let length = fs::metadata(&path).at("read", &path)?.len();
             if start > end {
                 directory.step("remove", &path, || fs::remove_file(&path))?;
-            } else if fs::metadata(&path).at("read", &path)?.len() > end - start {
-                directory.step("cut", &path, || cut()?.set_len(end - start))?;
+            } else if start + length >= end {
+                let file = directory.open_for_writing(&path, false)?;
+                directory.step("cut", &path, || {
+                    file.set_len(end - start).and_then(|()| file.sync_data())
+                })?;
             }
         }
         let segment = create_segment(&directory, end)?;
-        Ok(Self { directory, segment, segment_start: end, end, torn: false })
+        let log = Self { directory, segment, segment_start: end, end, torn: false };
+        log.syncer()().map(|()| log)
     }
 
     /// Appends deltas in one write, and returns the position at which each ends.
@@ -81,11 +109,7 @@ impl Log {
         let (start, end) = (self.segment_start, self.end);
         move || {
             directory.step("sync", &segment_path(&directory, start), || segment.sync_data())?;
-            let mut mark = end.to_le_bytes().to_vec();
-            seal(&mut mark, 0, 0);
-            let path = directory.log().join(MARK);
-            let open = || File::options().write(true).create(true).truncate(false).open(&path);
-            directory.step("write", &path, || open()?.write_all_at(&mark, 0))
+            Mark { synced: end, boot: boot_id() }.write(&directory)
         }
     }
 }
@@ -113,9 +137,9 @@ pub(crate) fn replay(
     reached: u64,
     mut visit: impl FnMut(Delta, u64),
 ) -> Result<Replayed, Error> {
-    let mark = fs::read(directory.log().join(MARK)).unwrap_or_default();
-    let mark = unseal(&mark, 0).ok().and_then(|body| body.try_into().ok()).map(u64::from_le_bytes);
-    let reached = reached.max(mark.unwrap_or(0));
+    let mark = Mark::read(directory);
+    let reached = reached.max(mark.as_ref().map_or(0, |mark| mark.synced));
+    let rebooted = mark.as_ref().is_some_and(|mark| mark.boot == 0 || mark.boot != boot_id());
     let segments = segments(directory);
     let damaged = |cause| {
         let ends =
@@ -130,7 +154,10 @@ pub(crate) fn replay(
         if *start > end {
             return damaged(missing());
         }
-        let bytes = fs::read(path).at("read", path)?;
+        let bytes = match fs::read(path).at("read", path) {
+            Ok(bytes) => bytes,
+            Err(error) => return damaged(error.unless_fatal()?),
+        };
         let skipped = usize::try_from(end - start).unwrap_or(usize::MAX);
         let mut rest = bytes.get(skipped..).unwrap_or_default();
         loop {
@@ -141,6 +168,7 @@ pub(crate) fn replay(
                     visit(delta, end);
                 }
                 Err(cause @ FormatError::Newer(_)) => return Err(cause.in_file(path)),
+                Err(_) if rebooted && end >= reached => break,
                 Err(cause) => return damaged(cause.in_file(path)),
             }
         }
@@ -151,21 +179,16 @@ pub(crate) fn replay(
     Ok(Replayed::Whole)
 }
 
-/// The delta at the front of `bytes` and the length of its frame. None if the frame was never
-/// finished: it is short, or ends in the zeros that a power cut leaves.
+/// The delta at the front of `bytes` and the length of its frame. None if the frame is short.
 fn next_frame(bytes: &[u8]) -> Result<Option<(Delta, usize)>, FormatError> {
     let Some((head, rest)) = bytes.split_first_chunk::<FRAME_HEAD_BYTES>() else { return Ok(None) };
     let [a, b, c, d, check @ ..] = *head;
     let length = u32::from_le_bytes([a, b, c, d]);
-    let unwritten = |bytes: &[u8]| bytes.ends_with(&[0; CHECKSUM_BYTES]);
     if !length != u32::from_le_bytes(check) {
-        let garbled = FormatError::Damaged("the length of a delta is garbled");
-        return if unwritten(bytes) { Ok(None) } else { Err(garbled) };
+        return Err(FormatError::Damaged("the length of a delta is garbled"));
     }
-    match rest.get(..length as usize).filter(|frame| !unwritten(frame)) {
-        Some(frame) => Ok(Some((Delta::decode(frame)?, FRAME_HEAD_BYTES + frame.len()))),
-        None => Ok(None),
-    }
+    let Some(frame) = rest.get(..length as usize) else { return Ok(None) };
+    Ok(Some((Delta::decode(frame)?, FRAME_HEAD_BYTES + frame.len())))
 }
 
 fn segment_path(directory: &Directory, start: u64) -> PathBuf {
@@ -174,7 +197,7 @@ fn segment_path(directory: &Directory, start: u64) -> PathBuf {
 
 fn create_segment(directory: &Directory, start: u64) -> Result<Arc<File>, Error> {
     let path = segment_path(directory, start);
-    let file = directory.create(&path)?;
+    let file = directory.open_for_writing(&path, true)?;
     directory.sync_folder_of(&path)?;
     Ok(Arc::new(file))
 }

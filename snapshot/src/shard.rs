@@ -166,6 +166,13 @@ impl Shard {
         }
     }
 
+    pub(crate) fn read_ahead(&self, hash: KeyHash) {
+        if !self.is_mapped() {
+            let span = self.head.span(self.block_of(hash)..self.block_of(hash) + 1);
+            atalho_kernel::expect_read(&self.file, span.start as u64, span.len() as u64);
+        }
+    }
+
     /// Looks in the mapping or among the blocks `fetched`, and never at the disk.
     #[inline]
     pub(crate) fn find(

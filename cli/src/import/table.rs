@@ -33,12 +33,26 @@ pub(crate) struct Problem {
 }
 
 pub(crate) struct Table {
-    reader: csv::Reader<Take<Text>>,
+    reader: csv::Reader<Take<Watched>>,
     record: ByteRecord,
+    separator: u8,
+    /// The offset of the header, below any title rows.
+    header_at: u64,
     columns: Columns,
     schemes: Schemes,
     /// What a person should know about how the file is being read.
     pub(crate) remarks: Vec<String>,
+}
+
+struct Watched {
+    text: Text,
+    has_ended: bool,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.text.read(buffer).inspect(|&length| self.has_ended = length == 0)
+    }
 }
 
 struct Columns {
@@ -65,9 +79,7 @@ impl Table {
         let Some((start, separator, columns)) = found.min_by_key(|(start, ..)| *start) else {
             bail!("no row names the columns: the first should be slug,url");
         };
-        let (mut reader, mut record) =
-            (csv_reader(text.take(u64::MAX), separator), ByteRecord::new());
-        while reader.position().byte() <= start && reader.read_byte_record(&mut record)? {}
+        let reader = csv_reader(Watched { text, has_ended: false }.take(u64::MAX), separator);
 
         let mut remarks = Vec::from_iter(guessed.map(|encoding| {
             format!(
@@ -91,13 +103,22 @@ impl Table {
         if !others.is_empty() {
             remarks.push(format!("these columns are not used: {}", others.join(", ")));
         }
-        Ok(Self { reader, record, columns, schemes, remarks })
+        Ok(Self {
+            reader,
+            record: ByteRecord::new(),
+            separator,
+            header_at: start,
+            columns,
+            schemes,
+            remarks,
+        })
     }
 
     /// The next row, good or bad. An error means that the rest of the file cannot be read.
     pub(crate) fn next(&mut self) -> anyhow::Result<Option<Result<Row, Problem>>> {
         loop {
-            let after = self.reader.position().line();
+            let (after, below_header) =
+                (self.reader.position().line(), self.reader.position().byte() > self.header_at);
             self.reader.get_mut().set_limit(ROW_BYTES_MAX);
             let more = self
                 .reader
@@ -111,41 +132,59 @@ impl Table {
                 continue;
             }
             let breaks = memchr::memchr_iter(b'\n', self.record.as_slice()).count() as u64;
-            // Our text ends in a line break, so only an open quote can run into the end of it.
-            let is_open = self.reader.is_done()
-                || (breaks > 0 && self.reader.position().line() == after + breaks);
+            // Our text ends in a line break, so only an open quote makes the reader ask past it.
+            let is_open = self.reader.get_ref().get_ref().has_ended;
             let line = self.reader.position().line() - breaks - u64::from(!is_open);
-            let parsed = if is_open {
-                Err("a quote opens here and is never closed".into())
-            } else {
-                self.parse()
-            };
-            match parsed {
-                Ok((slug, target)) => return Ok(Some(Ok(Row { line, slug, target }))),
-                // The header again, as in files that were joined.
-                Err(_)
-                    if Columns::of(&self.record)
-                        .is_some_and(|again| again.names == self.columns.names) => {}
-                Err(detail) if breaks > 0 => {
-                    let detail = format!("{detail} (the row takes in the {breaks} lines after it)");
-                    return Ok(Some(Err(Problem { line, detail })));
+            let detail = match self.parse(&self.record) {
+                _ if is_open => {
+                    "a quote opens here and is never closed, so no later row was read".into()
                 }
-                Err(detail) => return Ok(Some(Err(Problem { line, detail }))),
-            }
+                _ if breaks > 0 && self.holds_rows() => {
+                    format!(
+                        "a quote that opens here takes in the rows down to line {}",
+                        line + breaks
+                    )
+                }
+                Ok((slug, target)) if below_header => {
+                    return Ok(Some(Ok(Row { line, slug, target })));
+                }
+                Ok(_) => "it looks like a link, but stands above the header".into(),
+                // A title, the header, or the header again, as in files that were joined.
+                Err(_)
+                    if !below_header
+                        || Columns::of(&self.record)
+                            .is_some_and(|c| c.names == self.columns.names) =>
+                {
+                    continue;
+                }
+                Err(detail) => detail,
+            };
+            return Ok(Some(Err(Problem { line, detail })));
         }
     }
 
-    fn parse(&self) -> Result<(Slug, Target), String> {
-        if self
-            .record
-            .iter()
-            .skip(self.columns.names.len())
-            .any(|cell| !cell.trim_ascii().is_empty())
-        {
+    /// Whether a cell of several lines is really rows that a stray quote has swallowed.
+    fn holds_rows(&self) -> bool {
+        let inner_lines =
+            self.record.iter().flat_map(|cell| cell.split(|&byte| byte == b'\n').skip(1));
+        inner_lines
+            .map(|line| line.split(|&byte| byte == self.separator).collect())
+            .any(|row| self.cells(&row).is_ok())
+    }
+
+    fn parse(&self, record: &ByteRecord) -> Result<(Slug, Target), String> {
+        // Even an empty cell too many may mean that a URL has pushed the others along.
+        let spilled =
+            || record.iter().skip(self.columns.url + 1).any(|cell| !cell.trim_ascii().is_empty());
+        if record.len() > self.columns.names.len() && spilled() {
             return Err("it has more cells than the header; put quotes around a URL that holds the separator".into());
         }
+        self.cells(record)
+    }
+
+    fn cells(&self, record: &ByteRecord) -> Result<(Slug, Target), String> {
         let cell = |index: usize, name: &str| {
-            let text = str::from_utf8(self.record.get(index).unwrap_or_default());
+            let text = str::from_utf8(record.get(index).unwrap_or_default());
             let text = text.map_err(|_| {
                 format!("{name}: it is not UTF-8; name the file's encoding with --encoding")
             })?;

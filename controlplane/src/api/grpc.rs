@@ -29,7 +29,11 @@ impl links_server::Links for Adapter {
         request: Request<v1::BatchCreateLinksRequest>,
     ) -> Reply<v1::BatchCreateLinksResponse> {
         let (caller, request) = open(request)?;
-        Ok(self.0.create_batch(&caller, request).await?.into())
+        Ok(self
+            .0
+            .create_batch(&caller, request.links.into_iter().map(Ok), request.idempotency_key)
+            .await?
+            .into())
     }
 
     async fn get_link(&self, request: Request<v1::LinkRequest>) -> Reply<v1::Link> {

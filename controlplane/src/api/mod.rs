@@ -14,21 +14,38 @@ use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use tokio::sync::Semaphore;
 use tonic::service::Routes;
 
 use crate::error::{ApiError, Code};
 use crate::feed::Feed;
 use crate::keys::Keys;
 use crate::links::Links;
+use crate::metrics::Metrics;
 pub(crate) use server::serve;
 
-pub(crate) async fn router(links: Arc<Links>, feed: Feed, keys: Arc<Keys>) -> Router {
+/// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.
+const CALLS_MAX: usize = 4096;
+
+struct Gate {
+    keys: Arc<Keys>,
+    room: Semaphore,
+    metrics: Arc<Metrics>,
+}
+
+pub(crate) async fn router(
+    links: Arc<Links>,
+    feed: Feed,
+    keys: Arc<Keys>,
+    metrics: Arc<Metrics>,
+) -> Router {
     let service =
         LinksServer::new(grpc::Adapter(links.clone())).max_decoding_message_size(MESSAGE_BYTES_MAX);
     let grpc =
         Routes::new(service).add_service(FeedServer::new(feed)).into_axum_router().reset_fallback();
     let (rest, description) = rest::router(links);
-    let guarded = grpc.merge(rest).route_layer(from_fn_with_state(keys, authenticate));
+    let gate = Arc::new(Gate { keys, room: Semaphore::new(CALLS_MAX), metrics });
+    let guarded = grpc.merge(rest).route_layer(from_fn_with_state(gate, admit));
 
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<LinksServer<grpc::Adapter>>().await;
@@ -50,9 +67,13 @@ pub(crate) async fn router(links: Arc<Links>, feed: Feed, keys: Arc<Keys>) -> Ro
 }
 
 /// Runs before a body is read, so that nobody without a key can make us buffer one.
-async fn authenticate(State(keys): State<Arc<Keys>>, mut request: Request, next: Next) -> Response {
+async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
+    let Ok(_place) = gate.room.try_acquire() else {
+        gate.metrics.overflow("calls");
+        return refuse(&request, Code::Unavailable.because("too many calls are under way"));
+    };
     let header = request.headers().get(AUTHORIZATION).cloned();
-    match keys.authenticate(header.as_ref().map(|value| value.as_bytes())).await {
+    match gate.keys.authenticate(header.as_ref().map(|value| value.as_bytes())).await {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
             next.run(request).await

@@ -1,5 +1,6 @@
 //! The feed: shards from our own replica, then deltas from the log, over gRPC.
 
+mod audit;
 mod follow;
 mod mirror;
 mod rebuild;
@@ -19,6 +20,7 @@ use crate::error::ApiError;
 use crate::leases::Leases;
 use crate::log::Log;
 use crate::metrics::Metrics;
+pub(crate) use audit::audit;
 pub(crate) use mirror::Mirror;
 
 /// Shards being merged or sent at once, each of which is held in memory. Others wait.
@@ -63,7 +65,12 @@ impl feed_server::Feed for Feed {
             cluster,
             hash_key_low,
             hash_key_high,
-            ranges: self.mirror.view().map(ranges).unwrap_or_default(),
+            ranges: self
+                .mirror
+                .view_covering(&Cursor::default())
+                .await
+                .map(ranges)
+                .unwrap_or_default(),
             floor: (&self.log.floor().await.map_err(ApiError::from)?).into(),
             ahead: is_ahead(),
         }))

@@ -82,9 +82,9 @@ impl Links {
             return Ok(Some(before));
         }
         let is_live = |record: &Record| record.link.behaviour.state(now).is_live();
-        if is_live(&record) && (record.link.target != before.link.target || !is_live(&before)) {
-            self.refuse_loop(&record.link).await?;
-        }
+        let leads_anew =
+            is_live(&record) && (record.link.target != before.link.target || !is_live(&before));
+        let _no_loop = if leads_anew { self.refuse_loop(&record.link).await? } else { None };
         let toggled = record.link.behaviour.deleted != before.link.behaviour.deleted;
         let change = if toggled { Change::Toggle } else { Change::Edit };
         record.link.version = before.link.version.after(change, now, self.region.id);

@@ -10,15 +10,15 @@ impl Links {
     /// Writes a link whose key others may know. Says whether the row was still as `expected`.
     ///
     /// The intent goes ahead, so that if we die between the put and the log, recovery still gets
-    /// the row to the nodes. Index rows go ahead too: one that points at nothing is skipped.
+    /// the row to the nodes. Index rows go even before it: one that points at nothing is skipped.
     pub(super) async fn commit(
         &self,
         intent: &Intent,
         before: Option<&Record>,
     ) -> Result<bool, ApiError> {
         let Intent { record, expected } = intent;
-        let (_open, ()) =
-            tokio::try_join!(self.appender.intent(intent), self.index.add(record, before))?;
+        self.index.add(record, before).await?;
+        let _open = self.appender.intent(intent).await?;
         let applied = self.db.swap(record, expected.as_deref()).await?;
         if applied {
             let receipt = insist(|| self.appender.link(record)).await;
@@ -41,7 +41,7 @@ impl Links {
 
     /// Logs and indexes a stored link. An answer that rests on someone else's write goes through
     /// this too, because that write may not have come so far.
-    pub(super) async fn announce(&self, record: &Record) {
+    pub(crate) async fn announce(&self, record: &Record) {
         let receipt = insist(|| self.appender.link(record)).await;
         tokio::join!(
             self.leases.wait_for(receipt.position),

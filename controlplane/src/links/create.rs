@@ -33,19 +33,22 @@ impl Links {
         .await
     }
 
+    /// An adapter that could not decode a link passes its error on, to take the link's place.
     pub(crate) async fn create_batch(
         self: &Arc<Self>,
         caller: &Caller,
-        request: v1::BatchCreateLinksRequest,
+        batch: impl ExactSizeIterator<Item = Result<v1::NewLink, ApiError>>,
+        idempotency_key: Option<String>,
     ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
         self.call("create_batch", caller, async {
-            let (batch, owner) = (request.links, caller.owner.clone());
             if !(1..=BATCH_LINKS_MAX).contains(&batch.len()) {
                 let cause =
                     format!("it has {} links, and must have 1 to {BATCH_LINKS_MAX}", batch.len());
                 return Err(ApiError::invalid("links", cause));
             }
-            let once = Idempotency::new(&owner, request.idempotency_key.as_deref(), &batch)?;
+            let (batch, owner) = (Vec::from_iter(batch), caller.owner.clone());
+            let body = Vec::from_iter(batch.iter().map(|link| link.as_ref().ok()));
+            let once = Idempotency::new(&owner, idempotency_key.as_deref(), &body)?;
             self.write(batch.len(), async move |links| links.create_all(&owner, &batch, once).await)
                 .await
         })
@@ -55,7 +58,7 @@ impl Links {
     async fn create_all(
         &self,
         owner: &str,
-        batch: &[v1::NewLink],
+        batch: &[Result<v1::NewLink, ApiError>],
         once: Option<Idempotency>,
     ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
         if let Some(once) = &once {
@@ -63,7 +66,10 @@ impl Links {
         }
         let create = async |index: usize| {
             let once = once.as_ref().map(|once| once.for_item(index));
-            let result = match self.create_one(owner, &batch[index], once).await {
+            let created = async {
+                self.create_one(owner, batch[index].as_ref().map_err(Clone::clone)?, once).await
+            };
+            let result = match created.await {
                 Ok(link) => v1::BatchResult { link: Some(link), error: None },
                 Err(error) => v1::BatchResult { link: None, error: Some(error.into()) },
             };
@@ -71,7 +77,7 @@ impl Links {
         };
         // All at once, so that they share commits. But of two with one slug, the first goes first.
         let mut slugs = HashSet::new();
-        let slug = |index: usize| batch[index].slug.as_ref()?.parse::<Slug>().ok();
+        let slug = |index: usize| batch[index].as_ref().ok()?.slug.as_ref()?.parse::<Slug>().ok();
         let (first, repeats): (Vec<_>, Vec<_>) =
             (0..batch.len()).partition(|&index| slug(index).is_none_or(|slug| slugs.insert(slug)));
         let mut results = join_all(first.into_iter().map(&create)).await;
@@ -94,8 +100,13 @@ impl Links {
         let chosen = new.slug.as_deref().map(str::parse::<Slug>).transpose().in_field("slug")?;
         let draw = || chosen.clone().unwrap_or_else(|| Token::draw(&mut rand::rng()).into()).into();
         let created_at = Timestamp::now();
-        let mut plan =
-            Plan { id: index::link_id(created_at), key: draw(), created_at, recorded_as: None };
+        let mut plan = Plan {
+            id: index::link_id(created_at),
+            key: draw(),
+            created_at,
+            generation: None,
+            recorded_as: None,
+        };
 
         for _ in 0..ATTEMPTS_MAX {
             if let Some(once) = &once {
@@ -108,12 +119,16 @@ impl Links {
                     self.announce(&ours).await;
                     return Ok(self.present(ours));
                 }
+                // Our link has lived and died, and its key has moved on. It must not come back.
+                Some(later)
+                    if plan.generation.is_some_and(|ours| ours < later.link.version.generation) =>
+                {
+                    record.link.behaviour.deleted = true;
+                    return Ok(self.present(record));
+                }
                 Some(_) if chosen.is_none() => {
                     self.metrics.token_collisions.inc();
-                    plan.key = draw();
-                    if let Some(once) = &once {
-                        once.record(&self.db, &self.region.name, &mut plan).await?;
-                    }
+                    (plan.key, plan.generation) = (draw(), None);
                     continue;
                 }
                 Some(old) if self.may_take_over(&old, owner) => {
@@ -129,11 +144,12 @@ impl Links {
                 },
                 None => {}
             }
-            if chosen.is_some() {
-                self.refuse_loop(&record.link).await?;
-            }
-            if let Some(once) = once.as_ref().filter(|_| plan.recorded_as.is_none())
-                && !once.record(&self.db, &self.region.name, &mut plan).await?
+            let _no_loop =
+                if chosen.is_some() { self.refuse_loop(&record.link).await? } else { None };
+            if let Some(once) = &once
+                && !once
+                    .record(&self.db, &self.region.name, &mut plan, record.link.version.generation)
+                    .await?
             {
                 continue;
             }
@@ -177,7 +193,7 @@ impl Links {
             owner: owner.into(),
             title: None,
             tags: Vec::new(),
-            metadata: Default::default(),
+            metadata: None,
             created_at: now,
             region: self.region.name.clone(),
             request_id: request_id(),

@@ -20,7 +20,9 @@ pub(super) struct Plan {
     pub(super) id: String,
     pub(super) key: Key,
     pub(super) created_at: Timestamp,
-    /// The request id of the row that holds this plan, once there is one.
+    /// The generation of the key that the recorded plan claims. None until this key is recorded.
+    pub(super) generation: Option<u32>,
+    /// The request id of our row, once there is one.
     pub(super) recorded_as: Option<String>,
 }
 
@@ -33,6 +35,7 @@ pub(crate) struct IdempotencyRow {
     /// These two are empty in the row of a batch, whose links have rows of their own.
     link_id: String,
     short_id: String,
+    generation: u32,
     created_at: u64,
     purge_at: u64,
 }
@@ -48,6 +51,7 @@ impl Stored for IdempotencyRow {
             ("body_hash", Kind::Text),
             ("link_id", Kind::Text),
             ("short_id", Kind::Text),
+            ("generation", Kind::Integer),
             ("created_at", Kind::Integer),
             (PURGE_AT, Kind::Integer),
         ],
@@ -100,23 +104,33 @@ impl Idempotency {
             return Ok(false);
         };
         let (key, created_at) = (key_of(&row.short_id), Timestamp::from_millis(row.created_at));
-        *plan = Plan { id: row.link_id, key, created_at, recorded_as: Some(row.request_id) };
+        *plan = Plan {
+            id: row.link_id,
+            key,
+            created_at,
+            generation: Some(row.generation),
+            recorded_as: Some(row.request_id),
+        };
         Ok(true)
     }
 
-    /// Records `plan`, unless a twin of this request has recorded another since we looked.
+    /// Records that `plan` is about to claim `generation` of its key. False if a twin of this
+    /// request has recorded another plan since we looked.
     pub(super) async fn record(
         &self,
         db: &Db,
         region: &str,
         plan: &mut Plan,
+        generation: u32,
     ) -> Result<bool, ApiError> {
-        let row = self.row(region, plan.id.clone(), short_id(&plan.key), plan.created_at);
-        let recorded = db.swap(&row, plan.recorded_as.as_deref()).await?;
-        if recorded {
-            plan.recorded_as = Some(row.request_id);
+        if plan.generation != Some(generation) {
+            let row = self.row(region, plan.id.clone(), short_id(&plan.key), plan.created_at);
+            let row = IdempotencyRow { generation, ..row };
+            if db.swap(&row, plan.recorded_as.as_deref()).await? {
+                (plan.generation, plan.recorded_as) = (Some(generation), Some(row.request_id));
+            }
         }
-        Ok(recorded)
+        Ok(plan.generation == Some(generation))
     }
 
     async fn read(&self, db: &Db, region: &str) -> Result<Option<IdempotencyRow>, ApiError> {
@@ -141,6 +155,7 @@ impl Idempotency {
             body_hash: self.body_hash.clone(),
             link_id,
             short_id,
+            generation: 0,
             created_at: created_at.millis(),
             purge_at: (created_at + REMEMBERED_FOR).millis().div_ceil(1000),
         }

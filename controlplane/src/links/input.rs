@@ -11,7 +11,7 @@ const TITLE_BYTES_MAX: usize = 2048;
 const TAGS_MAX: usize = 50;
 const TAG_BYTES_MAX: usize = 128;
 const METADATA_BYTES_MAX: usize = 8192;
-/// Log entries nest it a few levels deeper, and JSON parsers stop at 128.
+/// A page of links nests it deeper, and clients' JSON parsers have limits.
 const METADATA_DEPTH_MAX: usize = 32;
 
 /// The optional fields of a new link, as changes to a link that has none of them.
@@ -53,7 +53,7 @@ pub(super) fn apply(
         record.tags = tags(&given.values).in_field("tags")?;
     }
     if let Some(text) = &changes.metadata {
-        record.metadata = metadata(text).in_field("metadata")?;
+        record.metadata = Some(metadata(text).in_field("metadata")?).filter(|text| text != "{}");
     }
     if let Some(status) = changes.redirect {
         behaviour.redirect = Redirect::from_status(status).in_field("redirect")?;
@@ -121,7 +121,8 @@ fn tags(given: &[String]) -> Result<Vec<String>, String> {
     Ok(tags)
 }
 
-fn metadata(text: &str) -> Result<Map<String, Value>, String> {
+/// The object as it was written, less its white space.
+fn metadata(text: &str) -> Result<String, String> {
     fn depth(value: &Value) -> usize {
         match value {
             Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
@@ -130,7 +131,14 @@ fn metadata(text: &str) -> Result<Map<String, Value>, String> {
         }
     }
     at_most(text.len(), METADATA_BYTES_MAX, "bytes")?;
-    let object: Map<_, _> = serde_json::from_str(text).map_err(|_| "expected a JSON object")?;
+    let object: Map<_, _> =
+        serde_json::from_str(text).map_err(|cause| format!("expected a JSON object: {cause}"))?;
     at_most(1 + object.values().map(depth).max().unwrap_or(0), METADATA_DEPTH_MAX, "levels")?;
-    Ok(object)
+    let (mut in_string, mut escaped) = (false, false);
+    let matters = |&character: &char| {
+        in_string ^= character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        in_string || !character.is_ascii_whitespace()
+    };
+    Ok(text.chars().filter(matters).collect())
 }

@@ -1,6 +1,7 @@
 //! Refuses a target that leads back to its own link through our short links.
 
 use atalho_link::{Key, Link, PathBuffer, Slug, Target, Timestamp};
+use tokio::sync::MutexGuard;
 
 use super::Links;
 use crate::error::ApiError;
@@ -10,12 +11,22 @@ const HOPS_MAX: usize = 20;
 
 impl Links {
     /// Follows the target as a node would answer it, through the store and never the network.
-    pub(super) async fn refuse_loop(&self, link: &Link) -> Result<(), ApiError> {
+    ///
+    /// If it is one of our short links, this returns a guard to hold until the link is written, so
+    /// that two writes cannot each close half of a loop.
+    pub(super) async fn refuse_loop(
+        &self,
+        link: &Link,
+    ) -> Result<Option<MutexGuard<'_, ()>>, ApiError> {
+        if self.settings.public_url.path_of(link.target.as_str()).is_none() {
+            return Ok(None);
+        }
+        let guard = self.chaining.lock().await;
         let mut target = link.target.clone();
         for _ in 0..HOPS_MAX {
             match self.next_hop(&target, &link.key).await? {
                 Some(next) => target = next,
-                None => return Ok(()),
+                None => return Ok(Some(guard)),
             }
         }
         Err(ApiError::invalid(

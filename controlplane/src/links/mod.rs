@@ -44,6 +44,8 @@ pub(crate) struct Links {
     leases: Arc<Leases>,
     metrics: Arc<Metrics>,
     room: Arc<Semaphore>,
+    /// Held while writing a link whose target is another of our links.
+    chaining: tokio::sync::Mutex<()>,
     /// The writes under way, which a clean stop waits for.
     pub(crate) writes: TaskTracker,
 }
@@ -67,6 +69,7 @@ impl Links {
             leases,
             metrics,
             room,
+            chaining: Default::default(),
             writes: TaskTracker::new(),
         }
     }

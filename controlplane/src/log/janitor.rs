@@ -1,6 +1,6 @@
 //! The care of all the logs: following other writers, recovering dead ones, and trimming.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use atalho_link::Timestamp;
@@ -18,6 +18,8 @@ use crate::record::Held;
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// Nodes retry more often than this, so after any outage the first write still waits for them.
 const RECONNECT_GRACE: Duration = Duration::from_secs(1);
+/// A predecessor cannot claim to be alive this long after we started.
+const RIVAL_AFTER: Duration = Duration::from_secs(5);
 /// Entries removed at a time.
 const TRIM_ENTRIES: u64 = 256;
 
@@ -58,6 +60,15 @@ impl Janitor {
             until: until(row),
             serving: row.serving.clone(),
         };
+        if peers
+            .iter()
+            .any(|row| Timestamp::from_millis(row.alive_until) > self.started_at + RIVAL_AFTER)
+        {
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| {
+                tracing::warn!("another control plane is using this store, which makes writes slow")
+            });
+        }
         self.leases.set_peers(peers.iter().map(grantor).collect());
         peers.retain(|row| until(row) < Timestamp::now());
         Ok(peers)
@@ -142,6 +153,7 @@ impl Janitor {
         loop {
             let (sequence, removed) = floor.as_ref().map_or((0, 0), |f| (f.sequence, f.removed));
             try_join_all((removed + 1..=sequence).map(|n| EntryRow::delete(db, at(n)))).await?;
+            self.metrics.trimmed_entries.inc_by(sequence.saturating_sub(removed));
             let candidate = limit.min(sequence + TRIM_ENTRIES);
             let is_old = |e: EntryRow| {
                 Timestamp::from_millis(e.written_at) + self.retention < Timestamp::now()

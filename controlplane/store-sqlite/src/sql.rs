@@ -172,7 +172,9 @@ fn select(
                 (number, Kind::Integer) => number.as_i64()?.into(),
                 (flag, Kind::Boolean) => (flag.as_i64()? != 0).into(),
                 (text, Kind::Json) => serde_json::from_str(text.as_str()?).map_err(|e| {
-                    Error::FromSqlConversionFailure(index, text.data_type(), e.into())
+                    let cause =
+                        format!("{field} in row {:?} of {}: {e}", table.key_of(&row), table.name);
+                    Error::FromSqlConversionFailure(index, text.data_type(), cause.into())
                 })?,
             };
             row.insert(field.into(), value);

@@ -1,4 +1,4 @@
-//! The two threads that own the connections. Callers bound their own number, and so the queues.
+//! The two threads that own the connections. The API bounds its calls, and so these queues.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};

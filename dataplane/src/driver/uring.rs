@@ -12,10 +12,14 @@ use atalho_snapshot::{BlockRead, FetchedBlock};
 
 use super::admission::Seat;
 use super::{Admission, DRAIN, TICK, Worker};
-use crate::http::{Next, Responder, Session};
+use crate::http::{KEPT_BYTES_MAX, Next, Responder, Session};
 
 /// Events whose lookups are prefetched together.
 const PREFETCH_EVENTS: usize = 16;
+
+/// Pausing a multishot receive takes a turn, in which one flooding client can fill every buffer of
+/// the ring: 2 MiB. So many connections of a thread may hold a flood; the next is closed.
+const FLOODS_MAX: usize = 32;
 
 struct Connection {
     socket: SocketId,
@@ -28,6 +32,7 @@ struct Connection {
     ended: bool,
     /// We have shut ours.
     shut: bool,
+    flooding: bool,
     _seat: Seat,
 }
 
@@ -38,6 +43,7 @@ struct Server {
     connections: Vec<Option<Connection>>,
     /// Some connection has more to do as soon as its send is through.
     follow_up: bool,
+    floods: usize,
 }
 
 pub(super) fn serve(
@@ -46,7 +52,7 @@ pub(super) fn serve(
 ) -> io::Result<()> {
     ring.listen(listener);
     let mut server =
-        Server { ring, responder, admission, connections: Vec::new(), follow_up: false };
+        Server { ring, responder, admission, connections: Vec::new(), follow_up: false, floods: 0 };
     let (mut events, mut next_tick, mut stop_at) = (Vec::new(), Instant::now(), None);
     let mut wait = Wait::at_most(TICK);
     loop {
@@ -138,6 +144,7 @@ impl Server {
             reading: false,
             ended: false,
             shut: false,
+            flooding: false,
             _seat: seat,
         });
         if !admitted {
@@ -167,7 +174,13 @@ impl Server {
             }
         }
 
-        if connection.sending || connection.reading {
+        let flooding = connection.session.held_bytes() > KEPT_BYTES_MAX;
+        self.floods = self.floods + usize::from(flooding) - usize::from(connection.flooding);
+        connection.flooding = flooding;
+        if self.floods > FLOODS_MAX {
+            self.responder.counters.dropped_floods.add(1);
+            return self.close(socket);
+        } else if connection.sending || connection.reading {
             self.follow_up |=
                 connection.ended || matches!(connection.next, Next::Resume | Next::Close);
         } else if connection.ended {
@@ -194,7 +207,8 @@ impl Server {
     }
 
     fn close(&mut self, socket: SocketId) {
-        if self.connections[socket.index()].take().is_some() {
+        if let Some(connection) = self.connections[socket.index()].take() {
+            self.floods -= usize::from(connection.flooding);
             self.ring.close(socket);
         }
     }

@@ -9,11 +9,13 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
-use super::{ANSWER_TIMEOUT, Failure, Upstream};
+use super::{ANSWER_TIMEOUT, Failure, Upstream, within};
 
 const RENEW_EVERY: Duration = Duration::from_millis(400);
 /// After a refusal, which usually means that the control plane is announcing us.
 const ASK_AGAIN: Duration = Duration::from_millis(20);
+/// Every renewal is answered, so a feed that is silent for this long has hung.
+const SILENCE: Duration = Duration::from_secs(10);
 /// How long a parting node waits for the control plane to hear that its lease is given up.
 const FAREWELL: Duration = Duration::from_millis(500);
 
@@ -33,11 +35,10 @@ impl Upstream {
         let (reports, outgoing) = mpsc::channel(16);
         let asked_at = Instant::now();
         drop(reports.try_send(Report { renew: true, ..report() }));
-        let call = timeout(ANSWER_TIMEOUT, async {
-            self.client.clone().follow(ReceiverStream::new(outgoing)).await
-        });
-        let mut updates =
-            call.await.map_err(|_| Failure::Other("it does not answer"))??.into_inner();
+        let mut client = self.client.clone();
+        let mut updates = within(ANSWER_TIMEOUT, client.follow(ReceiverStream::new(outgoing)))
+            .await?
+            .into_inner();
 
         let exchange = self.exchange(&mut updates, &reports, report, asked_at, on_caught_up);
         let outcome = self.stop.run_until_cancelled(exchange).await.unwrap_or(Ok(()));
@@ -60,17 +61,28 @@ impl Upstream {
         on_caught_up: impl FnOnce(),
     ) -> Result<(), Failure> {
         const ENDED: Failure = Failure::Other("it ended the feed");
-        let (mut ask_at, mut on_caught_up) = (None, Some(on_caught_up));
+        let (mut ask_at, mut released, mut on_caught_up) = (None, false, Some(on_caught_up));
         loop {
             let update = tokio::select! {
-                update = updates.message() => update?.ok_or(ENDED)?,
+                update = within(SILENCE, updates.message()) => update?.ok_or(ENDED)?,
                 () = sleep_until(ask_at.unwrap_or(asked_at)), if ask_at.is_some() => {
-                    (asked_at, ask_at) = (Instant::now(), None);
+                    (asked_at, ask_at, released) = (Instant::now(), None, false);
                     reports.send(Report { renew: true, ..report() }).await.map_err(|_| ENDED)?;
                     continue;
                 }
             };
             if !update.deltas.is_empty() {
+                if !self.replica.has_room() {
+                    tracing::debug!("the overlay is full, so deltas wait for compaction");
+                    self.counters.overlay_waits.add(1);
+                    self.health.drop_lease();
+                    reports.send(Report { release: true, ..report() }).await.map_err(|_| ENDED)?;
+                    // An answer that is on its way vouches for nothing now.
+                    released = true;
+                    while !self.replica.has_room() {
+                        tokio::time::sleep(ASK_AGAIN).await;
+                    }
+                }
                 let deltas = update.deltas.iter().map(|bytes| Delta::decode(bytes));
                 self.replica.apply(deltas.collect::<Result<Vec<_>, _>>()?)?;
                 self.counters.deltas.add(update.deltas.len() as u64);
@@ -79,7 +91,7 @@ impl Upstream {
             let Some(millis) = update.lease_millis else { continue };
             self.replica.caught_up()?;
             ask_at = Some(Instant::now() + if millis > 0 { RENEW_EVERY } else { ASK_AGAIN });
-            if millis > 0 {
+            if millis > 0 && !released {
                 self.health.lease_until((asked_at + Duration::from_millis(millis.into())).into());
                 self.health.settle();
                 on_caught_up.take().into_iter().for_each(|tell| tell());

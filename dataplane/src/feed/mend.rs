@@ -8,11 +8,13 @@ use atalho_snapshot::{Cursor, Error, Replica, ShardRange};
 use futures_util::{TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
-use super::{Failure, Upstream};
+use super::{Failure, Upstream, within};
 
 /// How soon damage is noticed.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_secs(2);
+/// Long enough to wait for a turn behind other nodes.
+const STALL: Duration = Duration::from_secs(120);
 /// One shard is installed while the next arrives. Each is held in memory.
 const FETCHES_MAX: usize = 2;
 /// Twice the most that a control plane sends.
@@ -78,15 +80,17 @@ impl Upstream {
             cursor: (&at_least).into(),
             digest: digest.map(|d| d.0),
         };
-        let mut pieces = self.client.clone().fetch_shard(request).await?.into_inner();
+        let mut pieces =
+            within(STALL, self.client.clone().fetch_shard(request)).await?.into_inner();
 
-        let first = pieces.message().await?.ok_or(Failure::Other("it sent no shard"))?;
+        let first =
+            within(STALL, pieces.message()).await?.ok_or(Failure::Other("it sent no shard"))?;
         let cursor = Cursor::from(first.cursor);
         if first.same {
             return self.off_thread(move |replica| replica.confirm(range, &cursor)).await;
         }
         let mut file = Vec::new();
-        while let Some(piece) = pieces.message().await? {
+        while let Some(piece) = within(STALL, pieces.message()).await? {
             file.extend_from_slice(&piece.data);
             if file.len() > SHARD_BYTES_MAX {
                 return Err(Error::TooLarge(range).into());
@@ -102,7 +106,8 @@ impl Upstream {
         let view = self.replica.view();
         let range = view.slots()[slot % view.slots().len()].range();
         let request = v1::DigestShardRequest { range: range.into(), cursor: view.cursor().into() };
-        let Some(theirs) = self.client.clone().digest_shard(request).await?.into_inner().digest
+        let Some(theirs) =
+            within(STALL, self.client.clone().digest_shard(request)).await?.into_inner().digest
         else {
             return Ok(());
         };

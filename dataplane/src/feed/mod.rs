@@ -12,6 +12,7 @@ use atalho_protocol::v1::feed_client::FeedClient;
 use atalho_protocol::{Authorized, connect_lazily, describe_failure, v1};
 use atalho_snapshot::{Cursor, Identity, Replica};
 use tokio_util::sync::CancellationToken;
+use tonic::Code;
 
 use crate::health::Health;
 use crate::metrics::FeedCounters;
@@ -33,6 +34,33 @@ enum Failure {
     Delta(#[from] atalho_snapshot::FormatError),
     #[error("{0}")]
     Other(&'static str),
+}
+
+impl Failure {
+    /// Whether a node that has not caught up yet stays out of service. One that cannot catch up,
+    /// because nobody answers or its own replica will not take the feed, serves what it has.
+    fn holds_back(&self, joined: bool) -> bool {
+        use atalho_snapshot::Error::{Io, NotWritable, OtherCluster};
+        match self {
+            Self::Replica(Io { .. } | NotWritable | OtherCluster { .. }) => false,
+            Self::Call(status)
+                if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) =>
+            {
+                true
+            }
+            _ => joined,
+        }
+    }
+}
+
+/// Fails a call that takes longer than `limit`. A control plane can hang and still answer pings.
+async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, tonic::Status>>,
+) -> Result<T, Failure> {
+    Ok(tokio::time::timeout(limit, call)
+        .await
+        .map_err(|_| Failure::Other("it does not answer"))??)
 }
 
 /// The node's side of one control plane.
@@ -115,14 +143,15 @@ async fn run(upstreams: &[Upstream]) {
     let Some(Upstream { health, stop, .. }) = upstreams.first() else { return };
     let mut last_failures = vec![None; upstreams.len()];
     loop {
-        let mut welcomed = false;
+        let mut answered = false;
         for (upstream, last_failure) in upstreams.iter().zip(&mut last_failures) {
+            let mut joined = false;
             let session = async {
                 let Some(catalog) = stop.run_until_cancelled(upstream.join()).await else {
                     return Ok(());
                 };
                 let catalog = catalog?;
-                welcomed = true;
+                joined = true;
                 upstream
                     .keep_up(&catalog, || {
                         tracing::info!("caught up with {}", upstream.url);
@@ -132,8 +161,7 @@ async fn run(upstreams: &[Upstream]) {
             };
             let Err(failure) = session.await else { return };
             upstream.counters.failures.add(1);
-            // What cannot be mended by trying again must not keep the node out of service.
-            welcomed &= !matches!(failure, Failure::Replica(_));
+            answered |= failure.holds_back(joined);
             let failure = Some(failure.to_string());
             if failure != *last_failure {
                 *last_failure = failure;
@@ -144,7 +172,7 @@ async fn run(upstreams: &[Upstream]) {
                 );
             }
         }
-        if !welcomed {
+        if !answered {
             health.settle();
         }
         stop.run_until_cancelled(tokio::time::sleep(RETRY)).await;
@@ -154,9 +182,7 @@ async fn run(upstreams: &[Upstream]) {
 impl Upstream {
     async fn describe(&self) -> Result<v1::Catalog, Failure> {
         let request = v1::DescribeRequest { cursor: self.replica.view().cursor().into() };
-        let answer =
-            tokio::time::timeout(ANSWER_TIMEOUT, self.client.clone().describe(request)).await;
-        Ok(answer.map_err(|_| Failure::Other("it does not answer"))??.into_inner())
+        Ok(within(ANSWER_TIMEOUT, self.client.clone().describe(request)).await?.into_inner())
     }
 
     /// Checks that the control plane is of our cluster, or makes its cluster ours.

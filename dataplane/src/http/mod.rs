@@ -8,6 +8,7 @@ mod request;
 mod responder;
 mod session;
 
+pub(crate) use pool::KEPT_BYTES_MAX;
 pub(crate) use reply::Status;
 pub(crate) use responder::Responder;
 pub(crate) use session::{Next, Session};

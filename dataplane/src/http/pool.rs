@@ -3,6 +3,8 @@
 
 /// Holds the answers to sixteen usual requests. A buffer that had to grow stays grown.
 const BUFFER_BYTES: usize = 4096;
+/// Holds the longest head or run of answers. A buffer that grew past this is freed.
+pub(crate) const KEPT_BYTES_MAX: usize = 128 << 10;
 /// Past this, returned buffers are freed.
 const SPARE_BYTES_MAX: usize = 16 << 20;
 
@@ -23,7 +25,9 @@ impl Pool {
 
     #[inline]
     pub(crate) fn give_back(&mut self, mut buffer: Vec<u8>) {
-        if buffer.capacity() > 0 && self.spare_bytes + buffer.capacity() <= SPARE_BYTES_MAX {
+        if (1..=KEPT_BYTES_MAX).contains(&buffer.capacity())
+            && self.spare_bytes + buffer.capacity() <= SPARE_BYTES_MAX
+        {
             buffer.clear();
             self.spare_bytes += buffer.capacity();
             self.spare.push(buffer);

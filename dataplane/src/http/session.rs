@@ -106,6 +106,12 @@ impl Session {
         self.inbox.len() >= HEAD_BYTES_MAX
     }
 
+    /// The memory that it holds for bytes that are not answered yet.
+    #[inline]
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.inbox.capacity()
+    }
+
     /// Whether closing now would cut no request short.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.inbox.is_empty()

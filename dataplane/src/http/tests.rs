@@ -1,1 +1,331 @@
+//! Sessions, driven with bytes and a clock of the test's own.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use atalho_link::*;
+use atalho_snapshot::{Builder, Cursor, Identity, Options, Replica};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::{Next, Responder, Session};
+use crate::Serving;
+use crate::health::Health;
+
+/// Tuesday, 14 November 2023, 22:13:20.
+const CREATED: u64 = 1_700_000_000;
+const GET: &str = "GET /a HTTP/1.1\r\nHost: h\r\n\r\n";
+
+fn at(seconds: u64) -> Timestamp {
+    Timestamp::from_millis((CREATED + seconds) * 1000)
+}
+
+struct Fixture {
+    responder: Responder,
+    start: Instant,
+    _folder: tempfile::TempDir,
+}
+
+impl Fixture {
+    /// Nothing is mapped, so every lookup also goes through [`Next::Fetch`].
+    fn new() -> Self {
+        let plain = Behaviour::default();
+        let folder = tempfile::tempdir().unwrap();
+        let mut builder =
+            Builder::new(folder.path(), Identity::random(), &Options::default()).unwrap();
+        for (slug, behaviour) in [
+            ("a", plain),
+            ("a.", Behaviour { redirect: Redirect::MovedPermanently, ..plain }),
+            ("é/b", plain),
+            ("post", Behaviour { redirect: Redirect::Temporary, ..plain }),
+            ("query", Behaviour { forward_query: ForwardQuery::TargetWins, ..plain }),
+            ("window", Behaviour { starts_at: Some(at(200)), expires_at: Some(at(1000)), ..plain }),
+            ("deleted", Behaviour { deleted: true, ..plain }),
+            ("blocked", Behaviour { deleted: true, blocked: true, ..plain }),
+        ] {
+            let target =
+                Target::parse(&format!("example.com/{slug}"), &Schemes::default()).unwrap();
+            let (key, version) =
+                (slug.parse::<Slug>().unwrap().into(), Version::first(at(0), RegionId(0)));
+            builder.push(&Link { key, version, target, behaviour }, 0).unwrap();
+        }
+        builder.finish(&Cursor::default(), drop, drop).unwrap();
+        let views = Replica::open(folder.path(), Options::default()).unwrap().views();
+        let responder =
+            Responder::new(Serving::default(), views, Arc::new(Health::new(false)), Arc::default());
+        let mut fixture = Self { responder, start: Instant::now(), _folder: folder };
+        fixture.wind_to(100);
+        fixture
+    }
+
+    fn wind_to(&mut self, seconds: u64) {
+        self.responder.set_time(self.start + Duration::from_secs(seconds), at(seconds));
+    }
+
+    /// Feeds one session as a driver would. Returns what it wrote, and whether it closed.
+    fn feed<'a>(
+        &mut self,
+        session: &mut Session,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+    ) -> (String, bool) {
+        let (mut written, mut closed) = (Vec::new(), false);
+        for mut piece in pieces {
+            self.responder.prefetch([piece].into_iter());
+            closed = loop {
+                let mut out = Vec::new();
+                let next =
+                    session.on_bytes(std::mem::take(&mut piece), &mut self.responder, &mut out);
+                assert!(out.len() < 64 << 10);
+                written.extend(out);
+                match next {
+                    Next::Fetch(read) => {
+                        session.on_block(read.run(Vec::new()), &mut self.responder)
+                    }
+                    Next::Resume => {}
+                    Next::Receive | Next::Close => break matches!(next, Next::Close),
+                }
+            };
+        }
+        (String::from_utf8(written).unwrap(), closed)
+    }
+
+    fn send(&mut self, request: &str) -> (String, bool) {
+        self.feed(&mut Session::new(&self.responder), [request.as_bytes()])
+    }
+
+    fn ask(&mut self, method_and_path: &str) -> String {
+        self.send(&format!("{method_and_path} HTTP/1.1\r\nHost: h\r\n\r\n")).0
+    }
+}
+
+/// A request, the status of its answer, and whether the connection closes after it.
+const DUTIES: &[(&str, &str, bool)] = &[
+    (GET, "302", false),
+    ("\r\n\n\r\nGET /a HTTP/1.1\nhOsT:h \n\n", "302", false),
+    ("GET /a HTTP/1.1\r\nHost: [::1]:80\r\nIf-None-Match: *\r\n\r\n", "302", false),
+    ("GET HTTP://other.example:1/a?b HTTP/1.1\r\nHost: h\r\n\r\n", "302", false),
+    ("GET http://h?a HTTP/1.1\r\nHost: h\r\n\r\n", "404", false),
+    ("GET http://u@h/a HTTP/1.1\r\nHost: h\r\n\r\n", "400", true),
+    ("GET ftp://h/a HTTP/1.1\r\nHost: h\r\n\r\n", "400", true),
+    ("GET a HTTP/1.1\r\nHost: h\r\n\r\n", "400", true),
+    ("OPTIONS * HTTP/1.1\r\nHost: h\r\n\r\n", "405", false),
+    ("CONNECT h:443 HTTP/1.1\r\nHost: h\r\n\r\n", "405", false),
+    ("GET /a HTTP/1.1\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost:\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: a b\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: h:x\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: [::1\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.0\r\nHost: h\r\nHost: h\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost : h\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\n Host: h\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nA: b\r\n c\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nA: b\rc\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nA: b\0\r\n\r\n", "400", true),
+    ("GET /a b HTTP/1.1\r\nHost: h\r\n\r\n", "400", true),
+    ("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "400", true),
+    ("\x16\x03\x01", "400", true),
+    ("GET /a HTTP/1.0\r\n\r\n", "302", true),
+    ("GET /a HTTP/1.0\r\nConnection: x, Keep-Alive\r\n\r\n", "302", false),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nConnection: keep-alive , CLOSE\r\n\r\n", "302", true),
+    (
+        "GET /a HTTP/1.1\r\nHost: h\r\nContent-Length: 0\r\nContent-Length: 0, 0\r\n\r\n",
+        "302",
+        false,
+    ),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nContent-Length: 28\r\n\r\n", "302", true),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nContent-Length: 0\r\nContent-Length: 1\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nContent-Length: +0\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nContent-Length:\r\n\r\n", "400", true),
+    ("GET /a HTTP/1.1\r\nHost: h\r\nContent-Length: 99999999999999999999\r\n\r\n", "400", true),
+    ("POST /post HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: Chunked\r\n\r\n", "307", true),
+    (
+        "POST /post HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n",
+        "307",
+        true,
+    ),
+    ("POST /a HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked, gzip\r\n\r\n", "400", true),
+    ("POST /a HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: gzip, chunked\r\n\r\n", "501", true),
+    (
+        "POST /a HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\nContent-Length: 0\r\n\r\n",
+        "400",
+        true,
+    ),
+    (
+        "POST /a HTTP/1.0\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\n\r\n",
+        "400",
+        true,
+    ),
+];
+
+#[test]
+fn every_duty_is_kept_wherever_the_request_is_split() {
+    let mut fixture = Fixture::new();
+    for &(request, status, closes) in DUTIES {
+        let both = format!("{request}{GET}");
+        let (answers, closed) = fixture.send(&both);
+        assert_eq!((&answers[9..12], closed), (status, closes), "{request:?}");
+        assert_eq!(
+            answers.matches("\r\nDate: ").count(),
+            if closes { 1 } else { 2 },
+            "{request:?}"
+        );
+        assert_eq!(answers.contains("\r\nConnection: close\r\n"), closes, "{request:?}");
+        let splits =
+            (0..both.len()).map(|at| <[_; 2]>::from(both.as_bytes().split_at(at)).to_vec());
+        for pieces in splits.chain([both.as_bytes().chunks(1).collect()]) {
+            let split = fixture.feed(&mut Session::new(&fixture.responder), pieces);
+            assert_eq!(split, (answers.clone(), closed), "{request:?}");
+        }
+    }
+}
+
+#[test]
+fn a_redirect_byte_for_byte() {
+    let mut fixture = Fixture::new();
+    let expected = "HTTP/1.1 302 Found\r\nDate: Tue, 14 Nov 2023 22:15:00 GMT\r\nLocation: https://example.com/a\r\n\
+        Cache-Control: public, max-age=0, s-maxage=300\r\nContent-Length: 0\r\n\r\n";
+    assert_eq!([fixture.ask("GET /a?dropped"), fixture.ask("HEAD /a")], [expected; 2]);
+    assert!(
+        fixture
+            .send("GET /a HTTP/1.0\r\nConnection: keep-alive\r\n\r\n")
+            .0
+            .contains("\r\nConnection: keep-alive\r\n")
+    );
+    fixture.wind_to(101);
+    assert!(fixture.ask("GET /a").contains("22:15:01 GMT"));
+}
+
+#[test]
+fn paths_methods_and_states_get_their_answers() {
+    let mut fixture = Fixture::new();
+    for (request, status, holding) in [
+        ("GET /a.", "301", "example.com/a.\r\n"),
+        ("GET /a.)", "301", "example.com/a.\r\n"),
+        ("GET /a/),", "302", "example.com/a\r\n"),
+        ("GET /a/),!", "404", "no such link"),
+        ("GET /A", "404", "Cache-Control: no-store"),
+        ("GET /", "404", "no such link"),
+        ("GET /e%CC%81%2fb/", "302", "example.com/%C3%A9/b\r\n"),
+        ("GET /é/b", "302", "example.com/%C3%A9/b\r\n"),
+        ("GET /query?a=%0d%0aX:1&b#c", "302", "example.com/query?a=%0d%0aX:1&b\r\n"),
+        ("GET /deleted.", "410", "was deleted"),
+        ("GET /blocked", "410", "was blocked"),
+        ("DELETE /post", "307", "example.com/post\r\n"),
+        ("POST /a", "405", "\r\nAllow: GET, HEAD\r\n"),
+        ("get /missing", "405", "\r\nAllow: GET, HEAD\r\n"),
+        ("GET /-/ready", "200", "no-store"),
+    ] {
+        let answer = fixture.ask(request);
+        assert!(&answer[9..12] == status && answer.contains(holding), "{request}: {answer}");
+    }
+}
+
+#[test]
+fn head_gets_the_head_of_what_get_would_even_on_errors() {
+    let mut fixture = Fixture::new();
+    for rest in [
+        " /missing HTTP/1.1\r\nHost: h\r\n\r\n",
+        " /deleted HTTP/1.0\r\n\r\n",
+        " /a HTTP/1.1\r\n\r\n",
+    ] {
+        let (got, headed) =
+            (fixture.send(&format!("GET{rest}")).0, fixture.send(&format!("HEAD{rest}")).0);
+        let body = got.strip_prefix(&headed).unwrap();
+        assert!(headed.ends_with(&format!("Content-Length: {}\r\n\r\n", body.len())));
+    }
+}
+
+#[test]
+fn the_nodes_own_clock_decides_state_and_cache_time() {
+    let mut fixture = Fixture::new();
+    for (seconds, path, holding) in [
+        (59, "a", "s-maxage=5\r"),
+        (60, "a", "s-maxage=300\r"),
+        (199, "window", "404 Not Found"),
+        (200, "window", "s-maxage=300\r"),
+        (958, "window", "s-maxage=42\r"),
+        (1000, "window", "has expired"),
+    ] {
+        fixture.wind_to(seconds);
+        assert!(fixture.ask(&format!("GET /{path}")).contains(holding), "{path} at {seconds}");
+    }
+    fixture.responder.health.drop_lease();
+    fixture.wind_to(1001);
+    assert!(fixture.ask("GET /a").contains("s-maxage=5\r"));
+}
+
+#[test]
+fn the_limits_are_exact() {
+    let mut fixture = Fixture::new();
+    let line =
+        |bytes: usize| format!("GET /a?{} HTTP/1.1\r\nHost: h\r\n\r\n", "x".repeat(bytes - 16));
+    let head = |bytes: usize| {
+        format!("GET /a HTTP/1.1\r\nHost: h\r\nA: {}\r\n\r\n", "x".repeat(bytes - 33))
+    };
+    let headers = |count: usize| {
+        format!("GET /a HTTP/1.1\r\nHost: h\r\n{}\r\n", "A: b\r\n".repeat(count - 1))
+    };
+    for (request, status) in [
+        (line(16_384), "302"),
+        (line(16_385), "414"),
+        (line(100_000), "414"),
+        (head(65_536), "302"),
+        (head(65_537), "431"),
+        (headers(500), "302"),
+        (headers(501), "431"),
+    ] {
+        for size in [1000, usize::MAX] {
+            let (answer, closed) = fixture
+                .feed(&mut Session::new(&fixture.responder), request.as_bytes().chunks(size));
+            assert_eq!((&answer[9..12], closed), (status, status != "302"), "{}", request.len());
+        }
+    }
+}
+
+#[test]
+fn a_dripping_head_gets_no_more_time_and_a_resting_connection_gets_more() {
+    let mut fixture = Fixture::new();
+    let mut session = Session::new(&fixture.responder);
+    for (seconds, input, deadline) in [
+        (101, "GET", 110),
+        (109, &GET[3..], 109 + 960),
+        (500, "\r\n", 109 + 960),
+        (600, "G", 610),
+        (609, "E", 610),
+    ] {
+        fixture.wind_to(seconds);
+        fixture.feed(&mut session, [input.as_bytes()]);
+        assert_eq!(
+            (session.deadline(false, &fixture.responder) - fixture.start).as_secs(),
+            deadline
+        );
+    }
+    let mut out = Vec::new();
+    session.on_timeout(&mut fixture.responder, &mut out);
+    assert!(out.starts_with(b"HTTP/1.1 408 "));
+}
+
+#[test]
+fn garbled_requests_never_panic_or_split_a_header() {
+    let (mut fixture, mut random) = (Fixture::new(), StdRng::seed_from_u64(1));
+    for _ in 0..20_000 {
+        let request = [DUTIES.choose(&mut random).unwrap().0, "GET /query?a=b&c HTTP/1.0\r\n\r\n"];
+        let mut bytes = request.choose(&mut random).unwrap().as_bytes().to_vec();
+        for _ in 0..random.random_range(1..4) {
+            let at = random.random_range(0..bytes.len());
+            bytes[at] = *b"\r\n\0 %?#:/[&=\xff\xc3a".choose(&mut random).unwrap();
+        }
+        let (answers, _) = fixture
+            .feed(&mut Session::new(&fixture.responder), bytes.chunks(random.random_range(1..99)));
+        for head in
+            answers.split("HTTP/1.1 ").skip(1).filter_map(|answer| answer.split("\r\n\r\n").next())
+        {
+            assert!(
+                !head.replace("\r\n", "").contains(['\r', '\n', '\0']),
+                "{}",
+                bytes.escape_ascii()
+            );
+        }
+    }
+}

@@ -26,7 +26,7 @@ use queue::{Completion, Operation, Queue};
 /// Half of the smallest send buffer that Linux gives a socket by default.
 const SMALL_SEND_BYTES: usize = 8192;
 
-/// A socket of a [`Ring`]. Ids are small, and are used again after [`Ring::close`].
+/// A socket of a [`Ring`]. Ids are small, and are used again from the turn after their close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SocketId(usize);
 
@@ -93,6 +93,9 @@ pub struct Ring {
     /// Always present. It is taken only to be leaked, if the kernel will not let go of it.
     buffers: Option<Buffers>,
     sockets: Slab<Socket>,
+    /// Sockets to release when the next turn begins. Until then, events in the caller's hands may
+    /// still name them, so their ids must not go to new connections.
+    finished: Vec<SocketId>,
     listener: Option<TcpListener>,
     accepting: bool,
     /// Small sends queued this turn. They cannot block, and so complete while being submitted.
@@ -117,6 +120,7 @@ impl Ring {
             queue,
             buffers: Some(buffers),
             sockets: Slab::new(),
+            finished: Vec::new(),
             listener: None,
             accepting: false,
             immediate: 0,
@@ -219,7 +223,7 @@ impl Ring {
     pub fn close(&mut self, id: SocketId) {
         self.want_bytes(id, false);
         let socket = &mut self.sockets[id.0];
-        socket.closed = true;
+        assert!(!std::mem::replace(&mut socket.closed, true), "a socket is closed once");
         if socket.sending.is_some() {
             self.queue.cancel(Operation::Send, id);
         }
@@ -231,6 +235,7 @@ impl Ring {
     /// A small send does not end the wait.
     pub fn turn(&mut self, wait: Wait, events: &mut Vec<Event>) -> io::Result<()> {
         self.turn += 1;
+        self.finished.drain(..).for_each(|id| drop(self.sockets.remove(id.0)));
         if let Some(buffers) = &mut self.buffers {
             buffers.give_back();
         }
@@ -274,7 +279,7 @@ impl Ring {
         if let Socket { closed: true, receiving: false, sending: None, reading: None, .. } =
             self.sockets[id.0]
         {
-            self.sockets.remove(id.0);
+            self.finished.push(id);
         }
     }
 }

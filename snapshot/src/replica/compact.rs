@@ -67,10 +67,7 @@ impl Replica {
                 slots.push(self.prove(written, &view, &cursor, &mut room)?);
             }
         }
-        self.commit(|_, view| {
-            splice(view, range, slots);
-            Ok(())
-        })?;
+        self.commit(|view| splice(view, range, &slots))?;
         self.compactions.fetch_add(1, Relaxed);
         Ok(())
     }

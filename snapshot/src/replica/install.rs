@@ -32,17 +32,21 @@ impl Replica {
             let mut slot = self.prove(written, &now, cursor, &mut room)?;
             let folded = now.slots[now.overlapping(range)].iter().map(|slot| slot.listing.folded);
             slot.listing.folded = folded.fold(asked_at.position, u64::max);
-            self.commit(|writer, view| {
-                splice(view, range, vec![slot]);
+
+            // Deltas wait, because none may be judged against the shard that is going.
+            let mut writer = self.writer.lock();
+            let mut view = View::clone(&self.view());
+            splice(&mut view, range, &[slot]);
+            let links = hidden_winners(&view, range)?;
+            if !links.is_empty() {
                 // No writer's delta has number zero, so this moves no cursor.
-                let links = hidden_winners(view, range)?;
-                let correction = Delta { writer: WriterId(0), sequence: 0, links };
-                if correction.links.is_empty() {
-                    Ok(())
-                } else {
-                    writer.record(view, vec![correction])
-                }
-            })
+                writer
+                    .record(&mut view, vec![Delta { writer: WriterId(0), sequence: 0, links }])?;
+            }
+            writer.syncer()?()?;
+            self.write_manifest(&view)?;
+            self.publish(&mut writer, view);
+            Ok(())
         })
     }
 
@@ -59,12 +63,7 @@ impl Replica {
     /// Moves the cursor back to what the shards hold. It is the last step for a replica that had
     /// deltas which its cluster no longer knows, once every range is installed or confirmed.
     pub fn rewind(&self) -> Result<(), Error> {
-        self.reshape(|| {
-            self.commit(|_, view| {
-                view.cursor = common_cursor(&view.slots);
-                Ok(())
-            })
-        })
+        self.reshape(|| self.commit(|view| view.cursor = common_cursor(&view.slots)))
     }
 
     /// Notes that the feed has nothing more, so that any deltas that were lost are back.
@@ -72,12 +71,7 @@ impl Replica {
         if !self.view().lost_deltas {
             return Ok(());
         }
-        self.reshape(|| {
-            self.commit(|_, view| {
-                view.lost_deltas = false;
-                Ok(())
-            })
-        })
+        self.reshape(|| self.commit(|view| view.lost_deltas = false))
     }
 
     /// Splits the slot around `range` until none reaches outside it.
@@ -90,11 +84,8 @@ impl Replica {
             if slot.usable().is_some() {
                 self.compact(range, Rewrite::Split, None)?;
             } else {
-                self.commit(|_, view| {
-                    let halves = halves.map(|half| Slot::empty(half, slot.listing.folded));
-                    splice(view, slot.range(), halves.into());
-                    Ok(())
-                })?;
+                let halves = halves.map(|half| Slot::empty(half, slot.listing.folded));
+                self.commit(|view| splice(view, slot.range(), &halves))?;
             }
         }
     }

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use crate::directory::Directory;
 use crate::format::manifest::Manifest;
 use crate::log::Log;
-use crate::{Cursor, Delta, Error, Identity, ShardRange, Slot, View, Views, WriteHook};
+use crate::overlay::Overlay;
+use crate::{Cursor, Delta, Error, ShardRange, Slot, View, Views, WriteHook};
 pub use upkeep::Upkeep;
 
 /// The bounds of a replica.
@@ -158,6 +159,7 @@ impl Replica {
         } else if view.overlay.bytes() >= self.options.overlay_bytes {
             return Err(Error::OverlayFull(view.overlay.bytes()));
         }
+        read_ahead(&view, &fresh);
         for delta in &mut fresh {
             // Only winners are logged, so that a restart can replay them without reading a shard.
             delta.links.retain(|link| wins(&view, link));
@@ -174,7 +176,7 @@ impl Replica {
 
     /// Makes every delta applied so far outlast a power cut.
     pub fn sync(&self) -> Result<(), Error> {
-        let syncer = self.writer.lock().log.as_ref().map(Log::syncer);
+        let syncer = self.writer.lock().syncer();
         syncer.map_or(Ok(()), |sync| sync())
     }
 
@@ -193,23 +195,30 @@ impl Replica {
         drop(freed);
     }
 
-    /// Changes the layout or the cursor: on disk first, and then for readers. Needs `reshaping`.
-    fn commit(
-        &self,
-        change: impl FnOnce(&mut Writer, &mut View) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        // Most of the log is synced before the writer has to wait for it.
-        self.sync()?;
+    /// Changes the layout or the cursor: on disk first, and then for readers. Deltas go on while
+    /// the manifest is written, so `change` is applied to each in turn. Needs `reshaping`.
+    fn commit(&self, change: impl Fn(&mut View)) -> Result<(), Error> {
+        let mut on_disk = View { overlay: Overlay::default(), ..View::clone(&self.view()) };
+        let sync = self.writer.lock().syncer()?;
+        sync()?;
+        change(&mut on_disk);
+        self.write_manifest(&on_disk)?;
         let mut writer = self.writer.lock();
         let mut view = View::clone(&self.view());
-        change(&mut writer, &mut view)?;
-        let (Some(identity), Some(log)) = (view.identity, &writer.log) else {
-            return Err(Error::NotWritable);
-        };
-        log.syncer()()?;
-        self.directory.write_manifest(&manifest_of(identity, &view))?;
+        change(&mut view);
         self.publish(&mut writer, view);
         Ok(())
+    }
+
+    /// The log must be on disk up to the view's position.
+    fn write_manifest(&self, view: &View) -> Result<(), Error> {
+        self.directory.write_manifest(&Manifest {
+            identity: view.identity.ok_or(Error::NotWritable)?,
+            cursor: view.cursor.clone(),
+            position: view.position,
+            lost_deltas: view.lost_deltas,
+            shards: view.slots.iter().map(|slot| slot.listing.clone()).collect(),
+        })
     }
 
     /// Runs `reshape` with no other one under way, then removes the files that nothing needs.
@@ -219,16 +228,28 @@ impl Replica {
         }
         let _reshaping = self.reshaping.lock();
         let outcome = reshape();
-        let view = self.view();
         if self.writer.lock().log.is_some() {
-            self.directory.sweep(view.slots.iter().map(|slot| &slot.listing));
-            crate::log::trim(&self.directory, oldest_folded(&view.slots));
+            // A manifest may have reached the disk although its commit failed.
+            let (view, (on_disk, _)) = (self.view(), self.directory.read_manifests());
+            let listed = || {
+                let in_view = view.slots.iter().map(|slot| &slot.listing);
+                in_view.chain(on_disk.iter().flat_map(|manifest| &manifest.shards))
+            };
+            self.directory.sweep(listed());
+            crate::log::trim(
+                &self.directory,
+                listed().map(|shard| shard.folded).min().unwrap_or(0),
+            );
         }
         outcome
     }
 }
 
 impl Writer {
+    fn syncer(&self) -> Result<impl FnOnce() -> Result<(), Error> + use<>, Error> {
+        self.log.as_ref().map(Log::syncer).ok_or(Error::NotWritable)
+    }
+
     /// Appends `deltas` to the log, and their links to the overlay of `view`.
     fn record(&mut self, view: &mut View, deltas: Vec<Delta>) -> Result<(), Error> {
         let ends = self.log.as_mut().ok_or(Error::NotWritable)?.append(&deltas)?;
@@ -249,6 +270,16 @@ fn overlay(view: &mut View, links: Vec<Link>, position: u64) {
     }
 }
 
+/// Starts all the disk reads that [`wins`] is about to need, so that they overlap.
+fn read_ahead(view: &View, deltas: &[Delta]) {
+    let links = || deltas.iter().flat_map(|delta| &delta.links);
+    if links().nth(1).is_some() {
+        for hash in links().map(|link| view.hash(link.key.borrowed())) {
+            view.slot_of(hash).usable().inspect(|shard| shard.read_ahead(hash));
+        }
+    }
+}
+
 /// Whether `link` beats what `view` has. Where the shard cannot say, it wins for now, and is
 /// judged again when the shard is replaced.
 fn wins(view: &View, link: &Link) -> bool {
@@ -259,12 +290,12 @@ fn wins(view: &View, link: &Link) -> bool {
 }
 
 /// Puts `slots`, which hold `range` between them, in the place of the slots that did.
-fn splice(view: &mut View, range: ShardRange, slots: Vec<Slot>) {
-    for slot in &slots {
+fn splice(view: &mut View, range: ShardRange, slots: &[Slot]) {
+    for slot in slots {
         view.overlay.forget(slot.range(), slot.listing.folded);
     }
     let mut all = view.slots.to_vec();
-    all.splice(view.overlapping(range), slots);
+    all.splice(view.overlapping(range), slots.iter().cloned());
     view.slots = all.into();
     view.cursor = view.cursor.union(&common_cursor(&view.slots));
 }
@@ -273,16 +304,6 @@ fn splice(view: &mut View, range: ShardRange, slots: Vec<Slot>) {
 fn common_cursor(slots: &[Slot]) -> Cursor {
     let cursors = slots.iter().map(|slot| slot.listing.cursor.clone());
     cursors.reduce(|common, next| common.intersection(&next)).unwrap_or_default()
-}
-
-fn manifest_of(identity: Identity, view: &View) -> Manifest {
-    Manifest {
-        identity,
-        cursor: view.cursor.clone(),
-        position: view.position,
-        lost_deltas: view.lost_deltas,
-        shards: view.slots.iter().map(|slot| slot.listing.clone()).collect(),
-    }
 }
 
 /// The log before this position is in every shard.

@@ -1,12 +1,11 @@
 //! From the files in a folder to a replica, whatever state a crash or a bad disk left them in.
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use super::{Options, Replica, common_cursor, manifest_of, oldest_folded, overlay};
+use super::{Options, Replica, common_cursor, oldest_folded, overlay};
 use crate::directory::Directory;
 use crate::format::manifest::{Listing, Manifest};
 use crate::log::{self, Log, Replayed};
@@ -54,10 +53,7 @@ impl Replica {
             Some(ours) => Err(Error::OtherCluster { ours: ours.cluster, theirs: identity.cluster }),
             None => self.reshape(|| {
                 self.resume_log(false)?;
-                let joined = self.commit(|_, view| {
-                    view.identity = Some(identity);
-                    Ok(())
-                });
+                let joined = self.commit(|view| view.identity = Some(identity));
                 joined.inspect_err(|_| self.writer.lock().log = None)
             }),
         }
@@ -66,9 +62,9 @@ impl Replica {
     /// Opens the log for appending. Needs `reshaping`.
     fn resume_log(&self, rewrite_manifest: bool) -> Result<(), Error> {
         let view = self.view();
-        if let (Some(identity), true) = (view.identity, rewrite_manifest) {
+        if rewrite_manifest {
             // The manifest owns up to a damaged log before the evidence goes.
-            self.directory.write_manifest(&manifest_of(identity, &view))?;
+            self.write_manifest(&view)?;
         }
         self.writer.lock().log = Some(Log::resume(self.directory.clone(), view.position)?);
         Ok(())
@@ -87,8 +83,10 @@ impl Replica {
 }
 
 fn load(directory: &Directory) -> Result<(View, Vec<Error>), Error> {
-    let (manifest, faults) = directory.read_manifest();
-    let mut faults: Vec<_> = faults.into_iter().map(survivable).collect::<Result<_, _>>()?;
+    let (manifests, faults) = directory.read_manifests();
+    let manifest = manifests.into_iter().next();
+    let mut faults: Vec<_> =
+        faults.into_iter().map(Error::unless_fatal).collect::<Result<_, _>>()?;
     for fault in faults.iter().filter(|fault| manifest.is_some() || !fault.is_not_found()) {
         tracing::warn!("{fault}");
     }
@@ -128,7 +126,7 @@ fn open_shards(directory: &Directory, listings: &[Listing]) -> Result<Vec<Slot>,
     let open = |listing: &Listing| {
         let shard = match directory.open_shard(listing) {
             Ok(shard) => Ok(Arc::new(shard)),
-            Err(error) => Err(Arc::new(survivable(error)?)),
+            Err(error) => Err(Arc::new(error.unless_fatal()?)),
         };
         if let (Err(error), Some(_)) = (&shard, listing.file) {
             tracing::error!("shard {} is set aside, and its keys get 503: {error}", listing.range);
@@ -144,19 +142,6 @@ fn open_shards(directory: &Directory, listings: &[Listing]) -> Result<Vec<Slot>,
             .flat_map(|thread| thread.join().expect("opening does not panic"))
             .collect()
     })
-}
-
-/// Passes on damage, which fetching again will mend, and fails on what it will not.
-fn survivable(error: Error) -> Result<Error, Error> {
-    const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
-    let fatal = match &error {
-        Error::Io { cause, .. } => {
-            cause.kind() == ErrorKind::PermissionDenied
-                || TOO_MANY_OPEN_FILES.contains(&cause.raw_os_error())
-        }
-        error => error.is_newer_format(),
-    };
-    if fatal { Err(error) } else { Ok(error) }
 }
 
 /// Gives up the log. The shards are older than what was served before, so none of it may be

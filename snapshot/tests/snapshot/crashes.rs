@@ -100,9 +100,10 @@ fn a_disk_that_fills_at_any_step_gives_no_wrong_answer_and_heals_when_freed() {
             }
             let unavailable = count_unavailable(&replica, &latest());
             assert!(unavailable == 0 || start.path() == empty.path());
-            count_unavailable(
-                &Replica::open(copy(folder.path()).path(), tiny()).unwrap(),
-                &latest(),
+            let restarted = copy(folder.path());
+            assert!(
+                count_unavailable(&Replica::open(restarted.path(), tiny()).unwrap(), &latest())
+                    <= unavailable
             );
             assert!(
                 replica.apply([delta(replica.view().cursor().get(WRITER) + 1, vec![])]).is_err()
@@ -126,11 +127,19 @@ fn an_append_cut_short_at_any_byte_is_as_if_it_had_not_begun() {
     replica.apply([delta(2, links(0..1, 2))]).unwrap();
     let bytes = std::fs::read(start.path().join(log)).unwrap();
     for length in whole..bytes.len() - 8 {
-        // A kill leaves the file short. A power cut may leave its length, and zeros.
-        for left in [&bytes[..length], &[&bytes[..length], &vec![0; bytes.len() - length]].concat()]
-        {
+        // A kill leaves the file short. A power cut may leave a hole, with later bytes after it.
+        let holed = [&bytes[..length], &[0xee; 8], &bytes[length + 8..]].concat();
+        for (left, rebooted) in [(&bytes[..length], false), (&holed, true)] {
             let folder = copy(start.path());
             std::fs::write(folder.path().join(log), left).unwrap();
+            if rebooted {
+                let same_boot = Replica::open_read_only(folder.path(), tiny()).unwrap().0;
+                assert!(same_boot.view().lost_deltas(), "with no power cut, a hole is damage");
+                let mark = [whole as u64, 1].map(u64::to_le_bytes).concat();
+                let checksum = xxhash_rust::xxh3::xxh3_64(&mark).to_le_bytes();
+                std::fs::write(folder.path().join("log/synced"), [&mark[..], &checksum].concat())
+                    .unwrap();
+            }
             let replica = Replica::open(folder.path(), tiny()).unwrap();
             assert_holds(&replica, &links(0..1, 0));
             replica.apply([delta(2, links(0..1, 3))]).unwrap();

@@ -164,3 +164,17 @@ fn a_newer_format_is_refused_by_name_and_left_alone() {
         assert_eq!(fs::read(folder.path().join(&file)).unwrap(), bytes);
     }
 }
+
+#[test]
+fn folders_that_are_removed_under_a_running_replica_come_back() {
+    let folder = scratch();
+    let replica = replica(folder.path());
+    ["log", "shards"].iter().for_each(|name| fs::remove_dir_all(folder.path().join(name)).unwrap());
+    while let Some(slot) =
+        replica.view().slots().iter().find(|slot| !slot.facts().unwrap().path.exists())
+    {
+        replica.scrub(slot, |_| true).unwrap();
+    }
+    drop(replica);
+    assert_holds(&Replica::open(folder.path(), tiny()).unwrap(), &latest());
+}

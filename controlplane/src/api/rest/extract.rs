@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use utoipa::IntoParams;
 
 use crate::error::{ApiError, Code, InField};
@@ -21,27 +22,55 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        let bytes = tokio::time::timeout(BODY_TIMEOUT, read(request)).await;
-        let bytes =
-            bytes.map_err(|_| ApiError::invalid("body", "it took too long to arrive"))??;
-        // Some editors on Windows begin a file with a byte-order mark.
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
-        if !text.starts_with(b"{") {
-            return Err(ApiError::invalid("body", "expected a JSON object"));
-        }
-        let mut json = serde_json::Deserializer::from_slice(text);
-        let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
-            let in_field = error.inner().is_data() && error.path().iter().next().is_some();
-            ApiError::invalid(
-                &if in_field { error.path().to_string() } else { "body".into() },
-                error.inner(),
-            )
-        })?;
-        json.end().in_field("body").map(|()| Self(value))
+        parse_object(&read(request).await?).map(Self)
     }
 }
 
+/// A batch whose links are still text, so that each can be wrong by itself.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Batch {
+    #[serde(default)]
+    pub(super) links: Vec<Box<RawValue>>,
+}
+
+/// No body, or an empty object.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+impl<S: Sync> FromRequest<S> for Nothing {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let bytes = read(request).await?;
+        if matches!(bytes.trim_ascii(), b"" | b"null") { Ok(Self {}) } else { parse_object(&bytes) }
+    }
+}
+
+pub(super) fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    // Some editors on Windows begin a file with a byte-order mark.
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    if !text.starts_with(b"{") {
+        return Err(ApiError::invalid("body", "expected a JSON object"));
+    }
+    let mut json = serde_json::Deserializer::from_slice(text);
+    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        let in_field = error.inner().is_data() && error.path().iter().next().is_some();
+        ApiError::invalid(
+            &if in_field { error.path().to_string() } else { "body".into() },
+            error.inner(),
+        )
+    })?;
+    json.end().in_field("body").map(|()| value)
+}
+
 async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
+    let bytes = tokio::time::timeout(BODY_TIMEOUT, collect(request)).await;
+    bytes.map_err(|_| ApiError::invalid("body", "it took too long to arrive"))?
+}
+
+async fn collect(request: Request) -> Result<Vec<u8>, ApiError> {
     let (mut chunks, mut bytes, mut length) =
         (request.into_body().into_data_stream(), Vec::new(), 0);
     // Some excess is read and dropped, or a client that is still sending would miss the answer.

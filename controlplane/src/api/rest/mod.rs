@@ -19,7 +19,10 @@ use utoipa_axum::routes;
 use crate::error::{ApiError, Code};
 use crate::keys::Caller;
 use crate::links::Links;
-use extract::{Body, DomainQuery, IdempotencyKey, IfMatch, Named, Parameters, SlugPath};
+use extract::{
+    Batch, Body, DomainQuery, IdempotencyKey, IfMatch, Named, Nothing, Parameters, SlugPath,
+    parse_object,
+};
 
 const PROBLEM_TYPE: &str = "application/problem+json";
 
@@ -106,13 +109,13 @@ async fn batch_create_links(
     Extension(caller): Who,
     IdempotencyKey { idempotency_key }: IdempotencyKey,
     Parameters(DomainQuery { domain }): Parameters<DomainQuery>,
-    Body(mut batch): Body<v1::BatchCreateLinksRequest>,
+    Body(Batch { links: batch }): Body<Batch>,
 ) -> Result<Json<v1::BatchCreateLinksResponse>, ApiError> {
-    batch.links.iter_mut().for_each(|link| link.domain = link.domain.take().or(domain.clone()));
-    links
-        .create_batch(&caller, v1::BatchCreateLinksRequest { idempotency_key, ..batch })
-        .await
-        .map(Json)
+    let batch = batch.iter().map(|text| {
+        let link: v1::NewLink = parse_object(text.get().as_bytes())?;
+        Ok(v1::NewLink { domain: link.domain.or(domain.clone()), ..link })
+    });
+    links.create_batch(&caller, batch, idempotency_key).await.map(Json)
 }
 
 /// List links, newest first
@@ -172,6 +175,7 @@ async fn restore_link(
     State(links): Service,
     Extension(caller): Who,
     Named(link): Named,
+    _: Nothing,
 ) -> Result<Response, ApiError> {
     links.restore(&caller, link).await.map(tagged)
 }

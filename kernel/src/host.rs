@@ -1,9 +1,15 @@
-//! How much of the host this process may use.
+//! What the host is, and how much of it this process may use.
 
 use std::fs;
 use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// A number that changes whenever the machine starts, or zero if the host does not say.
+pub fn boot_id() -> u64 {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    u64::from_str_radix(id.replace('-', "").get(..16).unwrap_or_default(), 16).unwrap_or(0)
+}
 
 /// Raises the limit on open files as far as it goes, and returns it.
 pub fn raise_open_files_limit() -> u64 {
