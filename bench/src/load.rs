@@ -51,6 +51,8 @@ pub(crate) enum Between {
 impl<W: Workload> Load<W> {
     pub(crate) fn connect(address: SocketAddr, workload: W) -> anyhow::Result<Self> {
         ensure!(address.ip().is_loopback(), "load goes to loopback only");
+        // Time that the generator spends waiting for its own core would be charged to the server.
+        atalho_kernel::wake_promptly()?;
         let mut ring = Ring::new()?;
         let connect = |_| {
             let stream = TcpStream::connect(address)

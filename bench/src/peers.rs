@@ -236,18 +236,14 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn start(
-        bench: &Bench,
-        subcommand: &str,
-        cpu: Option<usize>,
-    ) -> anyhow::Result<Self> {
-        let (data, address, ops) =
-            (bench.scratch.path().join(subcommand), free_address()?, free_address()?);
+    pub(crate) fn start(bench: &Bench, subcommand: &str) -> anyhow::Result<Self> {
+        let (address, ops) = (free_address()?, free_address()?);
+        let data = bench.scratch.path().join(format!("{subcommand}-{}", address.port()));
         let mut command = atalho(subcommand, &data)?;
         command
             .args(["--api-listen", &address.to_string(), "--ops", &ops.to_string()])
             .env("ATALHO_LISTEN", "127.0.0.1:0");
-        let mut process = Process::start(&mut command, cpu, bench.scratch.path())?;
+        let mut process = Process::start(&mut command, None, bench.scratch.path())?;
         process.wait_until(|| agent().get(format!("http://{ops}/readyz")).call().is_ok())?;
         let key_file = data.join("admin.key");
         Ok(Self { process, address, key: fs::read_to_string(&key_file)?.trim().into(), key_file })

@@ -94,6 +94,17 @@ pub(crate) fn latency_cells(rounds: &[Vec<Sample>]) -> [String; 3] {
     [50, 95, 99].map(|percent| Series::of(rounds, |samples| percentile(samples, percent)).show(0))
 }
 
+pub(crate) fn latency_table<'a>(
+    title: &str,
+    rows: impl Iterator<Item = (&'a str, &'a Vec<Vec<Sample>>)>,
+) {
+    let rows = rows.map(|(name, rounds)| {
+        let [p50, p95, p99] = latency_cells(rounds);
+        [name.into(), p50, p95, p99]
+    });
+    table(title, ["", "p50, µs", "p95, µs", "p99, µs"], rows);
+}
+
 pub(crate) fn mebibytes(bytes: u64) -> String {
     format!("{:.0}", bytes as f64 / f64::from(1 << 20))
 }

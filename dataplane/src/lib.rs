@@ -12,5 +12,7 @@ mod metrics;
 mod node;
 mod settings;
 
+#[cfg(any(test, feature = "fixture"))]
+pub use http::Fixture;
 pub use node::{Listeners, Node, StartError};
 pub use settings::{Control, Io, Serving, Settings};

@@ -17,9 +17,38 @@ pub fn pin_to_cpu(cpu: usize) -> io::Result<()> {
     Ok(sched_setaffinity(None, &only)?)
 }
 
-/// Makes the calling thread give way to the others.
-pub fn lower_priority() -> io::Result<()> {
-    Ok(rustix::process::setpriority_process(Some(gettid()), 15)?)
+/// Gives the calling thread, and those that it starts, only the time that others leave. A high
+/// nice value is not enough: such a thread can still keep one that wakes waiting until a tick.
+pub fn run_when_idle() -> io::Result<()> {
+    // SAFETY: the kernel only reads the parameters.
+    match unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_IDLE, &libc::sched_param { sched_priority: 0 })
+    } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Lets the calling thread take its CPU from another as soon as it wakes, and not when the other's
+/// slice is over. It gets no more CPU for it. Linux before 6.12 ignores this.
+pub fn wake_promptly() -> io::Result<()> {
+    const SHORTEST_SLICE_NANOSECONDS: u64 = 100_000;
+    const KEEP_POLICY: u64 = 0x08;
+    let attributes = libc::sched_attr {
+        size: 48,
+        sched_policy: 0,
+        sched_flags: KEEP_POLICY,
+        sched_nice: rustix::process::getpriority_process(Some(gettid()))?,
+        sched_priority: 0,
+        sched_runtime: SHORTEST_SLICE_NANOSECONDS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the kernel only reads the structure, whose first version is 48 bytes long.
+    match unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// Starts loading `items` into the CPU's cache, and returns at once.

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::Token;
+
 /// The longest slug, in bytes of UTF-8.
 pub const SLUG_BYTES_MAX: usize = 255;
 
@@ -73,6 +75,9 @@ impl FromStr for Slug {
     type Err = SlugError;
 
     fn from_str(text: &str) -> Result<Self, SlugError> {
+        if Token::parse(text.as_bytes()).is_some() {
+            return Ok(Self(text.into()));
+        }
         let text: Box<str> = if text.is_ascii() { text.into() } else { text.nfc().collect() };
         match text.len() {
             0 => return Err(SlugError::Empty),

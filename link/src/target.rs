@@ -53,6 +53,9 @@ impl Target {
         if input.is_empty() {
             return Err(TargetError::Empty);
         }
+        if is_already_standard(input, allowed) {
+            return Ok(Self(input.into()));
+        }
         // The standard would drop tabs and line breaks in silence, and so change the address.
         if let Some(control) = input.chars().find(|character| character.is_control()) {
             return Err(TargetError::Control(control));
@@ -106,6 +109,33 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }
+}
+
+/// Whether `input` is plainly a web address that the standard would write just as it is. Most
+/// are, and this is several times faster than parsing, which was most of the cost of a bulk build.
+fn is_already_standard(input: &str, allowed: &Schemes) -> bool {
+    let (scheme, rest) = match input.as_bytes() {
+        [b'h', b't', b't', b'p', b's', b':', b'/', b'/', rest @ ..] => ("https", rest),
+        [b'h', b't', b't', b'p', b':', b'/', b'/', rest @ ..] => ("http", rest),
+        _ => return false,
+    };
+    let Some(slash) = rest.iter().position(|&byte| byte == b'/') else { return false };
+    let (host, path) = rest.split_at(slash);
+    let is_plain_label = |label: &[u8]| {
+        label.first().is_some_and(u8::is_ascii_lowercase)
+            && !label.starts_with(b"xn--")
+            && label.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    // No early exit, so that the compiler checks sixteen bytes at a time.
+    let is_plain = |all, (&before, &byte): (&u8, &u8)| {
+        let may_begin_dots = (before == b'/') & ((byte == b'.') | (byte == b'%'));
+        all & !may_begin_dots
+            & matches!(byte, b'!' | b'#'..=b'&' | b'('..=b';' | b'=' | b'?'..=b'Z' | b'_' | b'a'..=b'z' | b'~')
+    };
+    path.iter().zip(&path[1..]).fold(true, is_plain)
+        && host.split(|&byte| byte == b'.').all(is_plain_label)
+        && input.len() <= TARGET_BYTES_MAX
+        && allowed.contains(scheme)
 }
 
 /// Whether `input` begins like `example.com/` or `example.com:8080`, which the standard would

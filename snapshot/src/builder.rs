@@ -4,20 +4,24 @@
 //! first bits of their hashes; buckets spill to nameless files. At the end, small buckets are
 //! joined into shards and large ones are dealt again.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread::{self, ScopedJoinHandle};
 
 use atalho_link::{Key, Link};
 
 use crate::directory::Directory;
 use crate::error::At;
 use crate::format::draft::Draft;
-use crate::format::manifest::{Listing, Manifest};
+use crate::format::manifest::{FileId, Listing, Manifest};
 use crate::format::record::Record;
 use crate::format::symbols::{Encoder, TRAINING_TARGETS};
 use crate::log::Log;
+use crate::shard::Shard;
 use crate::{Cursor, Error, Identity, KeyHash, Options, ShardRange};
 
 const BUCKETS: usize = 256;
@@ -26,6 +30,9 @@ const BUCKET_BUFFER_BYTES: usize = 256 << 10;
 /// Links held back until there are enough to learn the symbols from. Files are often sorted, so
 /// the sample is spread over many more than it takes.
 const HELD_LINKS: usize = 16 * TRAINING_TARGETS;
+/// Shards written at once, so that some sort while others wait for the disk. Each holds about
+/// three times its size in memory.
+const WRITERS: usize = 4;
 /// A spilled record follows its hash, its origin and its length.
 const ENTRY_HEAD_BYTES: usize = 8 + 8 + 2;
 
@@ -113,16 +120,36 @@ impl Builder {
     pub fn finish(
         mut self,
         cursor: &Cursor,
-        on_conflict: impl FnMut(Conflict),
-        on_progress: impl FnMut(Built),
+        mut on_conflict: impl FnMut(Conflict),
+        mut on_progress: impl FnMut(Built),
     ) -> Result<Built, Error> {
         let encoder = self.train()?;
         let buckets = std::mem::take(&mut self.buckets);
-        let (shards, built) = Default::default();
-        let mut output =
-            Output { builder: &self, encoder, cursor, shards, built, on_conflict, on_progress };
-        output.write(ShardRange::ALL, buckets)?;
-        let Output { shards, built, .. } = output;
+        let (mut shards, mut built) = (Vec::new(), Built::default());
+        let mut note = |writing: ScopedJoinHandle<'_, Result<Written, Error>>| {
+            let Written { file, shard, conflicts } =
+                writing.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+            shards.push(Listing {
+                range: shard.head.range,
+                file: Some(file),
+                cursor: cursor.clone(),
+                folded: 0,
+            });
+            built.links += shard.head.links;
+            built.shards += 1;
+            built.bytes += shard.head.file_bytes();
+            conflicts.into_iter().for_each(&mut on_conflict);
+            on_progress(built);
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let (this, encoder, mut writing) = (&self, &encoder, VecDeque::new());
+            self.cut(ShardRange::ALL, buckets, &mut |range, buckets| {
+                writing.push_back(scope.spawn(move || this.write(range, buckets, encoder)));
+                writing.drain(..writing.len().saturating_sub(WRITERS - 1)).try_for_each(&mut note)
+            })?;
+            writing.into_iter().try_for_each(note)
+        })?;
 
         Log::resume(self.directory.clone(), 0)?;
         let (identity, cursor) = (self.identity, cursor.clone());
@@ -131,56 +158,54 @@ impl Builder {
         self.directory.sweep(&manifest.shards);
         Ok(built)
     }
-}
 
-struct Output<'a, C, P> {
-    builder: &'a Builder,
-    encoder: Encoder,
-    cursor: &'a Cursor,
-    shards: Vec<Listing>,
-    built: Built,
-    on_conflict: C,
-    on_progress: P,
-}
-
-impl<C: FnMut(Conflict), P: FnMut(Built)> Output<'_, C, P> {
-    /// Writes the shards of `range`, whose equal parts are in `buckets`.
-    fn write(&mut self, range: ShardRange, mut buckets: Vec<Bucket>) -> Result<(), Error> {
-        let Builder { directory, identity, shard_bytes, .. } = self.builder;
+    /// Cuts `range`, whose equal parts are in `buckets`, into shards, and visits them in order.
+    fn cut(
+        &self,
+        range: ShardRange,
+        mut buckets: Vec<Bucket>,
+        visit: &mut impl FnMut(ShardRange, Vec<Bucket>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         // Blocks and index add an eighth to the records.
         let bytes = buckets.iter().map(|bucket| bucket.record_bytes).sum::<u64>() * 9 / 8;
-        if let Some([low, high]) = range.halves().filter(|_| bytes > *shard_bytes) {
-            if let [only] = &mut buckets[..] {
-                let mut finer = Bucket::many();
-                std::mem::take(only).drain(directory.root(), |hash, origin, record| {
-                    finer[range.part_of(hash, BUCKETS)].push(hash, origin, record, directory.root())
-                })?;
-                buckets = finer;
-            }
-            let upper = buckets.split_off(buckets.len() / 2);
-            self.write(low, buckets)?;
-            return self.write(high, upper);
+        let Some([low, high]) = range.halves().filter(|_| bytes > self.shard_bytes) else {
+            return visit(range, buckets);
+        };
+        if let [only] = &mut buckets[..] {
+            let (mut finer, folder) = (Bucket::many(), self.directory.root());
+            std::mem::take(only).drain(folder, |hash, origin, record| {
+                finer[range.part_of(hash, BUCKETS)].push(hash, origin, record, folder)
+            })?;
+            buckets = finer;
         }
-
-        let mut draft = Draft::new(*identity, range, self.encoder.clone());
-        for bucket in buckets {
-            bucket
-                .drain(directory.root(), |hash, origin, record| draft.push(hash, record, origin))?;
-        }
-        let bytes = draft.finish(&mut self.on_conflict);
-        let (file, shard) = directory.write_shard(range, &bytes.parts())?;
-        self.shards.push(Listing {
-            range,
-            file: Some(file),
-            cursor: self.cursor.clone(),
-            folded: 0,
-        });
-        self.built.links += shard.head.links;
-        self.built.shards += 1;
-        self.built.bytes += shard.head.file_bytes();
-        (self.on_progress)(self.built);
-        Ok(())
+        let upper = buckets.split_off(buckets.len() / 2);
+        self.cut(low, buckets, visit)?;
+        self.cut(high, upper, visit)
     }
+
+    fn write(
+        &self,
+        range: ShardRange,
+        buckets: Vec<Bucket>,
+        encoder: &Encoder,
+    ) -> Result<Written, Error> {
+        let mut draft = Draft::new(self.identity, range, encoder.clone());
+        for bucket in buckets {
+            bucket.drain(self.directory.root(), |hash, origin, record| {
+                draft.push(hash, record, origin)
+            })?;
+        }
+        let mut conflicts = Vec::new();
+        let bytes = draft.finish(|conflict| conflicts.push(conflict));
+        let (file, shard) = self.directory.write_shard(range, &bytes.parts())?;
+        Ok(Written { file, shard, conflicts })
+    }
+}
+
+struct Written {
+    file: FileId,
+    shard: Shard,
+    conflicts: Vec<Conflict>,
 }
 
 #[derive(Default)]
@@ -254,6 +279,5 @@ fn next_entry(from: &mut impl BufRead, record: &mut Vec<u8>) -> io::Result<Optio
         .try_for_each(|field| from.read_exact(field))?;
     record.resize(u16::from_le_bytes(length).into(), 0);
     from.read_exact(record)?;
-    Record::read(record).map_err(io::Error::other)?;
     Ok(Some((KeyHash(u64::from_le_bytes(hash)), u64::from_le_bytes(origin))))
 }

@@ -9,7 +9,7 @@ use crate::report::{Goal, Series, goals, latency_cells, percentile, table};
 use crate::workload::Creates;
 
 pub(crate) fn run(bench: &Bench, rate: u32) -> anyhow::Result<()> {
-    let api = Api::start(bench, "up", None)?;
+    let api = Api::start(bench, "up")?;
     let mut load = Load::connect(
         api.address,
         Creates { dataset: bench.dataset.clone(), key: api.key.clone(), next: 0 },

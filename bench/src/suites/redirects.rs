@@ -3,7 +3,7 @@
 use crate::Bench;
 use crate::load::Between;
 use crate::peers::{Cost, Server, Snapshot, atalho};
-use crate::report::{Goal, Series, goals, interleave, latency_cells, mebibytes, percentile, table};
+use crate::report::{Goal, Series, goals, interleave, latency_table, mebibytes, percentile, table};
 use crate::workload::Mix;
 
 const DEPTH: usize = 16;
@@ -66,11 +66,8 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
     ];
     table("Server CPU for each redirect", header, rows);
 
-    let rows = servers.iter().zip(&latencies).map(|(server, rounds)| {
-        let [p50, p95, p99] = latency_cells(rounds);
-        [server.name.clone(), p50, p95, p99]
-    });
-    table("Latency at 20,000 requests a second", ["", "p50, µs", "p95, µs", "p99, µs"], rows);
+    let rows = servers.iter().map(|server| &*server.name).zip(&latencies);
+    latency_table("Latency at 20,000 requests a second", rows);
 
     let latency = |index: usize, percent| {
         Series::of(&latencies[index], |samples| percentile(samples, percent) / 1e3)

@@ -226,7 +226,7 @@ fn a_late_repeat_never_brings_a_replaced_link_back() {
 #[test]
 fn metadata_comes_back_as_it_was_written() {
     let mut up = Server::up(&[]);
-    let kept = r#"{"x":{"$serde_json::private::RawValue":"1"},"t":"a \" b\\","n":123456789012345678901234,"a":1.10}"#;
+    let kept = r#"{"t":"a \" b\\","n":123456789012345678901234,"a":1.10}"#;
     let body =
         format!(r#"{{"url": "tel:1", "slug": "a", "metadata": {}}}"#, kept.replace(',', " ,\n"));
     up.api().try_raw("POST /v1/links", &[], &body).unwrap().expect(201);

@@ -82,3 +82,23 @@ async fn without_a_key_there_is_health_and_reflection_and_no_more() {
         format!("{:?}", answers.unwrap().into_inner().message().await).contains("atalho.v1.Links")
     );
 }
+
+#[tokio::test]
+async fn no_metadata_that_grpc_takes_can_break_a_rest_answer() {
+    let up = Server::up(&[]);
+    let mut links = LinksClient::new(connect_lazily(&up.api().url, &up.api().key).unwrap());
+    // These keys mean something to serde_json.
+    for key in ["$serde_json::private::RawValue", "$serde_json::private::Number", "\\ud800"] {
+        for metadata in [format!(r#"{{"{key}":"x"}}"#), format!(r#"{{"a":{{"{key}":"1"}}}}"#)] {
+            let link = Some(v1::NewLink {
+                url: "tel:1".into(),
+                metadata: Some(metadata),
+                ..Default::default()
+            });
+            let created =
+                links.create_link(v1::CreateLinkRequest { link, idempotency_key: None }).await;
+            assert!(created.err().is_none_or(|status| status.code() == Code::InvalidArgument));
+            assert_eq!(up.api().call("GET /v1/links").status, 200);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use atalho_link::{Redirect, Schemes, Target, Timestamp, Ttl};
 use atalho_protocol::v1;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::error::{ApiError, InField};
@@ -131,8 +132,10 @@ fn metadata(text: &str) -> Result<String, String> {
         }
     }
     at_most(text.len(), METADATA_BYTES_MAX, "bytes")?;
-    let object: Map<_, _> =
-        serde_json::from_str(text).map_err(|cause| format!("expected a JSON object: {cause}"))?;
+    // It must pass both as the raw text in which we send it, and as a client will parse it.
+    let object =
+        serde_json::from_str::<&RawValue>(text).and_then(|raw| serde_json::from_str(raw.get()));
+    let object: Map<_, _> = object.map_err(|cause| format!("expected a JSON object: {cause}"))?;
     at_most(1 + object.values().map(depth).max().unwrap_or(0), METADATA_DEPTH_MAX, "levels")?;
     let (mut in_string, mut escaped) = (false, false);
     let matters = |&character: &char| {

@@ -47,6 +47,8 @@ impl Worker {
             if let Some(Err(error)) = cpu.map(atalho_kernel::pin_to_cpu) {
                 tracing::warn!("serving thread {index} is not pinned to a core: {error}");
             }
+            // Compaction and the feed may share this core. Where this is refused, they delay it more.
+            drop(atalho_kernel::wake_promptly());
             if let Err(error) = self.serve(io, |driver| drop(report.send(Ok(driver)))) {
                 // If nobody hears this, the thread had started. No core may die quietly.
                 report

@@ -13,5 +13,9 @@ pub(crate) use reply::Status;
 pub(crate) use responder::Responder;
 pub(crate) use session::{Next, Session};
 
+#[cfg(any(test, feature = "fixture"))]
+mod fixture;
+#[cfg(any(test, feature = "fixture"))]
+pub use fixture::Fixture;
 #[cfg(test)]
 mod tests;

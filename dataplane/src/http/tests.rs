@@ -1,95 +1,14 @@
-//! Sessions, driven with bytes and a clock of the test's own.
+//! What a session answers, with no socket in the way.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use atalho_link::*;
-use atalho_snapshot::{Builder, Cursor, Identity, Options, Replica};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{Next, Responder, Session};
-use crate::Serving;
-use crate::health::Health;
+use super::{Fixture, Session};
 
-/// Tuesday, 14 November 2023, 22:13:20.
-const CREATED: u64 = 1_700_000_000;
 const GET: &str = "GET /a HTTP/1.1\r\nHost: h\r\n\r\n";
 
-fn at(seconds: u64) -> Timestamp {
-    Timestamp::from_millis((CREATED + seconds) * 1000)
-}
-
-struct Fixture {
-    responder: Responder,
-    start: Instant,
-    _folder: tempfile::TempDir,
-}
-
 impl Fixture {
-    /// Nothing is mapped, so every lookup also goes through [`Next::Fetch`].
-    fn new() -> Self {
-        let plain = Behaviour::default();
-        let folder = tempfile::tempdir().unwrap();
-        let mut builder =
-            Builder::new(folder.path(), Identity::random(), &Options::default()).unwrap();
-        for (slug, behaviour) in [
-            ("a", plain),
-            ("a.", Behaviour { redirect: Redirect::MovedPermanently, ..plain }),
-            ("é/b", plain),
-            ("post", Behaviour { redirect: Redirect::Temporary, ..plain }),
-            ("query", Behaviour { forward_query: ForwardQuery::TargetWins, ..plain }),
-            ("window", Behaviour { starts_at: Some(at(200)), expires_at: Some(at(1000)), ..plain }),
-            ("deleted", Behaviour { deleted: true, ..plain }),
-            ("blocked", Behaviour { deleted: true, blocked: true, ..plain }),
-        ] {
-            let target =
-                Target::parse(&format!("example.com/{slug}"), &Schemes::default()).unwrap();
-            let (key, version) =
-                (slug.parse::<Slug>().unwrap().into(), Version::first(at(0), RegionId(0)));
-            builder.push(&Link { key, version, target, behaviour }, 0).unwrap();
-        }
-        builder.finish(&Cursor::default(), drop, drop).unwrap();
-        let views = Replica::open(folder.path(), Options::default()).unwrap().views();
-        let responder =
-            Responder::new(Serving::default(), views, Arc::new(Health::new(false)), Arc::default());
-        let mut fixture = Self { responder, start: Instant::now(), _folder: folder };
-        fixture.wind_to(100);
-        fixture
-    }
-
-    fn wind_to(&mut self, seconds: u64) {
-        self.responder.set_time(self.start + Duration::from_secs(seconds), at(seconds));
-    }
-
-    /// Feeds one session as a driver would. Returns what it wrote, and whether it closed.
-    fn feed<'a>(
-        &mut self,
-        session: &mut Session,
-        pieces: impl IntoIterator<Item = &'a [u8]>,
-    ) -> (String, bool) {
-        let (mut written, mut closed) = (Vec::new(), false);
-        for mut piece in pieces {
-            self.responder.prefetch([piece].into_iter());
-            closed = loop {
-                let mut out = Vec::new();
-                let next =
-                    session.on_bytes(std::mem::take(&mut piece), &mut self.responder, &mut out);
-                assert!(out.len() < 64 << 10);
-                written.extend(out);
-                match next {
-                    Next::Fetch(read) => {
-                        session.on_block(read.run(Vec::new()), &mut self.responder)
-                    }
-                    Next::Resume => {}
-                    Next::Receive | Next::Close => break matches!(next, Next::Close),
-                }
-            };
-        }
-        (String::from_utf8(written).unwrap(), closed)
-    }
-
     fn send(&mut self, request: &str) -> (String, bool) {
         self.feed(&mut Session::new(&self.responder), [request.as_bytes()])
     }
@@ -160,7 +79,7 @@ const DUTIES: &[(&str, &str, bool)] = &[
 
 #[test]
 fn every_duty_is_kept_wherever_the_request_is_split() {
-    let mut fixture = Fixture::new();
+    let mut fixture = Fixture::default();
     for &(request, status, closes) in DUTIES {
         let both = format!("{request}{GET}");
         let (answers, closed) = fixture.send(&both);
@@ -182,7 +101,7 @@ fn every_duty_is_kept_wherever_the_request_is_split() {
 
 #[test]
 fn a_redirect_byte_for_byte() {
-    let mut fixture = Fixture::new();
+    let mut fixture = Fixture::default();
     let expected = "HTTP/1.1 302 Found\r\nDate: Tue, 14 Nov 2023 22:15:00 GMT\r\nLocation: https://example.com/a\r\n\
         Cache-Control: public, max-age=0, s-maxage=300\r\nContent-Length: 0\r\n\r\n";
     assert_eq!([fixture.ask("GET /a?dropped"), fixture.ask("HEAD /a")], [expected; 2]);
@@ -198,7 +117,7 @@ fn a_redirect_byte_for_byte() {
 
 #[test]
 fn paths_methods_and_states_get_their_answers() {
-    let mut fixture = Fixture::new();
+    let mut fixture = Fixture::default();
     for (request, status, holding) in [
         ("GET /a.", "301", "example.com/a.\r\n"),
         ("GET /a.)", "301", "example.com/a.\r\n"),
@@ -223,7 +142,7 @@ fn paths_methods_and_states_get_their_answers() {
 
 #[test]
 fn head_gets_the_head_of_what_get_would_even_on_errors() {
-    let mut fixture = Fixture::new();
+    let mut fixture = Fixture::default();
     for rest in [
         " /missing HTTP/1.1\r\nHost: h\r\n\r\n",
         " /deleted HTTP/1.0\r\n\r\n",
@@ -238,7 +157,7 @@ fn head_gets_the_head_of_what_get_would_even_on_errors() {
 
 #[test]
 fn the_nodes_own_clock_decides_state_and_cache_time() {
-    let mut fixture = Fixture::new();
+    let mut fixture = Fixture::default();
     for (seconds, path, holding) in [
         (59, "a", "s-maxage=5\r"),
         (60, "a", "s-maxage=300\r"),
@@ -257,7 +176,7 @@ fn the_nodes_own_clock_decides_state_and_cache_time() {
 
 #[test]
 fn the_limits_are_exact() {
-    let mut fixture = Fixture::new();
+    let mut fixture = Fixture::default();
     let line =
         |bytes: usize| format!("GET /a?{} HTTP/1.1\r\nHost: h\r\n\r\n", "x".repeat(bytes - 16));
     let head = |bytes: usize| {
@@ -285,7 +204,7 @@ fn the_limits_are_exact() {
 
 #[test]
 fn a_dripping_head_gets_no_more_time_and_a_resting_connection_gets_more() {
-    let mut fixture = Fixture::new();
+    let mut fixture = Fixture::default();
     let mut session = Session::new(&fixture.responder);
     for (seconds, input, deadline) in [
         (101, "GET", 110),
@@ -308,7 +227,7 @@ fn a_dripping_head_gets_no_more_time_and_a_resting_connection_gets_more() {
 
 #[test]
 fn garbled_requests_never_panic_or_split_a_header() {
-    let (mut fixture, mut random) = (Fixture::new(), StdRng::seed_from_u64(1));
+    let (mut fixture, mut random) = (Fixture::default(), StdRng::seed_from_u64(1));
     for _ in 0..20_000 {
         let request = [DUTIES.choose(&mut random).unwrap().0, "GET /query?a=b&c HTTP/1.0\r\n\r\n"];
         let mut bytes = request.choose(&mut random).unwrap().as_bytes().to_vec();
@@ -316,16 +235,6 @@ fn garbled_requests_never_panic_or_split_a_header() {
             let at = random.random_range(0..bytes.len());
             bytes[at] = *b"\r\n\0 %?#:/[&=\xff\xc3a".choose(&mut random).unwrap();
         }
-        let (answers, _) = fixture
-            .feed(&mut Session::new(&fixture.responder), bytes.chunks(random.random_range(1..99)));
-        for head in
-            answers.split("HTTP/1.1 ").skip(1).filter_map(|answer| answer.split("\r\n\r\n").next())
-        {
-            assert!(
-                !head.replace("\r\n", "").contains(['\r', '\n', '\0']),
-                "{}",
-                bytes.escape_ascii()
-            );
-        }
+        fixture.check(&bytes, random.random_range(1..99));
     }
 }

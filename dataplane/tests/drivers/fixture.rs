@@ -18,7 +18,8 @@ pub(crate) const LINKS: usize = 2000;
 pub(crate) fn drivers() -> Vec<Io> {
     let Err(error) = atalho_kernel::Ring::new() else { return vec![Io::Uring, Io::Epoll] };
     assert!(std::env::var_os("CI").is_none(), "{error}");
-    writeln!(std::io::stderr(), "NOT TESTED: the io_uring driver, because {error}").unwrap();
+    // Not eprintln!, which the test runner would hide.
+    let _ = writeln!(std::io::stderr(), "NOT TESTED: the io_uring driver, because {error}");
     vec![Io::Epoll]
 }
 

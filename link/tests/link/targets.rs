@@ -80,6 +80,15 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
+    fn the_shortcut_for_plain_addresses_agrees_with_the_standard(
+        host in "(xn--)?[a-z0-9][a-zA0-9.-]{0,6}",
+        rest in "([!-~]|[a/.?#]|%2[eE]){0,8}",
+    ) {
+        let input = format!("https://{host}/{rest}");
+        prop_assert_eq!(parse(&input).ok(), url::Url::parse(&input).ok().map(String::from));
+    }
+
+    #[test]
     fn an_accepted_target_fits_a_header_and_parses_to_itself(
         input in "(https://|https://a.example/|mailto:|tel://|a.example)([ -~]{0,12}|.{0,12})"
     ) {

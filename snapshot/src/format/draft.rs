@@ -19,6 +19,8 @@ pub(crate) struct Draft {
     encoder: Encoder,
     records: Vec<u8>,
     entries: Vec<Entry>,
+    /// Of every record pushed, until those that lose are taken out.
+    digest: Digest,
 }
 
 struct Entry {
@@ -42,10 +44,17 @@ impl ShardBytes {
 
 impl Draft {
     pub(crate) fn new(identity: Identity, range: ShardRange, encoder: Encoder) -> Self {
-        Self { identity, range, encoder, records: Vec::new(), entries: Vec::new() }
+        Self {
+            identity,
+            range,
+            encoder,
+            records: Vec::new(),
+            entries: Vec::new(),
+            digest: Digest::default(),
+        }
     }
 
-    /// Adds a well-formed record that was compressed with this draft's symbols.
+    /// Adds a record that was compressed with this draft's symbols.
     pub(crate) fn push(&mut self, hash: KeyHash, record: &[u8], origin: u64) -> Result<(), Error> {
         let start = self.records.len();
         self.records.extend_from_slice(record);
@@ -61,6 +70,9 @@ impl Draft {
     fn note(&mut self, hash: KeyHash, start: usize, origin: u64) -> Result<(), Error> {
         match (u32::try_from(start), u32::try_from(self.records.len())) {
             (Ok(start), Ok(end)) if end as usize <= RECORD_BYTES_MAX => {
+                let record = Record::read(&self.records[start as usize..]);
+                let record = record.map_err(|cause| cause.in_file("a temporary file".as_ref()))?;
+                self.digest.add(hash, record.version);
                 self.entries.push(Entry { hash, origin, start, end });
                 Ok(())
             }
@@ -74,8 +86,12 @@ impl Draft {
         let bytes = |entry: &Entry| &self.records[entry.start as usize..entry.end as usize];
         let read = |entry: &Entry| Record::read(bytes(entry)).expect("drafts hold whole records");
         let rank = |entry: &Entry| (read(entry).key, Reverse(read(entry).version), entry.origin);
-        self.entries
-            .sort_unstable_by(|a, b| a.hash.cmp(&b.hash).then_with(|| rank(a).cmp(&rank(b))));
+        self.entries.sort_unstable_by_key(|entry| entry.hash);
+        for same_hash in
+            self.entries.chunk_by_mut(|a, b| a.hash == b.hash).filter(|run| run.len() > 1)
+        {
+            same_hash.sort_unstable_by_key(rank);
+        }
         self.entries.dedup_by(|later, kept| {
             let same_key = later.hash == kept.hash && read(later).key == read(kept).key;
             if same_key
@@ -85,21 +101,25 @@ impl Draft {
             {
                 on_conflict(Conflict { key, kept: kept.origin, dropped: later.origin });
             }
+            if same_key {
+                self.digest.remove(later.hash, read(later).version);
+            }
             same_key
         });
 
-        let mut digest = Digest::default();
-        self.entries.iter().for_each(|entry| digest.add(entry.hash, read(entry).version));
-        let salt = digest.0 ^ u64::from(self.range);
+        let salt = self.digest.0 ^ u64::from(self.range);
         let record_bytes: usize = self.entries.iter().map(|entry| bytes(entry).len()).sum();
         let count = record_bytes.div_ceil(BLOCK_BYTES).clamp(1, self.entries.len().max(1));
 
         let mut blocks = Vec::with_capacity(record_bytes + self.entries.len() * 2 + count * 24);
         let mut block = Block::default();
         let mut entries = self.entries.iter().peekable();
+        let mut ahead = self.entries.iter().skip(16);
         let block_ends = (0..count).map(|number| {
             while let Some(entry) = entries.next_if(|e| self.range.part_of(e.hash, count) == number)
             {
+                // Records lie in the order that they came, so each is a cache miss.
+                ahead.next().inspect(|coming| atalho_kernel::prefetch(bytes(coming)));
                 block.push(bytes(entry));
             }
             block.flush(&mut blocks, salt.wrapping_add(number as u64));
@@ -109,7 +129,7 @@ impl Draft {
             cluster: self.identity.cluster,
             range: self.range.into(),
             links: self.entries.len() as u64,
-            digest: digest.0,
+            digest: self.digest.0,
             salt,
             trained_on: u32::try_from(self.encoder.trained_on).unwrap_or(u32::MAX),
             symbols: self.encoder.words(),

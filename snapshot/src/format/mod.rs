@@ -54,7 +54,8 @@ pub(crate) fn seal(bytes: &mut Vec<u8>, from: usize, seed: u64) {
 #[inline]
 pub(crate) fn unseal(bytes: &[u8], seed: u64) -> Result<&[u8], FormatError> {
     let (body, checksum) = bytes.split_last_chunk().ok_or(Damaged("it is cut short"))?;
-    if xxh3_64_with_seed(body, seed) == u64::from_le_bytes(*checksum) {
+    // The fuzzer could never guess a checksum, and is after what lies behind it.
+    if cfg!(fuzzing) || xxh3_64_with_seed(body, seed) == u64::from_le_bytes(*checksum) {
         Ok(body)
     } else {
         Err(Damaged("a checksum does not match"))

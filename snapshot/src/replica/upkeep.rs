@@ -27,14 +27,14 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
-    /// Starts the threads, at a low priority.
+    /// Starts the threads.
     pub fn start(replica: &Arc<Replica>) -> io::Result<Self> {
         let mut upkeep = Self { stop: Arc::default(), threads: Vec::new() };
-        for (name, job) in [("sync", sync as fn(&_, &_)), ("compact", compact), ("scrub", scrub)] {
+        for (name, job) in
+            [("sync", urgent as fn(&_, &_)), ("compact", leisurely), ("scrub", scrub)]
+        {
             let (replica, stop) = (replica.clone(), upkeep.stop.clone());
             upkeep.threads.push(thread::Builder::new().name(name.into()).spawn(move || {
-                // Refused only in sandboxes, where the job then runs at the usual priority.
-                let _ = atalho_kernel::lower_priority();
                 job(&replica, &stop);
             })?);
         }
@@ -65,41 +65,49 @@ impl Stop {
     }
 }
 
-fn sync(replica: &Replica, stop: &Stop) {
-    let mut synced = None;
-    let mut going = true;
-    while going {
-        going = stop.rest(SYNC_EVERY);
+/// What must go on however busy the cores are: syncing, and compaction once deltas are at risk.
+fn urgent(replica: &Replica, stop: &Stop) {
+    let (mut synced, mut synced_at, mut pause) = (None, Instant::now(), POLL);
+    loop {
+        let going = stop.rest(pause);
         let position = Some(replica.view().position);
-        if position != synced {
-            match replica.sync() {
-                Ok(()) => synced = position,
-                Err(error) => tracing::error!("{error}"),
-            }
+        if position != synced && (!going || synced_at.elapsed() >= SYNC_EVERY) {
+            synced =
+                replica.sync().inspect_err(|error| tracing::error!("{error}")).ok().and(position);
+            synced_at = Instant::now();
         }
+        if !going {
+            return;
+        }
+        pause =
+            pause_after(if replica.is_pressed() { replica.compact_if_due() } else { Ok(false) });
     }
 }
 
-fn compact(replica: &Replica, stop: &Stop) {
+fn leisurely(replica: &Replica, stop: &Stop) {
+    give_way();
     let mut pause = Duration::ZERO;
     while stop.rest(pause) {
         replica.free_retired();
         let mapped = replica.map_next();
-        let started = Instant::now();
-        pause = match (mapped, replica.compact_if_due()) {
-            (Err(error), _) | (_, Err(error)) => {
-                tracing::error!("{error}");
-                RETRY
-            }
-            // Half of the time is left to others, unless deltas are waiting for room.
-            (_, Ok(true)) if replica.has_room() => started.elapsed(),
-            (Ok(false), Ok(false)) => POLL,
-            _ => Duration::ZERO,
-        };
+        let compacted = if replica.is_pressed() { Ok(false) } else { replica.compact_if_due() };
+        pause = pause_after(mapped.and_then(|mapped| Ok(mapped | compacted?)));
     }
 }
 
+/// No pause while there is work.
+fn pause_after(worked: Result<bool, Error>) -> Duration {
+    let worked = worked.inspect_err(|error| tracing::error!("{error}"));
+    worked.map_or(RETRY, |worked| if worked { Duration::ZERO } else { POLL })
+}
+
+fn give_way() {
+    // Refused only in sandboxes, where the job then runs like any other.
+    let _ = atalho_kernel::run_when_idle();
+}
+
 fn scrub(replica: &Replica, stop: &Stop) {
+    give_way();
     let rate = replica.options.scrub_bytes_per_second.max(1) as f64;
     while stop.rest(replica.options.scrub_pause) {
         let mut index = 0;
@@ -115,6 +123,11 @@ fn scrub(replica: &Replica, stop: &Stop) {
 }
 
 impl Replica {
+    /// Whether the overlay is so nearly full that compaction can no longer wait for idle time.
+    fn is_pressed(&self) -> bool {
+        self.view().overlay.bytes() >= self.options.overlay_bytes / 8 * 7
+    }
+
     /// Checks a shard's file, calling `pace` after each read until it says to stop.
     ///
     /// A damaged block sets the shard aside. If only the head is damaged, or the file is gone from

@@ -9,11 +9,6 @@ use crate::fixture::*;
 #[test]
 fn a_folder_in_format_1_opens_whole_and_takes_more() {
     let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/format-1");
-    if !golden.exists() {
-        let r = build(&golden, &links(0..60, 0), &tiny());
-        r.apply([delta(1, links(50..70, 1))]).unwrap();
-        r.sync().unwrap();
-    } // GEN
     let expected = [links(0..50, 0), links(50..70, 1)].concat();
     let (replica, faults) = Replica::open_read_only(&golden, tiny()).unwrap();
     assert!(faults.is_empty(), "{faults:?}");

@@ -1,0 +1,105 @@
+//! Drives sessions with bytes and a clock of its own.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use atalho_link::*;
+use atalho_snapshot::{Builder, Cursor, Identity, Options, Replica};
+
+use super::{Next, Responder, Session};
+use crate::Serving;
+use crate::health::Health;
+
+/// Tuesday, 14 November 2023, 22:13:20.
+const CREATED: u64 = 1_700_000_000;
+
+fn at(seconds: u64) -> Timestamp {
+    Timestamp::from_millis((CREATED + seconds) * 1000)
+}
+
+/// A responder with a few links, for tests and for the fuzzer.
+pub struct Fixture {
+    pub(super) responder: Responder,
+    pub(super) start: Instant,
+    _folder: tempfile::TempDir,
+}
+
+impl Default for Fixture {
+    /// Nothing is mapped, so every lookup also goes through [`Next::Fetch`].
+    fn default() -> Self {
+        let plain = Behaviour::default();
+        let folder = tempfile::tempdir().unwrap();
+        let mut builder =
+            Builder::new(folder.path(), Identity::random(), &Options::default()).unwrap();
+        for (slug, behaviour) in [
+            ("a", plain),
+            ("a.", Behaviour { redirect: Redirect::MovedPermanently, ..plain }),
+            ("é/b", plain),
+            ("post", Behaviour { redirect: Redirect::Temporary, ..plain }),
+            ("query", Behaviour { forward_query: ForwardQuery::TargetWins, ..plain }),
+            ("window", Behaviour { starts_at: Some(at(200)), expires_at: Some(at(1000)), ..plain }),
+            ("deleted", Behaviour { deleted: true, ..plain }),
+            ("blocked", Behaviour { deleted: true, blocked: true, ..plain }),
+        ] {
+            let target =
+                Target::parse(&format!("example.com/{slug}"), &Schemes::default()).unwrap();
+            let (key, version) =
+                (slug.parse::<Slug>().unwrap().into(), Version::first(at(0), RegionId(0)));
+            builder.push(&Link { key, version, target, behaviour }, 0).unwrap();
+        }
+        builder.finish(&Cursor::default(), drop, drop).unwrap();
+        let views = Replica::open(folder.path(), Options::default()).unwrap().views();
+        let responder =
+            Responder::new(Serving::default(), views, Arc::new(Health::new(false)), Arc::default());
+        let mut fixture = Self { responder, start: Instant::now(), _folder: folder };
+        fixture.wind_to(100);
+        fixture
+    }
+}
+
+impl Fixture {
+    pub(super) fn wind_to(&mut self, seconds: u64) {
+        self.responder.set_time(self.start + Duration::from_secs(seconds), at(seconds));
+    }
+
+    /// Feeds one session as a driver would. Returns what it wrote, and whether it closed.
+    pub(super) fn feed<'a>(
+        &mut self,
+        session: &mut Session,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+    ) -> (String, bool) {
+        let (mut written, mut closed) = (Vec::new(), false);
+        for mut piece in pieces {
+            self.responder.prefetch([piece].into_iter());
+            closed = loop {
+                let mut out = Vec::new();
+                let next =
+                    session.on_bytes(std::mem::take(&mut piece), &mut self.responder, &mut out);
+                assert!(out.len() < 64 << 10);
+                written.extend(out);
+                match next {
+                    Next::Fetch(read) => {
+                        session.on_block(read.run(Vec::new()), &mut self.responder)
+                    }
+                    Next::Resume => {}
+                    Next::Receive | Next::Close => break matches!(next, Next::Close),
+                }
+            };
+        }
+        (String::from_utf8_lossy(&written).into_owned(), closed)
+    }
+
+    /// Panics unless `bytes` get the same answers whole and in pieces, and no header is split.
+    pub fn check(&mut self, bytes: &[u8], piece_bytes: usize) {
+        let whole = self.feed(&mut Session::new(&self.responder), [bytes]);
+        let in_pieces = self.feed(&mut Session::new(&self.responder), bytes.chunks(piece_bytes));
+        assert_eq!(whole, in_pieces, "{}", bytes.escape_ascii());
+        for head in
+            whole.0.split("HTTP/1.1 ").skip(1).filter_map(|rest| rest.split("\r\n\r\n").next())
+        {
+            let lines = Vec::from_iter(head.split("\r\n"));
+            let is_sound = lines.len() <= 7 && !lines.concat().contains(['\r', '\n', '\0']);
+            assert!(is_sound, "{}", bytes.escape_ascii());
+        }
+    }
+}
