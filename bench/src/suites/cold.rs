@@ -1,8 +1,10 @@
 //! How fast is a node whose snapshot does not fit its memory?
 
 use std::fs;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
 
@@ -36,15 +38,24 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
         )?,
     ];
     nodes.iter().try_for_each(Server::settle)?;
-    let latencies =
-        interleave(bench, &nodes, |node| node.latencies(bench, Mix::Zipf, Between::Spin))?;
+    // The third is a control: the node that reads nothing, while something else uses the disk.
+    let subjects = [(&nodes[0], false), (&nodes[1], false), (&nodes[0], true)];
+    let latencies = interleave(bench, &subjects, |&(node, disturbed)| {
+        let reading = AtomicBool::new(disturbed);
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(|| read_at_random(&copy, &reading));
+            let samples = node.latencies(bench, Mix::Zipf, Between::Spin);
+            reading.store(false, Relaxed);
+            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(samples)
+        })
+    })?;
 
     let hot = |index: usize| {
         Series::of(&latencies[index], |samples: &Vec<Sample>| {
             percentile(samples.iter().filter(|s| s.link < HOT_LINKS), 99)
         })
     };
-    let rows = nodes.iter().enumerate().map(|(index, node)| {
+    let rows = subjects.iter().enumerate().map(|(index, (node, disturbed))| {
         let [p50, p95, p99] = latency_cells(&latencies[index]);
         let percent = |part, whole| {
             anyhow::Ok(format!("{:.0}", 100.0 * node.metric(part)? / node.metric(whole)?))
@@ -53,7 +64,8 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
             percent("snapshot_mapped_bytes", "snapshot_shard_bytes")?,
             percent("node_disk_reads_total", "clicks_total")?,
         );
-        Ok([node.name.clone(), mapped, read, p50, p95, p99, hot(index).show(0)])
+        let name = node.name.clone() + if *disturbed { ", disk busy" } else { "" };
+        Ok([name, mapped, read, p50, p95, p99, hot(index).show(0)])
     });
     let header = [
         "memory",
@@ -74,6 +86,10 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
         mebibytes(group.used()?),
         mebibytes(copy.bytes())
     );
+    println!(
+        "p99 of the hot links over that with no limit and a busy disk: {}.",
+        hot(1).over(&hot(2)).show(2)
+    );
     goals([
         (
             "p95 under the limit, ms",
@@ -82,6 +98,22 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
         ),
         ("p99 of the hot links over that with no limit", hot(1).over(&hot(0)), Goal::AtMost(2.0)),
     ]);
+    Ok(())
+}
+
+/// Reads single pages past the page cache, a few thousand a second, for as long as `going`.
+fn read_at_random(snapshot: &Snapshot, going: &AtomicBool) -> anyhow::Result<()> {
+    const PAGE: usize = 4096;
+    let shard =
+        fs::read_dir(snapshot.folder.join("shards"))?.next().context("there is no shard")??;
+    let direct = rustix::fs::OFlags::DIRECT.bits().cast_signed();
+    let file = fs::File::options().read(true).custom_flags(direct).open(shard.path())?;
+    let (pages, mut room) = (file.metadata()?.len() / PAGE as u64, [0; 2 * PAGE]);
+    let start = room.as_ptr().align_offset(PAGE);
+    while going.load(Relaxed) {
+        file.read_exact_at(&mut room[start..][..PAGE], rand::random_range(0..pages) * PAGE as u64)?;
+        std::thread::sleep(std::time::Duration::from_micros(100));
+    }
     Ok(())
 }
 
