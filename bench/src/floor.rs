@@ -2,9 +2,9 @@
 //! canned reply to whatever arrives. It parses nothing and looks nothing up.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use atalho_kernel::{Event, Ring, Wait};
+use atalho_kernel::{Event, Pace, Ring, Wait};
 
 pub(crate) fn serve(listen: SocketAddr, location: &str) -> anyhow::Result<()> {
     let reply = format!(
@@ -14,8 +14,10 @@ pub(crate) fn serve(listen: SocketAddr, location: &str) -> anyhow::Result<()> {
     let mut ring = Ring::new()?;
     ring.listen(atalho_kernel::listen_shared(listen, 1)?.remove(0));
     let (mut events, mut replies) = (Vec::new(), Vec::new());
+    let (mut pace, mut wait) = (Pace::default(), Wait::at_most(Duration::ZERO));
     loop {
-        ring.turn(Wait::at_most(Duration::from_secs(1)), &mut events)?;
+        ring.turn(wait, &mut events)?;
+        wait = pace.next(Instant::now(), events.len(), ring.sockets(), Duration::from_secs(1));
         for event in events.drain(..) {
             match event {
                 Event::Accepted(stream) => drop(ring.adopt(stream)),

@@ -15,4 +15,4 @@ pub use cpu::{allowed_cpus, pin_to_cpu, prefetch, run_when_idle, wake_promptly};
 pub use host::{boot_id, memory_limit, raise_open_files_limit};
 pub use listen::listen_shared;
 pub use mapping::{Mapping, expect_random_reads, expect_read, forget_cached_pages};
-pub use ring::{Chunk, Event, Ring, SocketId, Wait};
+pub use ring::{Chunk, Event, Pace, Ring, SocketId, Wait};

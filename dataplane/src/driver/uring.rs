@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atalho_kernel::{Chunk, Event, Ring, SocketId, Wait};
+use atalho_kernel::{Chunk, Event, Pace, Ring, SocketId, Wait};
 use atalho_link::Timestamp;
 use atalho_snapshot::{BlockRead, FetchedBlock};
 
@@ -54,11 +54,12 @@ pub(super) fn serve(
     let mut server =
         Server { ring, responder, admission, connections: Vec::new(), follow_up: false, floods: 0 };
     let (mut events, mut next_tick, mut stop_at) = (Vec::new(), Instant::now(), None);
-    let mut wait = Wait::at_most(TICK);
+    let (mut pace, mut wait) = (Pace::default(), Wait::at_most(TICK));
     loop {
         server.ring.turn(wait, &mut events)?;
         let now = Instant::now();
         server.responder.set_time(now, Timestamp::now());
+        wait = pace.next(now, events.len(), server.ring.sockets(), TICK);
         server.handle_all(&mut events);
         if now >= next_tick {
             next_tick = now + TICK;
@@ -70,8 +71,9 @@ pub(super) fn serve(
                 }
             }
         }
-        let follow_up = std::mem::take(&mut server.follow_up);
-        wait = Wait::at_most(if follow_up { Duration::ZERO } else { TICK });
+        if std::mem::take(&mut server.follow_up) {
+            wait = Wait::at_most(Duration::ZERO);
+        }
     }
 }
 

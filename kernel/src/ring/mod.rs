@@ -6,6 +6,7 @@
 
 mod buffers;
 mod completion;
+mod pace;
 mod queue;
 
 use std::fs::File;
@@ -20,7 +21,7 @@ use io_uring::types::Fd;
 use slab::Slab;
 
 use buffers::Buffers;
-pub use queue::Wait;
+pub use pace::{Pace, Wait};
 use queue::{Completion, Operation, Queue};
 
 /// Half of the smallest send buffer that Linux gives a socket by default.
@@ -168,6 +169,11 @@ impl Ring {
         }));
         self.want_bytes(id, true);
         id
+    }
+
+    /// How many connections it holds.
+    pub fn sockets(&self) -> usize {
+        self.sockets.len()
     }
 
     /// Pauses or resumes receiving. Bytes already on their way still arrive after a pause.

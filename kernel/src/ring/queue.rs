@@ -6,7 +6,7 @@ use std::time::Duration;
 use io_uring::types::{CancelBuilder, SubmitArgs, Timespec};
 use io_uring::{IoUring, opcode, squeue};
 
-use super::{SocketId, buffers};
+use super::{SocketId, Wait, buffers};
 
 /// One reply for each receive buffer fits without an early submit.
 const SUBMISSIONS: u32 = 2 * buffers::COUNT as u32;
@@ -35,24 +35,6 @@ pub(super) struct Completion {
     pub(super) socket: SocketId,
     pub(super) result: i32,
     pub(super) flags: u32,
-}
-
-/// How long a turn may wait for something to happen.
-#[derive(Clone, Copy, Debug)]
-pub struct Wait {
-    /// With nothing to report, return after this long.
-    pub timeout: Duration,
-    /// Hold the first events back until there are this many, or `linger` has passed.
-    pub batch: usize,
-    /// Counted from the start of the turn. Linux before 6.12 does not linger.
-    pub linger: Duration,
-}
-
-impl Wait {
-    /// Returns at the first event, or after `timeout`.
-    pub fn at_most(timeout: Duration) -> Self {
-        Self { timeout, batch: 1, linger: Duration::ZERO }
-    }
 }
 
 pub(super) struct Queue {
