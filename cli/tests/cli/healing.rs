@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use atalho_protocol::connect_lazily;
+use atalho_protocol::v1::{DescribeRequest, feed_client::FeedClient};
 use atalho_snapshot::{Cursor, Delta, Options, Replica, WriterId};
 use serde_json::json;
 
@@ -24,6 +26,12 @@ fn sharded(flags: &[&str]) -> Server {
     let control = control.ready();
     assert!(control.shard_files("control-replica").len() >= 8);
     control
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn floor_of(api: &Api) -> Cursor {
+    let mut feed = FeedClient::new(connect_lazily(&api.url, &api.key).unwrap());
+    feed.describe(DescribeRequest::default()).await.unwrap().into_inner().floor.into()
 }
 
 #[test]
@@ -49,10 +57,8 @@ fn a_node_below_the_logs_floor_fetches_only_the_shards_that_differ() {
     for url in ["tel:1", "tel:2", "tel:3"] {
         control.api().send("PATCH /v1/links/n1", json!({"url": url})).expect(200);
     }
-    let trimmed = control.metric("control_trimmed_entries_total");
-    eventually("the log is trimmed", || {
-        control.metric("control_trimmed_entries_total") >= trimmed + 3
-    });
+    let cursor = Replica::open(&node.data(), Options::default()).unwrap().view().cursor().clone();
+    eventually("the log is trimmed", || !cursor.covers(&floor_of(&control.api())));
     control.restart();
     let _control = control.ready();
     node.restart();
