@@ -1,5 +1,5 @@
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use serde_json::json;
 
@@ -9,7 +9,12 @@ use crate::harness::*;
 /// acknowledged, with the answer that it must get. `disturb` gets a way to wait for more of those.
 fn under_load(api: &Api, disturb: impl FnOnce(&dyn Fn())) -> Vec<(String, String)> {
     let (acknowledged, stop) = (Mutex::new(Vec::new()), AtomicBool::new(false));
+    let goal = AtomicUsize::new(0);
     let write = |number: usize| {
+        // Writers stay ahead of the test, but not so far that a slow machine could never catch up.
+        if acknowledged.lock().unwrap().len() > goal.load(Relaxed) + 200 {
+            return None;
+        }
         let send = |line: &str, body: String| {
             api.try_raw(line, &[], &body).ok().filter(|answer| answer.status < 300)
         };
@@ -37,8 +42,8 @@ fn under_load(api: &Api, disturb: impl FnOnce(&dyn Fn())) -> Vec<(String, String
             });
         }
         let progress = || {
-            let goal = acknowledged.lock().unwrap().len() + 100;
-            eventually("writes go on", || acknowledged.lock().unwrap().len() >= goal);
+            goal.store(acknowledged.lock().unwrap().len() + 100, Relaxed);
+            eventually("writes go on", || acknowledged.lock().unwrap().len() >= goal.load(Relaxed));
         };
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| disturb(&progress)));
         stop.store(true, Relaxed);

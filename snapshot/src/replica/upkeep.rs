@@ -65,11 +65,13 @@ impl Stop {
     }
 }
 
-/// What must go on however busy the cores are: syncing, and compaction once deltas are at risk.
+/// What must go on however busy the cores are: syncing, freeing old views, and compaction once
+/// deltas are at risk.
 fn urgent(replica: &Replica, stop: &Stop) {
     let (mut synced, mut synced_at, mut pause) = (None, Instant::now(), POLL);
     loop {
         let going = stop.rest(pause);
+        replica.free_retired();
         let position = Some(replica.view().position);
         if position != synced && (!going || synced_at.elapsed() >= SYNC_EVERY) {
             synced =
@@ -88,7 +90,6 @@ fn leisurely(replica: &Replica, stop: &Stop) {
     give_way();
     let mut pause = Duration::ZERO;
     while stop.rest(pause) {
-        replica.free_retired();
         let mapped = replica.map_next();
         let compacted = if replica.is_pressed() { Ok(false) } else { replica.compact_if_due() };
         pause = pause_after(mapped.and_then(|mapped| Ok(mapped | compacted?)));
