@@ -21,7 +21,6 @@ pub(crate) struct Server {
     pub(crate) process: Process,
     /// From its start to its first correct redirect.
     pub(crate) start_time: Duration,
-    pub(crate) is_floor: bool,
     address: SocketAddr,
     ops: Option<SocketAddr>,
     dataset: Dataset,
@@ -46,8 +45,8 @@ impl Server {
     ) -> anyhow::Result<Self> {
         let mut process = Process::start(command, Some(bench.server_cpu), bench.scratch.path())?;
         let start_time = process.first_redirect(address, dataset, canned)?;
-        let (name, dataset, is_floor) = (name.into(), dataset.clone(), canned.is_some());
-        Ok(Self { name, process, start_time, is_floor, address, ops: None, dataset, canned })
+        let (name, dataset) = (name.into(), dataset.clone());
+        Ok(Self { name, process, start_time, address, ops: None, dataset, canned })
     }
 
     /// A node. `command` comes from [`atalho`], and has its data folder.

@@ -18,7 +18,7 @@ use crate::format::record::{PackedKey, Record};
 use crate::{Digest, Error, Found, Identity, KeyHash, Lookup, ShardRange, TargetBuffer};
 
 /// Blocks read at a time by a pass over a whole shard: about 280 KiB.
-const BLOCKS_PER_READ: usize = 512;
+pub(crate) const BLOCKS_PER_READ: usize = 512;
 
 pub(crate) struct Shard {
     pub(crate) head: Head,

@@ -44,7 +44,7 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
     };
     let rows = servers.iter().enumerate().map(|(index, server)| {
         let memory = if index < NGINX { our_memory } else { server.process.memory() };
-        let unless_floor = |cell| if server.is_floor { String::new() } else { cell };
+        let unless_floor = |cell| if index == FLOOR { String::new() } else { cell };
         [
             server.name.clone(),
             cpu(&single[index]).show(2),

@@ -108,6 +108,11 @@ impl Replica {
     pub(super) fn room_after_freeing(&self, view: &View, range: ShardRange) -> u64 {
         let leaving = view.slots[view.overlapping(range)].iter().filter_map(Slot::usable);
         let freed: u64 = leaving.filter(|s| s.is_mapped()).map(|s| s.head.file_bytes()).sum();
+        self.room(freed)
+    }
+
+    /// The memory left for mappings once `freed` bytes of them are gone.
+    fn room(&self, freed: u64) -> u64 {
         let stats = self.stats();
         self.options
             .memory_bytes
@@ -117,8 +122,7 @@ impl Replica {
     /// Maps one more shard, if one fits. Says whether one did.
     pub fn map_next(&self) -> Result<bool, Error> {
         let _reshaping = self.reshaping.lock();
-        let (view, stats) = (self.view(), self.stats());
-        let room = self.options.memory_bytes.saturating_sub(stats.mapped_bytes + stats.index_bytes);
+        let (view, room) = (self.view(), self.room(0));
         let mut shards = view.slots.iter().filter_map(Slot::usable);
         let next = shards.find(|shard| !shard.is_mapped() && shard.head.file_bytes() <= room);
         next.map_or(Ok(false), |shard| shard.map().map(|()| true))

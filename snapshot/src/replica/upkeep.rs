@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Replica;
 use super::compact::Rewrite;
+use crate::shard::BLOCKS_PER_READ;
 use crate::{Error, Slot};
 
 /// How soon an idle replica notices that there is work.
@@ -17,8 +18,6 @@ const POLL: Duration = Duration::from_millis(100);
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// The wait after a failure, such as a full disk.
 const RETRY: Duration = Duration::from_secs(2);
-/// Blocks that the scrub reads between pauses: about 280 KiB.
-const SCRUB_BLOCKS: usize = 512;
 
 /// A replica's background threads. Dropping this stops them, and syncs the log a last time.
 pub struct Upkeep {
@@ -129,14 +128,14 @@ impl Replica {
         self.view().overlay.bytes() >= self.options.overlay_bytes / 8 * 7
     }
 
-    /// Checks a shard's file, calling `pace` after each read until it says to stop.
+    /// Checks a shard's file, calling `pace` before each read until it says to stop.
     ///
     /// A damaged block sets the shard aside. If only the head is damaged, or the file is gone from
     /// its folder, this process still has it all, and writes it again.
     pub fn scrub(&self, slot: &Slot, mut pace: impl FnMut(usize) -> bool) -> Result<(), Error> {
         let Some(shard) = slot.usable() else { return Ok(()) };
-        for first in (0..shard.head.blocks()).step_by(SCRUB_BLOCKS) {
-            let blocks = first..shard.head.blocks().min(first + SCRUB_BLOCKS);
+        for first in (0..shard.head.blocks()).step_by(BLOCKS_PER_READ) {
+            let blocks = first..shard.head.blocks().min(first + BLOCKS_PER_READ);
             if !pace(shard.head.span(blocks.clone()).len()) {
                 return Ok(());
             }
@@ -146,6 +145,7 @@ impl Replica {
             let view = self.view();
             self.directory.open_shard(&view.slot_of(slot.range().first()).listing).err()
         };
+        // Twice, because a compaction may remove the file between the view and the open.
         let Some(error) = fault().and_then(|_| fault()) else { return Ok(()) };
         tracing::warn!("shard {} will not open after a restart: {error}", slot.range());
         self.reshape(|| self.compact(slot.range(), Rewrite::Always, None))
