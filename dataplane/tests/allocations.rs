@@ -37,7 +37,7 @@ fn a_redirect_allocates_nothing() {
     Replica::open(folder.path(), Options::default()).unwrap().apply([delta]).unwrap();
 
     // Through the ring, a read from disk allocates nothing either. Tokio's takes a task.
-    let from_disk = atalho_kernel::Ring::new().is_ok().then_some((Io::Uring, 0));
+    let from_disk = atalho_kernel::Ring::probe().is_ok().then_some((Io::Uring, 0));
     for (io, memory_bytes) in
         [(Io::Auto, u64::MAX), (Io::Epoll, u64::MAX)].into_iter().chain(from_disk)
     {

@@ -16,7 +16,7 @@ pub(crate) const LINKS: usize = 2000;
 
 /// Both drivers. A host that forbids io_uring tests only the other and says so, but CI may not.
 pub(crate) fn drivers() -> Vec<Io> {
-    let Err(error) = atalho_kernel::Ring::new() else { return vec![Io::Uring, Io::Epoll] };
+    let Err(error) = atalho_kernel::Ring::probe() else { return vec![Io::Uring, Io::Epoll] };
     assert!(std::env::var_os("CI").is_none(), "{error}");
     // Not eprintln!, which the test runner would hide.
     let _ = writeln!(std::io::stderr(), "NOT TESTED: the io_uring driver, because {error}");

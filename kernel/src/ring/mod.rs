@@ -131,6 +131,13 @@ impl Ring {
         })
     }
 
+    /// Whether this host gives rings. The end of a ring interrupts system calls of the thread that
+    /// made it, some time later, so the trial has a thread of its own.
+    pub fn probe() -> io::Result<()> {
+        let trial = std::thread::Builder::new().spawn(|| Self::new().map(drop))?;
+        trial.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
     /// Accepts connections from `listener`, until [`Ring::stop_listening`].
     pub fn listen(&mut self, listener: TcpListener) {
         assert!(self.listener.is_none(), "a ring has one listener");
