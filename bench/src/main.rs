@@ -2,6 +2,7 @@
 
 mod dataset;
 mod floor;
+mod host;
 mod load;
 mod peers;
 mod process;

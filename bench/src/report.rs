@@ -90,8 +90,9 @@ pub(crate) fn percentile<'a>(samples: impl IntoIterator<Item = &'a Sample>, perc
 }
 
 /// The cells for p50, p95 and p99.
-pub(crate) fn latency_cells(rounds: &[Vec<Sample>]) -> [String; 3] {
-    [50, 95, 99].map(|percent| Series::of(rounds, |samples| percentile(samples, percent)).show(0))
+pub(crate) fn latency_cells(rounds: &[impl AsRef<[Sample]>]) -> [String; 3] {
+    [50, 95, 99]
+        .map(|percent| Series::of(rounds, |round| percentile(round.as_ref(), percent)).show(0))
 }
 
 pub(crate) fn latency_table<'a>(

@@ -17,18 +17,6 @@ pub fn pin_to_cpu(cpu: usize) -> io::Result<()> {
     Ok(sched_setaffinity(None, &only)?)
 }
 
-/// Gives the calling thread, and those that it starts, only the time that others leave. A high
-/// nice value is not enough: such a thread can still keep one that wakes waiting until a tick.
-pub fn run_when_idle() -> io::Result<()> {
-    // SAFETY: the kernel only reads the parameters.
-    match unsafe {
-        libc::sched_setscheduler(0, libc::SCHED_IDLE, &libc::sched_param { sched_priority: 0 })
-    } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
 /// Lets the calling thread take its CPU from another as soon as it wakes, and not when the other's
 /// slice is over. It gets no more CPU for it. Linux before 6.12 ignores this.
 pub fn wake_promptly() -> io::Result<()> {

@@ -1,13 +1,18 @@
 //! Files in memory, and hints for the ones that stay on disk.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::ops::Deref;
+use std::os::unix::fs::FileExt;
 
 use memmap2::{Advice, Mmap};
 use rustix::fs::fadvise;
+use rustix::io::{ReadWriteFlags, preadv2};
 
-use crate::sigbus;
+use crate::{give_way, sigbus};
+
+/// Read in at a time: one huge page.
+const LOAD_BYTES: usize = 2 << 20;
 
 /// A whole file, mapped for reading and already in memory.
 ///
@@ -31,16 +36,19 @@ impl Mapping {
         let guard = sigbus::Guard::new(&bytes)?;
         // Fewer TLB misses, where the file system can do it.
         let _ = bytes.advise(Advice::HugePage);
-        // Locking reads the pages in and keeps them there, but takes a privilege.
-        if bytes.lock().is_err() {
-            match bytes.advise(Advice::PopulateRead) {
+        for start in (0..bytes.len()).step_by(LOAD_BYTES) {
+            let length = LOAD_BYTES.min(bytes.len() - start);
+            match bytes.advise_range(Advice::PopulateRead, start, length) {
                 // Linux before 5.14.
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                    std::hint::black_box(bytes.iter().step_by(4096).max());
+                    std::hint::black_box(bytes[start..][..length].iter().step_by(4096).max());
                 }
                 populated => populated?,
             }
+            give_way();
         }
+        // Keeping the pages there takes a privilege.
+        let _ = bytes.lock();
         Ok(Self { _guard: guard, bytes })
     }
 }
@@ -64,6 +72,14 @@ pub fn expect_random_reads(file: &File) {
 pub fn expect_read(file: &File, offset: u64, length: u64) {
     // Only a hint, as above.
     let _ = fadvise(file, offset, length.try_into().ok(), rustix::fs::Advice::WillNeed);
+}
+
+/// Fills `bytes` from `file`, and pushes nothing out of the page cache for them. That needs Linux
+/// 6.14 and the file system's support; elsewhere it is a plain read.
+pub fn read_once(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    const DONT_CACHE: ReadWriteFlags = ReadWriteFlags::from_bits_retain(0x80);
+    let read = preadv2(file, &mut [IoSliceMut::new(bytes)], offset, DONT_CACHE).unwrap_or(0);
+    file.read_exact_at(&mut bytes[read..], offset + read as u64)
 }
 
 /// Drops the file's clean, unmapped pages from the page cache.

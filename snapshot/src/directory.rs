@@ -22,6 +22,8 @@ const MANIFESTS: [&str; 2] = ["manifest", "manifest.copy"];
 
 /// A large file is synced a piece at a time, so that it never fills the disk's queue.
 const SYNC_EVERY_BYTES: usize = 8 << 20;
+/// A write of this size keeps the core for some tens of microseconds.
+const WRITE_BYTES: usize = 128 << 10;
 
 pub(crate) struct Directory {
     root: PathBuf,
@@ -100,7 +102,8 @@ impl Directory {
         let staged = path.with_added_extension("new");
         let written = self.open_for_writing(&staged, true).and_then(|mut file| {
             for piece in parts.iter().flat_map(|part| part.chunks(SYNC_EVERY_BYTES)) {
-                self.step("write", &staged, || file.write_all(piece))?;
+                let write = |run| file.write_all(run).map(|()| atalho_kernel::give_way());
+                self.step("write", &staged, || piece.chunks(WRITE_BYTES).try_for_each(write))?;
                 self.step("sync", &staged, || file.sync_data())?;
             }
             self.step("rename", &staged, || fs::rename(&staged, path))

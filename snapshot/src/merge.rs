@@ -60,7 +60,10 @@ impl View {
         let share = |shard: &Shard| {
             shard.head.file_bytes() >> range.depth().saturating_sub(shard.head.range.depth())
         };
-        let changed = self.overlay.within(range).map(|(_, link)| link.target.as_str().len() as u64);
+        let changed = self.overlay.within(range).map(|(_, link)| {
+            atalho_kernel::give_way_now_and_then();
+            link.target.as_str().len() as u64
+        });
         Ok(self.shards(range)?.into_iter().map(share).chain(changed).sum())
     }
 

@@ -1,6 +1,7 @@
 //! An open shard file. Mapped or not, every block is checked each time that it is used.
 
 use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -227,7 +228,7 @@ impl Shard {
         let (wanted, held) = (range.hashes(), self.head.range.hashes());
         let first = self.block_of(*wanted.start().max(held.start()));
         let last = self.block_of(*wanted.end().min(held.end()));
-        self.for_each_block(first..last + 1, |number, block| {
+        self.for_each_block(first..last + 1, File::read_exact_at, |number, block| {
             block.records().try_for_each(|bytes| {
                 let read = bytes.and_then(|bytes| {
                     let record = Record::read(bytes)?;
@@ -247,6 +248,7 @@ impl Shard {
     pub(crate) fn for_each_block(
         &self,
         blocks: Range<usize>,
+        read: fn(&File, &mut [u8], u64) -> io::Result<()>,
         mut visit: impl FnMut(usize, &ArchivedBlock) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut bytes = Vec::new();
@@ -254,10 +256,10 @@ impl Shard {
             let run = first..blocks.end.min(first + BLOCKS_PER_READ);
             let span = self.head.span(run.clone());
             bytes.resize(span.len(), 0);
-            let read =
-                self.file.read_exact_at(&mut bytes, span.start as u64).at("read", &self.path);
-            read.map_err(|error| self.set_aside(error))?;
+            let filled = read(&self.file, &mut bytes, span.start as u64).at("read", &self.path);
+            filled.map_err(|error| self.set_aside(error))?;
             for number in run {
+                atalho_kernel::give_way();
                 let Range { start, end } = self.head.span(number..number + 1);
                 let bytes = &bytes[start - span.start..end - span.start];
                 let block = ArchivedBlock::open(bytes, self.head.seed(number));

@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 
 use crate::Bench;
 use crate::dataset::Dataset;
+use crate::host::Round;
 use crate::load::{Between, Load};
 use crate::peers::{Api, Server, agent, atalho};
 use crate::process::on_cpu;
-use crate::report::{Goal, Series, goals, interleave, latency_table, percentile};
+use crate::report::{Goal, Series, goals, interleave, latency_cells, percentile, table};
 use crate::workload::{Edits, Mix};
 
 const CHANGES_PER_SECOND: u32 = 2000;
@@ -44,7 +45,7 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
     let mut edit_latencies = Vec::new();
     let latencies =
         interleave(bench, &[Changes::None, Changes::Elsewhere, Changes::Here], |&changes| {
-            let redirects = || node.latencies(bench, Mix::Uniform, Between::Sleep);
+            let redirects = || Round::of(|| node.latencies(bench, Mix::Uniform, Between::Sleep));
             let (api, dataset) = match changes {
                 Changes::None => return redirects(),
                 Changes::Elsewhere => (&elsewhere, &small),
@@ -55,7 +56,9 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
                     api.address,
                     Edits { dataset: dataset.clone(), key: api.key.clone() },
                 )?;
-                load.open_loop(CHANGES_PER_SECOND, bench.length.mul_f64(1.2), Between::Sleep)
+                Round::of(|| {
+                    load.open_loop(CHANGES_PER_SECOND, bench.length.mul_f64(1.2), Between::Sleep)
+                })
             };
             let (samples, edited) = std::thread::scope(|scope| {
                 let editing = scope.spawn(|| on_cpu(Some(bench.client_cpu), edits));
@@ -77,11 +80,16 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
         "those edits",
     ];
     let rows = names.into_iter().zip(latencies.iter().chain([&edit_latencies]));
-    latency_table("Latency at 20,000 redirects and 2,000 edits a second", rows);
+    let rows = rows.map(|(name, rounds)| {
+        let [p50, p95, p99] = latency_cells(rounds);
+        [name.into(), Round::stolen(rounds), p50, p95, p99]
+    });
+    let header = ["", "CPU stolen, %", "p50, µs", "p95, µs", "p99, µs"];
+    table("Latency at 20,000 redirects and 2,000 edits a second", header, rows);
     let compactions = node.metric("snapshot_compactions_total")?;
     ensure!(compactions > 0.0, "the rounds were too short for a compaction");
     let p99 = |changes: Changes| {
-        Series::of(&latencies[changes as usize], |samples| percentile(samples, 99))
+        Series::of(&latencies[changes as usize], |round| percentile(&round.samples, 99))
     };
     println!("\nNo redirect failed, and {compactions} shards were compacted.");
     println!(

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::Context;
 
 use crate::Bench;
-use crate::load::{Between, Sample};
+use crate::host::Round;
+use crate::load::Between;
 use crate::peers::{Server, Snapshot, atalho};
 use crate::report::{Goal, Series, goals, interleave, latency_cells, mebibytes, percentile, table};
 use crate::workload::Mix;
@@ -44,15 +45,16 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
         let reading = AtomicBool::new(disturbed);
         std::thread::scope(|scope| {
             let reader = scope.spawn(|| read_at_random(&copy, &reading));
-            let samples = node.latencies(bench, Mix::Zipf, Between::Spin);
+
+            let round = Round::of(|| node.latencies(bench, Mix::Zipf, Between::Spin));
             reading.store(false, Relaxed);
-            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(samples)
+            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(round)
         })
     })?;
 
     let hot = |index: usize| {
-        Series::of(&latencies[index], |samples: &Vec<Sample>| {
-            percentile(samples.iter().filter(|s| s.link < HOT_LINKS), 99)
+        Series::of(&latencies[index], |round| {
+            percentile(round.samples.iter().filter(|s| s.link < HOT_LINKS), 99)
         })
     };
     let rows = subjects.iter().enumerate().map(|(index, (node, disturbed))| {
@@ -65,12 +67,16 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
             percent("node_disk_reads_total", "clicks_total")?,
         );
         let name = node.name.clone() + if *disturbed { ", disk busy" } else { "" };
-        Ok([name, mapped, read, p50, p95, p99, hot(index).show(0)])
+        let (pages, stolen) =
+            (Round::pages_read(&latencies[index]), Round::stolen(&latencies[index]));
+        Ok([name, mapped, read, pages, stolen, p50, p95, p99, hot(index).show(0)])
     });
     let header = [
         "memory",
         "mapped, %",
         "lookups read, %",
+        "pages from disk a second",
+        "CPU stolen, %",
         "p50, µs",
         "p95, µs",
         "p99, µs",
@@ -93,7 +99,7 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
     goals([
         (
             "p95 under the limit, ms",
-            Series::of(&latencies[1], |samples| percentile(samples, 95) / 1e3),
+            Series::of(&latencies[1], |round| percentile(&round.samples, 95) / 1e3),
             Goal::AtMost(10.0),
         ),
         ("p99 of the hot links over that with no limit", hot(1).over(&hot(0)), Goal::AtMost(2.0)),

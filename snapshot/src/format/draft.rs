@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use atalho_kernel::give_way_now_and_then;
 use atalho_link::Link;
 
 use super::block::{BLOCK_BYTES, Block};
@@ -68,6 +69,7 @@ impl Draft {
     }
 
     fn note(&mut self, hash: KeyHash, start: usize, origin: u64) -> Result<(), Error> {
+        give_way_now_and_then();
         match (u32::try_from(start), u32::try_from(self.records.len())) {
             (Ok(start), Ok(end)) if end as usize <= RECORD_BYTES_MAX => {
                 let record = Record::read(&self.records[start as usize..]);
@@ -86,7 +88,10 @@ impl Draft {
         let bytes = |entry: &Entry| &self.records[entry.start as usize..entry.end as usize];
         let read = |entry: &Entry| Record::read(bytes(entry)).expect("drafts hold whole records");
         let rank = |entry: &Entry| (read(entry).key, Reverse(read(entry).version), entry.origin);
-        self.entries.sort_unstable_by_key(|entry| entry.hash);
+        self.entries.sort_unstable_by(|a, b| {
+            give_way_now_and_then();
+            a.hash.cmp(&b.hash)
+        });
         for same_hash in
             self.entries.chunk_by_mut(|a, b| a.hash == b.hash).filter(|run| run.len() > 1)
         {
@@ -122,6 +127,7 @@ impl Draft {
                 ahead.next().inspect(|coming| atalho_kernel::prefetch(bytes(coming)));
                 block.push(bytes(entry));
             }
+            give_way_now_and_then();
             block.flush(&mut blocks, salt.wrapping_add(number as u64));
             u32::try_from(blocks.len()).expect("a draft is bounded")
         });

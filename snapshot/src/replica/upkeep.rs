@@ -86,7 +86,7 @@ fn urgent(replica: &Replica, stop: &Stop) {
 }
 
 fn leisurely(replica: &Replica, stop: &Stop) {
-    give_way();
+    go_into_background();
     let mut pause = Duration::ZERO;
     while stop.rest(pause) {
         let mapped = replica.map_next();
@@ -101,13 +101,13 @@ fn pause_after(worked: Result<bool, Error>) -> Duration {
     worked.map_or(RETRY, |worked| if worked { Duration::ZERO } else { POLL })
 }
 
-fn give_way() {
+fn go_into_background() {
     // Refused only in sandboxes, where the job then runs like any other.
     let _ = atalho_kernel::run_when_idle();
 }
 
 fn scrub(replica: &Replica, stop: &Stop) {
-    give_way();
+    go_into_background();
     let rate = replica.options.scrub_bytes_per_second.max(1) as f64;
     while stop.rest(replica.options.scrub_pause) {
         let mut index = 0;
@@ -139,7 +139,7 @@ impl Replica {
             if !pace(shard.head.span(blocks.clone()).len()) {
                 return Ok(());
             }
-            shard.for_each_block(blocks, |_, _| Ok(()))?;
+            shard.for_each_block(blocks, atalho_kernel::read_once, |_, _| Ok(()))?;
         }
         let fault = || {
             let view = self.view();
