@@ -22,6 +22,13 @@ const MESSAGES: &[(&str, &str)] = &[
     ("BatchResult", OUTPUT),
     ("ListLinksResponse", OUTPUT),
     ("Problem", OUTPUT),
+    ("AddRegionRequest", INPUT),
+    ("RemoveRegionsRequest", INPUT),
+    ("ListRegionsResponse", OUTPUT),
+    ("ClusterStatus", OUTPUT),
+    ("Region", OUTPUT),
+    ("WriterStatus", OUTPUT),
+    ("NodeStatus", OUTPUT),
 ];
 
 const OMITTED: &str =
@@ -64,8 +71,10 @@ const FIELDS: &[(&str, &str)] = &[
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let descriptors =
-        protox::compile(["atalho/v1/links.proto", "atalho/v1/feed.proto"], ["proto"])?;
+    let descriptors = protox::compile(
+        ["links", "cluster", "feed", "peer"].map(|name| format!("atalho/v1/{name}.proto")),
+        ["proto"],
+    )?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
 

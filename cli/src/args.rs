@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
-use crate::{link, serve, snapshot};
+use crate::{client, cluster, link, serve, snapshot, store};
 
 /// A fast URL shortener, from one small server to many regions.
 ///
@@ -50,6 +50,13 @@ pub(crate) enum Command {
     Node(Box<serve::Node>),
     /// Create, read and change links
     Link(Box<link::Arguments>),
+    /// Add, list and remove regions
+    Region(cluster::Arguments),
+    /// Show every region, control plane and node, with its lag
+    Status(client::Api),
+    /// Move to another store, or print its schema
+    #[command(subcommand)]
+    Store(Box<store::Command>),
     /// Build and check snapshots, offline
     #[command(subcommand)]
     Snapshot(snapshot::Command),

@@ -1,28 +1,21 @@
 //! `atalho link`: a client of the gRPC API.
 
-use anyhow::anyhow;
 use atalho_protocol::v1::links_client::LinksClient;
-use atalho_protocol::{Authorized, CODE_TRAILER, connect_lazily, describe_failure, v1};
+use atalho_protocol::{Authorized, v1};
 use clap::{Args, Subcommand};
 
-use crate::args::Data;
-use crate::credentials::{Credentials, control_url};
+use crate::client::Api;
 use crate::output::{Output, note, table};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// The control plane
-    #[arg(long, global = true, env = "ATALHO_API", default_value = "http://127.0.0.1:8081", value_name = "URL", value_parser = control_url)]
-    api: String,
     /// Any domain but the default
     #[arg(long, global = true)]
     domain: Option<String>,
     #[command(flatten)]
-    credentials: Credentials,
-    #[command(flatten)]
-    data: Data,
+    api: Api,
 }
 
 #[derive(Subcommand)]
@@ -122,21 +115,10 @@ pub(crate) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
     /// A page of a thousand of the largest links.
     const REPLY_BYTES_MAX: usize = 64 << 20;
 
-    let Arguments { command, api, domain, credentials, data } = arguments;
-    let key = credentials.key_for(std::slice::from_ref(&api), &data)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let client = LinksClient::new(connect_lazily(&api, &key).map_err(anyhow::Error::msg)?);
-        let client =
-            Client { client: client.max_decoding_message_size(REPLY_BYTES_MAX), domain, output };
-        client.run(command).await.map_err(|error| match error.downcast::<tonic::Status>() {
-            Ok(refusal) if refusal.metadata().contains_key(CODE_TRAILER) => {
-                anyhow!("{}", refusal.message())
-            }
-            Ok(failure) => {
-                anyhow!("no answer from a control plane at {api}: {}", describe_failure(&failure))
-            }
-            Err(other) => other,
-        })
+    let Arguments { command, domain, api } = arguments;
+    api.call(async |channel| {
+        let client = LinksClient::new(channel).max_decoding_message_size(REPLY_BYTES_MAX);
+        Client { client, domain, output }.run(command).await
     })
 }
 

@@ -1,6 +1,8 @@
 //! The `atalho` program: flags and configuration, and the wiring of the other crates.
 
 mod args;
+mod client;
+mod cluster;
 mod config;
 mod credentials;
 mod import;
@@ -8,12 +10,16 @@ mod link;
 mod output;
 mod serve;
 mod snapshot;
+mod store;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use args::{Cli, Command};
 use output::Output;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
     // A bug in one thread must not leave the others serving as if all were well.
@@ -24,8 +30,13 @@ fn main() -> ExitCode {
     }));
 
     let Cli { command, json, log_level, .. } = config::parse().unwrap_or_else(|error| error.exit());
-    let logs = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(log_level);
-    logs.with_ansi(io::stderr().is_terminal()).with_target(false).log_internal_errors(false).init();
+    let logs = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let logs = logs.with_ansi(io::stderr().is_terminal()).log_internal_errors(false);
+    // Below warnings, the stores' drivers tell of every connection and credential.
+    let levels =
+        Targets::new().with_default(log_level.min(Level::WARN)).with_target("atalho", log_level);
+    tracing_subscriber::registry().with(logs).with(levels).init();
+    atalho_protocol::choose_crypto();
 
     let output = Output { json };
     let outcome = match command {
@@ -33,6 +44,9 @@ fn main() -> ExitCode {
         Command::Control(control) => serve::control(*control, output),
         Command::Node(node) => serve::node(*node, output),
         Command::Link(link) => link::run(*link, output),
+        Command::Region(region) => cluster::region(region, output),
+        Command::Status(api) => cluster::status(api, output),
+        Command::Store(command) => store::run(*command, output),
         Command::Snapshot(command) => snapshot::run(command, output),
     };
     match outcome {

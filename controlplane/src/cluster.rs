@@ -1,83 +1,119 @@
-//! The one row that says whose store this is.
+//! The row that says whose store this is. It is written once.
 
-use std::collections::BTreeMap;
+use std::path::Path;
 
-use atalho_link::RegionId;
+use atalho_link::Timestamp;
 use atalho_snapshot::Identity;
-use atalho_store::{Kind, REQUEST_ID, Table};
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::db::{Db, Stored, request_id};
-use crate::{Settings, StartError, keys};
+use crate::StartError;
+use crate::db::{Db, Stored};
+use crate::keys::{self, KeyRow};
+use crate::links::{IdempotencyRow, IndexRow};
+use crate::log::{EntryRow, Heartbeat};
+use crate::peer::PeerIdentity;
+use crate::record::Record;
+use crate::region::Roster;
+
+/// Every table of a store.
+pub const TABLES: &[&Table] = &[
+    Cluster::TABLE,
+    KeyRow::TABLE,
+    Roster::TABLE,
+    Record::TABLE,
+    IndexRow::TABLE,
+    IdempotencyRow::TABLE,
+    EntryRow::TABLE,
+    Heartbeat::TABLE,
+];
 
 /// The layout of the tables.
 const SCHEMA: u32 = 1;
 const PARTITION: &str = "cluster";
-const SORT: &str = "-";
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct ClusterRow {
-    name: String,
-    part: String,
-    request_id: String,
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Cluster {
+    list: String,
+    /// The first region. A region that is started before the store has reached it finds no row and
+    /// founds a cluster of its own. Under this key, that cannot overwrite ours.
+    pub(crate) founder: String,
+    pub(crate) request_id: String,
+    founded_at: Timestamp,
     schema_version: u32,
-    identity: Identity,
-    /// Keys the hash that puts each key in a slot. With one region, every slot is at home there.
-    slot_key: [u64; 2],
-    regions: BTreeMap<String, u16>,
+    pub(crate) identity: Identity,
+    /// Keys the hash that puts each key in a slot.
+    pub(crate) slot_key: [u64; 2],
+    pub(crate) peer_identity: PeerIdentity,
+    /// A copy into this store has begun, and is not finished.
+    #[serde(default)]
+    pub(crate) copying: bool,
 }
 
-impl Stored for ClusterRow {
+impl Stored for Cluster {
     const TABLE: &'static Table = &Table {
         name: "cluster",
         conditional: true,
-        partition: "name",
-        sort: "part",
+        partition: "list",
+        sort: "founder",
         fields: &[
             (REQUEST_ID, Kind::Text),
+            ("founded_at", Kind::Integer),
             ("schema_version", Kind::Integer),
             ("identity", Kind::Json),
             ("slot_key", Kind::Json),
-            ("regions", Kind::Json),
+            ("peer_identity", Kind::Json),
+            ("copying", Kind::Boolean),
         ],
     };
 }
 
-/// The region in which this control plane writes.
-#[derive(Clone)]
-pub(crate) struct Region {
-    pub(crate) name: String,
-    pub(crate) id: RegionId,
-}
-
-/// Reads the cluster's row. On an empty store, founds the cluster first.
-pub(crate) async fn join(db: &Db, settings: &Settings) -> Result<(Identity, Region), StartError> {
-    let row = loop {
-        if let Some(row) = db.get::<ClusterRow>(PARTITION, SORT).await? {
-            break row;
-        }
-        // The key comes first, so that a crash cannot leave a cluster that nobody can use.
-        keys::create_first(db, &settings.data.join(keys::ADMIN_KEY_FILE)).await?;
-        let founding = ClusterRow {
-            name: PARTITION.into(),
-            part: SORT.into(),
-            request_id: request_id(),
+impl Cluster {
+    pub(crate) fn new(db: &Db, founder: &str, peer_identity: PeerIdentity) -> Self {
+        let (cluster, hash_key, slot_key) = db.process.draw(|random| random.random());
+        Self {
+            list: PARTITION.into(),
+            founder: founder.into(),
+            request_id: db.process.request_id(),
+            founded_at: db.process.now(),
             schema_version: SCHEMA,
-            identity: Identity::random(),
-            slot_key: rand::random(),
-            regions: [(settings.region.clone(), 0)].into(),
-        };
-        db.swap(&founding, None).await?;
-    };
-    if row.schema_version > SCHEMA {
-        return Err(StartError::NewerSchema { found: row.schema_version, known: SCHEMA });
+            identity: Identity { cluster, hash_key },
+            slot_key,
+            peer_identity,
+            copying: false,
+        }
     }
-    let name = settings.region.clone();
-    match row.regions.get(&name) {
-        Some(&id) => Ok((row.identity, Region { name, id: RegionId(id) })),
-        None => {
-            let known = Vec::from_iter(row.regions.into_keys()).join(" or ");
-            Err(StartError::UnknownRegion { asked: name, known })
+
+    /// The store's cluster, if it has one that this release can use.
+    pub(crate) async fn read(db: &Db) -> Result<Option<Self>, StartError> {
+        let rows = db.range::<Self>(Range::all(PARTITION)).await?;
+        match rows.into_iter().min_by_key(|row| row.founded_at) {
+            Some(Self { schema_version: found, .. }) if found > SCHEMA => {
+                Err(StartError::NewerSchema { found, known: SCHEMA })
+            }
+            cluster => Ok(cluster),
+        }
+    }
+
+    /// Prepares the store and reads its cluster. On an empty store, founds that first.
+    pub(crate) async fn join(db: &Db, region: &str, admin_key: &Path) -> Result<Self, StartError> {
+        // The schema is checked before any other table is touched.
+        db.store.prepare(&[Self::TABLE]).await?;
+        let mut found = Self::read(db).await?;
+        db.store.prepare(TABLES).await?;
+        loop {
+            match found {
+                Some(cluster) if cluster.copying => return Err(StartError::HalfCopied),
+                Some(cluster) => return Ok(cluster),
+                None => {}
+            }
+            // The key comes first, so that a crash cannot leave a cluster that nobody can use.
+            keys::create_first(db, admin_key).await?;
+            let no_key = |cause| StoreError(format!("cannot make the peers' key: {cause}"));
+            let peer_identity = PeerIdentity::generate().map_err(no_key)?;
+            db.swap(&Self::new(db, region, peer_identity), None).await?;
+            found = Self::read(db).await?;
         }
     }
 }

@@ -4,29 +4,97 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_store::{Outcome, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
-use serde::Serialize;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::process::Process;
+
+/// Heartbeats try every second, so a store that has answered no put for this long is away.
+const AWAY_AFTER: Duration = Duration::from_secs(3);
 
 /// A type whose serialized fields are those of a table.
 pub(crate) trait Stored: Serialize + DeserializeOwned {
     const TABLE: &'static Table;
 }
 
+/// A number as a key that sorts like it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Numeral(pub(crate) u64);
+
+impl From<Numeral> for String {
+    fn from(key: Numeral) -> Self {
+        format!("{:016x}", key.0)
+    }
+}
+
+impl TryFrom<String> for Numeral {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u64::from_str_radix(&text, 16).map(Self)
+    }
+}
+
 #[derive(Clone)]
-pub(crate) struct Db(pub(crate) Arc<dyn Store>);
+pub(crate) struct Db {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) process: Arc<Process>,
+    answered_at: Arc<Mutex<Instant>>,
+}
 
 impl Db {
+    pub(crate) fn new(store: Arc<dyn Store>, process: Arc<Process>) -> Self {
+        Self { store, process, answered_at: Arc::new(Instant::now().into()) }
+    }
+
+    pub(crate) fn is_away(&self) -> bool {
+        self.answered_at.lock().elapsed() >= AWAY_AFTER
+    }
+
+    /// Runs `work`, but gives it up when the store is found to be away.
+    pub(crate) async fn unless_away<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, StoreError> {
+        let away = async {
+            while !self.is_away() {
+                let at = *self.answered_at.lock() + AWAY_AFTER;
+                sleep_until(at).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = away => Err(StoreError(format!("it has taken no write for {AWAY_AFTER:?}"))),
+            done = work => Ok(done),
+        }
+    }
+
     pub(crate) async fn get<T: Stored>(
         &self,
         partition: &str,
         sort: &str,
     ) -> Result<Option<T>, StoreError> {
-        self.0.get(T::TABLE, partition, sort).await?.map(from_row).transpose()
+        self.store.get(T::TABLE, partition, sort).await?.map(from_row).transpose()
+    }
+
+    /// The same, but none if the row still has this request id.
+    pub(crate) async fn get_unless<T: Stored>(
+        &self,
+        partition: &str,
+        sort: &str,
+        known: &str,
+    ) -> Result<Option<T>, StoreError> {
+        let row = self.store.get(T::TABLE, partition, sort).await?;
+        let is_news = |row: &Row| row.get(REQUEST_ID).and_then(Value::as_str) != Some(known);
+        row.filter(is_news).map(from_row).transpose()
     }
 
     pub(crate) async fn range<T: Stored>(&self, range: Range) -> Result<Vec<T>, StoreError> {
-        self.0.range(T::TABLE, range).await?.into_iter().map(from_row).collect()
+        self.store.range(T::TABLE, range).await?.into_iter().map(from_row).collect()
     }
 
     pub(crate) async fn scan<T: Stored>(
@@ -34,12 +102,12 @@ impl Db {
         segment: Segment,
         from: Option<String>,
     ) -> Result<(Vec<T>, Option<String>), StoreError> {
-        let page = self.0.scan(T::TABLE, segment, from).await?;
+        let page = self.store.scan(T::TABLE, segment, from).await?;
         Ok((page.rows.into_iter().map(from_row).collect::<Result<_, _>>()?, page.next))
     }
 
     pub(crate) async fn put<T: Stored>(&self, rows: &[T]) -> Result<(), StoreError> {
-        self.0.put(T::TABLE, rows.iter().map(to_row).collect()).await
+        self.store.put(T::TABLE, rows.iter().map(to_row).collect()).await
     }
 
     pub(crate) async fn delete<T: Stored>(
@@ -47,11 +115,11 @@ impl Db {
         partition: &str,
         sort: &str,
     ) -> Result<(), StoreError> {
-        self.0.delete(T::TABLE, partition, sort).await
+        self.store.delete(T::TABLE, partition, sort).await
     }
 
-    /// Writes `value` if the row's request id is still `expected`, and says whether it did. An
-    /// error means that it did not.
+    /// Writes `value` if the row's request id is still `expected`. An error means that it did not,
+    /// and false that the row holds something else now.
     ///
     /// After an unknown outcome this repeats the put for as long as the store stays away. A put
     /// that then fails against its own first try is told by the request id in the row.
@@ -60,29 +128,42 @@ impl Db {
         value: &T,
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
-        let mut backoff = Backoff::default();
-        let mut unknown = false;
+        self.swap_row(T::TABLE, &to_row(value), expected).await
+    }
+
+    pub(crate) async fn swap_row(
+        &self,
+        table: &'static Table,
+        row: &Row,
+        expected: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        let (mut backoff, mut unknown) = (Backoff::default(), false);
         loop {
-            let failure = match self.0.put_if(T::TABLE, to_row(value), expected).await {
-                Ok(Outcome::Applied) => return Ok(true),
-                Ok(Outcome::Conflict) => match self.holds(T::TABLE, &to_row(value)).await {
-                    Ok(ours) => return Ok(ours),
-                    Err(failure) => Some(failure),
-                },
-                Ok(Outcome::Unknown) => None,
-                Err(failure) => Some(failure),
+            let settled = match self.store.put_if(table, row.clone(), expected).await {
+                Ok(Outcome::Applied) => Ok(true),
+                Ok(Outcome::Conflict) => self.holds(table, row).await,
+                Ok(Outcome::Unknown) => {
+                    unknown = true;
+                    backoff.wait().await;
+                    continue;
+                }
+                Err(failure) => Err(failure),
             };
-            match failure {
-                Some(failure) if !unknown => return Err(failure),
-                _ => unknown = true,
+            match settled {
+                Ok(_) => *self.answered_at.lock() = Instant::now(),
+                Err(_) if unknown => {
+                    backoff.wait().await;
+                    continue;
+                }
+                Err(_) => {}
             }
-            backoff.wait().await;
+            return settled;
         }
     }
 
     async fn holds(&self, table: &'static Table, row: &Row) -> Result<bool, StoreError> {
         let (partition, sort) = table.key_of(row);
-        let held = self.0.get(table, partition, sort).await?;
+        let held = self.store.get(table, partition, sort).await?;
         Ok(held.is_some_and(|held| held.get(REQUEST_ID) == row.get(REQUEST_ID)))
     }
 }
@@ -97,24 +178,23 @@ fn to_row<T: Stored>(value: &T) -> Row {
 }
 
 fn from_row<T: Stored>(row: Row) -> Result<T, StoreError> {
-    let key = format!("{:?}", T::TABLE.key_of(&row));
-    let malformed =
-        |cause| StoreError(format!("row {key} of {} is malformed: {cause}", T::TABLE.name));
-    serde_json::from_value(Value::Object(row)).map_err(malformed)
-}
-
-/// A name for one write, which no other write has.
-pub(crate) fn request_id() -> String {
-    format!("{:024x}", rand::random::<u128>() >> 32)
+    let row = Value::Object(row);
+    T::deserialize(&row).map_err(|cause| {
+        let Table { name, partition, sort, .. } = T::TABLE;
+        StoreError(format!(
+            "row ({}, {}) of {name} is malformed: {cause}",
+            row[partition], row[sort]
+        ))
+    })
 }
 
 /// Waits that double from 10 ms to a second.
 #[derive(Default)]
-pub(crate) struct Backoff(u32);
+struct Backoff(u32);
 
 impl Backoff {
-    pub(crate) async fn wait(&mut self) {
-        tokio::time::sleep(Duration::from_millis(10 << self.0).min(Duration::from_secs(1))).await;
+    async fn wait(&mut self) {
+        sleep(Duration::from_millis(10 << self.0).min(Duration::from_secs(1))).await;
         self.0 = (self.0 + 1).min(7);
     }
 }

@@ -23,8 +23,18 @@ pub enum StartError {
         "the store has schema {found}, and this atalho reads up to schema {known}: upgrade atalho"
     )]
     NewerSchema { found: u32, known: u32 },
-    #[error("the store has no region named {asked:?}; start with --region {known}")]
+    #[error(
+        "the store has no region named {asked:?}: start with --region {known}, or first run \
+         `atalho region add {asked}`"
+    )]
     UnknownRegion { asked: String, known: String },
+    #[error(
+        "region {region} writes to {theirs}, but this control plane would write to {ours}: \
+         conditional puts hold within one of them only"
+    )]
+    OtherSite { region: String, theirs: String, ours: String },
+    #[error("a copy into this store was not finished: run `atalho store copy` again")]
+    HalfCopied,
 }
 
 /// The kinds of refusal. Programs depend on their names.

@@ -7,7 +7,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use atalho_link::Timestamp;
 use atalho_store::{Kind, REQUEST_ID, Table};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -16,12 +15,12 @@ use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 
 use crate::StartError;
-use crate::db::{Db, Stored, request_id};
+use crate::db::{Db, Stored};
 use crate::error::{ApiError, Code};
 
 pub(crate) const ADMIN_KEY_FILE: &str = "admin.key";
 const PARTITION: &str = "keys";
-/// How long a key is trusted without asking the store again.
+/// How long a key is trusted without asking the store again, unless the store is away.
 const CACHED_FOR: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,15 +65,15 @@ impl Stored for KeyRow {
 }
 
 impl KeyRow {
-    fn new(key: &str, owner: &str, role: Role) -> Self {
+    fn new(db: &Db, key: &str, owner: &str, role: Role) -> Self {
         Self {
             list: PARTITION.into(),
             key_id: id_of(key).unwrap_or_default().into(),
-            request_id: request_id(),
+            request_id: db.process.request_id(),
             sha256: sha256(key.as_bytes()),
             owner_id: owner.into(),
             role,
-            created_at: Timestamp::now().millis(),
+            created_at: db.process.now().millis(),
         }
     }
 }
@@ -91,7 +90,7 @@ pub(crate) struct Keys {
 impl Keys {
     pub(crate) fn new(db: Db) -> Self {
         let local_node_key = draw();
-        let local_node = KeyRow::new(&local_node_key, "admin", Role::Node);
+        let local_node = KeyRow::new(&db, &local_node_key, "admin", Role::Node);
         Self { db, cache: Mutex::default(), local_node_key, local_node }
     }
 
@@ -120,12 +119,15 @@ impl Keys {
         if id == self.local_node.key_id {
             return Ok(Some(self.local_node.clone()));
         }
-        if let Some((row, _)) =
-            self.cache.lock().get(id).filter(|(_, at)| at.elapsed() < CACHED_FOR)
+        if let Some((row, _)) = self
+            .cache
+            .lock()
+            .get(id)
+            .filter(|(_, at)| at.elapsed() < CACHED_FOR || self.db.is_away())
         {
             return Ok(Some(row.clone()));
         }
-        let row = self.db.get::<KeyRow>(PARTITION, id).await?;
+        let row = self.db.unless_away(self.db.get::<KeyRow>(PARTITION, id)).await??;
         self.cache.lock().extend(row.clone().map(|row| (id.into(), (row, Instant::now()))));
         Ok(row)
     }
@@ -138,7 +140,7 @@ pub(crate) async fn create_first(db: &Db, path: &Path) -> Result<(), StartError>
         Some(key) => key,
         None => write_new(path).map_err(|cause| StartError::File { path: path.into(), cause })?,
     };
-    db.swap(&KeyRow::new(&key, "admin", Role::Admin), None).await?;
+    db.swap(&KeyRow::new(db, &key, "admin", Role::Admin), None).await?;
     tracing::info!("the admin key is in {}", path.display());
     Ok(())
 }

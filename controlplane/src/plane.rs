@@ -5,37 +5,46 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::Timestamp;
-use atalho_store::Store;
+use atalho_store::{Store, StoreError};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{self, ClusterRow};
-use crate::db::{Db, Stored};
-use crate::feed::{EXPORTS_MAX, Feed, Mirror, audit};
-use crate::keys::{ADMIN_KEY_FILE, KeyRow, Keys};
-use crate::leases::Leases;
-use crate::links::{IdempotencyRow, IndexRow, Links};
-use crate::log::{EntryRow, FloorRow, Janitor, Log, Writer, WriterRow};
+use crate::cluster::Cluster;
+use crate::db::Db;
+use crate::feed::{Feed, Mirror, audit};
+use crate::instance::Instance;
+use crate::keys::{ADMIN_KEY_FILE, Keys};
+use crate::links::Links;
 use crate::metrics::Metrics;
-use crate::record::Record;
-use crate::{Settings, StartError, api};
+use crate::process::Process;
+use crate::region::State;
+use crate::{Settings, StartError, api, peer};
 
 /// How long a stop waits for the calls under way. What is cut short is recovered like a crash.
 const DRAIN: Duration = Duration::from_secs(5);
+
+/// Where a control plane listens.
+pub struct Listeners {
+    /// For clients and nodes.
+    pub api: TcpListener,
+    /// For other control planes.
+    pub peers: TcpListener,
+    /// The host and port at which they reach that listener.
+    pub peer_address: String,
+}
 
 /// A running control plane. Dropping it stops it as a crash would.
 pub struct ControlPlane {
     links: Arc<Links>,
     keys: Arc<Keys>,
-    mirror: Arc<Mirror>,
+    mirror: Option<Arc<Mirror>>,
     stop_api: CancellationToken,
-    stop_writer: CancellationToken,
+    stop_feed: CancellationToken,
+    stop_peers: CancellationToken,
     api: JoinSet<()>,
-    writer: JoinSet<()>,
     background: JoinSet<()>,
     _lock: File,
 }
@@ -44,84 +53,65 @@ impl ControlPlane {
     /// The name of the admin key's file in the data folder.
     pub const ADMIN_KEY_FILE: &str = ADMIN_KEY_FILE;
 
-    /// Prepares the store, joins its cluster, and serves the API on `listener`.
+    /// Prepares the store, joins its cluster, and serves.
     pub async fn start(
         settings: Settings,
         store: Arc<dyn Store>,
-        listener: TcpListener,
+        listeners: Listeners,
         registry: &mut Registry,
     ) -> Result<Self, StartError> {
         let lock = lock(settings.data.join("control.lock"))?;
-        let db = Db(store);
-        // The schema is checked before any other table is touched.
-        db.0.prepare(&[ClusterRow::TABLE, KeyRow::TABLE]).await?;
-        let (identity, region) = cluster::join(&db, &settings).await?;
-        db.0.prepare(&[Record::TABLE, IndexRow::TABLE, IdempotencyRow::TABLE]).await?;
-        db.0.prepare(&[EntryRow::TABLE, WriterRow::TABLE, FloorRow::TABLE]).await?;
+        let db = Db::new(store, Process::real());
+        let cluster =
+            Cluster::join(&db, &settings.region, &settings.data.join(ADMIN_KEY_FILE)).await?;
+        let unusable = |cause| StoreError(format!("the peers' key is unusable: {cause}"));
+        let tls = cluster.peer_identity.acceptor().map_err(unusable)?;
+        let folder = settings.data.join("control-replica");
+        let mirror = Mirror::new(folder, settings.replica.clone(), cluster.identity);
+        let replica = settings.feeds.then(|| mirror.open()).transpose()?;
 
-        let mirror =
-            Mirror::new(settings.data.join("control-replica"), settings.replica.clone(), identity);
-        let (replica, mirror) = (mirror.open()?, Arc::new(mirror));
         let metrics = Arc::new(Metrics::register(registry));
-        let (log, leases) = (Arc::new(Log::new(db.clone())), Arc::new(Leases::default()));
-        let (writer, appender) =
-            Writer::register(log.clone(), leases.clone(), metrics.clone(), region.name.clone())
-                .await?;
-        let janitor = Janitor {
-            log: log.clone(),
-            appender: appender.clone(),
-            leases: leases.clone(),
-            metrics: metrics.clone(),
-            region: region.name.clone(),
-            retention: settings.log_retention,
-            started_at: Timestamp::now(),
-        };
-        // The first write must know of the leases that earlier writers left.
-        janitor.survey().await?;
-
-        let stop_api = CancellationToken::new();
-        let feed = Feed {
-            identity,
-            log: log.clone(),
-            mirror: mirror.clone(),
-            leases: leases.clone(),
-            metrics: metrics.clone(),
-            exports: Arc::new(Semaphore::new(EXPORTS_MAX)),
-            bytes_per_second: settings.feed_bytes_per_second,
-            stop: stop_api.clone(),
-        };
+        let network = Box::new(peer::Grpc(cluster.peer_identity.clone()));
+        let instance = Instance::start(
+            settings,
+            db.clone(),
+            cluster,
+            (network, listeners.peer_address),
+            metrics.clone(),
+        )
+        .await?;
         let mut plane = Self {
-            links: Arc::new(Links::new(
-                settings,
-                region,
-                db.clone(),
-                appender,
-                leases,
-                metrics.clone(),
-            )),
-            keys: Arc::new(Keys::new(db.clone())),
-            mirror: mirror.clone(),
-            stop_api,
-            stop_writer: CancellationToken::new(),
+            links: Arc::new(Links::new(instance.clone())),
+            keys: Arc::new(Keys::new(db)),
+            mirror: replica.is_some().then(|| Arc::new(mirror)),
+            stop_api: CancellationToken::new(),
+            stop_feed: CancellationToken::new(),
+            stop_peers: CancellationToken::new(),
             api: JoinSet::new(),
-            writer: JoinSet::new(),
             background: JoinSet::new(),
             _lock: lock,
         };
-        let router =
-            api::router(plane.links.clone(), feed, plane.keys.clone(), metrics.clone()).await;
-        plane.api.spawn(api::serve(listener, router, metrics.clone(), plane.stop_api.clone()));
-        plane.writer.spawn(writer.run(plane.stop_writer.clone()));
-        plane.background.spawn(audit(
-            db.clone(),
-            mirror.clone(),
-            plane.links.clone(),
+        if let Some((mirror, replica)) = plane.mirror.clone().zip(replica) {
+            plane.background.spawn(audit(instance.clone(), mirror.clone()));
+            plane.background.spawn(mirror.run(replica, instance.clone()));
+        }
+        let feed = Feed::new(instance, plane.mirror.clone(), plane.stop_feed.clone());
+        let router = api::router(plane.links.clone(), feed, plane.keys.clone()).await;
+        plane.api.spawn(api::serve(
+            listeners.api,
+            None,
+            router,
             metrics.clone(),
+            plane.stop_api.clone(),
         ));
-        plane.background.spawn(mirror.clone().run(replica, db, log, metrics));
-        plane.background.spawn(
-            janitor.run(move || mirror.view().map(|v| v.cursor().clone()).unwrap_or_default()),
-        );
+        let router = peer::router(peer::Service(plane.links.clone()));
+        plane.background.spawn(api::serve(
+            listeners.peers,
+            Some(tls),
+            router,
+            metrics,
+            plane.stop_peers.clone(),
+        ));
         Ok(plane)
     }
 
@@ -130,24 +120,36 @@ impl ControlPlane {
         self.keys.local_node_key()
     }
 
-    /// A probe that says whether the API is up and new nodes can be fed.
+    /// A probe that says whether it takes writes and, unless it is API-only, can feed new nodes.
     pub fn readiness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
-        let (mirror, stop) = (self.mirror.clone(), self.stop_api.clone());
-        move || !stop.is_cancelled() && mirror.view().is_some()
+        let (instance, mirror, stop) =
+            (self.links.instance.clone(), self.mirror.clone(), self.stop_api.clone());
+        move || {
+            let regions = &instance.regions;
+            !stop.is_cancelled()
+                && regions.ours().membership.state(regions.here) == State::Active
+                && mirror.as_ref().is_none_or(|mirror| mirror.view().is_some())
+        }
     }
 
-    /// Answers the calls under way, and stops.
+    /// Answers the calls under way, sends its nodes away, and seals its own log.
     pub async fn stop(mut self) {
-        let drained = tokio::time::timeout(DRAIN, async {
-            self.links.writes.close();
+        let Links { instance, writes, .. } = &*self.links;
+        let drained = timeout(DRAIN, async {
+            writes.close();
             self.stop_api.cancel();
-            self.api.join_next().await;
-            self.links.writes.wait().await;
-            self.stop_writer.cancel();
-            self.writer.join_next().await;
+            writes.wait().await;
         });
-        if drained.await.is_err() {
-            tracing::warn!("stopping with calls still under way");
+        let drained = drained.await.is_ok();
+        let nodes = instance.leases.reports();
+        self.stop_feed.cancel();
+        instance.leases.wait_for_all_to_end().await;
+        let finished = timeout(DRAIN, async {
+            self.api.join_next().await;
+            instance.resign(nodes).await
+        });
+        if !drained || !matches!(finished.await, Ok(Ok(()))) {
+            tracing::warn!("stopping with work left, which the next control plane will finish");
         }
         self.background.shutdown().await;
     }
@@ -155,7 +157,10 @@ impl ControlPlane {
 
 impl Drop for ControlPlane {
     fn drop(&mut self) {
-        self.stop_api.cancel();
+        [&self.stop_api, &self.stop_feed, &self.stop_peers]
+            .into_iter()
+            .for_each(CancellationToken::cancel);
+        self.links.instance.process.end();
     }
 }
 

@@ -38,17 +38,42 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub(crate) async fn read(db: &Db, key: &Key, region: &str) -> Result<Self, StoreError> {
+    pub(crate) async fn stored(db: &Db, key: &Key, region: &str) -> Result<Self, StoreError> {
         let rows = db.range::<Record>(Range::all(short_id(key))).await?;
         let expected =
             rows.iter().find(|row| row.region == region).map(|row| row.request_id.clone());
         Ok(Self { record: rows.into_iter().max_by_key(|row| row.link.version), expected })
+    }
+
+    pub(crate) fn covers(&self, record: &Record) -> bool {
+        !record.link.supersedes(self.record.as_ref().map(|held| held.link.version))
+    }
+
+    pub(crate) fn or_higher(self, other: Option<Record>) -> Self {
+        let higher = other.filter(|other| !self.covers(other));
+        Self { record: higher.or(self.record), ..self }
     }
 }
 
 impl Record {
     pub(crate) fn etag(&self) -> String {
         format!("\"{}\"", self.request_id)
+    }
+
+    /// At least the bytes that it takes as JSON, and about those that it takes in memory.
+    pub(crate) fn weight(&self) -> usize {
+        /// The fields' names, and the numbers.
+        const FIXED_BYTES: usize = 640;
+        let fixed =
+            [self.link.key.slug.as_str(), self.link.target.as_str(), &self.owner, &self.region];
+        let free = self.title.iter().chain(&self.tags).chain(&self.metadata).map(String::as_str);
+        let escaped = |byte| match byte {
+            b'"' | b'\\' => 2,
+            ..0x20 => 6,
+            _ => 1,
+        };
+        let text = |text: &str| text.bytes().map(escaped).sum::<usize>() + 3;
+        FIXED_BYTES + fixed.into_iter().chain(free).map(text).sum::<usize>()
     }
 
     /// When it was deleted or expired, whichever came first, if either has happened by `now`.
@@ -58,14 +83,14 @@ impl Record {
         expired.into_iter().chain(behaviour.deleted.then_some(version.toggled)).min()
     }
 
-    pub(crate) fn into_api(self, public_url: &PublicUrl) -> v1::Link {
+    pub(crate) fn into_api(self, public_url: &PublicUrl, now: Timestamp) -> v1::Link {
         let Link { key, version, target, behaviour } = &self.link;
         v1::Link {
             slug: key.slug.to_string(),
             domain: public_url.domain().into(),
             short_url: public_url.short_url(&key.slug),
             url: target.to_string(),
-            state: behaviour.state(Timestamp::now()).name().into(),
+            state: behaviour.state(now).name().into(),
             redirect: behaviour.redirect.status(),
             forward_query: behaviour.forward_query.name().into(),
             starts_at: behaviour.starts_at.map(|time| time.to_string()),

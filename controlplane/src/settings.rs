@@ -27,6 +27,10 @@ pub struct Settings {
     pub cooldown: Duration,
     /// How long the log is kept. A node that is away for longer fetches shards instead.
     pub log_retention: Duration,
+    /// Whether it keeps a replica and feeds nodes. If not, it is API-only.
+    pub feeds: bool,
+    /// The rows a second at which the store is held against the replica.
+    pub scan_rate: std::num::NonZero<u32>,
     /// How fast one shard is sent to one node.
     pub feed_bytes_per_second: u64,
     /// The bounds of its replica.

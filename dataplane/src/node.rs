@@ -124,6 +124,7 @@ impl Node {
             let compare_every = settings.replica.scrub_pause;
             node.feed = Some(Feed::start(
                 control,
+                format!("{} {}", atalho_kernel::host_name(), listeners.address),
                 &node.replica,
                 &node.health,
                 &collector.feed,

@@ -5,8 +5,14 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 /// An instant, in milliseconds since 1970, no later than [`Timestamp::MAX`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Timestamp(u64);
+
+impl<'de> serde::Deserialize<'de> for Timestamp {
+    fn deserialize<D: serde::Deserializer<'de>>(millis: D) -> Result<Self, D::Error> {
+        u64::deserialize(millis).map(Self::from_millis)
+    }
+}
 
 /// Why some text is not a time or a duration.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,7 +5,19 @@ use std::time::Duration;
 use crate::Timestamp;
 
 /// A region's number within its cluster. It breaks ties between versions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct RegionId(pub u16);
 
 /// Where a state of a link stands among all the states of its key.

@@ -28,17 +28,26 @@ pub fn connect_lazily(url: &str, key: &str) -> Result<Authorized, String> {
     let mut bearer = AsciiMetadataValue::try_from(format!("Bearer {}", key.trim()))
         .map_err(|_| "the key holds characters that no key has")?;
     bearer.set_sensitive(true);
-    let endpoint = Endpoint::from_shared(url.to_owned()).ok();
-    let endpoint = endpoint.filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
-    let channel = endpoint
-        .ok_or_else(|| {
-            format!("{url:?} is not the URL of a control plane, such as http://127.0.0.1:8081")
-        })?
+    let endpoint =
+        endpoint(url).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
+    let endpoint = endpoint.ok_or_else(|| {
+        format!("{url:?} is not the URL of a control plane, such as http://127.0.0.1:8081")
+    })?;
+    Ok(InterceptedService::new(endpoint.connect_lazy(), Bearer(bearer)))
+}
+
+/// A server that is noticed within seconds when it is gone.
+pub fn endpoint(url: &str) -> Result<Endpoint, tonic::transport::Error> {
+    Ok(Endpoint::from_shared(url.to_owned())?
         .connect_timeout(Duration::from_secs(2))
         .http2_keep_alive_interval(Duration::from_secs(2))
-        .keep_alive_timeout(Duration::from_secs(5))
-        .connect_lazy();
-    Ok(InterceptedService::new(channel, Bearer(bearer)))
+        .keep_alive_timeout(Duration::from_secs(5)))
+}
+
+/// Tells rustls which cryptography to use. If a dependency brought a second, it would panic.
+pub fn choose_crypto() {
+    // It fails only if the choice has been made.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
 
 /// Why a call failed, in one line: the server's words, or the deepest cause on our side.

@@ -4,7 +4,7 @@ mod client;
 mod codec;
 mod json;
 
-pub use client::{Authorized, Bearer, connect_lazily, describe_failure};
+pub use client::{Authorized, Bearer, choose_crypto, connect_lazily, describe_failure, endpoint};
 
 /// The package `atalho.v1`.
 #[allow(missing_docs, clippy::all)]

@@ -2,17 +2,17 @@
 
 mod ops;
 mod settings;
-mod store;
+
 mod welcome;
 
 use std::fs::DirBuilder;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use atalho_controlplane::ControlPlane;
 use atalho_dataplane::Listeners;
 use clap::Args;
@@ -24,7 +24,6 @@ use crate::args::Data;
 use crate::output::Output;
 use settings::{ControlSettings, NodeSettings, ReplicaSettings, address};
 pub(crate) use settings::{SchemeList, ShardSize};
-use store::StoreUrl;
 
 const NODE_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 const NODE_OPS_PORT: u16 = 8082;
@@ -80,16 +79,14 @@ struct Addresses {
 }
 
 pub(crate) fn up(Up { common, control, node, replica }: Up, output: Output) -> anyhow::Result<()> {
+    ensure!(control.feeds, "`up` feeds its own node; for feed.enabled = false, run `control`");
     run(async |mut stop| {
         let listeners = Listeners::bind(node.listen, node.threads)?;
-        let (api, ops) = (
-            bind(control.api_listen, "--api-listen").await?,
-            common.bind_ops(NODE_OPS_PORT).await?,
-        );
-        let addresses = Addresses::of(Some(&listeners), Some(&api), &ops)?;
+        let (api, ops) = (control.bind().await?, common.bind_ops(NODE_OPS_PORT).await?);
+        let addresses = Addresses::of(Some(&listeners), Some(&api.api), &ops)?;
         let (data, mut registry) = (common.create_data()?, Registry::with_prefix("atalho"));
 
-        let store = control.open_store(&data)?;
+        let store = control.store.open(control.store.url(&data)).await?;
         let settings = control.resolve(data.clone(), listeners.address(), replica.resolve())?;
         let welcome = welcome::text(
             &addresses,
@@ -126,13 +123,10 @@ pub(crate) fn control(
     output: Output,
 ) -> anyhow::Result<()> {
     run(async |mut stop| {
-        let (api, ops) = (
-            bind(control.api_listen, "--api-listen").await?,
-            common.bind_ops(CONTROL_OPS_PORT).await?,
-        );
-        let addresses = Addresses::of(None, Some(&api), &ops)?;
+        let (api, ops) = (control.bind().await?, common.bind_ops(CONTROL_OPS_PORT).await?);
+        let addresses = Addresses::of(None, Some(&api.api), &ops)?;
         let (data, mut registry) = (common.create_data()?, Registry::with_prefix("atalho"));
-        let store = control.open_store(&data)?;
+        let store = control.store.open(control.store.url(&data)).await?;
         let settings = control.resolve(data, NODE_ADDRESS, replica.resolve())?;
         let plane = ControlPlane::start(settings, store, api, &mut registry).await?;
         ops::serve(ops, registry, Arc::new(plane.readiness()));
@@ -230,8 +224,16 @@ impl Common {
 }
 
 impl ControlSettings {
-    fn open_store(&self, data: &Path) -> anyhow::Result<Arc<dyn atalho_store::Store>> {
-        Ok(self.store.clone().unwrap_or_else(|| StoreUrl::default_in(data)).open()?)
+    async fn bind(&self) -> anyhow::Result<atalho_controlplane::Listeners> {
+        ensure!(
+            self.peer_address.is_some() || !self.peer_listen.ip().is_unspecified(),
+            "other control planes cannot connect to {}: give --peer-address too",
+            self.peer_listen
+        );
+        let api = bind(self.api_listen, "--api-listen").await?;
+        let peers = bind(self.peer_listen, "--peer-listen").await?;
+        let peer_address = self.peer_address.clone().unwrap_or(peers.local_addr()?.to_string());
+        Ok(atalho_controlplane::Listeners { api, peers, peer_address })
     }
 }
 

@@ -5,15 +5,15 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use atalho_controlplane::PublicUrl;
+use atalho_controlplane::{PublicUrl, region_name};
 use atalho_dataplane::{Io, Serving};
 use atalho_link::{Schemes, Ttl, parse_duration};
 use atalho_snapshot::Options;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
 
-use super::store::StoreUrl;
 use crate::credentials::{Credentials, control_url};
+use crate::store::StoreSettings;
 
 #[derive(Args)]
 #[command(next_help_heading = "Control plane")]
@@ -25,11 +25,24 @@ pub(super) struct ControlSettings {
     #[arg(long, env = "ATALHO_PUBLIC_URL", value_name = "URL")]
     public_url: Option<PublicUrl>,
     /// The name of this region
-    #[arg(long, env = "ATALHO_REGION", default_value = "local", value_name = "NAME", value_parser = region)]
+    #[arg(long, env = "ATALHO_REGION", default_value = "local", value_name = "NAME", value_parser = region_name)]
     region: String,
-    /// sqlite://PATH [default: atalho.db in the data folder]
-    #[arg(long, env = "ATALHO_STORE", value_name = "URL")]
-    pub(super) store: Option<StoreUrl>,
+    /// Where other control planes connect, under TLS. Port 0 takes any
+    #[arg(long, env = "ATALHO_PEER_LISTEN", default_value = "127.0.0.1:0", value_name = "ADDR", value_parser = address)]
+    pub(super) peer_listen: SocketAddr,
+    /// The host and port at which they reach that [default: --peer-listen]
+    #[arg(long, env = "ATALHO_PEER_ADDRESS", value_name = "HOST:PORT", value_parser = host_and_port)]
+    pub(super) peer_address: Option<String>,
+    #[command(flatten)]
+    pub(super) store: StoreSettings,
+    /// Whether to keep a replica and feed nodes. With false, it is API-only
+    #[arg(id = "feed.enabled", long = "feed-enabled", env = "ATALHO_FEED_ENABLED", action = ArgAction::Set)]
+    #[arg(default_value = "true", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    pub(super) feeds: bool,
+    /// The rows a second at which the store is held against the replica
+    #[arg(id = "feed.scan_rate", long = "feed-scan-rate", env = "ATALHO_FEED_SCAN_RATE")]
+    #[arg(default_value = "1000", value_name = "N")]
+    scan_rate: NonZero<u32>,
     /// The life of a link that names none, or never
     #[arg(id = "links.default_ttl", long = "links-default-ttl", env = "ATALHO_LINKS_DEFAULT_TTL")]
     #[arg(default_value = "5y", value_name = "TTL")]
@@ -75,6 +88,8 @@ impl ControlSettings {
             grace: self.grace,
             cooldown: self.cooldown,
             log_retention: self.retention,
+            feeds: self.feeds,
+            scan_rate: self.scan_rate,
             feed_bytes_per_second: self.rate,
             replica,
         })
@@ -241,11 +256,12 @@ pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     first.ok_or("expected an address and a port, such as 127.0.0.1:8080 or [::]:8080")
 }
 
-fn region(text: &str) -> Result<String, &'static str> {
-    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    (plain && (1..=64).contains(&text.len()))
-        .then(|| text.into())
-        .ok_or("expected 1 to 64 letters, digits, dots and dashes")
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    let is_port = |port: &str| port.parse::<NonZero<u16>>().is_ok();
+    let parts = text
+        .rsplit_once(':')
+        .filter(|(host, port)| url::Host::parse(host).is_ok() && is_port(port));
+    parts.map(|_| text.into()).ok_or("expected a host and a port, such as eu1.example:8084")
 }
 
 fn threads(text: &str) -> Result<NonZero<usize>, &'static str> {

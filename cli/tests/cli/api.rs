@@ -147,7 +147,7 @@ fn every_described_operation_needs_a_key() {
             operations += 1;
         }
     }
-    assert_eq!(operations, 7);
+    assert_eq!(operations, 11);
     for name in description
         .to_string()
         .split("#/components/schemas/")

@@ -10,9 +10,9 @@ use crate::links::Links;
 
 pub(super) struct Adapter(pub(super) Arc<Links>);
 
-type Reply<T> = Result<Response<T>, Status>;
+pub(super) type Reply<T> = Result<Response<T>, Status>;
 
-fn open<T>(request: Request<T>) -> Result<(Caller, T), Status> {
+pub(super) fn open<T>(request: Request<T>) -> Result<(Caller, T), Status> {
     let (_, mut extensions, message) = request.into_parts();
     Ok((extensions.remove().ok_or_else(|| Status::unauthenticated("no key was checked"))?, message))
 }

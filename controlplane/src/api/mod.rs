@@ -1,11 +1,13 @@
 //! REST and gRPC on one port. Both adapters only translate: every rule is in the service.
 
+mod cluster;
 mod grpc;
 mod rest;
 mod server;
 
 use std::sync::Arc;
 
+use atalho_protocol::v1::cluster_server::ClusterServer;
 use atalho_protocol::v1::feed_server::FeedServer;
 use atalho_protocol::v1::links_server::LinksServer;
 use atalho_protocol::{DESCRIPTORS, MESSAGE_BYTES_MAX};
@@ -33,22 +35,22 @@ struct Gate {
     metrics: Arc<Metrics>,
 }
 
-pub(crate) async fn router(
-    links: Arc<Links>,
-    feed: Feed,
-    keys: Arc<Keys>,
-    metrics: Arc<Metrics>,
-) -> Router {
+pub(crate) async fn router(links: Arc<Links>, feed: Feed, keys: Arc<Keys>) -> Router {
+    let metrics = links.instance.metrics.clone();
     let service =
         LinksServer::new(grpc::Adapter(links.clone())).max_decoding_message_size(MESSAGE_BYTES_MAX);
-    let grpc =
-        Routes::new(service).add_service(FeedServer::new(feed)).into_axum_router().reset_fallback();
+    let grpc = Routes::new(service)
+        .add_service(ClusterServer::new(cluster::Adapter(links.clone())))
+        .add_service(FeedServer::new(feed))
+        .into_axum_router()
+        .reset_fallback();
     let (rest, description) = rest::router(links);
     let gate = Arc::new(Gate { keys, room: Semaphore::new(CALLS_MAX), metrics });
     let guarded = grpc.merge(rest).route_layer(from_fn_with_state(gate, admit));
 
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<LinksServer<grpc::Adapter>>().await;
+    reporter.set_serving::<ClusterServer<cluster::Adapter>>().await;
     reporter.set_serving::<FeedServer<Feed>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()

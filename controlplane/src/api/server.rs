@@ -1,4 +1,4 @@
-//! The API's listener: HTTP/1.1 and HTTP/2, with limits.
+//! A listener: HTTP/1.1 and HTTP/2, perhaps under TLS, with limits.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +10,9 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::Metrics;
@@ -18,11 +21,13 @@ use crate::metrics::Metrics;
 const CONNECTIONS_MAX: usize = 4096;
 /// For a request's head, and so also the longest that an HTTP/1.1 connection stays idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_EVERY: Duration = Duration::from_secs(10);
 
 /// Serves until `stop`, and then until the calls under way are answered.
 pub(crate) async fn serve(
     listener: TcpListener,
+    tls: Option<TlsAcceptor>,
     router: Router,
     metrics: Arc<Metrics>,
     stop: CancellationToken,
@@ -49,13 +54,17 @@ pub(crate) async fn serve(
         };
         drop(stream.set_nodelay(true));
         let (builder, watcher, stop) = (builder.clone(), connections.watcher(), stop.clone());
-        let service = TowerToHyperService::new(router.clone());
+        let (service, tls) = (TowerToHyperService::new(router.clone()), tls.clone());
         tokio::spawn(async move {
-            // hyper's own timeout starts only once it knows which HTTP this is.
-            let spoke = stop
-                .run_until_cancelled(tokio::time::timeout(HEAD_TIMEOUT, stream.readable()))
-                .await;
-            if let Some(Ok(Ok(()))) = spoke {
+            let opening = async {
+                let Some(tls) = tls else {
+                    // hyper's own timeout starts only once it knows which HTTP this is.
+                    timeout(HEAD_TIMEOUT, stream.readable()).await.ok()?.ok()?;
+                    return Some(Either::Left(stream));
+                };
+                timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok().map(Either::Right)
+            };
+            if let Some(Some(stream)) = stop.run_until_cancelled(opening).await {
                 drop(watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await);
             }
             drop(place);

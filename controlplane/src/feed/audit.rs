@@ -4,40 +4,55 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::Timestamp;
 use atalho_snapshot::View;
 use atalho_store::Segment;
 use futures_util::future::join_all;
+use rand::RngExt;
 use tokio::time::sleep;
 
 use super::Mirror;
-use crate::db::{Db, insist};
-use crate::links::Links;
-use crate::metrics::Metrics;
+use crate::db::insist;
+use crate::instance::{Instance, Job};
 use crate::record::Record;
 
 const SEGMENTS: u32 = 16;
-/// A thousand rows a second: a million links in 17 minutes.
-const PAUSE_PER_ROW: Duration = Duration::from_millis(1);
 /// A row that is younger than this is probably on its way.
 const SETTLED_AFTER: Duration = Duration::from_secs(2);
 
-pub(crate) async fn audit(db: Db, mirror: Arc<Mirror>, links: Arc<Links>, metrics: Arc<Metrics>) {
+pub(crate) async fn audit(instance: Arc<Instance>, mirror: Arc<Mirror>) {
     // It starts anywhere, so that frequent restarts do not starve the last segments.
-    for index in (0..SEGMENTS).cycle().skip(rand::random_range(0..SEGMENTS as usize)) {
+    let first = instance.process.draw(|random| random.random_range(0..SEGMENTS as usize));
+    for index in (0..SEGMENTS).cycle().skip(first) {
         sleep(mirror.options.scrub_pause / 4).await;
+        let lacking = |records| {
+            let view = mirror.view();
+            let looked = tokio::task::spawn_blocking(move || Some(lacking(&*view?, records)));
+            async { looked.await.ok().flatten().unwrap_or_default() }
+        };
+        instance.audit(Segment { index, count: SEGMENTS }, lacking).await;
+    }
+}
+
+impl Instance {
+    /// Scans one segment, for as long as the job is ours. `lacking` picks the rows to log.
+    pub(crate) async fn audit<F>(&self, segment: Segment, lacking: impl Fn(Vec<Record>) -> F)
+    where
+        F: Future<Output = Vec<Record>>,
+    {
         let mut from = None;
-        loop {
-            let (records, next) =
-                insist(|| db.scan::<Record>(Segment { index, count: SEGMENTS }, from.clone()))
-                    .await;
-            sleep(PAUSE_PER_ROW * u32::try_from(records.len()).unwrap_or(u32::MAX)).await;
-            let Some(view) = mirror.view() else { break };
-            let lacking = tokio::task::spawn_blocking(move || lacking(&view, records))
-                .await
-                .unwrap_or_default();
-            metrics.audit_repairs.inc_by(lacking.len() as u64);
-            join_all(lacking.iter().map(|record| links.announce(record))).await;
+        while self.holds(Job::Auditor) {
+            let (mut records, next) =
+                insist(|| self.db.scan::<Record>(segment, from.clone())).await;
+            let seconds = records.len() as f64 / f64::from(self.settings.scan_rate.get());
+            sleep(Duration::from_secs_f64(seconds)).await;
+            let now = self.process.now();
+            records.retain(|record| {
+                let changed = record.link.version.changed_at();
+                now.since(changed).max(changed.since(now)) >= SETTLED_AFTER
+            });
+            let lacking = lacking(records).await;
+            self.metrics.audit_repairs.inc_by(lacking.len() as u64);
+            join_all(Vec::from_iter(lacking.iter().map(|record| self.announce(record)))).await;
             let Some(next) = next else { break };
             from = Some(next);
         }
@@ -46,8 +61,7 @@ pub(crate) async fn audit(db: Db, mirror: Arc<Mirror>, links: Arc<Links>, metric
 
 fn lacking(view: &View, mut records: Vec<Record>) -> Vec<Record> {
     records.retain(|Record { link, .. }| {
-        Timestamp::now().since(link.version.changed_at()) >= SETTLED_AFTER
-            && view.get(&link.key).is_ok_and(|held| link.supersedes(held.map(|held| held.version)))
+        view.get(&link.key).is_ok_and(|held| link.supersedes(held.map(|held| held.version)))
     });
     records
 }

@@ -1,18 +1,24 @@
 //! One node's stream of deltas and leases.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use atalho_protocol::v1;
 use atalho_snapshot::Cursor;
+use futures_util::{Stream, TryStreamExt};
 use tokio::time::Instant;
-use tonic::{Status, Streaming};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
 
-use super::{Feed, Outbox};
+use super::Outbox;
+use crate::error::ApiError;
+use crate::instance::Instance;
 use crate::log::ReadError;
 
 /// A node asks for a lease again only after it has applied all that came before the last answer.
 /// If that takes it longer than this, it is not keeping up.
 const KEEPING_UP: Duration = Duration::from_secs(1);
+const NAME_BYTES_MAX: usize = 128;
 
 /// An answer to a request for a lease, which waits behind the deltas up to `after`.
 struct Answer {
@@ -20,25 +26,42 @@ struct Answer {
     after: Cursor,
 }
 
-impl Feed {
-    pub(super) async fn send_updates(
+struct Follower<'a> {
+    instance: &'a Instance,
+    name: String,
+    last_asked: Option<Instant>,
+    /// Once this is cancelled, no lease is granted, and the node is asked to go.
+    closing: &'a CancellationToken,
+}
+
+impl Instance {
+    pub(crate) async fn send_updates(
         &self,
-        mut reports: Streaming<v1::Report>,
+        reports: impl Stream<Item = Result<v1::Report, Status>>,
         outbox: &Outbox<v1::Update>,
+        closing: &CancellationToken,
     ) -> Result<(), Status> {
-        let Some(first) = reports.message().await? else { return Ok(()) };
-        if first.cluster != self.identity.cluster {
+        let mut reports = pin!(reports);
+        let Some(first) = reports.try_next().await? else { return Ok(()) };
+        if first.cluster != self.cluster.identity.cluster {
             return Err(Status::failed_precondition("the node belongs to another cluster"));
         }
-        let (mut sent, mut head) = (Cursor::from(first.cursor.clone()), self.log.head());
-        let mut last_asked = None;
-        let mut answer = self.hear(first, &mut last_asked);
+        let name = first.name[..first.name.floor_char_boundary(NAME_BYTES_MAX)].to_owned();
+        let mut follower = Follower { instance: self, name, last_asked: None, closing };
+        let (mut sent, mut asked_to_go) = (Cursor::from(first.cursor.clone()), false);
+        let mut answer = follower.hear(first).await?;
         loop {
-            let behind = !sent.covers(&head.borrow_and_update());
+            let changed = self.log.changed();
+            let behind = !sent.covers(&self.log.head());
             tokio::select! {
-                report = reports.message() => {
+                biased;
+                report = reports.try_next() => {
                     let Some(report) = report? else { return Ok(()) };
-                    answer = self.hear(report, &mut last_asked).or(answer);
+                    answer = follower.hear(report).await?.or(answer);
+                }
+                () = closing.cancelled(), if !asked_to_go => {
+                    asked_to_go = true;
+                    drop(outbox.send(Ok(v1::Update { closing: true, ..Default::default() })).await);
                 }
                 room = outbox.reserve(), if behind || answer.is_some() => {
                     let Ok(room) = room else { return Ok(()) };
@@ -48,31 +71,34 @@ impl Feed {
                     })?;
                     let lease = answer.take_if(|answer| sent.covers(&answer.after)).map(|answer| answer.lease);
                     let lease_millis = lease.map(|lease| lease.as_millis().try_into().unwrap_or(0));
-                    room.send(Ok(v1::Update { deltas, lease_millis }));
+                    room.send(Ok(v1::Update { deltas, lease_millis, closing: false }));
                 }
-                _ = head.changed(), if !behind => {}
+                () = changed, if !behind => {}
             }
         }
     }
+}
 
-    fn hear(&self, report: v1::Report, last_asked: &mut Option<Instant>) -> Option<Answer> {
+impl Follower<'_> {
+    async fn hear(&mut self, report: v1::Report) -> Result<Option<Answer>, Status> {
+        let Instance { leases, log, writer, .. } = self.instance;
         let serving = Cursor::from(report.cursor);
         if report.release {
-            self.leases.release(report.node);
-            return None;
-        } else if !report.renew {
-            self.leases.acknowledge(report.node, serving);
-            return None;
+            leases.release(report.node);
+            return Ok(None);
         }
-        let prompt =
-            last_asked.replace(Instant::now()).is_some_and(|last| last.elapsed() < KEEPING_UP);
-        let lease = if prompt || serving.covers(&self.log.head().borrow()) {
-            self.leases.grant(report.node, serving)
-        } else {
-            self.leases.acknowledge(report.node, serving);
-            Duration::ZERO
-        };
+        leases.hear(report.node, &self.name, serving.clone());
+        if !report.renew {
+            return Ok(None);
+        } else if self.instance.is_behind_for_good(&serving).await.map_err(ApiError::from)? {
+            return Err(Status::out_of_range("the node has deltas that the store does not"));
+        }
+        let asked_before = self.last_asked.replace(Instant::now());
+        let keeps_up = asked_before.is_some_and(|last| last.elapsed() < KEEPING_UP)
+            || serving.covers(&log.head());
+        let limit = writer.alive_until().filter(|_| keeps_up && !self.closing.is_cancelled());
+        let lease = limit.map_or(Duration::ZERO, |limit| leases.grant(report.node, limit));
         // The head is read after the grant: any write that is not in it will wait for the node.
-        Some(Answer { lease, after: self.log.head().borrow().clone() })
+        Ok(Some(Answer { lease, after: log.head() }))
     }
 }

@@ -12,9 +12,9 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::rebuild::rebuild;
-use crate::db::Db;
-use crate::log::{Log, ReadError};
-use crate::metrics::Metrics;
+use crate::db::insist;
+use crate::instance::Instance;
+use crate::log::ReadError;
 
 /// Views kept for comparing digests with a node that is a moment behind.
 const HISTORY_VIEWS: usize = 64;
@@ -62,24 +62,18 @@ impl Mirror {
     }
 
     /// Keeps the replica up to date for ever.
-    pub(crate) async fn run(
-        self: Arc<Self>,
-        opened: Replica,
-        db: Db,
-        log: Arc<Log>,
-        metrics: Arc<Metrics>,
-    ) {
+    pub(crate) async fn run(self: Arc<Self>, opened: Replica, instance: Arc<Instance>) {
         let mut replica = Some(opened);
         loop {
             if let Some(replica) = replica.take() {
-                let Err(reason) = self.follow(Arc::new(replica), &log).await;
+                let Err(reason) = self.follow(Arc::new(replica), &instance).await;
                 self.history.send_replace(VecDeque::new());
                 tracing::info!(
                     "building the replica that feeds the nodes from the store: {reason}"
                 );
             }
-            metrics.rebuilds.inc();
-            match rebuild(&self, &db, &log).await {
+            instance.metrics.rebuilds.inc();
+            match rebuild(&self, &instance.db, &instance.log).await {
                 Ok(rebuilt) => replica = Some(rebuilt),
                 Err(error) => {
                     tracing::error!("cannot build the replica that feeds the nodes: {error}");
@@ -93,16 +87,14 @@ impl Mirror {
     async fn follow(
         &self,
         replica: Arc<Replica>,
-        log: &Log,
+        instance: &Instance,
     ) -> Result<std::convert::Infallible, Failure> {
-        let mut head = log.head();
+        let log = &instance.log;
         if replica.view().identity().is_none() {
             return Err("there is none yet".into());
         }
         replica.join(self.identity)?;
-        if !head.borrow().covers(replica.view().cursor()) {
-            return Err("it has deltas that the store does not".into());
-        }
+
         let _upkeep = Upkeep::start(&replica)?;
         loop {
             let view = replica.view();
@@ -110,9 +102,13 @@ impl Mirror {
                 return Err("part of it is damaged".into());
             }
             let mut cursor = view.cursor().clone();
+            if insist(|| instance.is_behind_for_good(&cursor)).await {
+                return Err("it has deltas that the store does not".into());
+            }
             self.remember(view);
-            if cursor.covers(&head.borrow_and_update()) {
-                drop(timeout(HISTORY_AGE, head.changed()).await);
+            let changed = log.changed();
+            if cursor.covers(&log.head()) {
+                drop(timeout(HISTORY_AGE, changed).await);
                 continue;
             }
             let applied = match log.read(&mut cursor).await {

@@ -17,31 +17,28 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::error::ApiError;
-use crate::leases::Leases;
-use crate::log::Log;
-use crate::metrics::Metrics;
+use crate::instance::Instance;
 pub(crate) use audit::audit;
 pub(crate) use mirror::Mirror;
 
 /// Shards being merged or sent at once, each of which is held in memory. Others wait.
-pub(crate) const EXPORTS_MAX: usize = 2;
+const EXPORTS_MAX: usize = 2;
 const PIECE_BYTES: usize = 256 << 10;
 /// A node that takes no piece for this long loses its turn.
 const STALL: Duration = Duration::from_secs(20);
+/// How long after a stop a node can still give its lease back.
+const FAREWELL: Duration = Duration::from_millis(250);
 
 type Outbox<T> = mpsc::Sender<Result<T, Status>>;
 type Outgoing<T> = ReceiverStream<Result<T, Status>>;
 
 #[derive(Clone)]
 pub(crate) struct Feed {
-    pub(crate) identity: Identity,
-    pub(crate) log: Arc<Log>,
-    pub(crate) mirror: Arc<Mirror>,
-    pub(crate) leases: Arc<Leases>,
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) exports: Arc<Semaphore>,
-    pub(crate) bytes_per_second: u64,
-    pub(crate) stop: CancellationToken,
+    instance: Arc<Instance>,
+    /// None if this control plane is API-only.
+    mirror: Option<Arc<Mirror>>,
+    exports: Arc<Semaphore>,
+    stop: CancellationToken,
 }
 
 #[tonic::async_trait]
@@ -54,25 +51,19 @@ impl feed_server::Feed for Feed {
         request: Request<v1::DescribeRequest>,
     ) -> Result<Response<v1::Catalog>, Status> {
         let cursor = Cursor::from(request.into_inner().cursor);
-        let is_ahead = || !self.log.head().borrow().covers(&cursor);
-        if is_ahead() {
-            self.log.refresh().await.map_err(ApiError::from)?;
-        }
+        let (mirror, instance) = (self.mirror()?, &self.instance);
+        let ahead = instance.is_behind_for_good(&cursor).await.map_err(ApiError::from)?;
         let ranges =
             |view: Arc<View>| view.slots().iter().map(Slot::range).map(u64::from).collect();
-        let Identity { cluster, hash_key: [hash_key_low, hash_key_high] } = self.identity;
+        let Identity { cluster, hash_key: [hash_key_low, hash_key_high] } =
+            instance.cluster.identity;
         Ok(Response::new(v1::Catalog {
             cluster,
             hash_key_low,
             hash_key_high,
-            ranges: self
-                .mirror
-                .view_covering(&Cursor::default())
-                .await
-                .map(ranges)
-                .unwrap_or_default(),
-            floor: (&self.log.floor().await.map_err(ApiError::from)?).into(),
-            ahead: is_ahead(),
+            ranges: mirror.view_covering(&Cursor::default()).await.map(ranges).unwrap_or_default(),
+            floor: (&instance.log.floor()).into(),
+            ahead,
         }))
     }
 
@@ -91,7 +82,7 @@ impl feed_server::Feed for Feed {
         let v1::DigestShardRequest { range, cursor } = request.into_inner();
         let range = ShardRange::try_from(range).map_err(Status::invalid_argument)?;
         let _turn = self.exports.acquire().await;
-        let digest = match self.mirror.view_at(&cursor.into()).await {
+        let digest = match self.mirror()?.view_at(&cursor.into()).await {
             Some(view) => Some(off_thread(move || view.digest(range)).await?.0),
             None => None,
         };
@@ -102,12 +93,27 @@ impl feed_server::Feed for Feed {
         &self,
         request: Request<Streaming<v1::Report>>,
     ) -> Result<Response<Self::FollowStream>, Status> {
-        let reports = request.into_inner();
-        Ok(self.stream(async move |feed, outbox| feed.send_updates(reports, &outbox).await))
+        let reports = self.mirror().map(|_| request.into_inner())?;
+        Ok(self.stream(async move |feed, outbox| {
+            feed.instance.send_updates(reports, &outbox, &feed.stop).await
+        }))
     }
 }
 
 impl Feed {
+    pub(crate) fn new(
+        instance: Arc<Instance>,
+        mirror: Option<Arc<Mirror>>,
+        stop: CancellationToken,
+    ) -> Self {
+        Self { instance, mirror, exports: Arc::new(Semaphore::new(EXPORTS_MAX)), stop }
+    }
+
+    fn mirror(&self) -> Result<&Mirror, Status> {
+        let api_only = || Status::unimplemented("it is API-only, and feeds no nodes");
+        self.mirror.as_deref().ok_or_else(api_only)
+    }
+
     /// Runs `send` until it ends, the node hangs up or we stop.
     fn stream<T, F>(&self, send: impl FnOnce(Self, Outbox<T>) -> F) -> Response<Outgoing<T>>
     where
@@ -116,10 +122,14 @@ impl Feed {
     {
         let (outbox, outgoing) = mpsc::channel(2);
         let (sending, stop) = (send(self.clone(), outbox.clone()), self.stop.clone());
-        tokio::spawn(async move {
+        self.instance.process.spawn(async move {
+            let stopped = async {
+                stop.cancelled().await;
+                tokio::time::sleep(FAREWELL).await;
+            };
             let ended = tokio::select! {
                 ended = sending => ended,
-                () = stop.cancelled() => Err(Status::unavailable("the control plane is stopping")),
+                () = stopped => Err(Status::unavailable("the control plane is stopping")),
             };
             if let Err(status) = ended {
                 drop(outbox.send_timeout(Err(status), STALL).await);
@@ -135,7 +145,7 @@ impl Feed {
     ) -> Result<(), Status> {
         let range = ShardRange::try_from(request.range).map_err(Status::invalid_argument)?;
         let _turn = self.exports.acquire().await;
-        let view = self.mirror.view_covering(&request.cursor.into()).await;
+        let view = self.mirror()?.view_covering(&request.cursor.into()).await;
         let view = view
             .ok_or_else(|| Status::unavailable("the control plane's replica is not up to date"))?;
         let cursor = view.cursor().into();
@@ -154,9 +164,9 @@ impl Feed {
         for mut part in parts.into_iter().flatten().map(Bytes::from) {
             while !part.is_empty() {
                 let data = part.split_to(part.len().min(PIECE_BYTES));
-                self.metrics.sent_shard_bytes.inc_by(data.len() as u64);
+                self.instance.metrics.sent_shard_bytes.inc_by(data.len() as u64);
                 due += Duration::from_secs_f64(
-                    data.len() as f64 / self.bytes_per_second.max(1) as f64,
+                    data.len() as f64 / self.instance.settings.feed_bytes_per_second.max(1) as f64,
                 );
                 tokio::time::sleep_until(due).await;
                 send(v1::ShardPiece { data, ..Default::default() }).await?;

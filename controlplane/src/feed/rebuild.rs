@@ -18,9 +18,9 @@ use crate::record::Record;
 const SEGMENTS: u32 = 8;
 
 pub(super) async fn rebuild(mirror: &Arc<Mirror>, db: &Db, log: &Log) -> Result<Replica, Failure> {
-    // A row is stored before it is logged, so the scan sees at least this much. It is no picture
-    // of one moment, but the deltas after this cursor put right whatever it misses.
-    let cursor = log.head().borrow().clone();
+    // The scan is no picture of one moment, but the deltas after this cursor put right whatever it
+    // misses.
+    let cursor = log.in_store();
     let (pages, mut scanned) = mpsc::channel::<Vec<Link>>(SEGMENTS as usize);
     let (finished, was_finished) = oneshot::channel();
 

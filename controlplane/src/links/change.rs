@@ -6,7 +6,7 @@ use atalho_link::{Change, Timestamp};
 use atalho_protocol::v1;
 
 use super::{Links, input};
-use crate::db::request_id;
+
 use crate::error::{ApiError, Code};
 use crate::keys::Caller;
 use crate::log::Intent;
@@ -58,7 +58,7 @@ impl Links {
                     return Ok(links.present(record));
                 }
             }
-            links.metrics.overflow("change_attempts");
+            links.instance.metrics.overflow("change_attempts");
             Err(Code::Unavailable.because("too many others are changing this link"))
         })
         .await
@@ -70,15 +70,16 @@ impl Links {
         request: &v1::LinkRequest,
         action: &Action,
     ) -> Result<Option<Record>, ApiError> {
+        let ticket = self.ticket()?;
         let (before, expected) = self.find(request).await?;
         if request.if_match.as_deref().is_some_and(|tags| !matches(tags, &before.etag())) {
             let detail = format!("the link has changed: its ETag is now {}", before.etag());
             return Err(Code::PreconditionFailed.because(detail));
         }
-        let now = Timestamp::now();
+        let now = ticket.now;
         let mut record = self.after(action, &before, now)?;
         if record == before {
-            self.announce(&before).await;
+            self.instance.vouch_for(&before).await?;
             return Ok(Some(before));
         }
         let is_live = |record: &Record| record.link.behaviour.state(now).is_live();
@@ -87,14 +88,15 @@ impl Links {
         let _no_loop = if leads_anew { self.refuse_loop(&record.link).await? } else { None };
         let toggled = record.link.behaviour.deleted != before.link.behaviour.deleted;
         let change = if toggled { Change::Toggle } else { Change::Edit };
-        record.link.version = before.link.version.after(change, now, self.region.id);
-        (record.region, record.request_id) = (self.region.name.clone(), request_id());
+        record.link.version = before.link.version.after(change, now, self.instance.regions.here);
+        (record.region, record.request_id) =
+            (self.instance.regions.name.clone(), self.instance.process.request_id());
         let intent = Intent { record, expected };
-        Ok(self.commit(&intent, Some(&before)).await?.then_some(intent.record))
+        Ok(self.instance.commit(&ticket, &intent, Some(&before)).await?.then_some(intent.record))
     }
 
     fn after(&self, action: &Action, before: &Record, now: Timestamp) -> Result<Record, ApiError> {
-        let grace_end = before.ended_at(now).map(|ended| ended + self.settings.grace);
+        let grace_end = before.ended_at(now).map(|ended| ended + self.settings().grace);
         if let Some(end) = grace_end.filter(|&end| end <= now && !matches!(action, Action::Delete))
         {
             return Err(Code::GraceOver
@@ -107,12 +109,12 @@ impl Links {
             Action::Restore => {
                 behaviour.deleted = false;
                 if behaviour.expires_at.is_some_and(|end| end <= now) {
-                    behaviour.expires_at = self.settings.default_ttl.expiry_from(now);
+                    behaviour.expires_at = self.settings().default_ttl.expiry_from(now);
                 }
             }
             Action::Edit(changes) => {
                 behaviour.deleted &= changes.ttl.is_none() && changes.expires_at.is_none();
-                input::apply(changes, &mut record, &self.settings.schemes, now)?;
+                input::apply(changes, &mut record, &self.settings().schemes, now)?;
             }
         }
         Ok(record)

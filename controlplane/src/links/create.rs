@@ -3,17 +3,18 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use atalho_link::{Behaviour, Key, Link, Slug, Timestamp, Token, Version};
+use atalho_link::{Behaviour, Key, Link, Slug, Version};
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
 use super::idempotency::{Idempotency, Plan};
-use super::{Links, index, input};
-use crate::db::request_id;
+use super::{Links, input};
+
 use crate::error::{ApiError, Code, InField};
+use crate::instance::Instance;
 use crate::keys::Caller;
-use crate::log::Intent;
-use crate::record::{Held, Record};
+
+use crate::record::Record;
 
 const BATCH_LINKS_MAX: usize = 1000;
 /// With 60 billion tokens taken, this many collisions in a row have one chance in 10^28.
@@ -62,7 +63,7 @@ impl Links {
         once: Option<Idempotency>,
     ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
         if let Some(once) = &once {
-            once.claim_for_batch(&self.db, &self.region.name).await?;
+            once.claim_for_batch(&self.instance.db, &self.instance.regions.name).await?;
         }
         let create = async |index: usize| {
             let once = once.as_ref().map(|once| once.for_item(index));
@@ -98,26 +99,22 @@ impl Links {
     ) -> Result<v1::Link, ApiError> {
         self.check_domain_field(new.domain.as_deref())?;
         let chosen = new.slug.as_deref().map(str::parse::<Slug>).transpose().in_field("slug")?;
-        let draw = || chosen.clone().unwrap_or_else(|| Token::draw(&mut rand::rng()).into()).into();
-        let created_at = Timestamp::now();
-        let mut plan = Plan {
-            id: index::link_id(created_at),
-            key: draw(),
-            created_at,
-            generation: None,
-            recorded_as: None,
-        };
+        let Instance { db, regions, process, metrics, index, .. } = &*self.instance;
+        let draw = || chosen.clone().map_or_else(|| self.draw(regions.ours().slots), Key::from);
+        let (id, created_at) = (index.link_id(), process.now());
+        let mut plan = Plan { id, key: draw(), created_at, generation: None, recorded_as: None };
 
         for _ in 0..ATTEMPTS_MAX {
             if let Some(once) = &once {
-                once.recall(&self.db, &self.region.name, &mut plan).await?;
+                once.recall(db, &regions.name, &mut plan).await?;
             }
             let mut record = self.new_record(owner, new, &plan)?;
-            let mut held = self.held(&plan.key).await?;
-            match held.record.take() {
+            let ticket = self.ticket()?;
+            let held = self.instance.held(&plan.key).await?;
+            match &held.record {
                 Some(ours) if ours.id == plan.id => {
-                    self.announce(&ours).await;
-                    return Ok(self.present(ours));
+                    self.instance.vouch_for(ours).await?;
+                    return Ok(self.present(ours.clone()));
                 }
                 // Our link has lived and died, and its key has moved on. It must not come back.
                 Some(later)
@@ -127,63 +124,46 @@ impl Links {
                     return Ok(self.present(record));
                 }
                 Some(_) if chosen.is_none() => {
-                    self.metrics.token_collisions.inc();
+                    metrics.token_collisions.inc();
                     (plan.key, plan.generation) = (draw(), None);
                     continue;
                 }
-                Some(old) if self.may_take_over(&old, owner) => {
+                Some(old) if self.may_take_over(old, owner, ticket.now) => {
                     record.link.version =
-                        old.link.version.next_generation(plan.created_at, self.region.id);
+                        old.link.version.next_generation(plan.created_at, regions.here);
                 }
                 // The taker may be a twin of this request, which has recorded its plan by now.
                 Some(_) => match &once {
-                    Some(once) if once.recall(&self.db, &self.region.name, &mut plan).await? => {
-                        continue;
-                    }
+                    Some(once) if once.recall(db, &regions.name, &mut plan).await? => continue,
                     _ => return Err(taken(&plan.key)),
                 },
                 None => {}
             }
             let _no_loop =
                 if chosen.is_some() { self.refuse_loop(&record.link).await? } else { None };
+            let generation = record.link.version.generation;
             if let Some(once) = &once
-                && !once
-                    .record(&self.db, &self.region.name, &mut plan, record.link.version.generation)
-                    .await?
+                && !once.record(db, &regions.name, &mut plan, generation).await?
             {
                 continue;
             }
-            if let Some(record) = self.claim(record, held, chosen.is_some()).await? {
-                return Ok(self.present(record));
+            let holder = self.claim(&ticket, record, held, chosen.is_none()).await?;
+            if let Some(ours) = holder.filter(|holder| holder.id == plan.id) {
+                return Ok(self.present(ours));
             }
         }
-        self.metrics.overflow("create_attempts");
+        metrics.overflow("create_attempts");
         Err(Code::Unavailable.because("every attempt to claim a key met another writer"))
     }
 
-    async fn claim(
-        &self,
-        record: Record,
-        held: Held,
-        chosen: bool,
-    ) -> Result<Option<Record>, ApiError> {
-        let intent = Intent { record, expected: held.expected };
-        let claimed = if chosen {
-            self.commit(&intent, None).await?
-        } else {
-            self.commit_token(&intent.record).await?
-        };
-        Ok(claimed.then_some(intent.record))
-    }
-
     fn new_record(&self, owner: &str, new: &v1::NewLink, plan: &Plan) -> Result<Record, ApiError> {
-        let (now, schemes) = (plan.created_at, &self.settings.schemes);
+        let (now, schemes) = (plan.created_at, &self.settings().schemes);
         let link = Link {
             key: plan.key.clone(),
-            version: Version::first(now, self.region.id),
+            version: Version::first(now, self.instance.regions.here),
             target: input::target(&new.url, schemes)?,
             behaviour: Behaviour {
-                expires_at: self.settings.default_ttl.expiry_from(now),
+                expires_at: self.settings().default_ttl.expiry_from(now),
                 ..Behaviour::default()
             },
         };
@@ -195,18 +175,10 @@ impl Links {
             tags: Vec::new(),
             metadata: None,
             created_at: now,
-            region: self.region.name.clone(),
-            request_id: request_id(),
+            region: self.instance.regions.name.clone(),
+            request_id: self.instance.process.request_id(),
         };
         input::apply(&input::changes_of(new), &mut record, schemes, now).map(|()| record)
-    }
-
-    /// An owner may use its own dead slug again at once, and anyone may after the cool-down.
-    fn may_take_over(&self, old: &Record, owner: &str) -> bool {
-        let now = Timestamp::now();
-        let cooled = |ended: Timestamp| ended + self.settings.grace + self.settings.cooldown <= now;
-        !old.link.behaviour.blocked
-            && old.ended_at(now).is_some_and(|ended| old.owner == owner || cooled(ended))
     }
 }
 

@@ -7,7 +7,7 @@ use atalho_link::{Key, Timestamp};
 use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::db::{Db, Stored, request_id};
+use crate::db::{Db, Stored};
 use crate::error::{ApiError, Code};
 use crate::keys::sha256;
 use crate::record::{key_of, short_id};
@@ -86,7 +86,7 @@ impl Idempotency {
     /// Ties the key to a batch's body.
     pub(super) async fn claim_for_batch(&self, db: &Db, region: &str) -> Result<(), ApiError> {
         while self.read(db, region).await?.is_none() {
-            db.swap(&self.row(region, String::new(), String::new(), Timestamp::now()), None)
+            db.swap(&self.row(db, region, String::new(), String::new(), db.process.now()), None)
                 .await?;
         }
         Ok(())
@@ -124,7 +124,7 @@ impl Idempotency {
         generation: u32,
     ) -> Result<bool, ApiError> {
         if plan.generation != Some(generation) {
-            let row = self.row(region, plan.id.clone(), short_id(&plan.key), plan.created_at);
+            let row = self.row(db, region, plan.id.clone(), short_id(&plan.key), plan.created_at);
             let row = IdempotencyRow { generation, ..row };
             if db.swap(&row, plan.recorded_as.as_deref()).await? {
                 (plan.generation, plan.recorded_as) = (Some(generation), Some(row.request_id));
@@ -143,6 +143,7 @@ impl Idempotency {
 
     fn row(
         &self,
+        db: &Db,
         region: &str,
         link_id: String,
         short_id: String,
@@ -151,7 +152,7 @@ impl Idempotency {
         IdempotencyRow {
             key_hash: self.key_hash.clone(),
             region: region.into(),
-            request_id: request_id(),
+            request_id: db.process.request_id(),
             body_hash: self.body_hash.clone(),
             link_id,
             short_id,

@@ -7,10 +7,10 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use atalho_link::Timestamp;
 use atalho_store::{Kind, Range, StoreError, Table};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use crate::db::{Db, Stored};
@@ -20,14 +20,6 @@ pub(super) const ID_CHARACTERS: usize = 24;
 const STRIPES: u8 = 4;
 /// Stripes remembered as listed. When it is full it is emptied, and some are listed twice.
 const KNOWN_STRIPES_MAX: usize = 65_536;
-
-/// A link's id: its time and a count that orders those of one millisecond, then 32 random bits.
-pub(super) fn link_id(now: Timestamp) -> String {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    let next = |last: u64| (last + 1).max(now.millis() << 16);
-    let ordinal = next(LAST.update(Relaxed, Relaxed, next));
-    format!("{ordinal:016x}{:08x}", rand::random::<u32>())
-}
 
 /// The 2^22 milliseconds, or 70 minutes, in which an id was made.
 fn bucket_of(id: &str) -> String {
@@ -73,11 +65,21 @@ impl Stored for IndexRow {
 pub(crate) struct Index {
     db: Db,
     known_stripes: Mutex<HashSet<String>>,
+    last_ordinal: AtomicU64,
 }
 
 impl Index {
-    pub(super) fn new(db: Db) -> Self {
-        Self { db, known_stripes: Mutex::default() }
+    pub(crate) fn new(db: Db) -> Self {
+        Self { db, known_stripes: Mutex::default(), last_ordinal: AtomicU64::new(0) }
+    }
+
+    /// A link's id: its time and a count that orders those of one millisecond, then 32 random bits.
+    pub(super) fn link_id(&self) -> String {
+        let (process, last) = (&self.db.process, &self.last_ordinal);
+        let now = process.now().millis() << 16;
+        let next = |last: u64| (last + 1).max(now);
+        let ordinal = next(last.update(Relaxed, Relaxed, next));
+        format!("{ordinal:016x}{:08x}", process.draw(|random| random.random::<u32>()))
     }
 
     /// Puts `record` on the lists that it was not on `before`.
@@ -165,8 +167,11 @@ mod tests {
     #[tokio::test]
     async fn a_list_runs_newest_first_across_buckets_and_stripes() {
         let folder = tempfile::tempdir().unwrap();
-        let index = Index::new(Db(Arc::new(Sqlite::open(&folder.path().join("db")).unwrap())));
-        index.db.0.prepare(&[IndexRow::TABLE]).await.unwrap();
+        let index = Index::new(Db::new(
+            Arc::new(Sqlite::open(&folder.path().join("db")).unwrap()),
+            crate::process::Process::real(),
+        ));
+        index.db.store.prepare(&[IndexRow::TABLE]).await.unwrap();
         // Six to a bucket, and then one each in buckets far apart.
         let ids =
             Vec::from_iter((0..40u64).map(|n| {

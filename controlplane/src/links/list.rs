@@ -22,6 +22,7 @@ struct Filter<'a> {
     tag: Option<&'a str>,
     state: Option<State>,
     text: Option<String>,
+    now: Timestamp,
 }
 
 impl Filter<'_> {
@@ -31,7 +32,7 @@ impl Filter<'_> {
         let mut texts = texts.chain(record.title.iter().chain(&record.tags).map(String::as_str));
         self.owner.is_none_or(|owner| record.owner == owner)
             && self.tag.is_none_or(|tag| record.tags.iter().any(|held| held == tag))
-            && self.state.is_none_or(|state| link.behaviour.state(Timestamp::now()) == state)
+            && self.state.is_none_or(|state| link.behaviour.state(self.now) == state)
             && self.text.as_ref().is_none_or(|q| texts.any(|text| text.to_lowercase().contains(q)))
     }
 }
@@ -66,6 +67,7 @@ impl Links {
                 tag: given(&request.tag),
                 state: given(&request.state).map(str::parse).transpose().in_field("state")?,
                 text: given(&request.q).map(str::to_lowercase),
+                now: self.instance.process.now(),
             };
             self.page(&filter, size, token.map(String::from)).await
         })
@@ -83,7 +85,7 @@ impl Links {
         while examined < EXAMINED_MAX {
             // The first read is enough for a page unless the filter drops some.
             let limit = if examined == 0 { READS_MAX.min(size + 1) } else { READS_MAX };
-            let rows = self.index.next(&list, last.as_deref(), limit).await?;
+            let rows = self.instance.index.next(&list, last.as_deref(), limit).await?;
             if rows.is_empty() {
                 return Ok(v1::ListLinksResponse { links, next_page_token: None });
             }
@@ -91,8 +93,9 @@ impl Links {
             let keys = Vec::from_iter(
                 rows.iter().map(|row| key_of(row.short_id.as_deref().unwrap_or_default())),
             );
-            for (row, held) in
-                rows.into_iter().zip(try_join_all(keys.iter().map(|key| self.held(key))).await?)
+            for (row, held) in rows
+                .into_iter()
+                .zip(try_join_all(keys.iter().map(|key| self.instance.held(key))).await?)
             {
                 if let Some(record) =
                     held.record.filter(|record| record.id == row.item && filter.admits(record))

@@ -1,6 +1,6 @@
 //! Refuses a target that leads back to its own link through our short links.
 
-use atalho_link::{Key, Link, PathBuffer, Slug, Target, Timestamp};
+use atalho_link::{Key, Link, PathBuffer, Slug, Target};
 use tokio::sync::MutexGuard;
 
 use super::Links;
@@ -18,7 +18,7 @@ impl Links {
         &self,
         link: &Link,
     ) -> Result<Option<MutexGuard<'_, ()>>, ApiError> {
-        if self.settings.public_url.path_of(link.target.as_str()).is_none() {
+        if self.settings().public_url.path_of(link.target.as_str()).is_none() {
             return Ok(None);
         }
         let guard = self.chaining.lock().await;
@@ -36,7 +36,9 @@ impl Links {
     }
 
     async fn next_hop(&self, target: &Target, own: &Key) -> Result<Option<Target>, ApiError> {
-        let Some(path) = self.settings.public_url.path_of(target.as_str()) else { return Ok(None) };
+        let Some(path) = self.settings().public_url.path_of(target.as_str()) else {
+            return Ok(None);
+        };
         let slugs: Vec<Slug> = PathBuffer::default()
             .spellings(path.as_bytes())
             .filter_map(|slug| str::from_utf8(slug).ok()?.parse().ok())
@@ -45,8 +47,8 @@ impl Links {
             if key == *own {
                 return Err(ApiError::invalid("url", "it leads back to this same link, in a loop"));
             }
-            if let Some(record) = self.held(&key).await?.record {
-                let live = record.link.behaviour.state(Timestamp::now()).is_live();
+            if let Some(record) = self.instance.held(&key).await?.record {
+                let live = record.link.behaviour.state(self.instance.process.now()).is_live();
                 return Ok(live.then_some(record.link.target));
             }
         }

@@ -1,6 +1,8 @@
 //! The service behind both REST and gRPC.
 
+mod admin;
 mod change;
+mod claim;
 mod commit;
 mod create;
 mod idempotency;
@@ -12,21 +14,19 @@ mod loops;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::{Key, Slug};
+use atalho_link::Slug;
 use atalho_protocol::v1;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use crate::Settings;
-use crate::cluster::Region;
-use crate::db::Db;
 use crate::error::{ApiError, Code, InField};
+use crate::instance::Instance;
 use crate::keys::{Caller, Role};
-use crate::leases::Leases;
-use crate::log::Appender;
-use crate::metrics::Metrics;
+use crate::log::Ticket;
 use crate::record::{Held, Record};
+use crate::region::State;
 pub(crate) use idempotency::IdempotencyRow;
 pub(crate) use index::{Index, IndexRow};
 
@@ -36,13 +36,7 @@ const WRITES_MAX: usize = 16_384;
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Links {
-    settings: Settings,
-    region: Region,
-    db: Db,
-    index: Index,
-    appender: Appender,
-    leases: Arc<Leases>,
-    metrics: Arc<Metrics>,
+    pub(crate) instance: Arc<Instance>,
     room: Arc<Semaphore>,
     /// Held while writing a link whose target is another of our links.
     chaining: tokio::sync::Mutex<()>,
@@ -51,27 +45,9 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    pub(crate) fn new(
-        settings: Settings,
-        region: Region,
-        db: Db,
-        appender: Appender,
-        leases: Arc<Leases>,
-        metrics: Arc<Metrics>,
-    ) -> Self {
-        let (index, room) = (Index::new(db.clone()), Arc::new(Semaphore::new(WRITES_MAX)));
-        Self {
-            settings,
-            region,
-            db,
-            index,
-            appender,
-            leases,
-            metrics,
-            room,
-            chaining: Default::default(),
-            writes: TaskTracker::new(),
-        }
+    pub(crate) fn new(instance: Arc<Instance>) -> Self {
+        let room = Arc::new(Semaphore::new(WRITES_MAX));
+        Self { instance, room, chaining: Default::default(), writes: TaskTracker::new() }
     }
 
     pub(crate) async fn get(
@@ -95,13 +71,16 @@ impl Links {
     ) -> Result<T, ApiError> {
         let started = Instant::now();
         let result = match caller.role {
-            Role::Admin => run.await,
+            Role::Admin => {
+                self.instance.db.unless_away(run).await.unwrap_or_else(|e| Err(e.into()))
+            }
             Role::Node => Err(Code::Forbidden.because("a node's key can only follow the feed")),
         };
         let (operation, outcome) =
             (("operation", operation), result.as_ref().map_or_else(|e| e.code.name(), |_| "ok"));
-        self.metrics.calls.get_or_create(&[operation, ("outcome", outcome)]).inc();
-        self.metrics
+        self.instance.metrics.calls.get_or_create(&[operation, ("outcome", outcome)]).inc();
+        self.instance
+            .metrics
             .call_seconds
             .get_or_create(&[operation])
             .observe(started.elapsed().as_secs_f64());
@@ -120,15 +99,16 @@ impl Links {
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
         let overflow = |bound, detail| {
-            self.metrics.overflow(bound);
+            self.instance.metrics.overflow(bound);
             Code::Unavailable.because(detail)
         };
         let room = self.room.clone().try_acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
         let room = room.map_err(|_| overflow("writes", "too many writes are under way"))?;
         let write = write(self.clone());
-        let task = self.writes.spawn(async move { (write.await, room).0 });
+        let write = self.writes.track_future(async move { (write.await, room).0 });
+        let task = self.instance.process.spawn(write);
         match tokio::time::timeout(WRITE_DEADLINE, task).await {
-            Ok(Ok(result)) => result,
+            Ok(Ok(Some(result))) => result,
             _ => Err(overflow(
                 "write_deadline",
                 "the write is taking too long, and may yet be applied",
@@ -136,8 +116,21 @@ impl Links {
         }
     }
 
-    async fn held(&self, key: &Key) -> Result<Held, ApiError> {
-        Ok(Held::read(&self.db, key, &self.region.name).await?)
+    /// Begins one attempt at a write, unless this region takes none.
+    fn ticket(&self) -> Result<Ticket<'_>, ApiError> {
+        let (ticket, regions) = (self.instance.ticket(), &self.instance.regions);
+        match ticket.roster.membership.state(regions.here) {
+            State::Active => Ok(ticket),
+            state => Err(Code::Unavailable.because(format_args!(
+                "region {} is {}, and takes no writes",
+                regions.name,
+                state.name()
+            ))),
+        }
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.instance.settings
     }
 
     /// The link that a request names, and the request id to name when replacing it.
@@ -150,14 +143,14 @@ impl Links {
             .slug
             .parse::<Slug>()
             .ok()
-            .or_else(|| self.settings.public_url.slug_of(&request.slug));
+            .or_else(|| self.settings().public_url.slug_of(&request.slug));
         let key = slug.ok_or_else(not_found)?.into();
-        let Held { record, expected } = self.held(&key).await?;
+        let Held { record, expected } = self.instance.held(&key).await?;
         Ok((record.ok_or_else(not_found)?, expected))
     }
 
     fn check_domain(&self, domain: Option<&str>) -> Result<(), String> {
-        let ours = self.settings.public_url.domain();
+        let ours = self.settings().public_url.domain();
         match domain.filter(|domain| !domain.is_empty() && !domain.eq_ignore_ascii_case(ours)) {
             Some(other) => Err(format!("there is no domain {other:?}; the only one is {ours}")),
             None => Ok(()),
@@ -169,6 +162,6 @@ impl Links {
     }
 
     fn present(&self, record: Record) -> v1::Link {
-        record.into_api(&self.settings.public_url)
+        record.into_api(&self.settings().public_url, self.instance.process.now())
     }
 }

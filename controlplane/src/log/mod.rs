@@ -1,34 +1,38 @@
 //! The log of changes. Each run of a control plane is a writer with a log of its own in the store,
-//! numbered from 1 without gaps. This module reads them all.
+//! numbered without gaps. This file reads them all.
+//!
+//! Our region's logs are in our store by definition. Those of other regions get there later, so
+//! for them the head moves only over entries that we have in hand.
 
-mod janitor;
-mod rows;
+mod entry;
+mod heartbeat;
+mod listing;
+mod recovery;
+mod shelf;
+mod trim;
 mod writer;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Range, StoreError};
+use atalho_link::{Key, RegionId};
+use atalho_snapshot::{Cursor, Delta, WriterId};
+use atalho_store::StoreError;
 use bytes::Bytes;
-use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::futures::Notified;
 
 use crate::db::Db;
-pub(crate) use janitor::Janitor;
-pub(crate) use rows::{EntryRow, FloorRow, Intent, WriterRow};
-pub(crate) use writer::{Appender, Writer};
+use crate::record::Record;
+use crate::region::Roster;
+use crate::watched::Watched;
+pub(crate) use entry::{Entry, EntryRow, Intent, Position};
+pub(crate) use heartbeat::{ALIVE_FOR, Heartbeat};
+pub(crate) use listing::{Listed, Listing};
+use shelf::Shelf;
+pub(crate) use writer::{Ticket, Writer};
 
-/// Deltas kept in memory, so that a follower that keeps up never reads the store.
-const RECENT_BYTES_MAX: usize = 16 << 20;
-/// A batch stops growing at this size, which leaves room in a gRPC message for one more delta.
+/// A batch stops growing at this size, which leaves room in a gRPC message for one more entry.
 const BATCH_BYTES: usize = 1 << 20;
-
-/// An entry's place in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Position {
-    pub(crate) writer: WriterId,
-    pub(crate) sequence: u64,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReadError {
@@ -40,121 +44,291 @@ pub(crate) enum ReadError {
 
 pub(crate) struct Log {
     db: Db,
-    /// The last entry known of each writer.
-    head: watch::Sender<Cursor>,
-    recent: Mutex<Recent>,
+    here: RegionId,
+    state: Watched<State>,
 }
 
 #[derive(Default)]
-struct Recent {
-    deltas: BTreeMap<Position, Bytes>,
-    oldest_first: VecDeque<Position>,
-    bytes: usize,
+struct State {
+    listings: BTreeMap<RegionId, Listing>,
+    head: Cursor,
+    /// The entries at or before this are gone.
+    floor: Cursor,
+    /// The entries of other regions whose links are in our store.
+    stored: Cursor,
+    shelf: Shelf,
 }
 
+/// A writer, its entries that may not be in our store, and the number of its seal.
+type Unstored = (WriterId, Vec<Arc<Entry>>, Option<u64>);
+
 impl Log {
-    pub(crate) fn new(db: Db) -> Self {
-        Self { db, head: watch::Sender::default(), recent: Mutex::default() }
+    pub(crate) fn new(db: Db, here: RegionId) -> Self {
+        Self { db, here, state: Watched::default() }
     }
 
-    pub(crate) fn head(&self) -> watch::Receiver<Cursor> {
-        self.head.subscribe()
+    /// The last entry known of each writer.
+    pub(crate) fn head(&self) -> Cursor {
+        self.state.with(|state| state.head.clone())
     }
 
-    /// The entries at or before this are gone.
-    pub(crate) async fn floor(&self) -> Result<Cursor, StoreError> {
-        let floors = self.db.range::<FloorRow>(Range::all(FloorRow::PARTITION)).await?;
-        Ok(floors.iter().map(|floor| (floor.writer_id.0, floor.sequence)).collect())
+    pub(crate) fn last(&self, writer: WriterId) -> u64 {
+        self.state.with(|state| state.head.get(writer))
+    }
+
+    pub(crate) fn floor(&self) -> Cursor {
+        self.state.with(|state| state.floor.clone())
+    }
+
+    /// What a scan of the store is sure to see, if it begins after this.
+    pub(crate) fn in_store(&self) -> Cursor {
+        self.state.with(|state| state.head.only(|region| region == self.here).union(&state.stored))
+    }
+
+    /// Ends when the head has moved or a listing has changed.
+    pub(crate) fn changed(&self) -> Notified<'_> {
+        self.state.changed()
+    }
+
+    pub(crate) fn listings(&self) -> BTreeMap<RegionId, Listing> {
+        self.state.with(|state| state.listings.clone())
+    }
+
+    /// The writers of a region whose logs are not sealed, oldest first.
+    pub(crate) fn open_writers(&self, region: RegionId) -> Vec<(WriterId, Listed)> {
+        self.state.with(|state| {
+            let open =
+                state.writers().filter(|(id, w)| id.region() == region && w.sealed.is_none());
+            open.map(|(id, listed)| (id, listed.clone())).collect()
+        })
+    }
+
+    pub(crate) fn is_open(&self, writer: WriterId) -> bool {
+        self.state.with(|state| state.listed(writer).is_some_and(|listed| listed.sealed.is_none()))
+    }
+
+    /// The highest version of `key` that another region has sent, unless it is known to be stored.
+    pub(crate) fn received(&self, key: &Key) -> Option<Record> {
+        self.state.with(|state| state.shelf.unstored(key).cloned())
+    }
+
+    pub(crate) fn unstored(&self) -> (Cursor, Vec<Unstored>) {
+        self.state.with(|state| {
+            let foreign = state.writers().filter(|(writer, _)| writer.region() != self.here);
+            let waiting = foreign.filter_map(|(writer, listed)| {
+                let sequence = state.stored.get(writer).max(1).checked_add(1)?;
+                let entries = state.shelf.run_from(Position { writer, sequence }).collect();
+                Some((writer, entries, listed.sealed.map(|seal| seal.sequence)))
+            });
+            (state.stored.clone(), waiting.collect())
+        })
+    }
+
+    /// Of each log that `cursor` is behind in, the first entry that it lacks.
+    pub(crate) fn first_lacking(&self, cursor: &Cursor) -> Vec<Position> {
+        self.state.with(|state| {
+            let lacking = state.writers().filter_map(|(writer, listed)| {
+                let sequence = cursor.get(writer).max(1).checked_add(1)?;
+                (sequence <= state.end(writer, listed)).then_some(Position { writer, sequence })
+            });
+            lacking.collect()
+        })
+    }
+
+    /// Whether `cursor` has deltas from `region` that we know nothing of.
+    pub(crate) fn lacks(&self, cursor: &Cursor, region: RegionId) -> bool {
+        self.state.with(|state| {
+            let past_its_end = |(writer, sequence): (WriterId, u64)| {
+                let seal = state.listed(writer).and_then(|listed| listed.sealed);
+                seal.is_some_and(|seal| (seal.sequence + 1..Cursor::CLOSED).contains(&sequence))
+            };
+            let retired = state.listings.get(&region).and_then(|listing| listing.retired);
+            let unknown = |writer| Some(writer) > retired && state.listed(writer).is_none();
+            let theirs = cursor.only(|of| of == region);
+            !state.head.covers(&theirs) || theirs.iter().any(|at| past_its_end(at) || unknown(at.0))
+        })
     }
 
     /// The next deltas after `cursor`, encoded. Moves the cursor past them.
     pub(crate) async fn read(&self, cursor: &mut Cursor) -> Result<Vec<Bytes>, ReadError> {
-        let head = self.head.borrow().clone();
-        let Some((writer, _)) = head.iter().find(|&(writer, last)| cursor.get(writer) < last)
-        else {
-            return Ok(Vec::new());
-        };
-        let next = Position { writer, sequence: cursor.get(writer) + 1 };
-        let mut deltas = {
-            let recent = self.recent.lock();
-            let run = (next.sequence..)
-                .map_while(|sequence| recent.deltas.get(&Position { writer, sequence }));
-            one_batch(run.cloned())
-        };
-        if deltas.is_empty() {
-            deltas = one_batch(
-                EntryRow::run_from(&self.db, next).await?.iter().map(|e| e.delta(writer)),
-            );
+        let behind = self.state.with(|state| {
+            let behind = state.writers().filter(|&(id, _)| cursor.get(id) < state.head.get(id));
+            let ends = behind.map(|(id, w)| (id, state.end(id, w), state.head.get(id)));
+            cursor.covers(&state.floor).then(|| Vec::from_iter(ends))
+        });
+        let mut behind = behind.ok_or(ReadError::BelowFloor)?;
+        // Writes wait for our own region's deltas.
+        behind.sort_by_key(|&(writer, ..)| writer.region() != self.here);
+        let (mut moved, mut deltas, mut bytes) = (cursor.clone(), Vec::new(), 0);
+        for (writer, end, head) in behind {
+            let empty = |sequence| Bytes::from(Delta { writer, sequence, links: vec![] }.encode());
+            let mut last = moved.get(writer);
+            if last == 0 {
+                deltas.push(empty(1));
+                last = 1;
+            }
+            if last < end && bytes < BATCH_BYTES {
+                let entries = self.known_entries(Position { writer, sequence: last + 1 }).await?;
+                for entry in entries.iter().take_while(|entry| entry.position.sequence <= end) {
+                    (last, bytes) = (last + 1, bytes + entry.delta.len());
+                    deltas.push(entry.delta.clone());
+                }
+            }
+            if last >= end && head == Cursor::CLOSED {
+                deltas.push(empty(head));
+                last = head;
+            }
+            moved.advance(writer, last);
         }
-        if deltas.is_empty() {
-            let missing =
-                || StoreError(format!("entry {} of writer {writer} is missing", next.sequence));
-            let trimmed = self.floor().await?.get(writer) >= next.sequence;
-            return Err(if trimmed { ReadError::BelowFloor } else { missing().into() });
-        }
-        cursor.advance(writer, cursor.get(writer) + deltas.len() as u64);
+        *cursor = moved;
         Ok(deltas)
     }
 
-    /// Learns of every writer in the store, and of how far each has come. Returns their rows.
-    pub(crate) async fn refresh(&self) -> Result<Vec<WriterRow>, StoreError> {
-        let writers = self.db.range::<WriterRow>(Range::all(WriterRow::PARTITION)).await?;
-        for row in &writers {
-            self.advance(Position { writer: row.writer_id.0, sequence: row.last_sequence });
-            if !row.sealed {
-                self.poll_tail(row.writer_id.0).await?;
+    /// A batch of entries from `first` on, from memory or else the store. Perhaps none.
+    pub(crate) async fn entries(&self, first: Position) -> Result<Vec<Arc<Entry>>, StoreError> {
+        let kept = self.state.with(|state| one_batch(state.shelf.run_from(first)));
+        if !kept.is_empty() {
+            return Ok(kept);
+        }
+        let rows = EntryRow::run_from(&self.db, first).await?;
+        Ok(one_batch(rows.into_iter().map(|row| Entry::new(first.writer, row))))
+    }
+
+    /// The same, where the head says that there are some.
+    pub(crate) async fn known_entries(
+        &self,
+        first: Position,
+    ) -> Result<Vec<Arc<Entry>>, ReadError> {
+        let Position { writer, sequence } = first;
+        match self.entries(first).await? {
+            entries if !entries.is_empty() => Ok(entries),
+            _ if self.floor().get(writer) >= sequence => Err(ReadError::BelowFloor),
+            _ => Err(StoreError(format!("entry {sequence} of writer {writer} is missing")).into()),
+        }
+    }
+
+    /// Reads the ends of a region's logs from the store.
+    pub(crate) async fn poll(&self, region: RegionId) -> Result<(), StoreError> {
+        let writers = self.state.with(|state| Vec::from_iter(state.writers().map(|(id, _)| id)));
+        for writer in writers.into_iter().filter(|writer| writer.region() == region) {
+            self.poll_tail(writer).await?;
+        }
+        Ok(())
+    }
+
+    async fn poll_tail(&self, writer: WriterId) -> Result<(), StoreError> {
+        while let Some(sequence) = self.last(writer).checked_add(1) {
+            let rows = EntryRow::run_from(&self.db, Position { writer, sequence }).await?;
+            if rows.is_empty() || !rows.into_iter().all(|row| self.offer(Entry::new(writer, row))) {
+                break;
             }
         }
-        Ok(writers)
+        Ok(())
     }
 
-    /// Reads a writer's log to its end, and returns the last position in it.
-    async fn poll_tail(&self, writer: WriterId) -> Result<Position, StoreError> {
-        loop {
-            let last = self.head.borrow().get(writer);
-            let entries =
-                EntryRow::run_from(&self.db, Position { writer, sequence: last + 1 }).await?;
-            if entries.is_empty() {
-                return Ok(Position { writer, sequence: last });
+    /// Makes an entry known to followers. False if it is another region's, and does not come next
+    /// or finds no room.
+    pub(crate) fn offer(&self, entry: Arc<Entry>) -> bool {
+        let Position { writer, sequence } = entry.position;
+        self.state.change(|state| {
+            match state.head.get(writer) {
+                0 => return false,
+                last if sequence <= last => return true,
+                _ if writer.region() == self.here => state.shelf.add_stored(entry),
+                last if sequence == last + 1 && state.shelf.has_room() => {
+                    state.shelf.add_unstored(entry);
+                }
+                _ => return false,
             }
-            entries.iter().for_each(|entry| self.publish(writer, entry));
+            state.advance(writer, sequence);
+            true
+        })
+    }
+
+    /// Notes that a log of our own region has come this far.
+    pub(crate) fn reached(&self, Position { writer, sequence }: Position) {
+        if (1..sequence).contains(&self.last(writer)) {
+            self.state.change(|state| state.advance(writer, sequence));
         }
     }
 
-    /// Makes a stored entry known to followers.
-    fn publish(&self, writer: WriterId, entry: &EntryRow) {
-        let (position, delta) =
-            (Position { writer, sequence: entry.sequence.0 }, entry.delta(writer));
-        let mut recent = self.recent.lock();
-        if !recent.deltas.contains_key(&position) {
-            recent.bytes += delta.len();
-            recent.deltas.insert(position, delta);
-            recent.oldest_first.push_back(position);
-        }
-        while recent.bytes > RECENT_BYTES_MAX
-            && let Some(oldest) = recent.oldest_first.pop_front()
-        {
-            recent.bytes -= recent.deltas.remove(&oldest).map_or(0, |delta| delta.len());
-        }
-        drop(recent);
-        self.advance(position);
-    }
-
-    fn advance(&self, Position { writer, sequence }: Position) {
-        self.head.send_if_modified(|head| {
-            let news = head.get(writer) < sequence;
-            head.advance(writer, sequence);
-            news
+    pub(crate) fn learn(&self, roster: &Roster) {
+        let news = self.state.with(|state| {
+            let before = (state.head.clone(), state.revisions());
+            for (&region, listing) in &roster.listings {
+                // Another region's copy of our list may be from before a backup was put back.
+                let counts = region != self.here || roster.region() == self.here;
+                let known = state.listings.get(&region).map(|known| known.revision);
+                if counts && known < Some(listing.revision) {
+                    state.listings.insert(region, listing.clone());
+                }
+            }
+            if roster.region() == self.here {
+                state.stored = state.stored.union(&roster.stored);
+            }
+            state.follow_listings(self.here);
+            before != (state.head.clone(), state.revisions())
         });
+        if news {
+            self.state.wake();
+        }
     }
 }
 
-fn one_batch(deltas: impl Iterator<Item = Bytes>) -> Vec<Bytes> {
+impl State {
+    fn writers(&self) -> impl Iterator<Item = (WriterId, &Listed)> {
+        let all = self.listings.values().flat_map(|listing| &listing.writers);
+        all.map(|(&id, listed)| (id, listed))
+    }
+
+    fn listed(&self, writer: WriterId) -> Option<&Listed> {
+        self.listings.get(&writer.region())?.writers.get(&writer)
+    }
+
+    fn revisions(&self) -> u64 {
+        self.listings.values().map(|listing| listing.revision).sum()
+    }
+
+    /// The last entry that we know a writer to have.
+    fn end(&self, writer: WriterId, listed: &Listed) -> u64 {
+        self.head.get(writer).min(listed.sealed.map_or(u64::MAX, |seal| seal.sequence))
+    }
+
+    fn advance(&mut self, writer: WriterId, sequence: u64) {
+        let seal = self.listed(writer).and_then(|listed| listed.sealed);
+        let ends = seal.is_some_and(|seal| seal.sequence <= sequence);
+        self.head.advance(writer, if ends { Cursor::CLOSED } else { sequence });
+    }
+
+    fn follow_listings(&mut self, here: RegionId) {
+        let all = |position: &dyn Fn(WriterId, &Listed) -> u64| {
+            let each = self.listings.values().map(|listing| listing.cursor(position));
+            each.fold(Cursor::default(), |all, next| all.union(&next))
+        };
+        let floor = all(&|_, listed| listed.floor);
+        // Whoever is past a later writer's floor has opened the earlier logs.
+        let floor = Cursor::from_iter(floor.iter().map(|(writer, sequence)| (writer, sequence.max(1))));
+        // A log is trimmed only below what every region has stored. One that joins later finds
+        // those links in its copy of the store.
+        let stored = self.stored.union(&floor.only(|region| region != here));
+        let head = self.head.union(&stored).union(&floor);
+        self.head = all(&|writer, listed| match listed.sealed {
+            Some(seal) if writer.region() == here || head.get(writer) >= seal.sequence => {
+                Cursor::CLOSED
+            }
+            _ => head.get(writer).max(1),
+        });
+        self.shelf.settle(&stored);
+        (self.floor, self.stored) = (floor, stored);
+    }
+}
+
+fn one_batch(entries: impl Iterator<Item = Arc<Entry>>) -> Vec<Arc<Entry>> {
     let mut bytes = 0;
-    let fits = |delta: &Bytes| {
+    let fits = |entry: &Arc<Entry>| {
         let before = bytes;
-        bytes += delta.len();
+        bytes += entry.bytes;
         before < BATCH_BYTES
     };
-    deltas.take_while(fits).collect()
+    entries.take_while(fits).collect()
 }

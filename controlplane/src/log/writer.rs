@@ -1,27 +1,21 @@
-//! This process's own log. One task owns it: it takes whatever is waiting into one entry, and
-//! between entries keeps the writer's row alive.
+//! This process's own log. One task appends to it, taking whatever is waiting into one entry.
+//!
+//! If the others take us for dead, as after a long pause, they seal the log. We then go on as a
+//! new writer.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use atalho_link::Timestamp;
 use atalho_snapshot::WriterId;
 use atalho_store::StoreError;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
-use super::rows::WriterKey;
-use super::{EntryRow, Intent, Log, Position, WriterRow};
-use crate::db::{Db, request_id};
-use crate::leases::Leases;
-use crate::metrics::Metrics;
+use super::{Entry, EntryRow, Heartbeat, Intent, Position};
+use crate::instance::Instance;
 use crate::record::Record;
+use crate::region::{Mark, Roster};
+use crate::watched::Watched;
 
-const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
-/// Long enough for a lease granted just before the next heartbeat.
-const ALIVE_FOR: Duration = Duration::from_secs(3);
 /// An entry stops growing at this size. With one more link it still fits a DynamoDB item.
 const ENTRY_BYTES: usize = 256 << 10;
 /// When it is full, callers wait.
@@ -29,203 +23,184 @@ const QUEUE_ITEMS: usize = 4096;
 
 enum Item {
     Link(Record),
-    Intent(Intent),
+    /// It must go into the log of the writer under which its write began.
+    Intent(Intent, WriterId),
 }
 
-struct Append {
+pub(crate) struct Append {
     item: Item,
     bytes: usize,
-    reply: oneshot::Sender<Result<Receipt, StoreError>>,
-}
-
-/// Proof that something is in the log. An intent stays open until its receipt is dropped.
-#[derive(Clone)]
-pub(crate) struct Receipt {
-    pub(crate) position: Position,
-    _open: Option<Arc<()>>,
-}
-
-/// The way to append. An error means that nothing was.
-#[derive(Clone)]
-pub(crate) struct Appender {
-    queue: mpsc::Sender<Append>,
-    writer: watch::Receiver<WriterId>,
-}
-
-impl Appender {
-    pub(crate) async fn link(&self, record: &Record) -> Result<Receipt, StoreError> {
-        self.append(Item::Link(record.clone()), record).await
-    }
-
-    pub(crate) async fn intent(&self, intent: &Intent) -> Result<Receipt, StoreError> {
-        self.append(Item::Intent(intent.clone()), &intent.record).await
-    }
-
-    pub(super) fn writer(&self) -> WriterId {
-        *self.writer.borrow()
-    }
-
-    async fn append(&self, item: Item, record: &Record) -> Result<Receipt, StoreError> {
-        let bytes = serde_json::to_vec(record).map_or(0, |json| json.len()) + 64;
-        let (reply, answer) = oneshot::channel();
-        // If it cannot be queued it is dropped, and with it the way to answer.
-        drop(self.queue.send(Append { item, bytes, reply }).await);
-        answer.await.unwrap_or_else(|_| Err(StoreError("the log is closed".into())))
-    }
+    reply: oneshot::Sender<Result<Position, StoreError>>,
 }
 
 pub(crate) struct Writer {
-    db: Db,
-    log: Arc<Log>,
-    leases: Arc<Leases>,
-    metrics: Arc<Metrics>,
-    queue: mpsc::Receiver<Append>,
-    id: watch::Sender<WriterId>,
-    region: String,
-    /// The request id in our row, once it is stored.
-    listed_as: Option<String>,
+    queue: mpsc::Sender<Append>,
+    life: Watched<Life>,
+    /// Our heartbeat in the store. Held while one is written.
+    pub(super) last_heartbeat: tokio::sync::Mutex<Option<Heartbeat>>,
+}
+
+struct Life {
+    id: WriterId,
+    over: bool,
     last_sequence: u64,
-    open_intents: VecDeque<(u64, Weak<()>)>,
+    alive_until: Option<Instant>,
+    /// The writes under way, oldest first: when each began, and the entry that came next then.
+    tickets: BTreeMap<u64, (Mark, u64)>,
+    tickets_issued: u64,
+}
+
+/// A write under way. Until it is dropped, the region's checkpoints stay behind it, and recovery
+/// would repeat its intent.
+pub(crate) struct Ticket<'a> {
+    /// The time and the roster by which the write must judge.
+    pub(crate) now: atalho_link::Timestamp,
+    pub(crate) roster: std::sync::Arc<Roster>,
+    of: &'a Writer,
+    writer: WriterId,
+    number: u64,
+}
+
+impl Ticket<'_> {
+    /// An error means that it is not in the log.
+    pub(crate) async fn log_intent(&self, intent: &Intent) -> Result<(), StoreError> {
+        let item = Item::Intent(intent.clone(), self.writer);
+        self.of.append(item, &intent.record).await.map(drop)
+    }
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.of.life.with(|life| life.tickets.remove(&self.number));
+    }
 }
 
 impl Writer {
-    /// Lists a new writer in the store.
-    pub(crate) async fn register(
-        log: Arc<Log>,
-        leases: Arc<Leases>,
-        metrics: Arc<Metrics>,
-        region: String,
-    ) -> Result<(Self, Appender), StoreError> {
-        let (sender, queue) = mpsc::channel(QUEUE_ITEMS);
-        let (id, writer) = watch::channel(draw_id());
-        let (db, listed_as, open_intents) = (log.db.clone(), None, VecDeque::new());
-        let mut this = Self {
-            db,
-            log,
-            leases,
-            metrics,
-            queue,
-            id,
-            region,
-            listed_as,
+    /// It counts as over until the first heartbeat lists it.
+    pub(crate) fn new() -> (Self, mpsc::Receiver<Append>) {
+        let (queue, appends) = mpsc::channel(QUEUE_ITEMS);
+        let life = Watched::new(Life {
+            id: WriterId(0),
+            over: true,
             last_sequence: 0,
-            open_intents,
-        };
-        this.heartbeat().await?;
-        Ok((this, Appender { queue: sender, writer }))
+            alive_until: None,
+            tickets: BTreeMap::new(),
+            tickets_issued: 0,
+        });
+        (Self { queue, life, last_heartbeat: Default::default() }, appends)
     }
 
-    pub(crate) async fn run(mut self, stop: CancellationToken) {
-        let mut ticks = tokio::time::interval_at(Instant::now() + HEARTBEAT_EVERY, HEARTBEAT_EVERY);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let (mut failing, mut stopping) = (false, false);
-        while !stopping {
-            tokio::select! {
-                Some(first) = self.queue.recv() => {
-                    self.append_waiting(first).await;
-                    continue;
-                }
-                _ = ticks.tick() => {}
-                () = self.leases.newcomer.notified() => {}
-                // The last heartbeat tells a successor which leases are still out.
-                () = stop.cancelled() => stopping = true,
-            }
-            let beat = self.heartbeat().await;
-            match (&beat, failing) {
-                (Err(error), false) => tracing::error!("the store is failing: {error}"),
-                (Ok(()), true) => tracing::info!("the store is back"),
-                _ => {}
-            }
-            failing = beat.is_err();
-        }
+    pub(crate) fn id(&self) -> WriterId {
+        self.life.with(|life| life.id)
     }
 
-    async fn heartbeat(&mut self) -> Result<(), StoreError> {
-        loop {
-            let (leased_nodes, serving) = self.leases.to_announce();
-            let until = Instant::now() + ALIVE_FOR;
-            let row = WriterRow {
-                list: WriterRow::PARTITION.into(),
-                writer_id: WriterKey(*self.id.borrow()),
-                request_id: request_id(),
-                region: self.region.clone(),
-                alive_until: (Timestamp::now() + ALIVE_FOR).millis(),
-                last_sequence: self.last_sequence,
-                sealed: false,
-                leased_nodes,
-                serving,
-            };
-            if self.db.swap(&row, self.listed_as.as_deref()).await? {
-                self.listed_as = Some(row.request_id);
-                self.leases.announced(row.leased_nodes, until);
-                self.metrics.leases.set(self.leases.count().try_into().unwrap_or(i64::MAX));
-                return Ok(());
-            }
-            self.start_over();
-        }
+    /// Until when nobody can have fenced us.
+    pub(crate) fn alive_until(&self) -> Option<Instant> {
+        self.life.with(|life| life.alive_until)
     }
 
-    /// Someone took this writer for dead, as after a long pause, and sealed its log.
-    fn start_over(&mut self) {
-        let (old, new) = (*self.id.borrow(), draw_id());
-        tracing::warn!("writer {old} was taken for dead; going on as writer {new}");
-        self.id.send_replace(new);
-        (self.listed_as, self.last_sequence) = (None, 0);
-        self.open_intents.clear();
+    /// An error means that it is not in the log.
+    pub(crate) async fn log_link(&self, record: &Record) -> Result<Position, StoreError> {
+        self.append(Item::Link(record.clone()), record).await
     }
 
-    async fn append_waiting(&mut self, first: Append) {
-        let (mut links, mut intents, mut replies, mut bytes) =
-            (Vec::new(), Vec::new(), Vec::new(), 0);
-        let mut next = Some(first);
-        while let Some(Append { item, bytes: more, reply }) = next {
-            replies.push((reply, matches!(item, Item::Intent(_))));
-            match item {
-                Item::Link(record) => links.push(record),
-                Item::Intent(intent) => intents.push(intent),
-            }
-            bytes += more;
-            next = if bytes < ENTRY_BYTES { self.queue.try_recv().ok() } else { None };
-        }
-        let appended = self.append(links, intents).await;
-        let open = Arc::new(());
-        if let Ok(position) = appended {
-            self.open_intents.push_back((position.sequence, Arc::downgrade(&open)));
-        }
-        for (reply, is_intent) in replies {
-            let receipt = |position| Receipt { position, _open: is_intent.then(|| open.clone()) };
-            drop(reply.send(appended.clone().map(receipt)));
-        }
+    async fn append(&self, item: Item, record: &Record) -> Result<Position, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        // If it cannot be queued it is dropped, and with it the way to answer.
+        drop(self.queue.send(Append { item, bytes: record.weight(), reply }).await);
+        answer.await.unwrap_or_else(|_| Err(StoreError("the log was sealed meanwhile".into())))
     }
 
-    async fn append(
-        &mut self,
-        mut links: Vec<Record>,
-        mut intents: Vec<Intent>,
-    ) -> Result<Position, StoreError> {
-        loop {
-            if self.listed_as.is_none() {
-                self.heartbeat().await?;
+    /// Our id, a mark that no write under way is before, and the first entry that any could use.
+    pub(super) fn progress(&self, instance: &Instance) -> (WriterId, Mark, u64) {
+        self.life.with(|life| {
+            let now = (mark(&instance.regions.ours(), instance), life.last_sequence + 1);
+            let earliest = |a: (Mark, u64), b: &(Mark, u64)| (a.0.earliest(b.0), a.1.min(b.1));
+            let (mark, oldest_open) = life.tickets.values().next().into_iter().fold(now, earliest);
+            (life.id, mark, oldest_open)
+        })
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.life.with(|life| life.over)
+    }
+
+    /// The writes of the writer before are recovery's business now.
+    pub(super) fn begin(&self, id: WriterId) {
+        self.life.change(|life| {
+            (life.id, life.over, life.last_sequence) = (id, false, 1);
+            life.tickets.clear();
+        });
+    }
+
+    pub(super) fn live_until(&self, until: Instant) {
+        self.life.with(|life| life.alive_until = (!life.over).then_some(until));
+    }
+
+    pub(crate) fn end(&self, id: WriterId) {
+        self.life.with(|life| {
+            if life.id == id && !life.over {
+                tracing::warn!("writer {id} was taken for dead, and goes on under a new id");
+                (life.over, life.alive_until) = (true, None);
             }
-            let position = Position { writer: *self.id.borrow(), sequence: self.last_sequence + 1 };
-            while self.open_intents.pop_front_if(|(_, open)| open.strong_count() == 0).is_some() {}
-            let oldest_open =
-                self.open_intents.front().map_or(position.sequence, |&(oldest, _)| oldest);
-            let mut entry = EntryRow::empty(position, oldest_open);
-            (entry.links, entry.intents) = (links, intents);
-            if self.db.swap(&entry, None).await? {
-                self.last_sequence = position.sequence;
-                self.log.publish(position.writer, &entry);
-                self.metrics.log_entries.inc();
-                return Ok(position);
-            }
-            (links, intents) = (entry.links, entry.intents);
-            self.start_over();
-        }
+        });
     }
 }
 
-/// Ids sort by when their writers began.
-fn draw_id() -> WriterId {
-    WriterId(Timestamp::now().millis() << 20 | u64::from(rand::random::<u32>() >> 12))
+fn mark(roster: &Roster, instance: &Instance) -> Mark {
+    Mark { at: instance.process.now(), epoch: roster.membership.epoch }
+}
+
+impl Instance {
+    /// Begins a write, before anything is read for it.
+    pub(crate) fn ticket(&self) -> Ticket<'_> {
+        self.writer.life.with(|life| {
+            let roster = self.regions.ours();
+            let mark = mark(&roster, self);
+            life.tickets_issued += 1;
+            life.tickets.insert(life.tickets_issued, (mark, life.last_sequence + 1));
+            let (writer, number) = (life.id, life.tickets_issued);
+            Ticket { now: mark.at, roster, of: &self.writer, writer, number }
+        })
+    }
+
+    pub(crate) async fn append_for_ever(&self, mut queue: mpsc::Receiver<Append>) {
+        while let Some(first) = queue.recv().await {
+            let (mut bytes, mut batch) = (first.bytes, vec![first]);
+            while bytes < ENTRY_BYTES
+                && let Ok(next) = queue.try_recv()
+            {
+                bytes += next.bytes;
+                batch.push(next);
+            }
+            let appended = self.append(&mut batch).await;
+            batch.into_iter().for_each(|append| drop(append.reply.send(appended.clone())));
+        }
+    }
+
+    async fn append(&self, batch: &mut Vec<Append>) -> Result<Position, StoreError> {
+        let life = &self.writer.life;
+        loop {
+            if self.writer.is_over() {
+                self.beat(None).await?;
+            }
+            let (writer, last) = life.with(|life| (life.id, life.last_sequence));
+            let position = Position { writer, sequence: last + 1 };
+            batch.retain(|append| !matches!(append.item, Item::Intent(_, of) if of != writer));
+            let mut row = EntryRow::empty(&self.db, position);
+            for Append { item, .. } in &*batch {
+                match item {
+                    Item::Link(record) => row.links.push(record.clone()),
+                    Item::Intent(intent, _) => row.intents.push(intent.clone()),
+                }
+            }
+            if self.db.swap(&row, None).await? {
+                life.with(|life| life.last_sequence += u64::from(life.id == writer));
+                self.log.offer(Entry::new(writer, row));
+                self.metrics.log_entries.inc();
+                return Ok(position);
+            }
+            self.writer.end(writer);
+        }
+    }
 }

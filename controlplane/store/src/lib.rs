@@ -43,6 +43,11 @@ impl Table {
         let text = |field| row.get(field).and_then(|value| value.as_str()).unwrap_or_default();
         (text(self.partition), text(self.sort))
     }
+
+    /// The error for a field that holds something other than its [`Kind`].
+    pub fn malformed(&self, row: &Row, field: &str) -> StoreError {
+        StoreError(format!("{field} in row {:?} of {} is malformed", self.key_of(row), self.name))
+    }
 }
 
 /// The type of a field.
@@ -115,6 +120,12 @@ pub struct StoreError(pub String);
 /// A database. A read sees every write that has returned, and a write is durable when it returns.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
+    /// Names the part of a replicated store that this one talks to. Reads see its writes, and
+    /// conditional puts hold within it. Other sites get its rows later, the last writer winning.
+    fn site(&self) -> Option<String> {
+        None
+    }
+
     /// Creates the tables and fields that are missing.
     async fn prepare(&self, tables: &[&'static Table]) -> Result<(), StoreError>;
 

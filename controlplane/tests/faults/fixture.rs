@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use atalho_controlplane::{ControlPlane, Settings};
+use atalho_controlplane::{ControlPlane, Listeners, Settings};
 use atalho_protocol::v1::{self, feed_client::FeedClient, links_client::LinksClient};
 use atalho_protocol::{Authorized, connect_lazily};
 use atalho_snapshot::Delta;
@@ -168,6 +168,8 @@ impl Cluster {
             grace: day,
             cooldown: day,
             log_retention: day,
+            feeds: true,
+            scan_rate: 1000.try_into().unwrap(),
             feed_bytes_per_second: u64::MAX,
             replica: Default::default(),
         };
@@ -179,8 +181,14 @@ impl Cluster {
         });
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
+        let peers = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listeners = Listeners {
+            api: listener,
+            peer_address: peers.local_addr().unwrap().to_string(),
+            peers,
+        };
         let running =
-            ControlPlane::start(settings, store.clone(), listener, &mut Default::default())
+            ControlPlane::start(settings, store.clone(), listeners, &mut Default::default())
                 .await
                 .unwrap();
         let key = self.key.get_or_init(|| std::fs::read_to_string(data.join("admin.key")).unwrap());
@@ -201,7 +209,9 @@ impl Cluster {
     }
 
     pub(crate) async fn sealed_writers(&self) -> usize {
-        self.rows("log_writers").await.iter().filter(|row| row["sealed"] == true).count()
+        let roster = self.rows("regions").await.remove(0);
+        let writers = roster["listings"]["0"]["writers"].as_object().unwrap();
+        writers.values().filter(|writer| !writer["sealed"].is_null()).count()
     }
 }
 

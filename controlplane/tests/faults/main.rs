@@ -33,7 +33,7 @@ async fn unknown_outcomes_create_and_change_each_link_once() {
 
 #[tokio::test]
 async fn a_write_cut_short_at_any_step_reaches_the_nodes_if_it_reached_the_store() {
-    let crash_at = async |step: usize| {
+    let crash_at = |step: usize| async move {
         let cluster = Cluster::new();
         let first = cluster.start().await;
         first.create(Some("old"), None).await.unwrap();
@@ -63,7 +63,7 @@ async fn a_write_cut_short_at_any_step_reaches_the_nodes_if_it_reached_the_store
 
 #[tokio::test]
 async fn a_repeat_finishes_a_create_that_was_cut_short_at_any_step() {
-    let crash_at = async |step: usize| {
+    let crash_at = |step: usize| async move {
         let cluster = Cluster::new();
         let first = cluster.start().await;
         first.store.fail(Fault::HangAfter(step));
@@ -113,13 +113,14 @@ async fn a_writer_that_was_taken_for_dead_goes_on_and_loses_nothing() {
     let cluster = Cluster::new();
     let (paused, other) = (cluster.start().await, cluster.start().await);
     paused.create(Some("before"), None).await.unwrap();
-    paused.store.fail(Fault::HangAfter(1));
+    paused.store.fail(Fault::HangAfter(2));
     let resume = async {
         eventually(async || cluster.sealed_writers().await == 1).await;
         paused.store.heal();
     };
     let (during, ()) = tokio::join!(paused.create(Some("during"), None), resume);
-    assert!(during.is_ok_and(|link| link.slug == "during"));
+    assert_eq!(during.err().map_or(Code::Unavailable, |refusal| refusal.code()), Code::Unavailable);
+    eventually(async || paused.get("before").await.is_ok()).await;
     paused.create(Some("after"), None).await.unwrap();
     eventually(async || other.fed().await.keys().eq(["after", "before", "during"])).await;
 }

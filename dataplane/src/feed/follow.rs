@@ -34,7 +34,7 @@ impl Upstream {
         };
         let (reports, outgoing) = mpsc::channel(16);
         let asked_at = Instant::now();
-        drop(reports.try_send(Report { renew: true, ..report() }));
+        drop(reports.try_send(Report { renew: true, name: self.name.clone(), ..report() }));
         let mut client = self.client.clone();
         let mut updates = within(ANSWER_TIMEOUT, client.follow(ReceiverStream::new(outgoing)))
             .await?
@@ -71,7 +71,9 @@ impl Upstream {
                     continue;
                 }
             };
-            if !update.deltas.is_empty() {
+            if update.closing {
+                return Err(Failure::Other("it is stopping"));
+            } else if !update.deltas.is_empty() {
                 if !self.replica.has_room() {
                     tracing::debug!("the overlay is full, so deltas wait for compaction");
                     self.counters.overlay_waits.add(1);

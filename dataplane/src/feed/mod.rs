@@ -69,6 +69,8 @@ struct Upstream {
     client: FeedClient<Authorized>,
     /// Names this run of the node in leases.
     node: u64,
+    /// Names it for people.
+    name: String,
     replica: Arc<Replica>,
     health: Arc<Health>,
     counters: Arc<FeedCounters>,
@@ -86,6 +88,7 @@ pub(crate) struct Feed {
 impl Feed {
     pub(crate) fn start(
         control: &Control,
+        name: String,
         replica: &Arc<Replica>,
         health: &Arc<Health>,
         counters: &Arc<FeedCounters>,
@@ -105,6 +108,7 @@ impl Feed {
                 url: url.clone(),
                 client,
                 node,
+                name: name.clone(),
                 replica,
                 health,
                 counters,

@@ -146,11 +146,7 @@ impl Replica {
         let mut view = View::clone(&self.view());
         let mut fresh = Vec::new();
         for delta in deltas {
-            let expected = view.cursor.get(delta.writer).saturating_add(1);
-            if delta.sequence > expected {
-                return Err(Error::Gap { writer: delta.writer, expected, found: delta.sequence });
-            } else if delta.sequence == expected {
-                view.cursor.advance(delta.writer, delta.sequence);
+            if view.cursor.take(delta.writer, delta.sequence)? {
                 fresh.push(delta);
             }
         }

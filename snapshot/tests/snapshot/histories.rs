@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use atalho_link::{Key, Link};
+use atalho_link::{Key, Link, RegionId, Timestamp};
 use atalho_snapshot::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -12,7 +12,7 @@ const KEYS: u32 = 120;
 #[derive(Clone, Debug)]
 enum Step {
     /// A writer's next delta, with links in any order of versions.
-    Apply(u64, Vec<(u32, u64)>),
+    Apply(u16, Vec<(u32, u64)>),
     Repeat,
     Compact,
     Map,
@@ -24,7 +24,7 @@ enum Step {
 fn step() -> impl Strategy<Value = Step> {
     let links = prop::collection::vec((0..KEYS, 0..6u64), 0..30);
     prop_oneof![
-        5 => (1..4u64, links).prop_map(|(writer, links)| Step::Apply(writer, links)),
+        5 => (1..4u16, links).prop_map(|(writer, links)| Step::Apply(writer, links)),
         1 => Just(Step::Repeat),
         4 => Just(Step::Compact),
         1 => Just(Step::Map),
@@ -54,7 +54,8 @@ proptest! {
                             map.insert(link.key.clone(), link.clone());
                         }
                     }
-                    let (writer, sequence) = (WriterId(writer), cursor.get(WriterId(writer)) + 1);
+                    let writer = WriterId::new(RegionId(writer), Timestamp::ZERO);
+let sequence = cursor.get(writer) + 1;
                     cursor.advance(writer, sequence);
                     sent.push(Delta { writer, sequence, links });
                     replica.apply(sent.last().cloned())?;

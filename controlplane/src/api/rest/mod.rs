@@ -1,5 +1,6 @@
 //! The service as REST, and its OpenAPI description.
 
+mod cluster;
 mod extract;
 
 use std::sync::Arc;
@@ -36,6 +37,9 @@ pub(super) fn router(links: Arc<Links>) -> (Router, Router) {
         .routes(routes!(batch_create_links))
         .routes(routes!(get_link, update_link, delete_link))
         .routes(routes!(restore_link))
+        .routes(routes!(cluster::get_status))
+        .routes(routes!(cluster::list_regions, cluster::add_region))
+        .routes(routes!(cluster::remove_regions))
         .split_for_parts();
     let wrong_method =
         async || Code::MethodNotAllowed.because("this route does not take that method");

@@ -1,0 +1,101 @@
+//! `atalho region` and `atalho status`.
+
+use atalho_controlplane::region_name;
+use atalho_protocol::v1::{self, cluster_client::ClusterClient};
+use clap::{Args, Subcommand};
+
+use crate::client::Api;
+use crate::output::{Output, note, table};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    api: Api,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Let a region join. The store must be replicated there before its control planes start
+    Add {
+        #[arg(value_parser = region_name)]
+        name: String,
+    },
+    /// List the regions and their slots
+    List,
+    /// Have regions hand their slots over and leave
+    Remove {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+        /// Vouch that they are gone for good, and do not wait for them. If one still runs, a slug
+        /// can be given out twice
+        #[arg(long)]
+        lost: bool,
+    },
+}
+
+pub(crate) fn region(Arguments { command, api }: Arguments, output: Output) -> anyhow::Result<()> {
+    api.call(async |channel| {
+        let mut client = ClusterClient::new(channel);
+        let answer = match command {
+            Command::Add { name } => client.add_region(v1::AddRegionRequest { name }).await,
+            Command::List => client.list_regions(v1::ListRegionsRequest {}).await,
+            Command::Remove { names, lost } => {
+                client.remove_regions(v1::RemoveRegionsRequest { names, lost }).await
+            }
+        };
+        let answer = answer?.into_inner();
+        output.result(&answer, regions(&answer.regions))?;
+        for v1::Region { name, state, .. } in &answer.regions {
+            match &**state {
+                "joining" => note(format_args!(
+                    "{name} joins when a control plane starts with --region {name}"
+                )),
+                "leaving" => note(format_args!("keep {name} running until it shows as removed")),
+                _ => {}
+            }
+        }
+        Ok(())
+    })
+}
+
+pub(crate) fn status(api: Api, output: Output) -> anyhow::Result<()> {
+    api.call(async |channel| {
+        let status =
+            ClusterClient::new(channel).get_status(v1::GetStatusRequest {}).await?.into_inner();
+        let yes = |flag| String::from(if flag { "yes" } else { "no" });
+        let writers = status.writers.iter().cloned().map(|w| {
+            let (lag, heard) = (seconds(w.lag_seconds), seconds(w.heard_seconds));
+            [w.id, w.region, w.address, yes(w.feeds), yes(w.connected), lag, heard]
+        });
+        let nodes = status.nodes.iter().cloned();
+        let nodes =
+            nodes.map(|n| [n.name, n.region, n.writer, yes(n.leased), seconds(n.lag_seconds)]);
+        let tables = [
+            regions(&status.regions),
+            titled(["WRITER", "REGION", "ADDRESS", "FEEDS", "CONNECTED", "LAG", "HEARD"], writers),
+            titled(["NODE", "REGION", "WRITER", "LEASED", "LAG"], nodes),
+        ];
+        output.result(&status, tables.join("\n\n"))
+    })
+}
+
+fn regions(regions: &[v1::Region]) -> String {
+    let rows = regions.iter().cloned().map(|region| {
+        let v1::Region { name, state, lead, slots, slots_due, lag_seconds, heard_seconds } = region;
+        let slots =
+            if slots == slots_due { slots.to_string() } else { format!("{slots} of {slots_due}") };
+        let state = if lead { state + ", lead" } else { state };
+        [name, state, slots, seconds(lag_seconds), seconds(heard_seconds)]
+    });
+    titled(["REGION", "STATE", "SLOTS", "LAG", "HEARD"], rows)
+}
+
+fn titled<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    table(&Vec::from_iter([titles.map(String::from)].into_iter().chain(rows)))
+}
+
+fn seconds(seconds: Option<f64>) -> String {
+    seconds.map_or("-".into(), |seconds| format!("{seconds:.1}s"))
+}

@@ -1,0 +1,113 @@
+//! From `--store` to a store.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use atalho_store::Store;
+use atalho_store_cql::{Cql, Replication};
+use atalho_store_dynamodb::DynamoDb;
+use atalho_store_sqlite::Sqlite;
+use clap::Args;
+
+#[derive(Clone)]
+pub(crate) enum StoreUrl {
+    Sqlite(PathBuf),
+    DynamoDb(atalho_store_dynamodb::Prefix),
+    Cql(atalho_store_cql::Address),
+}
+
+impl FromStr for StoreUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once("://") {
+            // Made absolute, so that SQLite cannot take it for ":memory:" or a "file:" URI.
+            Some(("sqlite", path)) => {
+                std::path::absolute(path).map(Self::Sqlite).or(Err("expected sqlite://PATH"))
+            }
+            Some(("dynamodb", prefix)) => prefix.parse().map(Self::DynamoDb),
+            Some(("cql", address)) => address.parse().map(Self::Cql),
+            _ => Err("expected sqlite://PATH, dynamodb://TABLE_PREFIX or cql://HOST:PORT/KEYSPACE"),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct StoreSettings {
+    /// sqlite://PATH, dynamodb://TABLE_PREFIX or cql://HOST:PORT[,…]/KEYSPACE [default: atalho.db
+    /// in the data folder]
+    #[arg(long, env = "ATALHO_STORE", value_name = "URL")]
+    store: Option<StoreUrl>,
+    /// The datacenter to use, if the cluster has several
+    #[arg(id = "cql.datacenter", long = "cql-datacenter", env = "ATALHO_CQL_DATACENTER")]
+    #[arg(value_name = "NAME")]
+    datacenter: Option<String>,
+    /// For a new keyspace: a factor such as 3, or eu=3,us=2 [default: 3, or one for each node]
+    #[arg(id = "cql.replication", long = "cql-replication", env = "ATALHO_CQL_REPLICATION")]
+    #[arg(value_name = "FACTORS")]
+    pub(super) replication: Option<Replication>,
+    /// The user to log in as
+    #[arg(id = "cql.user", long = "cql-user", env = "ATALHO_CQL_USER", value_name = "NAME")]
+    user: Option<String>,
+    /// A file that holds that user's password
+    #[arg(id = "cql.password_file", long = "cql-password-file", env = "ATALHO_CQL_PASSWORD_FILE")]
+    #[arg(value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// Use TLS, and trust the certificates in this PEM file
+    #[arg(
+        id = "cql.ca_file",
+        long = "cql-ca-file",
+        env = "ATALHO_CQL_CA_FILE",
+        value_name = "FILE"
+    )]
+    ca_file: Option<PathBuf>,
+    /// A PEM file with a client certificate and its key
+    #[arg(id = "cql.identity_file", long = "cql-identity-file", env = "ATALHO_CQL_IDENTITY_FILE")]
+    #[arg(value_name = "FILE")]
+    identity_file: Option<PathBuf>,
+    /// Make the tables global, with a replica in each of these AWS regions
+    #[arg(id = "dynamodb.replicas", long = "dynamodb-replicas", env = "ATALHO_DYNAMODB_REPLICAS")]
+    #[arg(value_name = "LIST", value_delimiter = ',')]
+    pub(super) replicas: Vec<String>,
+}
+
+impl StoreSettings {
+    pub(crate) fn url(&self, data: &Path) -> StoreUrl {
+        self.store.clone().unwrap_or_else(|| StoreUrl::Sqlite(data.join("atalho.db")))
+    }
+
+    pub(crate) async fn open(&self, url: StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
+        Ok(match url {
+            StoreUrl::Sqlite(path) => Arc::new(Sqlite::open(&path)?),
+            StoreUrl::DynamoDb(prefix) => {
+                Arc::new(DynamoDb::from_env(prefix, self.replicas.clone()).await?)
+            }
+            StoreUrl::Cql(address) => Arc::new(Cql::connect(&address, &self.cql()?).await?),
+        })
+    }
+
+    fn cql(&self) -> anyhow::Result<atalho_store_cql::Settings> {
+        let login = match (&self.user, &self.password_file) {
+            (Some(user), Some(path)) => {
+                let text = std::fs::read_to_string(path)
+                    .with_context(|| format!("cannot read the password in {}", path.display()))?;
+                let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+                Some((user.clone(), password.to_owned()))
+            }
+            (None, None) => None,
+            _ => bail!("cql.user and cql.password_file go together"),
+        };
+        if self.identity_file.is_some() && self.ca_file.is_none() {
+            bail!("cql.identity_file is for TLS, which needs cql.ca_file");
+        }
+        Ok(atalho_store_cql::Settings {
+            datacenter: self.datacenter.clone(),
+            replication: self.replication.clone().unwrap_or_default(),
+            login,
+            ca_file: self.ca_file.clone(),
+            identity_file: self.identity_file.clone(),
+        })
+    }
+}

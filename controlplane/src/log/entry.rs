@@ -1,0 +1,128 @@
+//! An entry of a log, in the store and in memory.
+
+use std::sync::Arc;
+
+use atalho_link::Timestamp;
+use atalho_snapshot::{Delta, WriterId};
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::db::{Db, Numeral, Stored};
+use crate::record::Record;
+
+/// Entries in one partition, so that no partition grows or stays hot.
+const PARTITION_ENTRIES: u64 = 256;
+/// Entries read at a time: at most 8 MiB.
+const READ_ENTRIES: u32 = 32;
+
+/// An entry's place in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub(crate) writer: WriterId,
+    pub(crate) sequence: u64,
+}
+
+impl Position {
+    fn partition(self) -> String {
+        format!("{}/{}", self.writer, self.sequence / PARTITION_ENTRIES)
+    }
+
+    fn sort(self) -> String {
+        Numeral(self.sequence).into()
+    }
+}
+
+/// A conditional put that is about to be tried, whole, so that someone else can try it again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Intent {
+    pub(crate) record: Record,
+    pub(crate) expected: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct EntryRow {
+    run: String,
+    pub(crate) sequence: Numeral,
+    request_id: String,
+    pub(crate) written_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) links: Vec<Record>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) intents: Vec<Intent>,
+    /// This entry ends the log. Its writer's next append fails against it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) seal: bool,
+}
+
+impl Stored for EntryRow {
+    const TABLE: &'static Table = &Table {
+        name: "log_entries",
+        conditional: true,
+        partition: "run",
+        sort: "sequence",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("written_at", Kind::Integer),
+            ("links", Kind::Json),
+            ("intents", Kind::Json),
+            ("seal", Kind::Boolean),
+        ],
+    };
+}
+
+impl EntryRow {
+    pub(super) fn empty(db: &Db, position: Position) -> Self {
+        Self {
+            run: position.partition(),
+            sequence: Numeral(position.sequence),
+            request_id: db.process.request_id(),
+            written_at: db.process.now(),
+            links: Vec::new(),
+            intents: Vec::new(),
+            seal: false,
+        }
+    }
+
+    pub(crate) async fn get(db: &Db, position: Position) -> Result<Option<Self>, StoreError> {
+        db.get(&position.partition(), &position.sort()).await
+    }
+
+    pub(super) async fn delete(db: &Db, position: Position) -> Result<(), StoreError> {
+        db.delete::<Self>(&position.partition(), &position.sort()).await
+    }
+
+    /// Some entries from `first` on, without a gap. None if `first` is not there.
+    pub(super) async fn run_from(db: &Db, first: Position) -> Result<Vec<Self>, StoreError> {
+        let after = Some(Position { sequence: first.sequence.saturating_sub(1), ..first }.sort());
+        let range = Range { after, limit: READ_ENTRIES, ..Range::all(first.partition()) };
+        let numbered = db.range::<Self>(range).await?.into_iter().zip(first.sequence..);
+        Ok(numbered
+            .map_while(|(entry, expected)| (entry.sequence.0 == expected).then_some(entry))
+            .collect())
+    }
+}
+
+pub(crate) struct Entry {
+    pub(crate) position: Position,
+    pub(crate) row: EntryRow,
+    /// What nodes get of it.
+    pub(super) delta: Bytes,
+    /// About what it takes of memory, and at least what it takes as JSON.
+    pub(super) bytes: usize,
+    /// When we got it.
+    pub(crate) since: Instant,
+}
+
+impl Entry {
+    pub(crate) fn new(writer: WriterId, row: EntryRow) -> Arc<Self> {
+        let sequence = row.sequence.0;
+        let links = row.links.iter().map(|record| record.link.clone()).collect();
+        let delta = Bytes::from(Delta { writer, sequence, links }.encode());
+        let records = row.links.iter().chain(row.intents.iter().map(|intent| &intent.record));
+        let bytes = size_of::<Self>() + delta.len() + records.map(Record::weight).sum::<usize>();
+        let position = Position { writer, sequence };
+        Arc::new(Self { position, row, delta, bytes, since: Instant::now() })
+    }
+}

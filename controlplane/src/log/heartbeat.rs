@@ -1,0 +1,165 @@
+//! A writer's heartbeat: its claim to be alive, and its report to the rest of its region.
+
+use std::time::Duration;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_snapshot::{Cursor, WriterId};
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::Listed;
+use crate::db::{Db, Numeral, Stored};
+use crate::instance::Instance;
+use crate::leases::NodeReport;
+use crate::process::{TICK, every};
+use crate::region::Mark;
+
+/// A writer grants leases and runs jobs only for this long after it began a heartbeat. Others wait
+/// as long after they saw it, so no two clocks are ever compared.
+pub(crate) const ALIVE_FOR: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Heartbeat {
+    region_id: Numeral,
+    writer_id: Numeral,
+    pub(crate) request_id: String,
+    pub(crate) written_at: Timestamp,
+    /// It has stopped, or is taken for dead: its leases are over, and its next heartbeat fails.
+    pub(crate) fenced: bool,
+    /// Every intent before this entry has been carried through, and its outcome logged.
+    pub(super) oldest_open: u64,
+    /// Every write that it began before this is over.
+    pub(crate) mark: Mark,
+    /// What it has of the logs, and what every node with a lease from it has.
+    pub(crate) head: Cursor,
+    pub(crate) serving: Cursor,
+    pub(crate) nodes: Vec<NodeReport>,
+}
+
+impl Stored for Heartbeat {
+    const TABLE: &'static Table = &Table {
+        name: "log_writers",
+        conditional: true,
+        partition: "region_id",
+        sort: "writer_id",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("written_at", Kind::Integer),
+            ("fenced", Kind::Boolean),
+            ("oldest_open", Kind::Integer),
+            ("mark", Kind::Json),
+            ("head", Kind::Json),
+            ("serving", Kind::Json),
+            ("nodes", Kind::Json),
+        ],
+    };
+}
+
+impl Heartbeat {
+    /// One that promises nothing.
+    fn blank(db: &Db, writer: WriterId) -> Self {
+        Self {
+            region_id: Numeral(writer.region().0.into()),
+            writer_id: Numeral(writer.0),
+            request_id: db.process.request_id(),
+            written_at: db.process.now(),
+            fenced: false,
+            oldest_open: 1,
+            mark: Mark::default(),
+            head: Cursor::default(),
+            serving: Cursor::default(),
+            nodes: Vec::new(),
+        }
+    }
+
+    pub(crate) fn writer(&self) -> WriterId {
+        WriterId(self.writer_id.0)
+    }
+
+    pub(crate) async fn all_of(db: &Db, region: RegionId) -> Result<Vec<Self>, StoreError> {
+        db.range(Range::all(Numeral(region.0.into()))).await
+    }
+
+    pub(super) async fn delete(db: &Db, writer: WriterId) -> Result<(), StoreError> {
+        let key = [writer.region().0.into(), writer.0].map(|number| String::from(Numeral(number)));
+        db.delete::<Self>(&key[0], &key[1]).await
+    }
+
+    /// Fences a writer, unless it has made a heartbeat since `last`.
+    pub(crate) async fn fence(
+        db: &Db,
+        writer: WriterId,
+        last: Option<Self>,
+    ) -> Result<Option<Self>, StoreError> {
+        let expected = last.as_ref().map(|last| last.request_id.clone());
+        let last = last.unwrap_or_else(|| Self::blank(db, writer));
+        let fenced = Self { fenced: true, request_id: db.process.request_id(), ..last };
+        Ok(db.swap(&fenced, expected.as_deref()).await?.then_some(fenced))
+    }
+}
+
+impl Instance {
+    /// What we would report now.
+    pub(crate) fn heartbeat(&self) -> Heartbeat {
+        let (writer, mark, oldest_open) = self.writer.progress(self);
+        let head = self.log.head();
+        let (serving, nodes) = (self.leases.serving(head.clone()), self.leases.reports());
+        Heartbeat { oldest_open, mark, head, serving, nodes, ..Heartbeat::blank(&self.db, writer) }
+    }
+
+    pub(crate) async fn keep_alive(&self) {
+        tokio::time::sleep(TICK).await;
+        every(TICK, "write to the store", || self.beat(None)).await;
+    }
+
+    /// Stores a heartbeat, under a new writer if ours is over. One with `parting` nodes fences us
+    /// for good.
+    pub(crate) async fn beat(&self, parting: Option<Vec<NodeReport>>) -> Result<(), StoreError> {
+        let mut stored = self.writer.last_heartbeat.lock().await;
+        if stored.as_ref().is_some_and(|last| last.fenced) {
+            return Err(StoreError("the control plane is stopping".into()));
+        }
+        loop {
+            if self.writer.is_over() {
+                if parting.is_some() {
+                    return Ok(());
+                }
+                self.enlist().await?;
+                *stored = None;
+            }
+            let until = Instant::now() + ALIVE_FOR;
+            let mut heartbeat = self.heartbeat();
+            if let Some(nodes) = parting.clone() {
+                (heartbeat.fenced, heartbeat.nodes) = (true, nodes);
+            }
+            let expected = stored.as_ref().map(|last| &*last.request_id);
+            let writer = heartbeat.writer();
+            if !self.db.swap(&heartbeat, expected).await? || !self.log.is_open(writer) {
+                self.writer.end(writer);
+                continue;
+            }
+            *stored = Some(heartbeat.clone());
+            self.siblings.observe(writer, Some(heartbeat));
+            if self.writer.alive_until().is_none() {
+                // Writes that did not know of us have not waited for our nodes, so those must
+                // get them before any lease.
+                self.log.poll(self.regions.here).await?;
+            }
+            self.writer.live_until(until);
+            self.metrics.leases.set(self.leases.count().try_into().unwrap_or(i64::MAX));
+            return Ok(());
+        }
+    }
+
+    async fn enlist(&self) -> Result<(), StoreError> {
+        let (here, now) = (self.regions.here, self.process.now());
+        let (address, feeds) = (self.address.clone(), self.settings.feeds);
+        let listed = Listed { address, feeds, ..Listed::default() };
+        let enlist = |roster: &mut crate::region::Roster| {
+            roster.relist(|listing| listing.enlist(here, now, listed.clone()))
+        };
+        self.writer.begin(self.regions.amend(enlist).await?);
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! Ends the log of a writer that has been fenced, and finishes what it had begun. Every step is
+//! safe to repeat, and safe too if the writer was only paused.
+
+use atalho_snapshot::WriterId;
+use atalho_store::StoreError;
+use futures_util::future::try_join_all;
+
+use super::listing::Seal;
+use super::{EntryRow, Heartbeat, Intent, Position};
+use crate::instance::Instance;
+use crate::record::Held;
+
+impl Instance {
+    pub(crate) async fn recover(&self, last: &Heartbeat) -> Result<(), StoreError> {
+        let writer = last.writer();
+        let Some(end) = self.seal(writer).await? else { return Ok(()) };
+        let mut sequence = last.oldest_open.max(2);
+        while sequence < end {
+            let entries = EntryRow::run_from(&self.db, Position { writer, sequence }).await?;
+            // A gap means that someone else has finished, and the log has been trimmed since.
+            sequence += entries.len().max(1) as u64;
+            let intents = entries.iter().flat_map(|entry| &entry.intents);
+            try_join_all(Vec::from_iter(intents.map(|intent| self.repeat(intent)))).await?;
+        }
+        let seal = Seal { sequence: end, at: self.process.now() };
+        let sealed = self.regions.amend(|roster| {
+            roster.relist(|listing| {
+                listing.writers.entry(writer).and_modify(|w| w.sealed = w.sealed.or(Some(seal)));
+            });
+        });
+        sealed.await
+    }
+
+    /// Writes the entry that would come next, and returns its number. None if all is done.
+    async fn seal(&self, writer: WriterId) -> Result<Option<u64>, StoreError> {
+        loop {
+            self.log.poll_tail(writer).await?;
+            let last = Position { writer, sequence: self.log.last(writer) };
+            let Some(sequence) = last.sequence.checked_add(1) else { return Ok(None) };
+            if EntryRow::get(&self.db, last).await?.is_some_and(|entry| entry.seal) {
+                return Ok(Some(last.sequence));
+            }
+            let mut seal = EntryRow::empty(&self.db, Position { writer, sequence });
+            seal.seal = true;
+            self.db.swap(&seal, None).await?;
+        }
+    }
+
+    /// Tries the put again, and logs whatever the store then holds.
+    async fn repeat(&self, Intent { record, expected }: &Intent) -> Result<(), StoreError> {
+        self.db.swap(record, expected.as_deref()).await?;
+        let held = Held::stored(&self.db, &record.link.key, &self.regions.name).await?;
+        if let Some(found) = held.record {
+            self.writer.log_link(&found).await?;
+        }
+        self.metrics.recovered_intents.inc();
+        Ok(())
+    }
+}

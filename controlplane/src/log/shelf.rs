@@ -1,0 +1,82 @@
+//! The entries that are kept in memory.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+
+use atalho_link::Key;
+use atalho_snapshot::Cursor;
+
+use super::{Entry, Position};
+use crate::record::Record;
+
+/// Entries that the store has too, kept so that a follower who keeps up never reads it.
+const RECENT_BYTES_MAX: usize = 16 << 20;
+/// Entries of other regions that may not be in our store yet. With this much, we take no more.
+const UNSTORED_BYTES_MAX: usize = 64 << 20;
+
+#[derive(Default)]
+pub(super) struct Shelf {
+    entries: BTreeMap<Position, Arc<Entry>>,
+    /// Those that may be dropped, oldest first.
+    recent: VecDeque<Position>,
+    recent_bytes: usize,
+    unstored: Vec<Arc<Entry>>,
+    unstored_bytes: usize,
+    /// Where the highest version of each key is among the unstored entries.
+    newest: HashMap<Key, (Arc<Entry>, usize)>,
+}
+
+impl Shelf {
+    pub(super) fn add_stored(&mut self, entry: Arc<Entry>) {
+        self.recent.push_back(entry.position);
+        self.recent_bytes += entry.bytes;
+        self.entries.insert(entry.position, entry);
+        while self.recent_bytes > RECENT_BYTES_MAX
+            && let Some(oldest) = self.recent.pop_front()
+        {
+            self.recent_bytes -= self.entries.remove(&oldest).map_or(0, |entry| entry.bytes);
+        }
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.unstored_bytes < UNSTORED_BYTES_MAX
+    }
+
+    pub(super) fn add_unstored(&mut self, entry: Arc<Entry>) {
+        for (index, Record { link, .. }) in entry.row.links.iter().enumerate() {
+            if link.supersedes(self.unstored(&link.key).map(|held| held.link.version)) {
+                self.newest.insert(link.key.clone(), (entry.clone(), index));
+            }
+        }
+        self.unstored_bytes += entry.bytes;
+        self.unstored.push(entry.clone());
+        self.entries.insert(entry.position, entry);
+    }
+
+    /// Notes that the store now has every entry within `stored`.
+    pub(super) fn settle(&mut self, stored: &Cursor) {
+        let is_stored =
+            |entry: &mut Arc<Entry>| stored.get(entry.position.writer) >= entry.position.sequence;
+        for entry in Vec::from_iter(self.unstored.extract_if(.., is_stored)) {
+            for key in entry.row.links.iter().map(|record| &record.link.key) {
+                if self.newest.get(key).is_some_and(|(holder, _)| Arc::ptr_eq(holder, &entry)) {
+                    self.newest.remove(key);
+                }
+            }
+            self.unstored_bytes -= entry.bytes;
+            self.add_stored(entry);
+        }
+    }
+
+    pub(super) fn unstored(&self, key: &Key) -> Option<&Record> {
+        self.newest.get(key).map(|(entry, index)| &entry.row.links[*index])
+    }
+
+    /// The entries from `first` on, without a gap.
+    pub(super) fn run_from(&self, first: Position) -> impl Iterator<Item = Arc<Entry>> {
+        let expected =
+            (first.sequence..=u64::MAX).map(move |sequence| Position { sequence, ..first });
+        let pairs = self.entries.range(first..).zip(expected);
+        pairs.map_while(|((&at, entry), expected)| (at == expected).then(|| entry.clone()))
+    }
+}

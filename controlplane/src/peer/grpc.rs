@@ -1,0 +1,53 @@
+//! Peers over gRPC.
+
+use std::sync::Arc;
+
+use atalho_protocol::v1::peer_client::PeerClient;
+use atalho_protocol::v1::peer_server::{Peer, PeerServer};
+use atalho_protocol::{MESSAGE_BYTES_MAX, endpoint, v1};
+use tonic::service::Routes;
+use tonic::transport::Channel;
+use tonic::{Request, Response, Status};
+
+use super::{Dialled, Network, NewsStream, PeerIdentity, Service};
+
+/// It checks no key, so it must be served behind [`PeerIdentity::acceptor`].
+pub(crate) fn router(service: Service) -> axum::Router {
+    Routes::new(PeerServer::new(service)).into_axum_router()
+}
+
+pub(crate) struct Grpc(pub(crate) PeerIdentity);
+
+impl Network for Grpc {
+    fn dial(&self, address: &str) -> Result<Dialled, Status> {
+        let endpoint =
+            endpoint(&format!("https://{address}")).and_then(|e| e.tls_config(self.0.client()));
+        let channel = endpoint.map_err(|error| Status::from_error(error.into()))?.connect_lazy();
+        Ok(Arc::new(Remote(PeerClient::new(channel).max_decoding_message_size(MESSAGE_BYTES_MAX))))
+    }
+}
+
+struct Remote(PeerClient<Channel>);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Peer for Remote {
+    type WatchStream = NewsStream;
+
+    async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<NewsStream> {
+        Ok(self.0.clone().watch(request).await?.map(|news| Box::pin(news) as NewsStream))
+    }
+
+    async fn read(&self, request: Request<v1::ReadRequest>) -> Reply<v1::News> {
+        self.0.clone().read(request).await
+    }
+
+    async fn claim(&self, request: Request<v1::Row>) -> Reply<v1::Row> {
+        self.0.clone().claim(request).await
+    }
+
+    async fn amend(&self, request: Request<v1::Amendment>) -> Reply<v1::Row> {
+        self.0.clone().amend(request).await
+    }
+}

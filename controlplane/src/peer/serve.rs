@@ -1,0 +1,120 @@
+//! What we answer to other control planes.
+
+use std::sync::Arc;
+
+use atalho_protocol::v1::{self, peer_server::Peer};
+use atalho_snapshot::WriterId;
+use futures_util::{FutureExt, stream};
+use tokio::time::sleep;
+use tonic::{Request, Response, Status};
+
+use super::{NewsStream, decode, encode};
+use crate::error::ApiError;
+use crate::instance::Instance;
+use crate::links::Links;
+use crate::log::{Entry, Position};
+use crate::process::TICK;
+
+pub(crate) struct Service(pub(crate) Arc<Links>);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Peer for Service {
+    type WatchStream = NewsStream;
+
+    async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<NewsStream> {
+        let (instance, request) = (self.0.instance.clone(), request.into_inner());
+        instance.regions.learn(decode(&request.roster.unwrap_or_default())?);
+        let watcher = Watcher {
+            sent: Position { writer: WriterId(request.writer), sequence: request.sequence },
+            caller: WriterId(request.caller),
+            served: 0,
+            revision: 0,
+            instance,
+        };
+        let news = stream::try_unfold(watcher, async |mut watcher| {
+            watcher.next().await.map(|news| Some((news, watcher)))
+        });
+        Ok(Response::new(Box::pin(news)))
+    }
+
+    async fn read(&self, request: Request<v1::ReadRequest>) -> Reply<v1::News> {
+        let v1::ReadRequest { writer, first } = request.into_inner();
+        let first = Position { writer: WriterId(writer), sequence: first };
+        let entries = self.0.instance.log.entries(first).await.map_err(ApiError::from)?;
+        Ok(v1::News { entries: rows(&entries), ..Default::default() }.into())
+    }
+
+    async fn claim(&self, request: Request<v1::Row>) -> Reply<v1::Row> {
+        Ok(encode(&self.0.claim_for_peer(decode(request.get_ref())?).await?).into())
+    }
+
+    async fn amend(&self, request: Request<v1::Amendment>) -> Reply<v1::Row> {
+        Ok(self.0.instance.amend_as_lead(request.get_ref()).await?.into())
+    }
+}
+
+/// What one peer has been told.
+struct Watcher {
+    instance: Arc<Instance>,
+    caller: WriterId,
+    sent: Position,
+    served: u64,
+    revision: u64,
+}
+
+impl Watcher {
+    async fn next(&mut self) -> Result<v1::News, Status> {
+        let Instance { log, regions, leases, writer, .. } = &*self.instance;
+        let mut tick = std::pin::pin!(sleep(TICK));
+        loop {
+            let (logged, amended) = (log.changed(), regions.rosters.changed());
+            if writer.id() != self.sent.writer || !log.is_open(writer.id()) {
+                return Err(Status::not_found("that writer is not here"));
+            }
+            // Only a caller in our own region waits for our nodes.
+            let known =
+                if self.caller.region() == regions.here { log.last(self.caller) } else { 0 };
+            let serving = leases.wait_for(Position {
+                writer: self.caller,
+                sequence: self.served.saturating_add(1),
+            });
+            let mut serving = std::pin::pin!(serving);
+            let mut news = v1::News::default();
+            if known > self.served && serving.as_mut().now_or_never().is_some() {
+                news.served = leases.serving(log.head()).get(self.caller);
+                self.served = self.served.max(news.served);
+                return Ok(news);
+            }
+            let roster = regions.ours();
+            if roster.revision > self.revision {
+                (self.revision, news.roster) = (roster.revision, Some(encode(&*roster)));
+            }
+            if log.last(self.sent.writer) > self.sent.sequence {
+                let first = Position { sequence: self.sent.sequence + 1, ..self.sent };
+                let entries = log.known_entries(first).await.unwrap_or_default();
+                self.sent.sequence += entries.len() as u64;
+                news.entries = rows(&entries);
+                // The roster tells a caller that is below the floor where to go on.
+                if entries.is_empty() && news.roster.is_none() {
+                    return Err(Status::out_of_range("those entries cannot be read"));
+                }
+            }
+            if news != v1::News::default() {
+                return Ok(news);
+            }
+            tokio::select! {
+                biased;
+                () = logged => {}
+                () = amended => {}
+                () = serving, if known > self.served => {}
+                () = &mut tick => return Ok(news),
+            }
+        }
+    }
+}
+
+fn rows(entries: &[Arc<Entry>]) -> Vec<v1::Row> {
+    entries.iter().map(|entry| encode(&entry.row)).collect()
+}

@@ -1,0 +1,143 @@
+//! Getting the other writers' entries: pushed if we can, and else from the store or from anyone.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::RegionId;
+use atalho_protocol::{describe_failure, v1};
+use atalho_snapshot::{Cursor, WriterId};
+use futures_util::StreamExt;
+use tokio::time::{Instant, sleep};
+use tonic::Status;
+
+use super::{CALL_TIMEOUT, Dialled, decode, encode, within};
+use crate::instance::Instance;
+use crate::log::{Entry, Position};
+use crate::process::{TICK, every};
+
+/// News comes every tick, so a peer that is silent for this long is out of reach.
+const SILENCE: Duration = Duration::from_millis(2500);
+const RETRY: Duration = Duration::from_millis(250);
+/// A writer that has only just been listed, or is about to be sealed, is not worth a warning.
+const WARN_AFTER: Duration = Duration::from_secs(10);
+
+impl Instance {
+    /// Keeps one task watching each other writer.
+    pub(crate) async fn watch_peers(self: &Arc<Self>) {
+        loop {
+            let changed = self.regions.rosters.changed();
+            for region in self.regions.membership().those(|state| !state.is_gone()) {
+                for (writer, listed) in self.log.open_writers(region) {
+                    if listed.address != self.address && self.peers.watched.lock().insert(writer) {
+                        self.spawn(async move |this| this.watch(writer, &listed.address).await);
+                    }
+                }
+            }
+            changed.await;
+        }
+    }
+
+    async fn watch(&self, writer: WriterId, address: &str) {
+        let (peer, mut warn_at) =
+            (self.peers.network.dial(address), Some(Instant::now() + WARN_AFTER));
+        while self.log.is_open(writer)
+            && !self.regions.membership().state(writer.region()).is_gone()
+        {
+            let Err(failure) = async { self.take_news(writer, peer.clone()?).await }.await;
+            if self.peers.connected.lock().remove(&writer).is_some() {
+                self.metrics.peers.dec();
+                warn_at = Some(Instant::now() + WARN_AFTER);
+            } else if warn_at.take_if(|at| *at <= Instant::now()).is_some() {
+                let cause = describe_failure(&failure);
+                tracing::warn!(
+                    "cannot reach writer {writer} at {address}, so its changes come late: {cause}"
+                );
+            }
+            sleep(RETRY).await;
+        }
+        self.peers.watched.lock().remove(&writer);
+    }
+
+    async fn take_news(&self, writer: WriterId, peer: Dialled) -> Result<Infallible, Status> {
+        let caller = self.writer.id();
+        let request = v1::WatchRequest {
+            writer: writer.0,
+            sequence: self.log.last(writer),
+            caller: caller.0,
+            roster: Some(encode(&*self.regions.ours())),
+        };
+        let mut stream =
+            within(SILENCE, peer.watch(tonic::Request::new(request))).await?.into_inner();
+        while self.writer.id() == caller {
+            let next =
+                async { stream.next().await.ok_or_else(|| Status::unavailable("it hung up"))? };
+            let news = within(SILENCE, next).await?;
+            if self.peers.connected.lock().insert(writer, peer.clone()).is_none() {
+                self.metrics.peers.inc();
+            }
+            if news.served > 0 {
+                self.siblings.told(writer, Position { writer: caller, sequence: news.served });
+            }
+            if !self.take(writer, &news)? {
+                self.metrics.overflow("unstored_entries");
+                sleep(TICK).await;
+                return Err(Status::resource_exhausted("too many of its entries await our store"));
+            }
+        }
+        Err(Status::aborted("we have a new id"))
+    }
+
+    /// False if the log did not take every entry.
+    fn take(&self, writer: WriterId, news: &v1::News) -> Result<bool, Status> {
+        if let Some(roster) = &news.roster {
+            self.regions.learn(decode(roster)?);
+        }
+        for row in &news.entries {
+            if !self.log.offer(Entry::new(writer, decode(row)?)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Fetches what no push has brought: the end of a dead writer's log, or all of an unreachable
+    /// one's.
+    pub(crate) async fn poll_other_regions(&self) {
+        let round = async || {
+            let rosters = self.regions.rosters.with(|all| Vec::from_iter(all.values().cloned()));
+            let others = || rosters.iter().filter(|roster| roster.region() != self.regions.here);
+            for region in self.log.listings().into_keys().filter(|&r| r != self.regions.here) {
+                self.log.poll(region).await?;
+            }
+            for roster in others() {
+                let theirs = roster.checkpoint.cursor.only(|region| region != self.regions.here);
+                // The next round tries again.
+                drop(self.fetch_from(roster.region(), &theirs).await);
+            }
+            Ok(())
+        };
+        every(TICK, "follow the other regions", round).await;
+    }
+
+    /// Asks `region` for the entries within `theirs` that we lack, and that are not on their way.
+    async fn fetch_from(&self, region: RegionId, theirs: &Cursor) -> Result<(), Status> {
+        let Some(peer) = self.peers.connected_in(region).pop() else { return Ok(()) };
+        let listed =
+            self.log.listings().into_values().flat_map(|listing| listing.writers.into_keys());
+        for writer in listed.filter(|&writer| !self.peers.is_connected(writer)) {
+            while let last = self.log.last(writer)
+                && last < theirs.get(writer)
+            {
+                let request = v1::ReadRequest { writer: writer.0, first: last + 1 };
+                let news = within(CALL_TIMEOUT, peer.read(tonic::Request::new(request)))
+                    .await?
+                    .into_inner();
+                if news.entries.is_empty() || !self.take(writer, &news)? {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}

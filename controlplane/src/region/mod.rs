@@ -1,0 +1,154 @@
+//! Regions: who is a member, which slots each holds, and what each has heard of the others.
+//!
+//! This file keeps the latest roster of each, from the store or from peers.
+
+mod absorb;
+mod admin;
+mod membership;
+mod roster;
+mod slots;
+mod status;
+mod steward;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use atalho_link::RegionId;
+use atalho_store::{Range, StoreError};
+
+use crate::StartError;
+use crate::cluster::Cluster;
+use crate::db::{Db, Numeral};
+use crate::log::Log;
+use crate::watched::Watched;
+pub use membership::region_name;
+pub(crate) use membership::{Membership, State};
+pub(crate) use roster::{Checkpoint, Mark, Roster};
+pub(crate) use slots::{Slot, Slots};
+pub(crate) use steward::steward;
+
+pub(crate) struct Regions {
+    pub(crate) here: RegionId,
+    pub(crate) name: String,
+    db: Db,
+    pub(crate) log: Arc<Log>,
+    /// Ours is always among them.
+    pub(crate) rosters: Watched<BTreeMap<RegionId, Arc<Roster>>>,
+    /// How many reads of our roster have begun, and the number of the last that succeeded.
+    reads_begun: AtomicU64,
+    last_read: tokio::sync::Mutex<u64>,
+}
+
+impl Regions {
+    /// Finds the region called `name`, and reads every roster.
+    pub(crate) async fn find(db: &Db, cluster: &Cluster, name: &str) -> Result<Self, StartError> {
+        let rosters = db.range::<Roster>(Range::all(Roster::PARTITION)).await?;
+        let latest = rosters.iter().map(|roster| &roster.membership).max_by_key(|m| m.epoch);
+        let membership =
+            latest.cloned().unwrap_or_else(|| Membership::founded_by(&cluster.founder));
+        let Some(here) = membership.named(name).filter(|&id| !membership.state(id).is_gone())
+        else {
+            let known = membership.those(|state| !state.is_gone()).map(|id| membership.name(id));
+            let known = Vec::from_iter(known).join(" or ");
+            return Err(StartError::UnknownRegion { asked: name.into(), known });
+        };
+        let regions = Self {
+            here,
+            name: name.into(),
+            db: db.clone(),
+            log: Arc::new(Log::new(db.clone(), here)),
+            rosters: Watched::new([(here, Arc::new(Roster::first(here, membership)))].into()),
+            reads_begun: AtomicU64::new(0),
+            last_read: Default::default(),
+        };
+        rosters.into_iter().for_each(|roster| regions.learn(roster));
+        match (&regions.ours().site, db.store.site()) {
+            (Some(theirs), Some(ours)) if *theirs != ours => {
+                Err(StartError::OtherSite { region: name.into(), theirs: theirs.clone(), ours })
+            }
+            _ => Ok(regions),
+        }
+    }
+
+    pub(crate) fn ours(&self) -> Arc<Roster> {
+        self.rosters.with(|rosters| rosters[&self.here].clone())
+    }
+
+    pub(crate) fn roster(&self, region: RegionId) -> Option<Arc<Roster>> {
+        self.rosters.with(|rosters| rosters.get(&region).cloned())
+    }
+
+    /// The newest that any region has told of. Ours may not have adopted it yet.
+    pub(crate) fn membership(&self) -> Membership {
+        self.rosters.with(|rosters| {
+            let all = rosters.values().map(|roster| &roster.membership);
+            all.max_by_key(|m| m.epoch).unwrap_or(&rosters[&self.here].membership).clone()
+        })
+    }
+
+    pub(crate) fn learn(&self, roster: Roster) {
+        let region = roster.region();
+        if self.roster(region).is_some_and(|known| known.revision >= roster.revision) {
+            return;
+        }
+        // The log first, so that whoever sees a roster finds its writers there.
+        self.log.learn(&roster);
+        self.rosters.change(|rosters| {
+            if rosters.get(&region).is_none_or(|known| known.revision < roster.revision) {
+                rosters.insert(region, Arc::new(roster));
+            }
+        });
+    }
+
+    pub(crate) async fn read_all(&self) -> Result<(), StoreError> {
+        let rosters = self.db.range::<Roster>(Range::all(Roster::PARTITION)).await?;
+        rosters.into_iter().for_each(|roster| self.learn(roster));
+        Ok(())
+    }
+
+    /// Our roster, at least as new as it was when this was called. Callers share reads.
+    pub(crate) async fn read_ours(&self) -> Result<Arc<Roster>, StoreError> {
+        let begun_before = self.reads_begun.load(SeqCst);
+        let mut last_read = self.last_read.lock().await;
+        if *last_read <= begun_before {
+            let number = self.reads_begun.fetch_add(1, SeqCst) + 1;
+            let (sort, known) = (String::from(Numeral(self.here.0.into())), self.ours());
+            let changed = self.db.get_unless(Roster::PARTITION, &sort, &known.request_id).await?;
+            changed.into_iter().for_each(|roster| self.learn(roster));
+            *last_read = number;
+        }
+        Ok(self.ours())
+    }
+
+    /// Changes our roster. `change` may run again, also on a roster that it has changed already.
+    pub(crate) async fn amend<T>(
+        &self,
+        change: impl Fn(&mut Roster) -> T,
+    ) -> Result<T, StoreError> {
+        loop {
+            let before = self.ours();
+            let mut next = Roster::clone(&before);
+            let result = change(&mut next);
+            if next == *before || self.replace(&before, next).await? {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Stores `next` if our roster is still `before`, and says whether it was.
+    async fn replace(&self, before: &Roster, mut next: Roster) -> Result<bool, StoreError> {
+        let process = &self.db.process;
+        (next.request_id, next.revision) = (process.request_id(), before.revision + 1);
+        (next.written_at, next.site) = (process.now(), self.db.store.site());
+        let expected = (before.revision > 0).then_some(&*before.request_id);
+        if self.db.swap(&next, expected).await? {
+            self.learn(next);
+            return Ok(true);
+        } else if self.read_ours().await?.revision == before.revision {
+            let cause = "the store has gone back to an older state; restart the control plane";
+            return Err(StoreError(cause.into()));
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,133 @@
+//! A region's roster: the one row in which it says all that others need to know of it. Only that
+//! region writes it, so whichever copy has the higher revision is the newer.
+
+use std::collections::BTreeMap;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_snapshot::Cursor;
+use atalho_store::{Kind, REQUEST_ID, Table};
+use serde::{Deserialize, Serialize};
+
+use super::{Membership, Slots};
+use crate::db::{Numeral, Stored};
+use crate::log::Listing;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    list: String,
+    region_id: Numeral,
+    pub(crate) request_id: String,
+    pub(crate) revision: u64,
+    pub(crate) written_at: Timestamp,
+    /// The part of the store in which its conditional puts hold.
+    pub(crate) site: Option<String>,
+    /// The membership by which it writes.
+    pub(crate) membership: Membership,
+    /// Where it may claim keys.
+    pub(crate) slots: Slots,
+    /// Its own writers, and those of the others as far as `stored` needs them.
+    pub(crate) listings: BTreeMap<RegionId, Listing>,
+    /// The entries of other regions that are in its store, and their links too.
+    pub(crate) stored: Cursor,
+    pub(crate) checkpoint: Checkpoint,
+    /// Of each other region, the latest checkpoint that `stored` covers.
+    pub(crate) heard: BTreeMap<RegionId, Mark>,
+}
+
+/// A moment in a region's life: by its clocks, and by the membership that it wrote under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) at: Timestamp,
+    pub(crate) epoch: u64,
+}
+
+impl Mark {
+    pub(crate) fn earliest(self, other: Self) -> Self {
+        Self { at: self.at.min(other.at), epoch: self.epoch.min(other.epoch) }
+    }
+}
+
+/// Every write that began before `mark` is over, and what it wrote is within `cursor`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub(crate) mark: Mark,
+    pub(crate) cursor: Cursor,
+}
+
+impl Stored for Roster {
+    const TABLE: &'static Table = &Table {
+        name: "regions",
+        conditional: true,
+        partition: "list",
+        sort: "region_id",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("revision", Kind::Integer),
+            ("written_at", Kind::Integer),
+            ("site", Kind::Text),
+            ("membership", Kind::Json),
+            ("slots", Kind::Json),
+            ("listings", Kind::Json),
+            ("stored", Kind::Json),
+            ("checkpoint", Kind::Json),
+            ("heard", Kind::Json),
+        ],
+    };
+}
+
+impl Roster {
+    pub(super) const PARTITION: &str = "regions";
+
+    /// The roster of a region that has not written one. A founder holds every slot.
+    pub(super) fn first(region: RegionId, membership: Membership) -> Self {
+        let founding = membership.regions.len() == 1;
+        Self {
+            list: Self::PARTITION.into(),
+            region_id: Numeral(region.0.into()),
+            request_id: String::new(),
+            revision: 0,
+            written_at: Timestamp::ZERO,
+            site: None,
+            slots: if founding { membership.slots_of(region) } else { Slots::default() },
+            membership,
+            listings: BTreeMap::new(),
+            stored: Cursor::default(),
+            checkpoint: Checkpoint::default(),
+            heard: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn region(&self) -> RegionId {
+        RegionId(self.region_id.0.try_into().unwrap_or(u16::MAX))
+    }
+
+    /// Changes the list of its own writers.
+    pub(crate) fn relist<T>(&mut self, change: impl FnOnce(&mut Listing) -> T) -> T {
+        let listing = self.listings.entry(self.region()).or_default();
+        let before = listing.clone();
+        let result = change(listing);
+        listing.revision += u64::from(*listing != before);
+        result
+    }
+
+    /// Takes a newer membership, and lets go of the slots that it moves away.
+    pub(crate) fn adopt(&mut self, membership: &Membership) {
+        if membership.epoch > self.membership.epoch {
+            self.slots = self.slots.intersection(membership.slots_of(self.region()));
+            self.membership = membership.clone();
+        }
+    }
+
+    pub(crate) fn heard(&self, region: RegionId) -> Mark {
+        self.heard.get(&region).copied().unwrap_or_default()
+    }
+
+    /// The earliest mark that we have of any other region that writes. None if there is no other.
+    pub(crate) fn heard_from_all(&self) -> Option<Mark> {
+        let writing = self.membership.those(super::State::may_be_writing);
+        writing
+            .filter(|&other| other != self.region())
+            .map(|r| self.heard(r))
+            .reduce(Mark::earliest)
+    }
+}

@@ -1,0 +1,82 @@
+//! What `atalho status` shows: every region, writer and node, as this control plane knows them.
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_protocol::v1;
+use atalho_snapshot::Cursor;
+
+use crate::error::ApiError;
+use crate::instance::Instance;
+use crate::log::Heartbeat;
+
+impl Instance {
+    pub(crate) async fn list_regions(&self) -> v1::ListRegionsResponse {
+        let (membership, mut regions) = (self.regions.membership(), Vec::new());
+        let alone = membership.regions.len() == 1;
+        for (&id, member) in &membership.regions {
+            let roster = self.regions.roster(id).filter(|_| !member.state.is_gone());
+            let count = |slots: super::Slots| slots.len().try_into().unwrap_or(u32::MAX);
+            regions.push(v1::Region {
+                name: member.name.clone(),
+                state: member.state.name().into(),
+                lead: id == membership.lead,
+                slots: roster.as_ref().map_or(0, |roster| count(roster.slots)),
+                slots_due: count(membership.slots_of(id)),
+                lag_seconds: match &roster {
+                    Some(roster) => self.lag(&roster.stored, |of| of != id).await,
+                    None => None,
+                },
+                heard_seconds: roster.filter(|_| !alone).map(|roster| self.age(roster.written_at)),
+            });
+        }
+        v1::ListRegionsResponse { regions }
+    }
+
+    pub(crate) async fn status(&self) -> Result<v1::ClusterStatus, ApiError> {
+        self.regions.read_all().await?;
+        let (membership, mut writers, mut nodes) = (self.regions.membership(), vec![], vec![]);
+        for region in membership.those(|state| !state.is_gone()) {
+            let heartbeats = Heartbeat::all_of(&self.db, region).await?;
+            for (id, listed) in self.log.open_writers(region) {
+                let ours = (id == self.writer.id()).then(|| self.heartbeat());
+                let heartbeat =
+                    ours.as_ref().or(heartbeats.iter().find(|beat| beat.writer() == id));
+                let region = membership.name(region);
+                for node in heartbeat.iter().flat_map(|beat| &beat.nodes) {
+                    nodes.push(v1::NodeStatus {
+                        name: node.name.clone(),
+                        region: region.into(),
+                        writer: id.to_string(),
+                        leased: node.leased,
+                        lag_seconds: self.lag(&node.serving, |_| true).await,
+                    });
+                }
+                writers.push(v1::WriterStatus {
+                    id: id.to_string(),
+                    region: region.into(),
+                    address: listed.address,
+                    feeds: listed.feeds,
+                    connected: ours.is_some() || self.peers.is_connected(id),
+                    lag_seconds: match heartbeat {
+                        Some(beat) => self.lag(&beat.head, |_| true).await,
+                        None => None,
+                    },
+                    heard_seconds: heartbeat.map(|beat| self.age(beat.written_at)),
+                });
+            }
+        }
+        let (region, regions) = (self.regions.name.clone(), self.list_regions().await.regions);
+        Ok(v1::ClusterStatus { region, regions, writers, nodes })
+    }
+
+    async fn lag(&self, cursor: &Cursor, of: impl Fn(RegionId) -> bool) -> Option<f64> {
+        let mut lag = 0.0_f64;
+        for first in self.log.first_lacking(cursor).into_iter().filter(|p| of(p.writer.region())) {
+            lag = lag.max(self.age(self.log.entries(first).await.ok()?.first()?.row.written_at));
+        }
+        Some(lag)
+    }
+
+    fn age(&self, time: Timestamp) -> f64 {
+        self.process.now().since(time).as_secs_f64()
+    }
+}

@@ -1,0 +1,106 @@
+//! Callers of the API. They fight over a few slugs, so that regions meet on them.
+
+use std::sync::Arc;
+
+use atalho_protocol::v1;
+
+use super::planes::Plane;
+use super::world::{NAMES, World};
+use crate::error::{ApiError, Code};
+use crate::keys::{Caller, Role};
+use crate::links::Links;
+use crate::region::State;
+
+#[derive(Clone, Debug)]
+pub(super) enum Call {
+    Create { slug: Option<String>, url: String, idempotency_key: Option<String> },
+    Edit { slug: String, url: String },
+    Delete(String),
+    Restore(String),
+}
+
+impl Call {
+    async fn make(self, links: Arc<Links>, caller: Caller) -> Result<v1::Link, ApiError> {
+        let named = |slug| v1::LinkRequest { slug, ..Default::default() };
+        match self {
+            Self::Create { slug, url, idempotency_key } => {
+                let link = Some(v1::NewLink { url, slug, ..Default::default() });
+                links.create(&caller, v1::CreateLinkRequest { link, idempotency_key }).await
+            }
+            Self::Edit { slug, url } => {
+                let changes = Some(v1::LinkChanges { url: Some(url), ..Default::default() });
+                links
+                    .update(&caller, v1::UpdateLinkRequest { link: Some(named(slug)), changes })
+                    .await
+            }
+            Self::Delete(slug) => links.delete(&caller, named(slug)).await,
+            Self::Restore(slug) => links.restore(&caller, named(slug)).await,
+        }
+    }
+}
+
+impl World {
+    /// Makes one call, in one region or in all at about the same time.
+    pub(super) fn call_somewhere(self: &Arc<Self>) {
+        // New slugs keep coming, so that first claims meet every phase of a hand-over.
+        let newest = usize::try_from(self.began.elapsed().as_secs()).unwrap();
+        let chosen =
+            format!("s{}", if self.chance(0.5) { newest } else { self.pick(0..newest / 2 + 1) });
+        let known = self.one_of(&Vec::from_iter(self.state.lock().ledger.told.iter().cloned()));
+        let slug = known.filter(|_| self.chance(0.3)).unwrap_or(chosen.clone());
+        let regions =
+            if self.chance(0.3) { 0..NAMES.len() } else { self.pick(0..NAMES.len())..NAMES.len() };
+        let (kind, count) = (self.pick(0..10), if self.chance(0.35) { NAMES.len() } else { 1 });
+        for region in regions.take(count) {
+            let url = format!("https://example.com/{}", self.pick(0..1 << 30));
+            let idempotency_key = self.chance(0.4).then(|| url.clone());
+            let call = match if self.chance(0.7) { kind } else { self.pick(0..10) } {
+                0 => Call::Create { slug: None, url, idempotency_key },
+                1..5 => Call::Create { slug: Some(chosen.clone()), url, idempotency_key },
+                5..7 => Call::Edit { slug: slug.clone(), url },
+                7..9 => Call::Delete(slug.clone()),
+                _ => Call::Restore(slug.clone()),
+            };
+            let caller = Caller { owner: ["ann", "bo"][self.pick(0..2)].into(), role: Role::Admin };
+            let repeats = matches!(call, Call::Create { idempotency_key: Some(_), .. });
+            for again in 0..if repeats { self.pick(1..4) } else { 1 } {
+                let (world, call, caller) = (self.clone(), call.clone(), caller.clone());
+                tokio::spawn(async move {
+                    world.wait(0..if again == 0 { 20 } else { 2500 }).await;
+                    let calm = world.state.lock().calm;
+                    if let Some(plane) = world.one_of(&world.planes_in(region)).filter(|_| !calm) {
+                        world.call(&plane, call, caller).await;
+                    }
+                });
+            }
+        }
+    }
+
+    async fn call(self: &Arc<Self>, plane: &Arc<Plane>, call: Call, caller: Caller) {
+        let (machine, regions) = (&plane.machine, &plane.instance().regions);
+        let is_open = || {
+            regions.ours().slots.len() > 0
+                && regions.ours().membership.state(regions.here) == State::Active
+        };
+        let was_open = is_open();
+        let answer = machine.process.spawn(call.clone().make(plane.links.clone(), caller)).await;
+        let Some(answer) = answer.ok().flatten() else { return };
+        self.say(format_args!(
+            "{}: {call:?}: {:?}",
+            NAMES[machine.region],
+            answer.as_ref().map(|link| &link.etag)
+        ));
+        match answer {
+            Ok(link) => self.acknowledged(plane, &call, &link),
+            Err(error) if error.code == Code::Unavailable => {
+                self.count("refused with 503", 1);
+                // A repeat may be tied to a token whose slot has moved since.
+                let may_need_a_home = matches!(&call, Call::Create { slug, idempotency_key, .. } if slug.is_some() || idempotency_key.is_some());
+                if !self.weather.local_faults && was_open && is_open() && !may_need_a_home {
+                    self.broken(format!("a partition stopped {call:?}: {error:?}"));
+                }
+            }
+            Err(_) => self.count("refused by a rule", 1),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Control planes that crash, pause and stop, and are started again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::{Timestamp, Ttl};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::world::{NAMES, World};
+use crate::Settings;
+use crate::cluster::Cluster;
+use crate::db::Db;
+use crate::instance::Instance;
+use crate::links::Links;
+use crate::metrics::Metrics;
+use crate::process::Process;
+
+const NEW_YEAR: u64 = 1_800_000_000_000;
+
+/// What one run of a control plane runs on.
+pub(super) struct Machine {
+    pub(super) world: Arc<World>,
+    pub(super) region: usize,
+    pub(super) process: Arc<Process>,
+    pub(super) down: CancellationToken,
+    /// It crashes after this many more steps of writes.
+    pub(super) fuse: Mutex<Option<usize>>,
+    /// Whether it pauses then instead.
+    pub(super) pauses: Mutex<bool>,
+    pub(super) paused_until: Mutex<Instant>,
+}
+
+impl Machine {
+    pub(super) fn new(world: &Arc<World>, region: usize) -> Arc<Self> {
+        let (most, began) = (world.weather.skew_millis, world.began);
+        let start = NEW_YEAR - most + world.pick(0..usize::try_from(2 * most).unwrap()) as u64;
+        let clock = move || Timestamp::from_millis(start) + began.elapsed();
+        Arc::new(Self {
+            world: world.clone(),
+            region,
+            process: Process::new(clock, world.generator()),
+            down: CancellationToken::new(),
+            fuse: Mutex::default(),
+            pauses: Mutex::default(),
+            paused_until: Mutex::new(began),
+        })
+    }
+
+    /// Comes before and after everything that the process does to the world.
+    pub(super) async fn step(&self, is_step_of_a_write: bool) {
+        let burnt = |left: &mut usize| std::mem::replace(left, left.saturating_sub(1)) == 0;
+        if is_step_of_a_write
+            && self.fuse.lock().take_if(burnt).is_some()
+            && self.world.strikes(1.0)
+        {
+            if *self.pauses.lock() {
+                self.pause();
+            } else {
+                self.world.note("crash within a write", format_args!("in {}", NAMES[self.region]));
+                self.crash();
+            }
+        }
+        let until = *self.paused_until.lock();
+        if until > Instant::now() {
+            sleep_until(until).await;
+        }
+        if self.down.is_cancelled() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    pub(super) fn pause(&self) {
+        let length = self.world.millis(500..7000);
+        self.world.note("pause", format_args!("in {} for {length:?}", NAMES[self.region]));
+        *self.paused_until.lock() = Instant::now() + length;
+    }
+
+    fn crash(&self) {
+        self.process.end();
+        self.down.cancel();
+    }
+}
+
+pub(super) struct Plane {
+    pub(super) machine: Arc<Machine>,
+    pub(super) links: Arc<Links>,
+    pub(super) closing: CancellationToken,
+}
+
+impl Plane {
+    pub(super) fn instance(&self) -> &Arc<Instance> {
+        &self.links.instance
+    }
+
+    pub(super) fn crash(&self) {
+        self.machine.crash();
+    }
+
+    pub(super) async fn stop(&self) {
+        let nodes = self.instance().leases.reports();
+        self.closing.cancel();
+        self.instance().leases.wait_for_all_to_end().await;
+        drop(timeout(Duration::from_secs(5), self.instance().resign(nodes)).await);
+        self.crash();
+    }
+}
+
+impl World {
+    pub(super) fn planes(&self) -> Vec<Arc<Plane>> {
+        let mut state = self.state.lock();
+        state.planes.retain(|plane| !plane.machine.down.is_cancelled());
+        state.planes.clone()
+    }
+
+    pub(super) fn planes_in(&self, region: usize) -> Vec<Arc<Plane>> {
+        self.planes().into_iter().filter(|plane| plane.machine.region == region).collect()
+    }
+
+    /// Keeps one control plane running for as long as its region is there.
+    pub(super) async fn supervise(self: Arc<Self>, region: usize, feeds: bool, cluster: Cluster) {
+        while !self.state.lock().is_gone(region) {
+            let machine = Machine::new(&self, region);
+            let address = format!("{}-{}", NAMES[region], self.pick(0..1 << 30));
+            let started = Instance::start(
+                self.settings(region, feeds),
+                Db::new(machine.clone(), machine.process.clone()),
+                cluster.clone(),
+                (Box::new(machine.clone()), address),
+                Arc::new(Metrics::register(&mut Default::default())),
+            );
+            if let Ok(instance) = started.await
+                && !self.state.lock().is_gone(region)
+            {
+                self.note(
+                    "start",
+                    format_args!("of {} in {}", instance.writer.id(), NAMES[region]),
+                );
+                let (links, closing) =
+                    (Arc::new(Links::new(instance.clone())), CancellationToken::new());
+                self.state.lock().planes.push(Arc::new(Plane {
+                    machine: machine.clone(),
+                    links,
+                    closing,
+                }));
+                machine.down.cancelled().await;
+                self.count_work_of(&instance);
+            }
+            machine.crash();
+            self.wait(10..2000).await;
+        }
+    }
+
+    pub(super) fn count_work_of(&self, Instance { metrics, .. }: &Instance) {
+        for (what, counter) in [
+            ("recovered intent", &metrics.recovered_intents),
+            ("forwarded claim", &metrics.forwarded_claims),
+            ("copied link", &metrics.copied_links),
+            ("trimmed entry", &metrics.trimmed_entries),
+        ] {
+            self.count(what, counter.get());
+        }
+    }
+
+    fn settings(&self, region: usize, feeds: bool) -> Settings {
+        Settings {
+            data: Default::default(),
+            public_url: "https://sho.example".parse().unwrap(),
+            region: NAMES[region].into(),
+            default_ttl: Ttl::Never,
+            schemes: Default::default(),
+            grace: Duration::from_secs(3),
+            cooldown: Duration::from_secs(6),
+            log_retention: self.weather.retention,
+            feeds,
+            scan_rate: 1000.try_into().unwrap(),
+            feed_bytes_per_second: u64::MAX,
+            replica: Default::default(),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! One run: regions join, things break while callers write, a region may go, and all must heal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_protocol::v1::Amendment;
+use atalho_store::Segment;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::node::Node;
+use super::planes::Machine;
+use super::world::{NAMES, World};
+use crate::cluster::Cluster;
+use crate::db::Db;
+use crate::instance::Job;
+use crate::record::Record;
+use crate::region::State;
+
+const STORM: Duration = Duration::from_secs(20);
+/// A write whose writer died must reach the nodes within this.
+const HEALING: Duration = Duration::from_secs(30);
+
+impl World {
+    pub(super) async fn tell_story(self: &Arc<Self>) {
+        let founder = Machine::new(self, 0);
+        let cluster = Cluster::new(
+            &Db::new(founder.clone(), founder.process.clone()),
+            NAMES[0],
+            Default::default(),
+        );
+        self.start_region(0, &cluster);
+        let operator = tokio::spawn(self.clone().operate(cluster));
+        let mut next_fault = Instant::now() + self.millis(0..5000);
+        while self.began.elapsed() < STORM {
+            self.wait(0..500).await;
+            self.call_somewhere();
+            if Instant::now() >= next_fault {
+                next_fault += self.millis(200..2000);
+                tokio::spawn(self.clone().break_something());
+            }
+        }
+        self.heal();
+        if timeout(3 * HEALING, operator).await.is_err() {
+            return self.broken("regions could not be added or removed".into());
+        }
+        self.await_end_of(|| self.disagreement(false)).await;
+        self.await_end_of(|| {
+            let fault = self.disagreement(true);
+            fault.inspect(|_| self.audit_everywhere())
+        })
+        .await;
+        if self.weather.skew_millis < 3000 {
+            if self.state.lock().gone.is_none() {
+                self.check_take_overs();
+            }
+            if self.weather.retention < STORM {
+                self.await_end_of(|| self.litter()).await;
+            }
+        }
+        self.planes().iter().for_each(|plane| self.count_work_of(plane.instance()));
+    }
+
+    fn start_region(self: &Arc<Self>, region: usize, cluster: &Cluster) {
+        tokio::spawn(self.clone().supervise(region, true, cluster.clone()));
+        if self.chance(0.6) {
+            tokio::spawn(self.clone().supervise(region, self.chance(0.7), cluster.clone()));
+        }
+        for _ in 0..self.pick(1..3) {
+            let nodes = &mut self.state.lock().nodes;
+            let node =
+                Arc::new(Node { id: nodes.len() as u64, region, replica: Default::default() });
+            nodes.push(node.clone());
+            tokio::spawn(node.run(self.clone()));
+        }
+    }
+
+    async fn operate(self: Arc<Self>, cluster: Cluster) {
+        for (region, name) in NAMES.into_iter().enumerate().skip(1) {
+            let patience = if self.chance(0.7) { 100 } else { 8000 };
+            self.wait(0..patience).await;
+            self.amend(0..region, Amendment { add: vec![name.into()], ..Default::default() }).await;
+            self.fill_site(region, 0);
+            self.start_region(region, &cluster);
+        }
+        if self.chance(0.6) {
+            return;
+        }
+        self.wait(4000..16_000).await;
+        let all_are = |wanted: fn(usize, State) -> bool, but: usize| {
+            let planes = self.planes();
+            let mut others = planes.iter().filter(|plane| plane.machine.region != but).peekable();
+            others.peek().is_some()
+                && others.all(|plane| {
+                    let membership = plane.instance().regions.membership();
+                    (0..NAMES.len()).all(|r| {
+                        membership.named(NAMES[r]).is_some_and(|id| wanted(r, membership.state(id)))
+                    })
+                })
+        };
+        while !all_are(|_, state| state == State::Active, usize::MAX) {
+            self.wait(200..400).await;
+        }
+        let (region, lost) = (self.pick(0..NAMES.len()), self.chance(0.5));
+        self.note(
+            if lost { "loss of a region" } else { "removal of a region" },
+            format_args!("{}", NAMES[region]),
+        );
+        if lost {
+            self.switch_off(region, true);
+            self.wait(0..3000).await;
+        }
+        let others = (0..NAMES.len()).filter(|&other| other != region);
+        self.amend(others, Amendment { add: vec![], remove: vec![NAMES[region].into()], lost })
+            .await;
+        let shows_gone = |plane: &Arc<super::planes::Plane>| {
+            let membership = plane.instance().regions.membership();
+            plane.machine.region != region
+                && membership.state(membership.named(NAMES[region]).unwrap()).is_gone()
+        };
+        while !self.planes().iter().any(shows_gone) {
+            self.wait(200..400).await;
+        }
+        self.switch_off(region, lost);
+    }
+
+    /// Tries until a control plane of one of `regions` has made the change.
+    async fn amend(&self, regions: impl Iterator<Item = usize>, amendment: Amendment) {
+        let regions = Vec::from_iter(regions);
+        loop {
+            self.wait(20..200).await;
+            let Some(plane) = self.one_of(&regions).and_then(|r| self.one_of(&self.planes_in(r)))
+            else {
+                continue;
+            };
+            let (instance, amendment) = (plane.instance().clone(), amendment.clone());
+            let amended =
+                plane.machine.process.spawn(async move { instance.amend_regions(amendment).await });
+            if let Ok(Some(Ok(_))) = amended.await {
+                return;
+            }
+        }
+    }
+
+    fn switch_off(&self, region: usize, lost: bool) {
+        self.state.lock().gone = Some((region, lost));
+        self.planes_in(region).iter().for_each(|plane| plane.crash());
+    }
+
+    async fn break_something(self: Arc<Self>) {
+        let (weather, region) = (self.weather, self.pick(0..NAMES.len()));
+        let other = (region + self.pick(1..NAMES.len())) % NAMES.len();
+        let third = 3 - region - other;
+        let all = [(region, other), (other, region), (region, third), (third, region)];
+        let cuts = &all[..[1, 2, 4, 4][self.pick(0..4)]];
+        let plane = self.one_of(&self.planes()).filter(|_| weather.local_faults);
+        match (self.pick(0..12), plane) {
+            (kind @ 0..5, _) => {
+                let (peers, rows) =
+                    (weather.peers_are_cut && kind != 0, weather.replication_is_cut && kind != 1);
+                self.note("cut", format_args!("{cuts:?}: peers {peers}, replication {rows}"));
+                self.state.lock().peer_cuts.extend(cuts.iter().filter(|_| peers));
+                self.state.lock().replication_cuts.extend(cuts.iter().filter(|_| rows));
+                self.wait(500..12_000).await;
+                self.state.lock().peer_cuts.retain(|cut| !cuts.contains(cut));
+                self.state.lock().replication_cuts.retain(|cut| !cuts.contains(cut));
+            }
+            (5..9, Some(plane)) => {
+                *plane.machine.pauses.lock() = self.chance(0.3);
+                *plane.machine.fuse.lock() = Some(self.pick(0..10));
+            }
+            (9, Some(plane)) if self.chance(0.5) => plane.machine.pause(),
+            (9, Some(plane)) => {
+                self.note("crash", format_args!("of {}", plane.instance().writer.id()));
+                plane.crash();
+            }
+            (10, Some(plane)) => {
+                self.note("clean stop", format_args!("of {}", plane.instance().writer.id()));
+                plane.stop().await;
+            }
+            (11, Some(_)) => {
+                self.note("outage of a store", format_args!("in {}", NAMES[region]));
+                self.state.lock().sites[region].away = true;
+                self.wait(200..5000).await;
+                self.state.lock().sites[region].away = false;
+            }
+            _ => {}
+        }
+    }
+
+    fn heal(&self) {
+        self.say(format_args!("all heals"));
+        let mut state = self.state.lock();
+        state.calm = true;
+        state.peer_cuts.clear();
+        state.replication_cuts.clear();
+        state.sites.iter_mut().for_each(|site| site.away = false);
+    }
+
+    async fn await_end_of(&self, fault: impl Fn() -> Option<String>) {
+        let deadline = Instant::now() + HEALING;
+        while let Some(fault) = fault() {
+            if Instant::now() >= deadline {
+                return self.broken(fault);
+            }
+            sleep(Duration::from_secs(2)).await;
+        }
+    }
+
+    /// Each region's auditor scans its store once, with a node in the place of its own replica.
+    fn audit_everywhere(&self) {
+        for plane in self.planes().into_iter().filter(|plane| plane.instance().holds(Job::Auditor))
+        {
+            let node = self
+                .state
+                .lock()
+                .nodes
+                .iter()
+                .find(|node| node.region == plane.machine.region)
+                .cloned();
+            let lacking = move |mut records: Vec<Record>| {
+                let links = &node.as_ref().unwrap().replica.lock().links;
+                records.retain(|Record { link, .. }| {
+                    link.supersedes(links.get(&link.key).map(|held| held.version))
+                });
+                std::future::ready(records)
+            };
+            plane.instance().spawn(async move |instance| {
+                instance.audit(Segment { index: 0, count: 1 }, lacking).await
+            });
+        }
+    }
+}

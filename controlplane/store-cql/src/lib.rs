@@ -1,0 +1,246 @@
+//! A store on Scylla or Cassandra.
+//!
+//! It talks to one datacenter, at `LOCAL_QUORUM` and `LOCAL_SERIAL`, so it goes on when the others
+//! are out of reach. A conditional table is written by lightweight transactions only.
+
+mod connect;
+mod schema;
+mod values;
+
+use std::fmt::Display;
+
+use async_trait::async_trait;
+use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use scylla::client::caching_session::CachingSession;
+use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
+use scylla::response::{PagingState, PagingStateResponse};
+use scylla::serialize::row::SerializeRow;
+use scylla::statement::{Consistency, Statement};
+use scylla::value::{CqlValue, MaybeUnset};
+
+pub use connect::{Address, Settings};
+pub use schema::{Replication, schema};
+
+const PAGE_ROWS: i32 = 256;
+const PUTS_AT_ONCE: usize = 32;
+
+/// A keyspace, as one datacenter has it.
+pub struct Cql {
+    session: CachingSession,
+    keyspace: String,
+    datacenter: String,
+}
+
+#[async_trait]
+impl Store for Cql {
+    fn site(&self) -> Option<String> {
+        Some(format!("datacenter {}", self.datacenter))
+    }
+
+    async fn prepare(&self, tables: &[&'static Table]) -> Result<(), StoreError> {
+        self.create_missing(tables).await
+    }
+
+    async fn get(
+        &self,
+        table: &'static Table,
+        partition: &str,
+        sort: &str,
+    ) -> Result<Option<Row>, StoreError> {
+        let (filter, key) = (by_key(table), (partition, sort));
+        Ok(self.select(table, &filter, key, PagingState::start()).await?.0.pop())
+    }
+
+    async fn put_if(
+        &self,
+        table: &'static Table,
+        row: Row,
+        expected: Option<&str>,
+    ) -> Result<Outcome, StoreError> {
+        let mut values = Vec::from_iter(values::of(table, &row));
+        let (name, lifetime) = (self.name(table), values::lifetime(&row));
+        let statement = if let Some(expected) = expected {
+            values.rotate_left(2);
+            values.insert(0, lifetime);
+            values.push(MaybeUnset::Set(Some(CqlValue::Text(expected.into()))));
+            let fields = table.fields.iter().map(|(field, _)| format!("\"{field}\" = ?"));
+            let (fields, key) = (Vec::from_iter(fields).join(", "), by_key(table));
+            format!("UPDATE {name} USING TTL ? SET {fields} WHERE {key} IF {REQUEST_ID} = ?")
+        } else {
+            // A null would leave a tombstone, and a new row has nothing to clear.
+            let nulls = values.iter_mut().filter(|value| matches!(value, MaybeUnset::Set(None)));
+            nulls.for_each(|value| *value = MaybeUnset::Unset);
+            values.push(lifetime);
+            format!("{} IF NOT EXISTS USING TTL ?", self.insert(table))
+        };
+        match self.session.execute_unpaged(connect::never_retried(statement), values).await {
+            Ok(result) => {
+                let rows = result.into_rows_result().ok();
+                Ok(rows
+                    .and_then(|rows| rows.first_row().ok())
+                    .map_or(Outcome::Unknown, values::outcome))
+            }
+            Err(error) if did_nothing(&error) => Err(failed(error)),
+            Err(_) => Ok(Outcome::Unknown),
+        }
+    }
+
+    async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError> {
+        let statement = repeatable(format!("{} USING TTL ?", self.insert(table)));
+        let put = |row: Row| {
+            let values = Vec::from_iter(values::of(table, &row).chain([values::lifetime(&row)]));
+            self.session.execute_unpaged(statement.clone(), values)
+        };
+        let puts = stream::iter(rows).map(put).buffer_unordered(PUTS_AT_ONCE);
+        puts.map_ok(drop).try_collect().await.map_err(failed)
+    }
+
+    async fn delete(
+        &self,
+        table: &'static Table,
+        partition: &str,
+        sort: &str,
+    ) -> Result<(), StoreError> {
+        let condition = if table.conditional { " IF EXISTS" } else { "" };
+        let statement =
+            format!("DELETE FROM {} WHERE {}{condition}", self.name(table), by_key(table));
+        let deleted = self.session.execute_unpaged(repeatable(statement), (partition, sort)).await;
+        deleted.map(drop).map_err(failed)
+    }
+
+    async fn range(&self, table: &'static Table, range: Range) -> Result<Vec<Row>, StoreError> {
+        let Table { partition, sort, .. } = table;
+        let (past, order) = if range.descending { ("<", "DESC") } else { (">", "ASC") };
+        let after =
+            range.after.as_ref().map(|_| format!("AND \"{sort}\" {past} ?")).unwrap_or_default();
+        let filter = format!("\"{partition}\" = ? {after} ORDER BY \"{sort}\" {order} LIMIT ?");
+        let keys = [range.partition].into_iter().chain(range.after).map(CqlValue::Text);
+        let limit = CqlValue::Int(range.limit.try_into().unwrap_or(i32::MAX));
+        let (values, mut all) = (Vec::from_iter(keys.chain([limit])), Vec::new());
+        let mut page = (range.limit > 0).then(PagingState::start);
+        while let Some(from) = page {
+            let (rows, next) = self.select(table, &filter, &values, from).await?;
+            all.extend(rows);
+            page = next;
+        }
+        Ok(all)
+    }
+
+    async fn scan(
+        &self,
+        table: &'static Table,
+        Segment { index, count }: Segment,
+        from: Option<String>,
+    ) -> Result<Page, StoreError> {
+        // No key has the lowest token, so each segment can leave its lower edge out.
+        let edge = |index: u32| {
+            let offset = i128::from(u64::MAX) * i128::from(index) / i128::from(count.max(1));
+            i64::try_from(i128::from(i64::MIN) + offset).unwrap_or(i64::MAX)
+        };
+        let filter = format!("token(\"{0}\") > ? AND token(\"{0}\") <= ?", table.partition);
+        let from =
+            from.map(|text| serde_json::from_str::<Vec<u8>>(&text)).transpose().map_err(failed)?;
+        let from = from.map_or(PagingState::start(), PagingState::new_from_raw_bytes);
+        let (rows, next) =
+            self.select(table, &filter, (edge(index), edge(index + 1)), from).await?;
+        let next =
+            next.and_then(|next| Some(serde_json::json!(next.as_bytes_slice()?[..]).to_string()));
+        Ok(Page { rows, next })
+    }
+}
+
+impl Cql {
+    /// One page, and where the next begins.
+    async fn select(
+        &self,
+        table: &Table,
+        filter: &str,
+        values: impl SerializeRow,
+        from: PagingState,
+    ) -> Result<(Vec<Row>, Option<PagingState>), StoreError> {
+        let statement =
+            format!("SELECT {} FROM {} WHERE {filter}", columns(table), self.name(table));
+        let statement = repeatable(statement).with_page_size(PAGE_ROWS);
+        let (result, next) =
+            self.session.execute_single_page(statement, values, from).await.map_err(failed)?;
+        let result = result.into_rows_result().map_err(failed)?;
+        let rows =
+            result.rows().map_err(failed)?.map(|row| values::to_row(table, row.map_err(failed)?));
+        let mut rows = rows.collect::<Result<Vec<_>, _>>()?;
+        // A row's keys can outlive its other fields by a second when its time runs out.
+        rows.retain(|row| !table.conditional || row.contains_key(REQUEST_ID));
+        Ok(match next {
+            PagingStateResponse::HasMorePages { state } => (rows, Some(state)),
+            PagingStateResponse::NoMorePages => (rows, None),
+        })
+    }
+
+    fn name(&self, table: &Table) -> String {
+        schema::name(&self.keyspace, table)
+    }
+
+    fn insert(&self, table: &Table) -> String {
+        let marks = ", ?".repeat(table.fields.len());
+        format!("INSERT INTO {} ({}) VALUES (?, ?{marks})", self.name(table), columns(table))
+    }
+}
+
+fn by_key(Table { partition, sort, .. }: &Table) -> String {
+    format!("\"{partition}\" = ? AND \"{sort}\" = ?")
+}
+
+fn columns(table: &Table) -> String {
+    Vec::from_iter(table.columns().map(|(name, _)| format!("\"{name}\""))).join(", ")
+}
+
+/// A statement that the driver may try again on another node.
+fn repeatable(text: String) -> Statement {
+    let mut statement = Statement::new(text);
+    statement.set_is_idempotent(true);
+    statement
+}
+
+/// Whether a lightweight transaction that failed like this is sure to have changed nothing.
+fn did_nothing(error: &ExecutionError) -> bool {
+    use ExecutionError::{
+        BadQuery, ConnectionPoolError, EmptyPlan, LastAttemptError, PrepareError,
+    };
+    match error {
+        BadQuery(_) | ConnectionPoolError(_) | EmptyPlan | PrepareError(_) => true,
+        LastAttemptError(RequestAttemptError::SerializationError(_)) => true,
+        LastAttemptError(RequestAttemptError::DbError(error, _)) => match error {
+            // At any other level, it is the commit that found too few replicas.
+            DbError::Unavailable { consistency, .. } => *consistency == Consistency::LocalSerial,
+            DbError::Invalid | DbError::SyntaxError | DbError::Unauthorized => true,
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
+fn failed(cause: impl Display) -> StoreError {
+    StoreError(cause.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refusal_before_the_first_round_is_sure_to_have_done_nothing() {
+        let from = |error| RequestAttemptError::DbError(error, String::new()).into();
+        let too_few = |consistency| DbError::Unavailable { consistency, required: 2, alive: 1 };
+        const CAS_WRITE_UNKNOWN: i32 = 0x1700;
+        for (error, sure) in [
+            (from(too_few(Consistency::LocalSerial)), true),
+            (from(too_few(Consistency::LocalQuorum)), false),
+            (from(DbError::Other(CAS_WRITE_UNKNOWN)), false),
+            (from(DbError::Overloaded), false),
+            (ExecutionError::RequestTimeout(Default::default()), false),
+            (ExecutionError::EmptyPlan, true),
+        ] {
+            assert_eq!(did_nothing(&error), sure, "{error}");
+        }
+    }
+}

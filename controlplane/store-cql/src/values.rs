@@ -1,0 +1,81 @@
+//! Between our rows and CQL's values.
+
+use std::time::SystemTime;
+
+use atalho_store::{Kind, Outcome, PURGE_AT, Row, StoreError, Table};
+use scylla::value::{CqlValue, MaybeUnset};
+use serde_json::Value;
+
+/// Cassandra refuses a longer one.
+const TTL_SECONDS_MAX: i32 = 630_720_000;
+
+pub(crate) type Bound = MaybeUnset<Option<CqlValue>>;
+
+/// A value for each column, the keys first.
+pub(crate) fn of<'a>(table: &'a Table, row: &'a Row) -> impl Iterator<Item = Bound> + 'a {
+    table.columns().map(|(field, kind)| {
+        MaybeUnset::Set(row.get(field).filter(|value| !value.is_null()).map(|value| {
+            match (value, kind) {
+                (Value::String(text), Kind::Text) => CqlValue::Text(text.clone()),
+                (&Value::Bool(flag), Kind::Boolean) => CqlValue::Boolean(flag),
+                (_, Kind::Integer) if let Some(number) = value.as_i64() => CqlValue::BigInt(number),
+                _ => CqlValue::Text(value.to_string()),
+            }
+        }))
+    })
+}
+
+/// The row's TTL. Zero means none.
+pub(crate) fn lifetime(row: &Row) -> Bound {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let left = |end: u64| i32::try_from(end.saturating_sub(now)).unwrap_or(i32::MAX);
+    let seconds = row.get(PURGE_AT).and_then(Value::as_u64).map(left);
+    MaybeUnset::Set(Some(CqlValue::Int(seconds.map_or(0, |left| left.clamp(1, TTL_SECONDS_MAX)))))
+}
+
+pub(crate) fn to_row(table: &Table, found: scylla::value::Row) -> Result<Row, StoreError> {
+    let mut row = Row::new();
+    for ((field, kind), value) in table.columns().zip(found.columns) {
+        let value = match (value, kind) {
+            (None, _) => continue,
+            (Some(CqlValue::Text(text)), Kind::Text) => Some(text.into()),
+            (Some(CqlValue::Text(text)), Kind::Json) => serde_json::from_str(&text).ok(),
+            (Some(CqlValue::BigInt(number)), Kind::Integer) => Some(number.into()),
+            (Some(CqlValue::Boolean(flag)), Kind::Boolean) => Some(flag.into()),
+            _ => None,
+        };
+        let value = value.ok_or_else(|| table.malformed(&row, field))?;
+        row.insert(field.into(), value);
+    }
+    Ok(row)
+}
+
+/// Reads the reply to a lightweight transaction. After `[applied]`, Scylla always adds the old
+/// row, and Cassandra only on a conflict.
+pub(crate) fn outcome(reply: scylla::value::Row) -> Outcome {
+    match reply.columns.first() {
+        Some(Some(CqlValue::Boolean(true))) => Outcome::Applied,
+        Some(Some(CqlValue::Boolean(false))) => Outcome::Conflict,
+        _ => Outcome::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_servers_shapes_of_a_conditional_reply_are_read() {
+        let (flag, old) = (|flag| Some(CqlValue::Boolean(flag)), Some(CqlValue::Text("a".into())));
+        for (columns, expected) in [
+            (vec![flag(true)], Outcome::Applied),
+            (vec![flag(true), None, None], Outcome::Applied),
+            (vec![flag(true), old.clone()], Outcome::Applied),
+            (vec![flag(false)], Outcome::Conflict),
+            (vec![flag(false), old, flag(true)], Outcome::Conflict),
+            (vec![], Outcome::Unknown),
+        ] {
+            assert_eq!(outcome(scylla::value::Row { columns }), expected);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+"""Stands in front of moto, and misbehaves as DynamoDB may.
+
+Usage: proxy.py PORT MOTO_PORT. The path of a client's endpoint lists the faults that it wants,
+such as /throttle,empty. A GET of that path counts the faults caused so far.
+"""
+
+import json
+import random
+import sys
+import threading
+from collections import Counter, defaultdict
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+Json = dict[str, Any]
+
+SHARE = 0.15
+PAGED = ("Query", "Scan")
+# The operations that each fault can hit.
+FAULTS = {
+    "throttle": ("GetItem", "PutItem", "DeleteItem", "BatchWriteItem", *PAGED),
+    "fail": ("GetItem", "PutItem"),
+    "lose": ("PutItem",),
+    "unprocessed": ("BatchWriteItem",),
+    "empty": PAGED,
+}
+
+chance = random.Random(0)
+caused: defaultdict[str, Counter[str]] = defaultdict(Counter)
+# moto checks a condition and writes in two steps, so it must get one request at a time.
+turn = threading.Lock()
+
+
+class Proxy(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self) -> None:
+        self.answer(200, dict(caused[self.path.strip("/")]))
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with turn:
+            reply = self.decide(request)
+        if reply is None:
+            self.close_connection = True
+        else:
+            self.answer(*reply)
+
+    def decide(self, request: Json) -> tuple[int, Json] | None:
+        """The status and body of the reply, or None to hang up."""
+        if self.causes("throttle"):
+            return 400, error("ProvisionedThroughputExceededException")
+        if self.causes("fail"):
+            return 500, error("InternalServerError")
+        if "ExclusiveStartKey" in request and self.causes("empty", 0.5):
+            return 200, {"Items": [], "LastEvaluatedKey": request["ExclusiveStartKey"]}
+        if self.wants("empty"):
+            # Short pages, so that there are later ones to leave empty.
+            most = 2 if "KeyConditionExpression" in request else 200
+            request["Limit"] = min(request.get("Limit", most), most)
+        left = {}
+        if self.causes("unprocessed", 0.5):
+            for table, writes in request["RequestItems"].items():
+                half = (len(writes) + 1) // 2
+                request["RequestItems"][table], left[table] = writes[:half], writes[half:]
+        status, reply = self.forward(request)
+        if left and status == 200:
+            reply["UnprocessedItems"] = left
+        return None if self.causes("lose") else (status, reply)
+
+    def wants(self, fault: str) -> bool:
+        operation = self.headers["X-Amz-Target"].rpartition(".")[2]
+        return fault in self.path.strip("/").split(",") and operation in FAULTS[fault]
+
+    def causes(self, fault: str, share: float = SHARE) -> bool:
+        if not self.wants(fault) or chance.random() >= share:
+            return False
+        caused[self.path.strip("/")][fault] += 1
+        return True
+
+    def forward(self, request: Json) -> tuple[int, Json]:
+        moto = HTTPConnection("127.0.0.1", int(sys.argv[2]))
+        kept = ("Authorization", "Content-Type", "X-Amz-Target")
+        moto.request("POST", "/", json.dumps(request), {name: self.headers[name] for name in kept})
+        response = moto.getresponse()
+        reply = json.loads(response.read() or "{}")
+        moto.close()
+        return response.status, reply
+
+    def answer(self, status: int, reply: Json) -> None:
+        body = json.dumps(reply).encode()
+        self.send_response_only(status)
+        self.send_header("Content-Type", "application/x-amz-json-1.0")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def error(name: str) -> Json:
+    return {"__type": f"com.amazonaws.dynamodb.v20120810#{name}", "message": "from the proxy"}
+
+
+if __name__ == "__main__":
+    ThreadingHTTPServer.request_queue_size = 1024
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Proxy).serve_forever()
