@@ -97,6 +97,16 @@ impl Db {
         self.store.range(T::TABLE, range).await?.into_iter().map(from_row).collect()
     }
 
+    /// All of a small partition, less the rows that need not be decoded since they are `known`.
+    pub(crate) async fn all_but<T: Stored>(
+        &self,
+        partition: &str,
+        known: impl Fn(&Row) -> bool,
+    ) -> Result<Vec<T>, StoreError> {
+        let rows = self.store.range(T::TABLE, Range::all(partition)).await?;
+        rows.into_iter().filter(|row| !known(row)).map(from_row).collect()
+    }
+
     pub(crate) async fn scan<T: Stored>(
         &self,
         segment: Segment,

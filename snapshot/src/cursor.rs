@@ -146,7 +146,7 @@ mod tests {
         let numbers = |n: usize| [0, 2, 4, 6].map(|bit| [0, 1, 2, Cursor::CLOSED][n >> bit & 3]);
         let cursor = |all: [u64; 4]| (0..4).map(|index| (writer(index), all[index])).collect();
         let opened_in_order = |all: &[u64; 4]| all[..3].is_sorted_by_key(|&number| number == 0);
-(0..256).map(numbers).filter(opened_in_order).map(|all| (cursor(all), all)).collect()
+        (0..256).map(numbers).filter(opened_in_order).map(|all| (cursor(all), all)).collect()
     }
 
     #[test]

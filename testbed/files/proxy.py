@@ -28,6 +28,7 @@ FAULTS = {
 
 chance = random.Random(0)
 caused: defaultdict[str, Counter[str]] = defaultdict(Counter)
+replicas: defaultdict[str, list[Json]] = defaultdict(list)
 # moto checks a condition and writes in two steps, so it must get one request at a time.
 turn = threading.Lock()
 
@@ -66,9 +67,17 @@ class Proxy(BaseHTTPRequestHandler):
                 half = (len(writes) + 1) // 2
                 request["RequestItems"][table], left[table] = writes[:half], writes[half:]
         status, reply = self.forward(request)
+        self.keep_replicas(request, reply)
         if left and status == 200:
             reply["UnprocessedItems"] = left
         return None if self.causes("lose") else (status, reply)
+
+    def keep_replicas(self, request: Json, reply: Json) -> None:
+        """moto has no global tables. This lists the replicas asked for, and replicates nothing."""
+        for update in request.get("ReplicaUpdates", []):
+            replicas[request["TableName"]].append({**update["Create"], "ReplicaStatus": "ACTIVE"})
+        if "Table" in reply:
+            reply["Table"]["Replicas"] = replicas[request["TableName"]]
 
     def wants(self, fault: str) -> bool:
         operation = self.headers["X-Amz-Target"].rpartition(".")[2]

@@ -14,9 +14,35 @@ pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 
 /// The program, with no setting from outside the test.
 pub(crate) fn atalho(home: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_atalho"));
-    command.env_clear().env("HOME", home).current_dir(home).stdin(Stdio::null());
-    command
+    Site::default().atalho(home)
+}
+
+/// Where a process runs, and the variables that it gets there.
+#[derive(Clone, Default)]
+pub(crate) struct Site {
+    pub(crate) namespace: Option<String>,
+    pub(crate) variables: Vec<(String, String)>,
+}
+
+impl Site {
+    pub(crate) fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.variables.push((name.into(), value.to_string()));
+        self
+    }
+
+    pub(crate) fn command(&self, program: &str) -> Command {
+        let Some(namespace) = &self.namespace else { return Command::new(program) };
+        let mut command = Command::new("ip");
+        command.args(["netns", "exec", namespace, program]);
+        command
+    }
+
+    pub(crate) fn atalho(&self, home: &Path) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_atalho"));
+        command.env_clear().env("HOME", home).current_dir(home).stdin(Stdio::null());
+        command.envs(self.variables.iter().cloned());
+        command
+    }
 }
 
 /// Exit status, standard output and standard error.
@@ -164,6 +190,7 @@ pub(crate) fn target(number: usize) -> String {
 /// A server process and its folder. Dropping it kills the one and removes the other.
 pub(crate) struct Server {
     child: Child,
+    site: Site,
     arguments: Vec<String>,
     addresses: Value,
     pub(crate) home: tempfile::TempDir,
@@ -181,18 +208,59 @@ impl Server {
     /// A node that follows this control plane. It may not be ready yet.
     pub(crate) fn node(&self, flags: &[&str]) -> Self {
         let (url, key_file) = (self.api().url, self.data().join("admin.key").display().to_string());
-        Self::start(
-            tempfile::tempdir().unwrap(),
-            "node",
-            &[&["--control", &url, "--key-file", &key_file], flags].concat(),
-        )
+        let flags = [&["--control", &url, "--key-file", &key_file], flags].concat();
+        Self::start_at(&self.site, tempfile::tempdir().unwrap(), "node", &flags)
+    }
+
+    /// Another control plane with this one's admin key. It may not be ready yet.
+    pub(crate) fn peer_at(&self, site: &Site, flags: &[&str]) -> Self {
+        let peer = Self::start_at(site, tempfile::tempdir().unwrap(), "control", flags);
+        fs::copy(self.data().join("admin.key"), peer.data().join("admin.key")).unwrap();
+        peer
+    }
+
+    /// Runs a client's command against this control plane.
+    pub(crate) fn ask(&self, words: &[&str]) -> (i32, String, String) {
+        let Api { url, key } = self.api();
+        run(atalho(self.home.path()).args(words).envs([("ATALHO_API", url), ("ATALHO_KEY", key)]))
+    }
+
+    /// Each region's name, state and count of slots, as this control plane knows them.
+    pub(crate) fn regions(&self) -> Vec<(String, String, u64)> {
+        let mut listed = self.api().call("GET /v1/regions").expect(200);
+        let regions: Vec<Value> = serde_json::from_value(listed["regions"].take()).unwrap();
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        regions
+            .iter()
+            .map(|r| (text(&r["name"]), text(&r["state"]), r["slots"].as_u64().unwrap()))
+            .collect()
+    }
+
+    /// Waits until `active` regions hold all the slots, and no other is on its way in or out.
+    pub(crate) fn settled_with(&self, active: usize) {
+        eventually("the slots have moved", || {
+            let mut regions = self.regions();
+            regions.retain(|(_, state, _)| state != "removed" && state != "lost");
+            regions.len() == active
+                && regions.iter().all(|(_, state, slots)| state == "active" && *slots > 0)
+                && regions.iter().map(|(.., slots)| slots).sum::<u64>() == 256
+        });
     }
 
     pub(crate) fn start(home: tempfile::TempDir, command: &str, flags: &[&str]) -> Self {
+        Self::start_at(&Site::default(), home, command, flags)
+    }
+
+    pub(crate) fn start_at(
+        site: &Site,
+        home: tempfile::TempDir,
+        command: &str,
+        flags: &[&str],
+    ) -> Self {
         let arguments =
             Vec::from_iter([command, "--json"].iter().chain(flags).map(|word| word.to_string()));
-        let (child, addresses) = spawn(home.path(), &arguments, &Value::Null);
-        Self { child, arguments, addresses, home }
+        let (child, addresses) = spawn(site, home.path(), &arguments, &Value::Null);
+        Self { child, site: site.clone(), arguments, addresses, home }
     }
 
     pub(crate) fn ready(self) -> Self {
@@ -217,7 +285,7 @@ impl Server {
     pub(crate) fn restart(&mut self) {
         self.kill();
         (self.child, self.addresses) =
-            spawn(self.home.path(), &self.arguments, &self.addresses["api"]);
+            spawn(&self.site, self.home.path(), &self.arguments, &self.addresses["api"]);
     }
 
     pub(crate) fn data(&self) -> PathBuf {
@@ -297,8 +365,8 @@ impl Drop for Server {
     }
 }
 
-fn spawn(home: &Path, arguments: &[String], api: &Value) -> (Child, Value) {
-    let mut command = atalho(home);
+fn spawn(site: &Site, home: &Path, arguments: &[String], api: &Value) -> (Child, Value) {
+    let mut command = site.atalho(home);
     command.args(arguments).stdout(Stdio::piped());
     command.stderr(File::options().create(true).append(true).open(home.join("log")).unwrap());
     command.envs([
@@ -307,10 +375,8 @@ fn spawn(home: &Path, arguments: &[String], api: &Value) -> (Child, Value) {
         ("ATALHO_LISTEN", ANY_PORT),
         ("ATALHO_OPS", ANY_PORT),
     ]);
-    command.env(
-        "ATALHO_API_LISTEN",
-        api.as_str().map_or_else(own_address, |url| url.replace("http://", "")),
-    );
+    command.env("ATALHO_API_LISTEN", own_address()).envs(site.variables.iter().cloned());
+    command.envs(api.as_str().map(|url| ("ATALHO_API_LISTEN", url.replace("http://", ""))));
     let mut child = command.spawn().unwrap();
     let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
     let line = line.unwrap_or_else(|| {

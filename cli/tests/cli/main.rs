@@ -3,10 +3,14 @@
 mod api;
 mod commands;
 mod crashes;
+mod datacenters;
 mod feed;
 mod grpc;
 mod harness;
 mod healing;
 mod lifecycle;
+mod planes;
+mod regions;
 mod settings;
 mod snapshots;
+mod stores;

@@ -307,7 +307,8 @@ impl State {
         };
         let floor = all(&|_, listed| listed.floor);
         // Whoever is past a later writer's floor has opened the earlier logs.
-        let floor = Cursor::from_iter(floor.iter().map(|(writer, sequence)| (writer, sequence.max(1))));
+        let floor =
+            Cursor::from_iter(floor.iter().map(|(writer, sequence)| (writer, sequence.max(1))));
         // A log is trimmed only below what every region has stored. One that joins later finds
         // those links in its copy of the store.
         let stored = self.stored.union(&floor.only(|region| region != here));

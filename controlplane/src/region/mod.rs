@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use atalho_link::RegionId;
-use atalho_store::{Range, StoreError};
+use atalho_store::{Range, Row, StoreError};
 
 use crate::StartError;
 use crate::cluster::Cluster;
@@ -102,7 +102,9 @@ impl Regions {
     }
 
     pub(crate) async fn read_all(&self) -> Result<(), StoreError> {
-        let rosters = self.db.range::<Roster>(Range::all(Roster::PARTITION)).await?;
+        let known =
+            |row: &Row| self.rosters.with(|all| all.values().any(|known| known.supersedes(row)));
+        let rosters = self.db.all_but(Roster::PARTITION, known).await?;
         rosters.into_iter().for_each(|roster| self.learn(roster));
         Ok(())
     }

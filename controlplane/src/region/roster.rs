@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::Cursor;
-use atalho_store::{Kind, REQUEST_ID, Table};
+use atalho_store::{Kind, REQUEST_ID, Row, Table};
 use serde::{Deserialize, Serialize};
 
 use super::{Membership, Slots};
@@ -99,6 +99,12 @@ impl Roster {
 
     pub(crate) fn region(&self) -> RegionId {
         RegionId(self.region_id.0.try_into().unwrap_or(u16::MAX))
+    }
+
+    /// Whether `row` is this roster, or an older one of its region.
+    pub(super) fn supersedes(&self, row: &Row) -> bool {
+        Self::TABLE.key_of(row).1 == String::from(self.region_id)
+            && row.get("revision").and_then(|number| number.as_u64()) <= Some(self.revision)
     }
 
     /// Changes the list of its own writers.

@@ -120,7 +120,10 @@ impl World {
             let (world, link, here) = (self.clone(), record.link.clone(), node.region == region);
             let check = move || {
                 let replica = node.replica.lock();
-                if replica.is_healthy() && !has(replica.links.get(&link.key), &link) {
+                if replica.is_healthy()
+                    && (here || world.state.lock().gone.is_none())
+                    && !has(replica.links.get(&link.key), &link)
+                {
                     world.broken(format!(
                         "healthy node {} lacks {link:?}, from {}",
                         node.id, NAMES[region]

@@ -47,7 +47,7 @@ impl World {
         let chosen =
             format!("s{}", if self.chance(0.5) { newest } else { self.pick(0..newest / 2 + 1) });
         let known = self.one_of(&Vec::from_iter(self.state.lock().ledger.told.iter().cloned()));
-        let slug = known.filter(|_| self.chance(0.3)).unwrap_or(chosen.clone());
+        let slug = known.filter(|_| self.chance(0.75)).unwrap_or(chosen.clone());
         let regions =
             if self.chance(0.3) { 0..NAMES.len() } else { self.pick(0..NAMES.len())..NAMES.len() };
         let (kind, count) = (self.pick(0..10), if self.chance(0.35) { NAMES.len() } else { 1 });

@@ -16,7 +16,7 @@ use crate::instance::Job;
 use crate::record::Record;
 use crate::region::State;
 
-const STORM: Duration = Duration::from_secs(20);
+const STORM: Duration = Duration::from_secs(18);
 /// A write whose writer died must reach the nodes within this.
 const HEALING: Duration = Duration::from_secs(30);
 

@@ -103,6 +103,7 @@ impl DynamoDb {
                 .send()
                 .await
                 .map_err(failed)?;
+            tokio::time::sleep(LOOK_EVERY).await;
         } else {
             return Ok(true);
         }

@@ -1,0 +1,161 @@
+//! Two regions on two Cassandra datacenters, each in a network namespace. `testbed/regions` starts
+//! them.
+
+use std::collections::BTreeMap;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::harness::*;
+use crate::regions::claim;
+use crate::stores::{outlasts_an_outage, unique, variable};
+
+fn address(region: &str) -> String {
+    variable(&format!("TESTBED_{}", region.to_uppercase()))
+}
+
+fn site(region: &str) -> Site {
+    let namespace = Some(format!("{}-{region}", variable("TESTBED_NAMESPACE")));
+    let site = Site { namespace, ..Site::default() }
+        .with("ATALHO_REGION", region)
+        .with("ATALHO_CQL_DATACENTER", region)
+        .with("ATALHO_STORE", format!("cql://{}:9042/{}", address(region), unique("regions")));
+    let listeners = ["ATALHO_LISTEN", "ATALHO_API_LISTEN", "ATALHO_PEER_LISTEN", "ATALHO_OPS"];
+    listeners.iter().fold(site, |site, name| site.with(name, address(region) + ":0"))
+}
+
+/// Drops the packets between the regions that `which` matches, or with none, heals.
+fn cut(which: Option<&str>) {
+    for (here, there) in [("eu", "us"), ("us", "eu")] {
+        let rule = which.map(|which| format!("ip saddr {} {which} drop;", address(there)));
+        let rules = format!(
+            "flush ruleset; table ip cut {{ chain in {{ type filter hook input priority 0; {} }}; }}",
+            rule.unwrap_or_default()
+        );
+        assert!(site(here).command("nft").arg(rules).status().unwrap().success());
+    }
+}
+
+fn signal_the_us_store(signal: Signal) {
+    let id = Pid::from_raw(variable("TESTBED_US_CASSANDRA").parse().unwrap()).unwrap();
+    kill_process(id, signal).unwrap();
+}
+
+/// What a visit to each slug must give, by what was acknowledged.
+#[derive(Default)]
+struct Promised(BTreeMap<String, String>);
+
+impl Promised {
+    fn create(&mut self, plane: &Server, url: &str) -> String {
+        let slug = plane.api().create(json!({"url": url}))["slug"].as_str().unwrap().to_owned();
+        self.0.insert(slug.clone(), format!("302 {url}"));
+        slug
+    }
+
+    /// Returns the numbers that were refused for now.
+    fn claim(&mut self, plane: &Server, numbers: std::ops::Range<usize>) -> Vec<usize> {
+        let mut refused = Vec::new();
+        for (number, status) in numbers.clone().zip(claim(plane, numbers)) {
+            match status {
+                201 => assert_eq!(
+                    self.0.insert(format!("n{number}"), format!("302 {}", target(number))),
+                    None
+                ),
+                503 => refused.push(number),
+                other => assert!(other == 409 && self.0.contains_key(&format!("n{number}"))),
+            }
+        }
+        refused
+    }
+
+    fn edit(&mut self, plane: &Server, slug: &str, url: &str) {
+        plane.api().send(&format!("PATCH /v1/links/{slug}"), json!({"url": url})).expect(200);
+        self.0.entry(slug.into()).and_modify(|answer| {
+            if answer != "410" {
+                *answer = format!("302 {url}");
+            }
+        });
+    }
+
+    fn delete(&mut self, plane: &Server, slug: &str) {
+        plane.api().call(&format!("DELETE /v1/links/{slug}")).expect(204);
+        self.0.insert(slug.into(), "410".into());
+    }
+
+    #[track_caller]
+    fn is_kept_by<'a>(&self, nodes: impl IntoIterator<Item = &'a Server>) {
+        for node in nodes {
+            for (slug, answer) in &self.0 {
+                eventually(&format!("{slug} gives {answer}"), || {
+                    node.leads(&format!("/{slug}")) == *answer
+                });
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs two datacenters"]
+fn regions_agree_after_a_cut_and_one_outlives_the_other() {
+    let mut eu =
+        Server::start_at(&site("eu"), tempfile::tempdir().unwrap(), "control", &[]).ready();
+    assert_eq!(eu.ask(&["region", "add", "us"]).0, 0);
+    let misplaced = site("us").with("ATALHO_REGION", "eu");
+    eventually("a control plane in the wrong datacenter is refused", || {
+        run(misplaced.atalho(eu.home.path()).arg("control"))
+            .2
+            .contains("region eu writes to datacenter eu")
+    });
+    let us = [(); 2].map(|()| eu.peer_at(&site("us"), &[]).ready());
+    let nodes = [&eu, &us[0], &us[1]].map(|plane| plane.node(&[]).ready());
+    [&eu, &us[0], &us[1]].into_iter().for_each(|plane| plane.settled_with(2));
+    let mut promised = Promised::default();
+    assert!(promised.claim(&eu, 0..20).is_empty() && promised.claim(&us[0], 10..40).is_empty());
+    promised.is_kept_by(&nodes);
+
+    cut(Some(""));
+    let refused = [promised.claim(&eu, 40..70), promised.claim(&us[1], 40..70)];
+    assert!(refused.iter().all(|some| !some.is_empty()), "{refused:?}");
+    assert!(
+        (40..70).all(|number| promised.0.contains_key(&format!("n{number}"))),
+        "each is at home on one side"
+    );
+    for (number, plane) in (0..40).zip([&eu, &us[0], &eu, &us[1]].into_iter().cycle()) {
+        let (token, slug) = (promised.create(plane, &target(number)), format!("n{number}"));
+        let other = if std::ptr::eq(plane, &eu) { &us[0] } else { &eu };
+        match number / 4 % 5 {
+            0 => promised.edit(plane, &slug, "tel:1"),
+            1 => promised.delete(plane, &slug),
+            2 => promised.edit(plane, &token, "tel:2"),
+            // A delete beats a later edit, and of two edits the later wins.
+            3 => (promised.delete(plane, &slug), promised.edit(other, &slug, "tel:3")).1,
+            _ => (promised.edit(plane, &slug, "tel:4"), promised.edit(other, &slug, "tel:5")).1,
+        }
+    }
+    assert_ne!(nodes[0].leads("/n0"), nodes[1].leads("/n0"), "the cut is real");
+    cut(None);
+    promised.is_kept_by(&nodes);
+
+    // Only the store is cut, so us hears of these by the peers' pushes alone.
+    eventually("the peers are back", || us.iter().all(|plane| plane.metric("control_peers") == 2));
+    cut(Some("tcp dport 7000"));
+    let copied = || us.iter().map(|plane| plane.metric("control_copied_links_total")).sum::<u64>();
+    let copied_before = copied();
+    let tokens = Vec::from_iter((0..10).map(|number| promised.create(&eu, &target(number))));
+    promised.is_kept_by(&nodes);
+    promised.edit(&us[0], &tokens[0], "tel:6");
+    eventually("us has stored them", || copied() >= copied_before + 9);
+
+    cut(Some(""));
+    eu.kill();
+    assert_eq!(us[1].ask(&["region", "remove", "eu", "--lost"]).0, 0);
+    us.iter().for_each(|plane| plane.settled_with(1));
+    assert!(promised.claim(&us[0], 0..100).is_empty());
+    let rebuilt = us[0].peer_at(&site("us"), &[]).ready();
+    promised.is_kept_by([&nodes[1], &nodes[2], &rebuilt.node(&[]).ready()]);
+
+    us[0].api().send("PATCH /v1/links/n0", json!({"url": target(0)})).expect(200);
+    us[0].api().send("PATCH /v1/links/n1", json!({"url": target(1)})).expect(200);
+    signal_the_us_store(Signal::STOP);
+    outlasts_an_outage(&us[0].api(), &nodes[1], || signal_the_us_store(Signal::CONT));
+}

@@ -1,0 +1,86 @@
+//! Regions that share a SQLite file, as if the store's replication took no time.
+
+use serde_json::json;
+
+use crate::harness::*;
+use crate::planes::founded;
+
+/// Regions `eu` and `us`, once each has its slots.
+fn two_regions() -> (Server, Server, Site) {
+    let (eu, site) = founded(&["--region", "eu"]);
+    let (status, _, error) = run(site.atalho(eu.home.path()).args([
+        "control",
+        "--region",
+        "us",
+        "--api-listen",
+        ANY_PORT,
+        "--ops",
+        ANY_PORT,
+    ]));
+    assert!(status == 1 && error.contains("atalho region add us"), "{error}");
+    let (status, listed, _) = eu.ask(&["region", "add", "us"]);
+    assert!(status == 0 && listed.contains("joining"), "{listed}");
+    let us = eu.peer_at(&site, &["--region", "us"]).ready();
+    [&eu, &us].into_iter().for_each(|plane| plane.settled_with(2));
+    (eu, us, site)
+}
+
+/// The statuses of creates of the slugs `n0`, `n1`, …
+pub(crate) fn claim(plane: &Server, numbers: std::ops::Range<usize>) -> Vec<u16> {
+    let create = |n| {
+        plane
+            .api()
+            .send("POST /v1/links", json!({"url": target(n), "slug": format!("n{n}")}))
+            .status
+    };
+    numbers.map(create).collect()
+}
+
+#[test]
+fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
+    let (mut eu, us, _) = two_regions();
+    let (apis, nodes) =
+        ([&eu, &us].map(Server::api), [&eu, &us].map(|plane| plane.node(&[]).ready()));
+    for number in 0..24 {
+        let body = json!({"url": target(number), "slug": format!("n{number}")});
+        let statuses = race(|racer| apis[racer % 2].send("POST /v1/links", body.clone()).status);
+        let winner = statuses.iter().position(|&status| status == 201).unwrap();
+        assert_eq!(statuses.iter().filter(|&&status| status == 409).count(), 15, "{statuses:?}");
+        assert_eq!(nodes[winner % 2].redirects([number]), 1);
+    }
+    assert!([&eu, &us].iter().all(|plane| plane.metric("control_forwarded_claims_total") > 0));
+
+    // The lead itself leaves, on a request that it gets from the other.
+    assert_eq!(us.ask(&["region", "remove", "eu"]).0, 0);
+    us.settled_with(1);
+    let refusal = apis[0].send("POST /v1/links", json!({"url": "tel:1"}));
+    assert!(refusal.status == 503 && refusal.text.contains("takes no writes") && !eu.is_ready());
+    assert!(eu.terminate().success());
+    assert_eq!((claim(&us, 0..24), claim(&us, 24..48)), (vec![409; 24], vec![201; 24]));
+    assert_eq!(nodes[1].redirects(0..48), 48);
+    let (status, _, error) = us.ask(&["region", "remove", "us"]);
+    assert!(status == 1 && error.contains("no active region"), "{error}");
+}
+
+#[test]
+fn with_a_region_gone_only_its_slugs_wait_until_the_operator_vouches_for_its_loss() {
+    let (mut eu, us, _) = two_regions();
+    assert_eq!(claim(&eu, 0..24), [201; 24]);
+    eu.kill();
+    let during = claim(&us, 24..64);
+    assert!(during.contains(&201) && during.contains(&503), "{during:?}");
+    for number in 0..24 {
+        us.api().create(json!({"url": target(number)}));
+        us.api()
+            .send(&format!("PATCH /v1/links/n{number}"), json!({"title": "edited"}))
+            .expect(200);
+    }
+    let (status, _, error) = us.ask(&["region", "remove", "eu"]);
+    assert!(status == 1 && error.contains("needs region eu"), "{error}");
+    assert_eq!(us.ask(&["region", "remove", "eu", "--lost"]).0, 0);
+    us.settled_with(1);
+    let expected =
+        Vec::from_iter(during.iter().map(|&status| if status == 201 { 409 } else { 201 }));
+    assert_eq!(claim(&us, 24..64), expected);
+    assert_eq!(us.node(&[]).ready().redirects(0..64), 64);
+}

@@ -1,0 +1,158 @@
+//! Moving from SQLite to another store, and living on it.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use serde_json::json;
+
+use crate::harness::*;
+
+/// Passes on what `testbed/stores` says of its servers.
+fn testbed() -> Site {
+    let names = [
+        "AWS_REGION",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_EC2_METADATA_DISABLED",
+        "AWS_ENDPOINT_URL",
+        "ATALHO_CQL_USER",
+        "ATALHO_CQL_PASSWORD_FILE",
+    ];
+    names.iter().fold(Site::default(), |site, name| site.with(name, variable(name)))
+}
+
+pub(crate) fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this under testbed/"))
+}
+
+pub(crate) fn unique(name: &str) -> String {
+    format!("{name}_{}", std::process::id())
+}
+
+fn moves_to(site: &Site, store: &str) {
+    let mut old = Server::control(&[]);
+    let (api, node) = (old.api(), old.node(&[]).ready());
+    api.create_numbered(0..60);
+    let once = |api: &Api| {
+        api.with(("Idempotency-Key", "k"), "POST /v1/links", json!({"url": "tel:1", "tags": ["é"]}))
+            .expect(201)
+    };
+    let first = once(&api);
+    api.call("DELETE /v1/links/n0").expect(204);
+    let before = api.call("GET /v1/links?page_size=100").expect(200);
+
+    let home = old.home.path().to_owned();
+    let copy = || run(site.atalho(&home).args(["store", "copy", store, "--data", "data"]));
+    let (status, _, error) = copy();
+    assert!(status == 1 && error.contains("stop it"), "{error}");
+    assert!(old.terminate().success());
+    let (status, said, error) = copy();
+    assert!(status == 0 && said.contains("61 of them links"), "{said}{error}");
+    assert!(copy().2.contains("holds a cluster already"));
+
+    let site = site
+        .clone()
+        .with("ATALHO_STORE", store)
+        .with("ATALHO_API_LISTEN", api.url.replace("http://", ""));
+    let mut new = old.peer_at(&site, &[]).ready();
+    assert_eq!(api.call("GET /v1/links?page_size=100").expect(200), before);
+    assert_eq!((once(&api), api.slugs("tag=%C3%A9").len()), (first, 1));
+    eventually("the node is back", || node.metric("node_leased") == 1);
+    api.call("POST /v1/links/n0/restore").expect(200);
+    api.create_numbered(60..70);
+    assert_eq!((node.redirects(0..70), node.metric("feed_fetched_shards_total")), (70, 1));
+
+    // The largest links that there can be, in the text that grows most as JSON.
+    let (url, quotes) = (format!("tel:{}", "\"".repeat(2600)), "\"".repeat(4000));
+    let huge = json!({"url": url, "metadata": {"a": quotes}, "title": "\\".repeat(500)});
+    let results = api.send("POST /v1/links:batch", json!({"links": vec![huge; 40]})).expect(200);
+    assert!(
+        results["results"].as_array().unwrap().iter().all(|result| result["error"].is_null()),
+        "{}",
+        results["results"][0]["error"]
+    );
+    new.restart();
+    assert_eq!(new.ready().node(&[]).ready().redirects(0..70), 70);
+}
+
+#[test]
+fn a_cluster_moves_to_another_sqlite_file() {
+    let folder = tempfile::tempdir().unwrap();
+    moves_to(&Site::default(), &format!("sqlite://{}/new.db", folder.path().display()));
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn a_cluster_moves_to_cassandra() {
+    moves_to(&testbed(), &format!("cql://{}/{}", variable("TESTBED_CQL"), unique("moved")));
+}
+
+#[test]
+#[ignore = "needs moto"]
+fn a_cluster_moves_to_a_dynamodb_that_throttles_and_loses_replies() {
+    let endpoint = variable("TESTBED_DYNAMODB") + "/lose,throttle,empty,unprocessed";
+    moves_to(
+        &testbed().with("AWS_ENDPOINT_URL", endpoint),
+        &format!("dynamodb://{}", unique("moved")),
+    );
+}
+
+/// What must hold from when a store stops answering until after it is `back`.
+pub(crate) fn outlasts_an_outage(api: &Api, node: &Server, back: impl FnOnce()) {
+    let create = || api.send("POST /v1/links", json!({"url": "tel:1"}));
+    for refusal in [create(), create(), api.call("DELETE /v1/links/n1")] {
+        assert_eq!((refusal.status, refusal.header("retry-after")), (503, "1"), "{}", refusal.text);
+    }
+    assert!(create().text.contains("has taken no write"), "it did not wait for the store");
+    assert!(node.is_ready() && node.redirects(0..2) == 2);
+    back();
+    eventually("writes are taken again", || create().status == 201);
+}
+
+#[test]
+#[ignore = "needs moto"]
+fn with_dynamodb_silent_writes_get_503_and_redirects_go_on() {
+    let (relay, silent) = (TcpListener::bind(ANY_PORT).unwrap(), Arc::new(AtomicBool::new(false)));
+    let site =
+        testbed().with("AWS_ENDPOINT_URL", format!("http://{}/none", relay.local_addr().unwrap()));
+    let (moto, muted) = (variable("TESTBED_DYNAMODB").replace("http://", ""), silent.clone());
+    std::thread::spawn(move || {
+        for near in relay.incoming().flatten() {
+            let far = TcpStream::connect(&moto).unwrap();
+            for (mut from, mut to) in
+                [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
+            {
+                let (muted, mut bytes) = (muted.clone(), [0; 65_536]);
+                std::thread::spawn(move || {
+                    while let Ok(length @ 1..) = from.read(&mut bytes)
+                        && (muted.load(SeqCst) || to.write_all(&bytes[..length]).is_ok())
+                    {
+                    }
+                    drop(to.shutdown(std::net::Shutdown::Both));
+                });
+            }
+        }
+    });
+    let store = format!("dynamodb://{}", unique("silent"));
+    let up = Server::start_at(&site, tempfile::tempdir().unwrap(), "up", &["--store", &store]);
+    up.api().create_numbered(0..2);
+    silent.store(true, SeqCst);
+    outlasts_an_outage(&up.api(), &up, || silent.store(false, SeqCst));
+}
+
+#[test]
+fn schemas_are_printed_without_a_server() {
+    let home = tempfile::tempdir().unwrap();
+    let print = |flags: &[&str]| {
+        run(atalho(home.path()).args(["store", "schema", "--store"]).args(flags)).1
+    };
+    let cql = print(&["cql://db.invalid/links", "--cql-replication", "eu=3,u's=2"]);
+    assert!(cql.contains("'eu': 3, 'u''s': 2") && cql.contains("\"long_url\" text"), "{cql}");
+    let template = print(&["dynamodb://links", "--dynamodb-replicas", "eu-west-1,us-east-1"]);
+    let table =
+        &serde_json::from_str::<serde_json::Value>(&template).unwrap()["Resources"]["links"];
+    assert_eq!(table["Type"], "AWS::DynamoDB::GlobalTable");
+    assert_eq!(table["Properties"]["KeySchema"][0]["AttributeName"], "short_id");
+}
