@@ -13,7 +13,7 @@ finish() {
     kill -KILL "${servers[@]}" 2>/dev/null || true
     wait 2>/dev/null
     for name in "${namespaces[@]}"; do ip netns delete "$name"; done
-    if ((status != 0)); then tail -n 15 "$run"/*.log >&2 || true; fi
+    if ((status != 0)); then tail -n 15 "$run"/*.log | cut -c 1-200 >&2 || true; fi
     rm -rf "$run"
 }
 trap finish EXIT

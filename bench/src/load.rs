@@ -50,7 +50,11 @@ pub(crate) enum Between {
 
 impl<W: Workload> Load<W> {
     pub(crate) fn connect(address: SocketAddr, workload: W) -> anyhow::Result<Self> {
-        ensure!(address.ip().is_loopback(), "load goes to loopback only");
+        let in_testbed = std::env::var("TESTBED_EU").is_ok_and(|eu| eu.parse() == Ok(address.ip()));
+        ensure!(
+            address.ip().is_loopback() || in_testbed,
+            "load goes to loopback or the testbed only"
+        );
         // Time that the generator spends waiting for its own core would be charged to the server.
         atalho_kernel::wake_promptly()?;
         let mut ring = Ring::new()?;

@@ -6,6 +6,7 @@ mod host;
 mod load;
 mod peers;
 mod process;
+mod relay;
 mod report;
 mod suites;
 mod workload;
@@ -59,6 +60,18 @@ enum Suite {
     },
     /// Latency of redirects while links change and shards are compacted
     Churn,
+    /// Creates at rising rates, until the store falls behind
+    Stores {
+        /// As for atalho, whose other settings can be given as variables [default: SQLite]
+        #[arg(long)]
+        store: Option<String>,
+    },
+    /// The time for a link to reach another region. Needs testbed/regions
+    Regions {
+        /// One way, between the control planes
+        #[arg(long, default_value_t = 25)]
+        delay_ms: u64,
+    },
     #[command(hide = true)]
     Floor { listen: SocketAddr, location: String },
 }
@@ -103,6 +116,10 @@ fn main() -> anyhow::Result<()> {
         Some(Suite::Scale) => suites::scale::run(&bench),
         Some(Suite::Cold { limit_mib }) => suites::cold::run(&bench, limit_mib << 20),
         Some(Suite::Churn) => suites::churn::run(&bench),
+        Some(Suite::Stores { store }) => suites::stores::run(&bench, store.as_deref()),
+        Some(Suite::Regions { delay_ms }) => {
+            suites::regions::run(&bench, Duration::from_millis(delay_ms))
+        }
         Some(Suite::Floor { .. }) => Ok(()),
     }
 }

@@ -235,16 +235,26 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn start(bench: &Bench, subcommand: &str) -> anyhow::Result<Self> {
+    pub(crate) fn start(bench: &Bench, subcommand: &str, flags: &[&str]) -> anyhow::Result<Self> {
         let (address, ops) = (free_address()?, free_address()?);
         let data = bench.scratch.path().join(format!("{subcommand}-{}", address.port()));
         let mut command = atalho(subcommand, &data)?;
         command
             .args(["--api-listen", &address.to_string(), "--ops", &ops.to_string()])
+            .args(flags)
             .env("ATALHO_LISTEN", "127.0.0.1:0");
-        let mut process = Process::start(&mut command, None, bench.scratch.path())?;
+        let process = Process::start(&mut command, None, bench.scratch.path())?;
+        Self::ready(process, address, ops, data.join("admin.key"))
+    }
+
+    pub(crate) fn ready(
+        mut process: Process,
+        address: SocketAddr,
+        ops: SocketAddr,
+        key_file: PathBuf,
+    ) -> anyhow::Result<Self> {
         process.wait_until(|| agent().get(format!("http://{ops}/readyz")).call().is_ok())?;
-        let key_file = data.join("admin.key");
+
         Ok(Self { process, address, key: fs::read_to_string(&key_file)?.trim().into(), key_file })
     }
 }

@@ -1,12 +1,16 @@
 //! What to ask, and what the answer must be.
 
 use std::io::Write;
+use std::sync::mpsc;
+use std::time::Instant;
 
 use anyhow::ensure;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::Bench;
 use crate::dataset::Dataset;
+use crate::peers::Api;
 
 pub(crate) struct Response<'a> {
     pub(crate) status: u16,
@@ -81,6 +85,21 @@ pub(crate) struct Creates {
     pub(crate) dataset: Dataset,
     pub(crate) key: String,
     pub(crate) next: u64,
+    /// Hears of each as it is acknowledged.
+    pub(crate) created: Option<mpsc::Sender<Created>>,
+}
+
+pub(crate) struct Created {
+    pub(crate) link: u64,
+    pub(crate) slug: String,
+    pub(crate) target: String,
+    pub(crate) at: Instant,
+}
+
+impl Creates {
+    pub(crate) fn new(bench: &Bench, api: &Api) -> Self {
+        Self { dataset: bench.dataset.clone(), key: api.key.clone(), next: 0, created: None }
+    }
 }
 
 impl Workload for Creates {
@@ -96,7 +115,12 @@ impl Workload for Creates {
     }
 
     fn check(&mut self, link: u64, response: &Response<'_>) -> anyhow::Result<()> {
-        check_link(response, 201, &self.dataset.target(link))
+        let target = self.dataset.target(link);
+        let slug = check_link(response, 201, &target)?;
+        let created = Created { link, slug, target, at: Instant::now() };
+        // A listener that has failed says why itself.
+        drop(self.created.as_ref().map(|listener| listener.send(created)));
+        Ok(())
     }
 }
 
@@ -116,7 +140,7 @@ impl Workload for Edits {
     }
 
     fn check(&mut self, link: u64, response: &Response<'_>) -> anyhow::Result<()> {
-        check_link(response, 200, &self.dataset.target(link))
+        check_link(response, 200, &self.dataset.target(link)).map(drop)
     }
 }
 
@@ -127,14 +151,15 @@ fn api_request(line: &str, key: &str, body: &str, out: &mut Vec<u8>) {
     let _ = write!(out, "{line} HTTP/1.1\r\n{head}\r\n\r\n{body}");
 }
 
-fn check_link(response: &Response<'_>, status: u16, target: &str) -> anyhow::Result<()> {
+/// Returns its slug.
+fn check_link(response: &Response<'_>, status: u16, target: &str) -> anyhow::Result<String> {
     let link: serde_json::Value = serde_json::from_slice(response.body)?;
     ensure!(
         response.status == status && link["url"] == target,
         "the API answered {}: {link}",
         response.status
     );
-    Ok(())
+    Ok(link["slug"].as_str().unwrap_or_default().into())
 }
 
 #[cfg(test)]

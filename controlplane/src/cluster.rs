@@ -1,6 +1,7 @@
 //! The row that says whose store this is. It is written once.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use atalho_link::Timestamp;
 use atalho_snapshot::Identity;
@@ -10,10 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::StartError;
 use crate::db::{Db, Stored};
+use crate::instance::Instance;
 use crate::keys::{self, KeyRow};
 use crate::links::{IdempotencyRow, IndexRow};
 use crate::log::{EntryRow, Heartbeat};
 use crate::peer::PeerIdentity;
+use crate::process::{TICK, every};
 use crate::record::Record;
 use crate::region::Roster;
 
@@ -115,5 +118,28 @@ impl Cluster {
             db.swap(&Self::new(db, region, peer_identity), None).await?;
             found = Self::read(db).await?;
         }
+    }
+}
+
+impl Instance {
+    /// If we founded a cluster only because replication had not yet brought the real one, we must
+    /// stop giving out its keys.
+    pub(crate) async fn watch_for_an_older_cluster(&self) {
+        let round = async || {
+            let rows = self.db.range::<Cluster>(Range::all(PARTITION)).await?;
+            let oldest = rows.into_iter().min_by_key(|row| row.founded_at);
+            if let Some(older) = oldest.filter(|oldest| oldest.identity != self.cluster.identity)
+                && !self.is_stray.swap(true, Relaxed)
+            {
+                tracing::error!(
+                    "the store holds an older cluster, founded in {}, so writes are refused: run \
+                     `atalho region add {}` there, empty the data folders here, and start again",
+                    older.founder,
+                    self.regions.name
+                );
+            }
+            Ok(())
+        };
+        every(2 * TICK, "read the cluster's row", round).await;
     }
 }

@@ -97,7 +97,7 @@ async fn copy(
 ) -> Result<(), StoreError> {
     let mut next = None;
     loop {
-        let mut page = from.store.scan(table, segment, next).await?;
+        let mut page = from.page(table, segment, next).await?;
         let count = page.rows.len();
         if table.name == Roster::TABLE.name {
             page.rows.iter_mut().for_each(|roster| drop(roster.remove("site")));

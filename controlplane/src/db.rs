@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_store::{Outcome, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
+use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use crate::process::Process;
 
 /// Heartbeats try every second, so a store that has answered no put for this long is away.
 const AWAY_AFTER: Duration = Duration::from_secs(3);
+const PAGE_PATIENCE: Duration = Duration::from_secs(120);
 
 /// A type whose serialized fields are those of a table.
 pub(crate) trait Stored: Serialize + DeserializeOwned {
@@ -43,12 +44,14 @@ impl TryFrom<String> for Numeral {
 pub(crate) struct Db {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) process: Arc<Process>,
+    /// Is part of the keys of the rows that every cluster has, once we know ours.
+    pub(crate) cluster: Numeral,
     answered_at: Arc<Mutex<Instant>>,
 }
 
 impl Db {
     pub(crate) fn new(store: Arc<dyn Store>, process: Arc<Process>) -> Self {
-        Self { store, process, answered_at: Arc::new(Instant::now().into()) }
+        Self { store, process, cluster: Numeral(0), answered_at: Arc::new(Instant::now().into()) }
     }
 
     pub(crate) fn is_away(&self) -> bool {
@@ -112,8 +115,24 @@ impl Db {
         segment: Segment,
         from: Option<String>,
     ) -> Result<(Vec<T>, Option<String>), StoreError> {
-        let page = self.store.scan(T::TABLE, segment, from).await?;
+        let page = self.page(T::TABLE, segment, from).await?;
         Ok((page.rows.into_iter().map(from_row).collect::<Result<_, _>>()?, page.next))
+    }
+
+    /// A scan can take hours, so one page is worth many tries.
+    pub(crate) async fn page(
+        &self,
+        table: &'static Table,
+        segment: Segment,
+        from: Option<String>,
+    ) -> Result<Page, StoreError> {
+        let (mut backoff, start) = (Backoff::default(), Instant::now());
+        loop {
+            match self.store.scan(table, segment, from.clone()).await {
+                Err(_) if start.elapsed() < PAGE_PATIENCE => backoff.wait().await,
+                page => return page,
+            }
+        }
     }
 
     pub(crate) async fn put<T: Stored>(&self, rows: &[T]) -> Result<(), StoreError> {

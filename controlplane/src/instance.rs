@@ -1,13 +1,14 @@
 //! A control plane without its sockets and its disk: all that a simulation runs.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use atalho_snapshot::Cursor;
 use atalho_store::StoreError;
 use tokio::time::Instant;
 
 use crate::cluster::Cluster;
-use crate::db::Db;
+use crate::db::{Db, Numeral};
 use crate::leases::{Leases, NodeReport};
 use crate::links::Index;
 use crate::log::{Log, Writer};
@@ -33,6 +34,8 @@ pub(crate) struct Instance {
     pub(crate) leases: Leases,
     pub(crate) siblings: Siblings,
     pub(crate) peers: Peers,
+    /// The store has turned out to hold an older cluster than ours.
+    pub(crate) is_stray: AtomicBool,
 }
 
 /// Work that one control plane does for its whole region.
@@ -48,11 +51,12 @@ impl Instance {
     /// Lists a new writer in the store, and starts its tasks. They end with the process.
     pub(crate) async fn start(
         settings: Settings,
-        db: Db,
+        mut db: Db,
         cluster: Cluster,
         (network, address): (Box<dyn Network>, String),
         metrics: Arc<Metrics>,
     ) -> Result<Arc<Self>, StartError> {
+        db.cluster = Numeral(cluster.identity.cluster);
         let regions = Regions::find(&db, &cluster, &settings.region).await?;
         let (writer, appends) = Writer::new();
         let this = Arc::new(Self {
@@ -69,6 +73,7 @@ impl Instance {
             leases: Leases::default(),
             siblings: Siblings::default(),
             peers: Peers::new(network),
+            is_stray: AtomicBool::new(false),
         });
         let heartbeats = this.survey().await?;
         let alone = this.log.open_writers(this.regions.here).is_empty();
@@ -85,6 +90,7 @@ impl Instance {
         this.spawn(async |this| steward(&this).await);
         this.spawn(async |this| this.watch_peers().await);
         this.spawn(async |this| this.poll_other_regions().await);
+        this.spawn(async |this| this.watch_for_an_older_cluster().await);
         Ok(this)
     }
 

@@ -136,8 +136,10 @@ impl ControlPlane {
     pub async fn stop(mut self) {
         let Links { instance, writes, .. } = &*self.links;
         let drained = timeout(DRAIN, async {
-            writes.close();
             self.stop_api.cancel();
+            // Calls that have just come in get to begin their writes.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            writes.close();
             writes.wait().await;
         });
         let drained = drained.await.is_ok();

@@ -26,7 +26,7 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
     // A control plane belongs on another machine. Here it gets the time that others leave.
     let (api, elsewhere) = on_cpu(None, || {
         atalho_kernel::run_when_idle()?;
-        Ok((Api::start(bench, "control")?, Api::start(bench, "control")?))
+        Ok((Api::start(bench, "control", &[])?, Api::start(bench, "control", &[])?))
     })?;
     fill(&api, &bench.dataset)?;
     let small = bench.dataset.first(bench.dataset.links / 10);

@@ -9,11 +9,8 @@ use crate::report::{Goal, Series, goals, latency_cells, percentile, table};
 use crate::workload::Creates;
 
 pub(crate) fn run(bench: &Bench, rate: u32) -> anyhow::Result<()> {
-    let api = Api::start(bench, "up")?;
-    let mut load = Load::connect(
-        api.address,
-        Creates { dataset: bench.dataset.clone(), key: api.key.clone(), next: 0 },
-    )?;
+    let api = Api::start(bench, "up", &[])?;
+    let mut load = Load::connect(api.address, Creates::new(bench, &api))?;
     let (cpu, start) = (api.process.cpu(), Instant::now());
     // One unbroken run, so that a backlog cannot drain between rounds.
     let samples = load.open_loop(rate, 2 * bench.length * bench.rounds, Between::Sleep)?;

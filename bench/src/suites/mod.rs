@@ -4,4 +4,6 @@ pub(crate) mod churn;
 pub(crate) mod cold;
 pub(crate) mod creates;
 pub(crate) mod redirects;
+pub(crate) mod regions;
 pub(crate) mod scale;
+pub(crate) mod stores;

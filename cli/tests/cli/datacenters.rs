@@ -57,10 +57,14 @@ impl Promised {
         let mut refused = Vec::new();
         for (number, status) in numbers.clone().zip(claim(plane, numbers)) {
             match status {
-                201 => assert_eq!(
-                    self.0.insert(format!("n{number}"), format!("302 {}", target(number))),
-                    None
-                ),
+                201 => {
+                    let before =
+                        self.0.insert(format!("n{number}"), format!("302 {}", target(number)));
+                    assert!(
+                        before.is_none_or(|answer| answer == "410"),
+                        "n{number} was given twice"
+                    );
+                }
                 503 => refused.push(number),
                 other => assert!(other == 409 && self.0.contains_key(&format!("n{number}"))),
             }

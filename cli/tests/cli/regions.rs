@@ -84,3 +84,21 @@ fn with_a_region_gone_only_its_slugs_wait_until_the_operator_vouches_for_its_los
     assert_eq!(claim(&us, 24..64), expected);
     assert_eq!(us.node(&[]).ready().redirects(0..64), 64);
 }
+
+#[tokio::test]
+async fn a_region_that_started_before_the_store_reached_it_harms_no_row_and_stops_writing() {
+    use atalho_store::{Segment, Store};
+    let [eu, us] = ["eu", "us"].map(|region| Server::control(&["--region", region]));
+    let [of_eu, of_us] = [&eu, &us]
+        .map(|plane| atalho_store_sqlite::Sqlite::open(&plane.data().join("atalho.db")).unwrap());
+    for &table in atalho_controlplane::TABLES {
+        for row in of_eu.scan(table, Segment { index: 0, count: 1 }, None).await.unwrap().rows {
+            assert_eq!(
+                of_us.put_if(table, row, None).await.unwrap(),
+                atalho_store::Outcome::Applied
+            );
+        }
+    }
+    eventually("it notices", || us.log().contains("older cluster, founded in eu"));
+    assert_eq!(claim(&us, 0..1), [503]);
+}

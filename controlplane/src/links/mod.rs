@@ -12,6 +12,7 @@ mod list;
 mod loops;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_link::Slug;
@@ -98,6 +99,9 @@ impl Links {
         T: Send + 'static,
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
+        if self.writes.is_closed() {
+            return Err(Code::Unavailable.because("the control plane is stopping"));
+        }
         let overflow = |bound, detail| {
             self.instance.metrics.overflow(bound);
             Code::Unavailable.because(detail)
@@ -120,6 +124,9 @@ impl Links {
     fn ticket(&self) -> Result<Ticket<'_>, ApiError> {
         let (ticket, regions) = (self.instance.ticket(), &self.instance.regions);
         match ticket.roster.membership.state(regions.here) {
+            _ if self.instance.is_stray.load(Relaxed) => {
+                Err(Code::Unavailable.because("the store belongs to an older cluster; see the log"))
+            }
             State::Active => Ok(ticket),
             state => Err(Code::Unavailable.because(format_args!(
                 "region {} is {}, and takes no writes",

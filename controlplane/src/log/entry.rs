@@ -13,7 +13,7 @@ use crate::db::{Db, Numeral, Stored};
 use crate::record::Record;
 
 /// Entries in one partition, so that no partition grows or stays hot.
-const PARTITION_ENTRIES: u64 = 256;
+pub(super) const PARTITION_ENTRIES: u64 = 256;
 /// Entries read at a time: at most 8 MiB.
 const READ_ENTRIES: u32 = 32;
 

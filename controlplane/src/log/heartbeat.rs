@@ -21,7 +21,8 @@ pub(crate) const ALIVE_FOR: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Heartbeat {
-    region_id: Numeral,
+    /// The ids of the cluster and the region.
+    list: String,
     writer_id: Numeral,
     pub(crate) request_id: String,
     pub(crate) written_at: Timestamp,
@@ -41,7 +42,7 @@ impl Stored for Heartbeat {
     const TABLE: &'static Table = &Table {
         name: "log_writers",
         conditional: true,
-        partition: "region_id",
+        partition: "list",
         sort: "writer_id",
         fields: &[
             (REQUEST_ID, Kind::Text),
@@ -60,7 +61,7 @@ impl Heartbeat {
     /// One that promises nothing.
     fn blank(db: &Db, writer: WriterId) -> Self {
         Self {
-            region_id: Numeral(writer.region().0.into()),
+            list: list_of(db, writer.region()),
             writer_id: Numeral(writer.0),
             request_id: db.process.request_id(),
             written_at: db.process.now(),
@@ -78,12 +79,11 @@ impl Heartbeat {
     }
 
     pub(crate) async fn all_of(db: &Db, region: RegionId) -> Result<Vec<Self>, StoreError> {
-        db.range(Range::all(Numeral(region.0.into()))).await
+        db.range(Range::all(list_of(db, region))).await
     }
 
     pub(super) async fn delete(db: &Db, writer: WriterId) -> Result<(), StoreError> {
-        let key = [writer.region().0.into(), writer.0].map(|number| String::from(Numeral(number)));
-        db.delete::<Self>(&key[0], &key[1]).await
+        db.delete::<Self>(&list_of(db, writer.region()), &writer.to_string()).await
     }
 
     /// Fences a writer, unless it has made a heartbeat since `last`.
@@ -97,6 +97,10 @@ impl Heartbeat {
         let fenced = Self { fenced: true, request_id: db.process.request_id(), ..last };
         Ok(db.swap(&fenced, expected.as_deref()).await?.then_some(fenced))
     }
+}
+
+fn list_of(db: &Db, region: RegionId) -> String {
+    format!("{}/{}", String::from(db.cluster), region.0)
 }
 
 impl Instance {

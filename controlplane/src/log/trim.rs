@@ -1,37 +1,54 @@
 //! Removes the entries of our region's logs that are old, and that every other region has stored.
 
+use std::collections::VecDeque;
+use std::time::Duration;
+
 use atalho_snapshot::{Cursor, WriterId};
 use atalho_store::StoreError;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
+use super::entry::PARTITION_ENTRIES;
 use super::{EntryRow, Heartbeat, Listed, Listing, Position};
 use crate::instance::{Instance, Job};
 use crate::process::{TICK, every};
 
-/// How far a floor rises in one step, and how many of those entries are removed side by side.
-const STEP_ENTRIES: u64 = 1024;
-const DELETES_AT_ONCE: usize = 16;
+/// How far a floor rises in one step.
+const STEP_ENTRIES: u64 = 4 * PARTITION_ENTRIES;
+/// After a long partition, a region's replicas need a while longer than its store for the backlog.
+const CATCH_UP: Duration = Duration::from_secs(60 * 60);
 
 impl Instance {
     pub(crate) async fn trim_for_ever(&self) {
-        let pause = (self.settings.log_retention / 8).clamp(TICK, 60 * TICK);
+        let retention = self.settings.log_retention;
+        let (pause, seen) = ((retention / 8).clamp(TICK, 60 * TICK), Mutex::new(VecDeque::new()));
+        let round = async || {
+            seen.lock().push_back((Instant::now(), self.stored_elsewhere()));
+            let due = seen.lock().pop_front_if(|(at, _)| at.elapsed() >= CATCH_UP.min(retention));
+            let alone = self.regions.membership().those(|state| !state.is_gone()).count() == 1;
+            match if alone { Some(self.log.head()) } else { due.map(|(_, cursor)| cursor) } {
+                Some(then) if self.holds(Job::Steward) => {
+                    self.trim(then.intersection(&self.stored_elsewhere())).await
+                }
+                _ => Ok(()),
+            }
+        };
         // Our own replica and our nodes get the time to catch up after a start.
         tokio::time::sleep(pause).await;
-        every(pause, "trim the log", || self.trim()).await;
+        every(pause, "trim the log", round).await;
     }
 
-    async fn trim(&self) -> Result<(), StoreError> {
-        if !self.holds(Job::Steward) {
-            return Ok(());
-        }
-        let (regions, mut unneeded) = (&self.regions, self.log.head());
-        for other in
-            regions.membership().those(|state| !state.is_gone()).filter(|&r| r != regions.here)
-        {
-            let stored = regions.roster(other).map(|roster| roster.stored.clone());
-            unneeded = unneeded.intersection(&stored.unwrap_or_default());
-        }
-        let listing = self.log.listings().remove(&regions.here).unwrap_or_default();
+    fn stored_elsewhere(&self) -> Cursor {
+        let (regions, membership) = (&self.regions, self.regions.membership());
+        let others =
+            membership.those(|state| !state.is_gone()).filter(|&other| other != regions.here);
+        let stored = others.map(|other| regions.roster(other).map(|roster| roster.stored.clone()));
+        stored.fold(self.log.head(), |all, stored| all.intersection(&stored.unwrap_or_default()))
+    }
+
+    async fn trim(&self, unneeded: Cursor) -> Result<(), StoreError> {
+        let listing = self.log.listings().remove(&self.regions.here).unwrap_or_default();
         for (writer, mut listed) in listing.writers {
             // A seal stays, since it must outlast any pause. Open intents stay for recovery.
             let open = self.siblings.heartbeat(writer).map_or(0, |beat| beat.oldest_open);
@@ -59,14 +76,15 @@ impl Instance {
         let at = |sequence| Position { writer, sequence };
         loop {
             let Listed { floor, removed, .. } = *listed;
-            let deletes =
-                stream::iter(removed + 1..=floor).map(|n| EntryRow::delete(&self.db, at(n)));
-            deletes.buffer_unordered(DELETES_AT_ONCE).try_collect::<()>().await?;
+            // Side by side, conditional deletes in one partition would only fight each other.
+            let spent = Vec::from_iter(removed + 1..=floor);
+            let runs = spent.chunk_by(|a, b| a / PARTITION_ENTRIES == b / PARTITION_ENTRIES);
+            try_join_all(Vec::from_iter(runs.map(|run| self.remove(writer, run)))).await?;
             self.metrics.trimmed_entries.inc_by(floor.saturating_sub(removed));
             let candidate = limit.min(floor + STEP_ENTRIES);
             let is_old = |entry: EntryRow| self.is_old(entry.written_at);
-            let rises = candidate > floor
-                && EntryRow::get(&self.db, at(candidate)).await?.is_some_and(is_old);
+            let rises = candidate > floor.max(1)
+                && EntryRow::get(&self.db, at(candidate)).await?.is_none_or(is_old);
             if !rises && removed == floor {
                 return Ok(());
             }
@@ -77,6 +95,13 @@ impl Instance {
             };
             self.relist(|listing| listing.writers.get_mut(&writer).map_or((), raise)).await?;
         }
+    }
+
+    async fn remove(&self, writer: WriterId, sequences: &[u64]) -> Result<(), StoreError> {
+        for &sequence in sequences {
+            EntryRow::delete(&self.db, Position { writer, sequence }).await?;
+        }
+        Ok(())
     }
 
     fn is_old(&self, time: atalho_link::Timestamp) -> bool {

@@ -43,7 +43,7 @@ pub(crate) struct Regions {
 impl Regions {
     /// Finds the region called `name`, and reads every roster.
     pub(crate) async fn find(db: &Db, cluster: &Cluster, name: &str) -> Result<Self, StartError> {
-        let rosters = db.range::<Roster>(Range::all(Roster::PARTITION)).await?;
+        let rosters = db.range::<Roster>(Range::all(db.cluster)).await?;
         let latest = rosters.iter().map(|roster| &roster.membership).max_by_key(|m| m.epoch);
         let membership =
             latest.cloned().unwrap_or_else(|| Membership::founded_by(&cluster.founder));
@@ -58,7 +58,9 @@ impl Regions {
             name: name.into(),
             db: db.clone(),
             log: Arc::new(Log::new(db.clone(), here)),
-            rosters: Watched::new([(here, Arc::new(Roster::first(here, membership)))].into()),
+            rosters: Watched::new(
+                [(here, Arc::new(Roster::first(db.cluster, here, membership)))].into(),
+            ),
             reads_begun: AtomicU64::new(0),
             last_read: Default::default(),
         };
@@ -104,7 +106,7 @@ impl Regions {
     pub(crate) async fn read_all(&self) -> Result<(), StoreError> {
         let known =
             |row: &Row| self.rosters.with(|all| all.values().any(|known| known.supersedes(row)));
-        let rosters = self.db.all_but(Roster::PARTITION, known).await?;
+        let rosters = self.db.all_but(&String::from(self.db.cluster), known).await?;
         rosters.into_iter().for_each(|roster| self.learn(roster));
         Ok(())
     }
@@ -116,7 +118,10 @@ impl Regions {
         if *last_read <= begun_before {
             let number = self.reads_begun.fetch_add(1, SeqCst) + 1;
             let (sort, known) = (String::from(Numeral(self.here.0.into())), self.ours());
-            let changed = self.db.get_unless(Roster::PARTITION, &sort, &known.request_id).await?;
+            let changed = self
+                .db
+                .get_unless(&String::from(self.db.cluster), &sort, &known.request_id)
+                .await?;
             changed.into_iter().for_each(|roster| self.learn(roster));
             *last_read = number;
         }

@@ -14,7 +14,7 @@ use crate::log::Listing;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Roster {
-    list: String,
+    cluster: Numeral,
     region_id: Numeral,
     pub(crate) request_id: String,
     pub(crate) revision: u64,
@@ -58,7 +58,7 @@ impl Stored for Roster {
     const TABLE: &'static Table = &Table {
         name: "regions",
         conditional: true,
-        partition: "list",
+        partition: "cluster",
         sort: "region_id",
         fields: &[
             (REQUEST_ID, Kind::Text),
@@ -76,13 +76,11 @@ impl Stored for Roster {
 }
 
 impl Roster {
-    pub(super) const PARTITION: &str = "regions";
-
     /// The roster of a region that has not written one. A founder holds every slot.
-    pub(super) fn first(region: RegionId, membership: Membership) -> Self {
+    pub(super) fn first(cluster: Numeral, region: RegionId, membership: Membership) -> Self {
         let founding = membership.regions.len() == 1;
         Self {
-            list: Self::PARTITION.into(),
+            cluster,
             region_id: Numeral(region.0.into()),
             request_id: String::new(),
             revision: 0,

@@ -25,12 +25,11 @@ pub(crate) async fn steward(instance: &Instance) {
 
 async fn round(instance: &Instance, awaited: &Mutex<Awaited>) -> Result<(), StoreError> {
     let Instance { regions, log, .. } = instance;
-    let mut membership = regions.membership();
-    if !instance.holds(Job::Steward) || membership.regions.len() == 1 {
+    if !instance.holds(Job::Steward) || regions.membership().regions.len() == 1 {
         return Ok(());
     }
     let stored = instance.absorb().await?;
-    let before = regions.ours();
+    let (before, mut membership) = (regions.ours(), regions.membership());
     // The order matters: the roster, then the marks of its writers, then their logs.
     let mark = instance.siblings.mark_of(&log.open_writers(regions.here));
     log.poll(regions.here).await?;

@@ -22,6 +22,8 @@ use scylla::statement::{Consistency, SerialConsistency, Statement};
 use crate::{Cql, Replication};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+/// Leaves time to repeat a heartbeat before its writer is taken for dead.
+const CONDITIONAL_TIMEOUT: Duration = Duration::from_secs(1);
 const STATEMENTS_MAX: usize = 512;
 
 /// What follows `cql://`: hosts, and a keyspace.
@@ -79,8 +81,8 @@ impl Cql {
             .known_nodes(&address.hosts)
             .tls_context(tls.transpose()?)
             .keyspaces_to_fetch([&address.keyspace])
-            .keepalive_interval(REQUEST_TIMEOUT)
-            .keepalive_timeout(2 * REQUEST_TIMEOUT);
+            .keepalive_interval(Duration::from_secs(1))
+            .keepalive_timeout(REQUEST_TIMEOUT);
         if let Some((user, password)) = &settings.login {
             builder = builder.user(user, password);
         }
@@ -121,6 +123,7 @@ pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 /// The driver's own retry could make a put fail against its first try, and we would not know.
 pub(crate) fn never_retried(text: String) -> Statement {
     let mut statement = Statement::new(text);
+    statement.set_request_timeout(Some(CONDITIONAL_TIMEOUT));
     statement.set_retry_policy(Some(Arc::new(FallthroughRetryPolicy)));
     statement
 }

@@ -13,6 +13,8 @@ use crate::{Address, Cql, failed};
 
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 const USUAL_FACTOR: u8 = 3;
+/// Scylla before 2025.4 has no lightweight transactions on tablets, which are its default.
+const NO_TABLETS: &str = "AND tablets = {'enabled': false}";
 
 /// How many copies of a row each datacenter keeps.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +50,8 @@ pub fn schema(address: &Address, replication: &Replication, tables: &[&Table]) -
     let tables = tables.iter().map(|table| create_table(&address.keyspace, table));
     let all =
         [create_keyspace(&address.keyspace, replication, &everywhere)].into_iter().chain(tables);
-    Vec::from_iter(all.map(|statement| statement + ";")).join("\n\n")
+    let all = Vec::from_iter(all.map(|statement| statement + ";")).join("\n\n");
+    format!("-- On Scylla before 2025.4, add to the first statement: {NO_TABLETS}\n{all}")
 }
 
 pub(crate) fn name(keyspace: &str, table: &Table) -> String {
@@ -111,7 +114,14 @@ impl Cql {
             (None, Replication::Named(factors)) if !factors.contains_key(datacenter) => {
                 Err(absent("would have").into())
             }
-            (None, _) => Ok(self.change(create_keyspace(keyspace, replication, nodes)).await?),
+            (None, _) => {
+                let create = create_keyspace(keyspace, replication, nodes);
+                // Cassandra refuses the clause, and so does a Scylla that insists on tablets.
+                if self.change(format!("{create} {NO_TABLETS}")).await.is_err() {
+                    self.change(create).await?;
+                }
+                Ok(())
+            }
         }
     }
 

@@ -23,6 +23,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 pub use schema::schema;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Leaves time to repeat a heartbeat before its writer is taken for dead.
+const CONDITIONAL_TIMEOUT: Duration = Duration::from_secs(1);
+const SCHEMA_TIMEOUT: Duration = Duration::from_secs(30);
 /// Tries of a request that is throttled. The waits between them come to at most 1.6 s.
 const ATTEMPTS: u32 = 7;
 const FIRST_WAIT: Duration = Duration::from_millis(25);
@@ -62,6 +65,8 @@ pub struct DynamoDb {
     client: Client,
     /// The SDK's own retry could make a put fail against its first try, and we would not know.
     never_retrying: Client,
+    /// For changes to tables.
+    patient: Client,
     prefix: Prefix,
     region: String,
     replicas: Vec<String>,
@@ -81,15 +86,21 @@ impl DynamoDb {
     ) -> Result<Self, StoreError> {
         let no_region = || StoreError("DynamoDB needs an AWS region: set AWS_REGION".into());
         let region = config.region().ok_or_else(no_region)?.to_string();
-        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
-        let client = |retry| {
+        let client = |retry, timeout| {
+            let timeouts = TimeoutConfig::builder().operation_attempt_timeout(timeout).build();
             let config = aws_sdk_dynamodb::config::Builder::from(config);
-            Client::from_conf(config.retry_config(retry).timeout_config(timeouts.clone()).build())
+            Client::from_conf(config.retry_config(retry).timeout_config(timeouts).build())
         };
         let retry =
             RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(FIRST_WAIT);
-        let (client, never_retrying) = (client(retry), client(RetryConfig::disabled()));
-        Ok(Self { client, never_retrying, prefix, region, replicas })
+        Ok(Self {
+            client: client(retry.clone(), ATTEMPT_TIMEOUT),
+            never_retrying: client(RetryConfig::disabled(), CONDITIONAL_TIMEOUT),
+            patient: client(retry, SCHEMA_TIMEOUT),
+            prefix,
+            region,
+            replicas,
+        })
     }
 
     async fn put_batch(&self, name: &str, mut writes: Vec<WriteRequest>) -> Result<(), StoreError> {

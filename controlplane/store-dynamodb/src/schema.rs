@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use atalho_store::{PURGE_AT, StoreError, Table};
-use aws_sdk_dynamodb::error::ProvideErrorMetadata;
+use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::types::{
     AttributeDefinition, BillingMode, CreateReplicationGroupMemberAction, KeySchemaElement,
     KeyType, ReplicaStatus, ReplicationGroupUpdate, ScalarAttributeType, TableDescription,
@@ -14,8 +14,8 @@ use serde_json::json;
 use crate::{DynamoDb, Prefix, failed};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// A replica of an empty table takes a minute or two.
-const LOOKS_MAX: usize = 600;
+/// A new replica takes ten minutes or more.
+const LOOKS_MAX: usize = 3600;
 
 /// A CloudFormation template of `tables`, for an administrator to deploy. With `replicas`, which
 /// must then name the stack's own region too, they are global.
@@ -56,23 +56,35 @@ fn expires(table: &Table) -> bool {
 
 impl DynamoDb {
     pub(crate) async fn prepare_one(&self, table: &Table) -> Result<(), StoreError> {
-        let name = self.prefix.name(table);
+        let (name, mut awaited) = (self.prefix.name(table), String::new());
         for _ in 0..LOOKS_MAX {
-            let step = self.next_step(table, &name).await;
-            if step.map_err(|cause| StoreError(format!("cannot prepare table {name}: {cause}")))? {
+            let failed = |cause| StoreError(format!("cannot prepare table {name}: {cause}"));
+            let Some(next) = self.next_step(table, &name).await.map_err(failed)? else {
                 return Ok(());
+            };
+            if next != awaited {
+                tracing::info!("waiting for table {name}: {next}");
             }
+            awaited = next;
+            tokio::time::sleep(LOOK_EVERY).await;
         }
-        Err(StoreError(format!("table {name} is still not ready")))
+        Err(StoreError(format!("table {name} is still not ready: {awaited}")))
     }
 
-    /// Says whether there was nothing left to do.
-    async fn next_step(&self, table: &Table, name: &str) -> Result<bool, StoreError> {
-        let found = match self.client.describe_table().table_name(name).send().await {
+    /// Says what to wait for, unless there is nothing left to do.
+    async fn next_step(&self, table: &Table, name: &str) -> Result<Option<String>, StoreError> {
+        let found = match self.patient.describe_table().table_name(name).send().await {
             Err(error) if error.code() == Some("ResourceNotFoundException") => None,
             described => described.map_err(failed)?.table,
         };
-        let Some(found) = found else { return self.create(table, name).await.map(|()| false) };
+        // Two regions that each made the table could never be joined.
+        let maker = self.replicas.first().unwrap_or(&self.region);
+        let Some(found) = found else {
+            if *maker != self.region {
+                return Ok(Some(format!("a control plane in {maker} has to replicate it here")));
+            }
+            return self.create(table, name).await;
+        };
         let has = |(key, role): &(&str, KeyType)| {
             found.key_schema().iter().any(|k| k.attribute_name == *key && k.key_type == *role)
         };
@@ -87,32 +99,24 @@ impl DynamoDb {
         if found.table_status == Some(TableStatus::Creating)
             || (missing.is_some() && is_busy(&found))
         {
-            tokio::time::sleep(LOOK_EVERY).await;
+            Ok(Some("it is being changed".into()))
         } else if expires(table) && !self.has_ttl(name).await? {
             let ttl =
                 TimeToLiveSpecification::builder().attribute_name(PURGE_AT).enabled(true).build();
-            let update = self.client.update_time_to_live().table_name(name);
-            update.time_to_live_specification(ttl.map_err(failed)?).send().await.map_err(failed)?;
+            let update = self.patient.update_time_to_live().table_name(name);
+            begun(update.time_to_live_specification(ttl.map_err(failed)?).send().await)
         } else if let Some(region) = missing {
             let create = CreateReplicationGroupMemberAction::builder().region_name(region).build();
             let update = ReplicationGroupUpdate::builder().create(create.map_err(failed)?).build();
-            self.client
-                .update_table()
-                .table_name(name)
-                .replica_updates(update)
-                .send()
-                .await
-                .map_err(failed)?;
-            tokio::time::sleep(LOOK_EVERY).await;
+            begun(self.patient.update_table().table_name(name).replica_updates(update).send().await)
         } else {
-            return Ok(true);
+            Ok(None)
         }
-        Ok(false)
     }
 
-    async fn create(&self, table: &Table, name: &str) -> Result<(), StoreError> {
+    async fn create(&self, table: &Table, name: &str) -> Result<Option<String>, StoreError> {
         let mut create =
-            self.client.create_table().table_name(name).billing_mode(BillingMode::PayPerRequest);
+            self.patient.create_table().table_name(name).billing_mode(BillingMode::PayPerRequest);
         for (key, role) in keys(table) {
             let text = AttributeDefinition::builder()
                 .attribute_name(key)
@@ -122,18 +126,30 @@ impl DynamoDb {
                 .attribute_definitions(text.build().map_err(failed)?)
                 .key_schema(element.build().map_err(failed)?);
         }
-        match create.send().await {
-            // Another control plane was quicker.
-            Err(error) if error.code() == Some("ResourceInUseException") => Ok(()),
-            created => created.map(drop).map_err(failed),
-        }
+        begun(create.send().await)
     }
 
     async fn has_ttl(&self, name: &str) -> Result<bool, StoreError> {
-        let described = self.client.describe_time_to_live().table_name(name).send().await;
+        let described = self.patient.describe_time_to_live().table_name(name).send().await;
         let status =
             described.map_err(failed)?.time_to_live_description.and_then(|t| t.time_to_live_status);
         Ok(matches!(status, Some(TimeToLiveStatus::Enabled | TimeToLiveStatus::Enabling)))
+    }
+}
+
+/// A change that is refused because another control plane was quicker is as good as begun.
+fn begun<T, E>(sent: Result<T, SdkError<E>>) -> Result<Option<String>, StoreError>
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    const RACED: [&str; 3] =
+        ["LimitExceededException", "ResourceInUseException", "ValidationException"];
+    match sent {
+        Ok(_) => Ok(Some("it is being changed".into())),
+        Err(error) if error.code().is_some_and(|code| RACED.contains(&code)) => {
+            Ok(Some(failed(error).0))
+        }
+        Err(error) => Err(failed(error)),
     }
 }
 
