@@ -46,7 +46,10 @@ pub async fn copy_store(
 ) -> Result<(), CopyError> {
     let (from, to) = (Db::new(from, Process::real()), Db::new(to, Process::real()));
     from.store.prepare(&[Cluster::TABLE]).await?;
-    let cluster = Cluster::read(&from).await?.filter(|c| !c.copying).ok_or(CopyError::Empty)?;
+    let cluster = Cluster::read(&from).await?.ok_or(CopyError::Empty)?;
+    if cluster.copying {
+        return Err(StartError::HalfCopied.into());
+    }
     from.store.prepare(TABLES).await?;
     let before = heartbeats(&from).await?;
     if before.iter().any(|&(_, fenced)| !fenced) {

@@ -33,7 +33,11 @@ pub enum StartError {
          conditional puts hold within one of them only"
     )]
     OtherSite { region: String, theirs: String, ours: String },
-    #[error("a copy into this store was not finished: run `atalho store copy` again")]
+    #[error(
+        "region {region} is {state}; to bring it back, see that its store is up to date, and add it anew"
+    )]
+    RegionGone { region: String, state: &'static str },
+    #[error("a copy into the store was not finished: run that `atalho store copy` again")]
     HalfCopied,
 }
 

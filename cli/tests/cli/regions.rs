@@ -8,21 +8,19 @@ use crate::planes::founded;
 /// Regions `eu` and `us`, once each has its slots.
 fn two_regions() -> (Server, Server, Site) {
     let (eu, site) = founded(&["--region", "eu"]);
-    let (status, _, error) = run(site.atalho(eu.home.path()).args([
-        "control",
-        "--region",
-        "us",
-        "--api-listen",
-        ANY_PORT,
-        "--ops",
-        ANY_PORT,
-    ]));
-    assert!(status == 1 && error.contains("atalho region add us"), "{error}");
+    assert!(refusal_of("us", &site).contains("atalho region add us"));
     let (status, listed, _) = eu.ask(&["region", "add", "us"]);
     assert!(status == 0 && listed.contains("joining"), "{listed}");
     let us = eu.peer_at(&site, &["--region", "us"]).ready();
     [&eu, &us].into_iter().for_each(|plane| plane.settled_with(2));
     (eu, us, site)
+}
+
+/// Why a control plane of `region` does not start.
+fn refusal_of(region: &str, site: &Site) -> String {
+    let home = tempfile::tempdir().unwrap();
+    let site = site.clone().with("ATALHO_API_LISTEN", ANY_PORT).with("ATALHO_OPS", ANY_PORT);
+    run(site.atalho(home.path()).args(["control", "--region", region])).2
 }
 
 /// The statuses of creates of the slugs `n0`, `n1`, …
@@ -38,7 +36,7 @@ pub(crate) fn claim(plane: &Server, numbers: std::ops::Range<usize>) -> Vec<u16>
 
 #[test]
 fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
-    let (mut eu, us, _) = two_regions();
+    let (mut eu, us, site) = two_regions();
     let (apis, nodes) =
         ([&eu, &us].map(Server::api), [&eu, &us].map(|plane| plane.node(&[]).ready()));
     for number in 0..24 {
@@ -55,7 +53,11 @@ fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
     us.settled_with(1);
     let refusal = apis[0].send("POST /v1/links", json!({"url": "tel:1"}));
     assert!(refusal.status == 503 && refusal.text.contains("takes no writes") && !eu.is_ready());
+    eventually("its node has no lease", || {
+        nodes[0].metric("node_leased") == 0 && nodes[0].log().contains("eu, which is removed")
+    });
     assert!(eu.terminate().success());
+    assert!(refusal_of("eu", &site).contains("region eu is removed"));
     assert_eq!((claim(&us, 0..24), claim(&us, 24..48)), (vec![409; 24], vec![201; 24]));
     assert_eq!(nodes[1].redirects(0..48), 48);
     let (status, _, error) = us.ask(&["region", "remove", "us"]);

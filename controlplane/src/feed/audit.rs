@@ -1,11 +1,12 @@
 //! A slow scan that holds the store against the replica, and logs any row that the replica lacks:
-//! a token whose writer died before the log, or a row that was put in from outside.
+//! a token whose writer died before the log, or a row that was put in from outside. It also spreads
+//! the last rows of a lost region, which may have reached only some of the others.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_snapshot::View;
-use atalho_store::Segment;
+use atalho_store::{Segment, StoreError};
 use futures_util::future::join_all;
 use rand::RngExt;
 use tokio::time::sleep;
@@ -13,11 +14,14 @@ use tokio::time::sleep;
 use super::Mirror;
 use crate::db::insist;
 use crate::instance::{Instance, Job};
-use crate::record::Record;
+use crate::record::{Record, short_id};
+use crate::region::{Roster, State};
 
 const SEGMENTS: u32 = 16;
 /// A row that is younger than this is probably on its way.
 const SETTLED_AFTER: Duration = Duration::from_secs(2);
+/// Far more than two clocks of one region should ever differ by.
+const CLOCK_ERROR: Duration = Duration::from_secs(3 * 60 * 60);
 
 pub(crate) async fn audit(instance: Arc<Instance>, mirror: Arc<Mirror>) {
     // It starts anywhere, so that frequent restarts do not starve the last segments.
@@ -50,6 +54,11 @@ impl Instance {
                 let changed = record.link.version.changed_at();
                 now.since(changed).max(changed.since(now)) >= SETTLED_AFTER
             });
+            let (ours, mut orphans) = (self.regions.ours(), records.clone());
+            orphans.retain(|record| may_be_orphan(record, &ours));
+            for orphan in &orphans {
+                insist(|| self.adopt(orphan)).await;
+            }
             let lacking = lacking(records).await;
             self.metrics.audit_repairs.inc_by(lacking.len() as u64);
             join_all(Vec::from_iter(lacking.iter().map(|record| self.announce(record)))).await;
@@ -57,6 +66,26 @@ impl Instance {
             from = Some(next);
         }
     }
+
+    /// Logs a link and writes it into our own row, which tells the next pass that this is done.
+    async fn adopt(&self, orphan: &Record) -> Result<(), StoreError> {
+        let region = self.regions.name.clone();
+        let ours = self.db.get::<Record>(&short_id(&orphan.link.key), &region).await?;
+        if orphan.link.supersedes(ours.as_ref().map(|ours| ours.link.version)) {
+            self.announce(orphan).await;
+            let expected = ours.as_ref().map(|ours| &*ours.request_id);
+            self.db.swap(&Record { region, ..orphan.clone() }, expected).await?;
+            self.metrics.copied_links.inc();
+        }
+        Ok(())
+    }
+}
+
+/// Whether a lost region wrote it after the last checkpoint that we have of that region.
+fn may_be_orphan(record: &Record, ours: &Roster) -> bool {
+    let version = record.link.version;
+    ours.membership.state(version.region) == State::Lost
+        && version.changed_at() + CLOCK_ERROR > ours.heard(version.region).at
 }
 
 fn lacking(view: &View, mut records: Vec<Record>) -> Vec<Record> {

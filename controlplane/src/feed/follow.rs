@@ -35,6 +35,19 @@ struct Follower<'a> {
 }
 
 impl Instance {
+    /// No write waits for the nodes of a region that is gone, so they must get no lease.
+    pub(crate) fn may_feed(&self) -> Result<(), Status> {
+        let (regions, state) =
+            (&self.regions, self.regions.ours().membership.state(self.regions.here));
+        if state.is_gone() {
+            let (name, state) = (&regions.name, state.name());
+            return Err(Status::unavailable(format!(
+                "it belongs to region {name}, which is {state}"
+            )));
+        }
+        Ok(())
+    }
+
     pub(crate) async fn send_updates(
         &self,
         reports: impl Stream<Item = Result<v1::Report, Status>>,
@@ -93,6 +106,7 @@ impl Follower<'_> {
         } else if self.instance.is_behind_for_good(&serving).await.map_err(ApiError::from)? {
             return Err(Status::out_of_range("the node has deltas that the store does not"));
         }
+        self.instance.may_feed()?;
         let asked_before = self.last_asked.replace(Instant::now());
         let keeps_up = asked_before.is_some_and(|last| last.elapsed() < KEEPING_UP)
             || serving.covers(&log.head());

@@ -110,6 +110,7 @@ impl Feed {
     }
 
     fn mirror(&self) -> Result<&Mirror, Status> {
+        self.instance.may_feed()?;
         let api_only = || Status::unimplemented("it is API-only, and feeds no nodes");
         self.mirror.as_deref().ok_or_else(api_only)
     }

@@ -56,10 +56,10 @@ impl Links {
         record: Record,
     ) -> Result<Record, ApiError> {
         self.write(1, async move |links| {
-            let (ticket, key) = (links.ticket()?, &record.link.key);
-            if !ticket.roster.slots.contains(links.slot(key)) {
-                return Err(moving());
-            }
+            let key = &record.link.key;
+            let ticket =
+                links.ticket().ok().filter(|ticket| ticket.roster.slots.contains(links.slot(key)));
+            let ticket = ticket.ok_or_else(moving)?;
             let record = Record { region: links.instance.regions.name.clone(), ..record.clone() };
             let held = links.instance.held(key).await?;
             let gives_way = |old: &Record| {

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::RegionId;
 use atalho_protocol::{describe_failure, v1};
 use atalho_snapshot::{Cursor, WriterId};
 use futures_util::StreamExt;
@@ -110,19 +109,27 @@ impl Instance {
             for region in self.log.listings().into_keys().filter(|&r| r != self.regions.here) {
                 self.log.poll(region).await?;
             }
+            // If one fails, the next round tries again.
             for roster in others() {
-                let theirs = roster.checkpoint.cursor.only(|region| region != self.regions.here);
-                // The next round tries again.
-                drop(self.fetch_from(roster.region(), &theirs).await);
+                if let Some(peer) = self.peers.connected_in(roster.region()).pop() {
+                    drop(self.fetch_from(&peer, &roster.checkpoint.cursor).await);
+                }
+            }
+            // A sibling may be the only one left with the last entries of a region that is lost.
+            let connected = self.peers.connected.lock().clone();
+            for (writer, peer) in connected {
+                if let Some(heartbeat) = self.siblings.heartbeat(writer) {
+                    drop(self.fetch_from(&peer, &heartbeat.head).await);
+                }
             }
             Ok(())
         };
         every(TICK, "follow the other regions", round).await;
     }
 
-    /// Asks `region` for the entries within `theirs` that we lack, and that are not on their way.
-    async fn fetch_from(&self, region: RegionId, theirs: &Cursor) -> Result<(), Status> {
-        let Some(peer) = self.peers.connected_in(region).pop() else { return Ok(()) };
+    /// Asks for the entries of other regions that `peer` has, we lack, and no push will bring.
+    async fn fetch_from(&self, peer: &Dialled, theirs: &Cursor) -> Result<(), Status> {
+        let theirs = theirs.only(|region| region != self.regions.here);
         let listed =
             self.log.listings().into_values().flat_map(|listing| listing.writers.into_keys());
         for writer in listed.filter(|&writer| !self.peers.is_connected(writer)) {

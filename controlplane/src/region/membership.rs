@@ -142,6 +142,12 @@ impl Membership {
     }
 
     fn add(&mut self, name: String) -> Result<(), String> {
+        let mut names = self.those(|state| !state.is_gone()).map(|region| self.name(region));
+        if let Some(twin) = names.find(|other| *other != name && other.eq_ignore_ascii_case(&name))
+        {
+            return Err(format!("there is a region {twin} already"));
+        }
+        drop(names);
         match self.named(&name).map(|region| self.state(region)) {
             Some(State::Leaving) => return Err(format!("region {name} is still leaving")),
             Some(State::Joining | State::Active) => return Ok(()),

@@ -49,6 +49,9 @@ impl Regions {
             latest.cloned().unwrap_or_else(|| Membership::founded_by(&cluster.founder));
         let Some(here) = membership.named(name).filter(|&id| !membership.state(id).is_gone())
         else {
+            if let Some(state) = membership.named(name).map(|id| membership.state(id).name()) {
+                return Err(StartError::RegionGone { region: name.into(), state });
+            }
             let known = membership.those(|state| !state.is_gone()).map(|id| membership.name(id));
             let known = Vec::from_iter(known).join(" or ");
             return Err(StartError::UnknownRegion { asked: name.into(), known });

@@ -1,5 +1,7 @@
 //! What `atalho status` shows: every region, writer and node, as this control plane knows them.
 
+use std::collections::BTreeMap;
+
 use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
 use atalho_snapshot::Cursor;
@@ -12,7 +14,10 @@ impl Instance {
     pub(crate) async fn list_regions(&self) -> v1::ListRegionsResponse {
         let (membership, mut regions) = (self.regions.membership(), Vec::new());
         let alone = membership.regions.len() == 1;
-        for (&id, member) in &membership.regions {
+        let newest = |&(&id, member): &(&RegionId, &super::membership::Member)| {
+            membership.named(&member.name) == Some(id)
+        };
+        for (&id, member) in membership.regions.iter().filter(newest) {
             let roster = self.regions.roster(id).filter(|_| !member.state.is_gone());
             let count = |slots: super::Slots| slots.len().try_into().unwrap_or(u32::MAX);
             regions.push(v1::Region {
@@ -33,7 +38,8 @@ impl Instance {
 
     pub(crate) async fn status(&self) -> Result<v1::ClusterStatus, ApiError> {
         self.regions.read_all().await?;
-        let (membership, mut writers, mut nodes) = (self.regions.membership(), vec![], vec![]);
+        let (membership, mut writers, mut nodes) =
+            (self.regions.membership(), vec![], BTreeMap::new());
         for region in membership.those(|state| !state.is_gone()) {
             let heartbeats = Heartbeat::all_of(&self.db, region).await?;
             for (id, listed) in self.log.open_writers(region) {
@@ -42,13 +48,20 @@ impl Instance {
                     ours.as_ref().or(heartbeats.iter().find(|beat| beat.writer() == id));
                 let region = membership.name(region);
                 for node in heartbeat.iter().flat_map(|beat| &beat.nodes) {
-                    nodes.push(v1::NodeStatus {
-                        name: node.name.clone(),
-                        region: region.into(),
-                        writer: id.to_string(),
-                        leased: node.leased,
-                        lag_seconds: self.lag(&node.serving, |_| true).await,
-                    });
+                    // A node that has moved is still reported for a while by the writer that it left.
+                    if nodes.contains_key(&(region, node.id)) && !node.leased {
+                        continue;
+                    }
+                    nodes.insert(
+                        (region, node.id),
+                        v1::NodeStatus {
+                            name: node.name.clone(),
+                            region: region.into(),
+                            writer: id.to_string(),
+                            leased: node.leased,
+                            lag_seconds: self.lag(&node.serving, |_| true).await,
+                        },
+                    );
                 }
                 writers.push(v1::WriterStatus {
                     id: id.to_string(),
@@ -65,6 +78,8 @@ impl Instance {
             }
         }
         let (region, regions) = (self.regions.name.clone(), self.list_regions().await.regions);
+        let mut nodes = Vec::from_iter(nodes.into_values());
+        nodes.sort_by(|a, b| (&a.region, &a.name).cmp(&(&b.region, &b.name)));
         Ok(v1::ClusterStatus { region, regions, writers, nodes })
     }
 

@@ -97,6 +97,13 @@ fn lead(regions: &Regions, membership: &mut Membership, ours: &Roster) {
 }
 
 fn tell(before: &Roster, after: &Roster) {
+    let is_gone = |roster: &Roster| roster.membership.state(roster.region()).is_gone();
+    if is_gone(after) {
+        if !is_gone(before) {
+            tracing::warn!("this region has left the cluster: stop its control planes and nodes");
+        }
+        return;
+    }
     for (&region, member) in &after.membership.regions {
         if before.membership.state(region) != member.state {
             tracing::info!("region {} is now {}", member.name, member.state.name());

@@ -147,6 +147,9 @@ impl World {
     }
 
     async fn break_something(self: Arc<Self>) {
+        if self.state.lock().calm {
+            return;
+        }
         let (weather, region) = (self.weather, self.pick(0..NAMES.len()));
         let other = (region + self.pick(1..NAMES.len())) % NAMES.len();
         let third = 3 - region - other;

@@ -81,7 +81,7 @@ impl Cql {
             .known_nodes(&address.hosts)
             .tls_context(tls.transpose()?)
             .keyspaces_to_fetch([&address.keyspace])
-            .keepalive_interval(Duration::from_secs(1))
+            .keepalive_interval(Duration::from_secs(2))
             .keepalive_timeout(REQUEST_TIMEOUT);
         if let Some((user, password)) = &settings.login {
             builder = builder.user(user, password);

@@ -69,6 +69,8 @@ pub struct DynamoDb {
     patient: Client,
     prefix: Prefix,
     region: String,
+    /// For messages.
+    endpoint: String,
     replicas: Vec<String>,
 }
 
@@ -98,6 +100,7 @@ impl DynamoDb {
             never_retrying: client(RetryConfig::disabled(), CONDITIONAL_TIMEOUT),
             patient: client(retry, SCHEMA_TIMEOUT),
             prefix,
+            endpoint: config.endpoint_url().unwrap_or(&region).into(),
             region,
             replicas,
         })

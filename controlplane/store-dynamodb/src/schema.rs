@@ -58,7 +58,9 @@ impl DynamoDb {
     pub(crate) async fn prepare_one(&self, table: &Table) -> Result<(), StoreError> {
         let (name, mut awaited) = (self.prefix.name(table), String::new());
         for _ in 0..LOOKS_MAX {
-            let failed = |cause| StoreError(format!("cannot prepare table {name}: {cause}"));
+            let failed = |cause| {
+                StoreError(format!("cannot prepare table {name} at {}: {cause}", self.endpoint))
+            };
             let Some(next) = self.next_step(table, &name).await.map_err(failed)? else {
                 return Ok(());
             };

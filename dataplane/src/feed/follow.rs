@@ -14,8 +14,7 @@ use super::{ANSWER_TIMEOUT, Failure, Upstream, within};
 const RENEW_EVERY: Duration = Duration::from_millis(400);
 /// After a refusal, which usually means that the control plane is announcing us.
 const ASK_AGAIN: Duration = Duration::from_millis(20);
-/// Every renewal is answered, so a feed that is silent for this long has hung.
-const SILENCE: Duration = Duration::from_secs(10);
+
 /// How long a parting node waits for the control plane to hear that its lease is given up.
 const FAREWELL: Duration = Duration::from_millis(500);
 
@@ -64,7 +63,7 @@ impl Upstream {
         let (mut ask_at, mut released, mut on_caught_up) = (None, false, Some(on_caught_up));
         loop {
             let update = tokio::select! {
-                update = within(SILENCE, updates.message()) => update?.ok_or(ENDED)?,
+                update = within(self.silence, updates.message()) => update?.ok_or(ENDED)?,
                 () = sleep_until(ask_at.unwrap_or(asked_at)), if ask_at.is_some() => {
                     (asked_at, ask_at, released) = (Instant::now(), None, false);
                     reports.send(Report { renew: true, ..report() }).await.map_err(|_| ENDED)?;
@@ -72,7 +71,7 @@ impl Upstream {
                 }
             };
             if update.closing {
-                return Err(Failure::Other("it is stopping"));
+                return Err(Failure::Closing);
             } else if !update.deltas.is_empty() {
                 if !self.replica.has_room() {
                     tracing::debug!("the overlay is full, so deltas wait for compaction");

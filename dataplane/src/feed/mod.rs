@@ -23,6 +23,9 @@ use crate::{Control, StartError};
 const RETRY: Duration = Duration::from_millis(200);
 /// A control plane that does not describe itself in this time counts as away.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
+/// Every renewal is answered, so a feed that is silent for this long has hung. With another
+/// control plane to go to, the node waits only [`ANSWER_TIMEOUT`].
+const SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -32,6 +35,8 @@ enum Failure {
     Replica(#[from] atalho_snapshot::Error),
     #[error("a delta cannot be read: {0}")]
     Delta(#[from] atalho_snapshot::FormatError),
+    #[error("it is stopping")]
+    Closing,
     #[error("{0}")]
     Other(&'static str),
 }
@@ -76,6 +81,7 @@ struct Upstream {
     counters: Arc<FeedCounters>,
     /// The pause between comparisons of one shard's digest.
     compare_every: Duration,
+    silence: Duration,
     stop: CancellationToken,
 }
 
@@ -98,7 +104,8 @@ impl Feed {
         let (control, replica, health, counters) =
             (control.clone(), replica.clone(), health.clone(), counters.clone());
         let (report, started) = std::sync::mpsc::channel();
-        let token = stop.clone();
+        let (token, silence) =
+            (stop.clone(), if control.urls.len() > 1 { ANSWER_TIMEOUT } else { SILENCE });
         let upstream = move |url: &String| {
             let client =
                 FeedClient::new(connect_lazily(url, &control.key).map_err(StartError::Control)?);
@@ -113,6 +120,7 @@ impl Feed {
                 health,
                 counters,
                 compare_every,
+                silence,
                 stop,
             })
         };
@@ -164,8 +172,12 @@ async fn run(upstreams: &[Upstream]) {
                     .await
             };
             let Err(failure) = session.await else { return };
-            upstream.counters.failures.add(1);
             answered |= failure.holds_back(joined);
+            if matches!(failure, Failure::Closing) {
+                tracing::info!("{} is stopping", upstream.url);
+                continue;
+            }
+            upstream.counters.failures.add(1);
             let failure = Some(failure.to_string());
             if failure != *last_failure {
                 *last_failure = failure;
