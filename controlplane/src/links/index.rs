@@ -5,6 +5,7 @@
 //! is only a hint: readers check it against the link.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use atalho_store::{Kind, Range, StoreError, Table};
@@ -12,6 +13,7 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
 use crate::db::{Db, Stored};
 use crate::record::{Record, short_id};
@@ -23,8 +25,16 @@ const KNOWN_STRIPES_MAX: usize = 65_536;
 
 /// The 2^22 milliseconds, or 70 minutes, in which an id was made.
 fn bucket_of(id: &str) -> String {
-    let ordinal = id.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
-    format!("{:07x}", ordinal >> (16 + 22))
+    format!("{:07x}", millis_of(id) >> 22)
+}
+
+/// Stripes take turns every 128 ms, so that rows which are put together share a partition.
+fn stripe_of(id: &str) -> String {
+    format!("{}.{}", bucket_of(id), (millis_of(id) >> 7) % u64::from(STRIPES))
+}
+
+fn millis_of(id: &str) -> u64 {
+    id.get(..12).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
 }
 
 pub(super) enum List<'a> {
@@ -44,7 +54,7 @@ impl List<'_> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct IndexRow {
     list: String,
     /// A link's id, or the name of a stripe.
@@ -66,11 +76,26 @@ pub(crate) struct Index {
     db: Db,
     known_stripes: Mutex<HashSet<String>>,
     last_ordinal: AtomicU64,
+    /// The rows that gather while a put is under way.
+    next: Mutex<Arc<Batch>>,
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Batch {
+    rows: Mutex<Vec<IndexRow>>,
+    outcome: OnceCell<Result<(), StoreError>>,
 }
 
 impl Index {
     pub(crate) fn new(db: Db) -> Self {
-        Self { db, known_stripes: Mutex::default(), last_ordinal: AtomicU64::new(0) }
+        Self {
+            db,
+            known_stripes: Mutex::default(),
+            last_ordinal: AtomicU64::new(0),
+            next: Mutex::default(),
+            turn: Default::default(),
+        }
     }
 
     /// A link's id: its time and a count that orders those of one millisecond, then 32 random bits.
@@ -92,8 +117,7 @@ impl Index {
             [List::All, List::Owner(&record.owner)].into_iter().filter(|_| before.is_none());
         let new_tags =
             record.tags.iter().filter(|tag| before.is_none_or(|before| !before.tags.contains(tag)));
-        let spread = record.id.bytes().fold(0, u8::wrapping_add) % STRIPES;
-        let stripe = format!("{}.{spread}", bucket_of(&record.id));
+        let stripe = stripe_of(&record.id);
 
         let (mut rows, mut newly_listed) = (Vec::new(), Vec::new());
         for list in always.chain(new_tags.map(|tag| List::Tag(tag))) {
@@ -113,7 +137,7 @@ impl Index {
             });
         }
         if !rows.is_empty() {
-            self.db.put(&rows).await?;
+            self.put_with_others(rows).await?;
         }
         let mut known = self.known_stripes.lock();
         if known.len() >= KNOWN_STRIPES_MAX {
@@ -121,6 +145,27 @@ impl Index {
         }
         known.extend(newly_listed);
         Ok(())
+    }
+
+    async fn put_with_others(&self, rows: Vec<IndexRow>) -> Result<(), StoreError> {
+        let batch = {
+            let next = self.next.lock();
+            next.rows.lock().extend(rows);
+            next.clone()
+        };
+        // Any of those who wait can do it, so none depends on another not being cancelled.
+        let put = async || {
+            let _turn = self.turn.lock().await;
+            let rows = {
+                let mut next = self.next.lock();
+                if Arc::ptr_eq(&next, &batch) {
+                    *next = Arc::default();
+                }
+                batch.rows.lock().clone()
+            };
+            self.db.put(&rows).await
+        };
+        batch.outcome.get_or_init(put).await.clone()
     }
 
     /// Up to `limit` rows with ids below `before`, all from one bucket. None at the list's end.
@@ -157,8 +202,6 @@ impl Index {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use atalho_store_sqlite::Sqlite;
     use serde_json::json;
 

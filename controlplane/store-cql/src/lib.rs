@@ -16,6 +16,7 @@ use scylla::client::caching_session::CachingSession;
 use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
 use scylla::response::{PagingState, PagingStateResponse};
 use scylla::serialize::row::SerializeRow;
+use scylla::statement::batch::{Batch, BatchType};
 use scylla::statement::{Consistency, Statement};
 use scylla::value::{CqlValue, MaybeUnset};
 
@@ -23,6 +24,7 @@ pub use connect::{Address, Settings};
 pub use schema::{Replication, schema};
 
 const PAGE_ROWS: i32 = 256;
+const BATCH_ROWS: usize = 64;
 const PUTS_AT_ONCE: usize = 32;
 
 /// A keyspace, as one datacenter has it.
@@ -88,12 +90,22 @@ impl Store for Cql {
 
     async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError> {
         let statement = repeatable(format!("{} USING TTL ?", self.insert(table)));
-        let put = |row: Row| {
-            let values = Vec::from_iter(values::of(table, &row).chain([values::lifetime(&row)]));
-            self.session.execute_unpaged(statement.clone(), values)
+        let statement = self.session.add_prepared_statement(&statement).await.map_err(failed)?;
+        // A batch within one partition costs the server about as much as one row.
+        let rows = table.last_of_each_key(rows);
+        let partitions = rows.chunk_by(|a, b| table.key_of(a).0 == table.key_of(b).0);
+        let put = async |rows: &[Row]| {
+            let mut batch = Batch::new_with_statements(
+                BatchType::Unlogged,
+                vec![statement.clone().into(); rows.len()],
+            );
+            batch.set_is_idempotent(true);
+            let values =
+                |row| Vec::from_iter(values::of(table, row).chain([values::lifetime(row)]));
+            self.session.batch(&batch, Vec::from_iter(rows.iter().map(values))).await.map(drop)
         };
-        let puts = stream::iter(rows).map(put).buffer_unordered(PUTS_AT_ONCE);
-        puts.map_ok(drop).try_collect().await.map_err(failed)
+        let puts = Vec::from_iter(partitions.flat_map(|rows| rows.chunks(BATCH_ROWS)).map(put));
+        stream::iter(puts).buffer_unordered(PUTS_AT_ONCE).try_collect().await.map_err(failed)
     }
 
     async fn delete(

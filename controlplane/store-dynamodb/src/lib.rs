@@ -178,16 +178,15 @@ impl Store for DynamoDb {
     }
 
     async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError> {
-        // A batch may name a key once only.
-        let owned_key = |row: &Row| <[&str; 2]>::from(table.key_of(row)).map(String::from);
-        let last = std::collections::BTreeMap::from_iter(
-            rows.into_iter().map(|row| (owned_key(&row), row)),
-        );
         let write = |row| {
             let put = PutRequest::builder().set_item(Some(item::of(table, row)?)).build();
             Ok(WriteRequest::builder().put_request(put.map_err(failed)?).build())
         };
-        let writes = last.into_values().map(write).collect::<Result<Vec<_>, StoreError>>()?;
+        let writes = table
+            .last_of_each_key(rows)
+            .into_iter()
+            .map(write)
+            .collect::<Result<Vec<_>, StoreError>>()?;
         let name = self.prefix.name(table);
         let batches = Vec::from_iter(
             writes.chunks(BATCH_ITEMS).map(|batch| self.put_batch(&name, batch.into())),

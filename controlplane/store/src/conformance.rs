@@ -186,6 +186,7 @@ async fn a_table_can_gain_a_field(store: &dyn Store) {
     store.prepare(&[&WIDENED]).await.unwrap();
     assert_eq!(store.get(&WIDENED, "pages", "a").await.unwrap(), Some(plain("pages", "a")));
     let wide = row(json!({"group": "pages", "order": "a", "added": "new"}));
-    store.put(&WIDENED, vec![wide.clone()]).await.unwrap();
+    let earlier = row(json!({"group": "pages", "order": "a", "added": "old", "value": 1}));
+    store.put(&WIDENED, vec![earlier, wide.clone()]).await.unwrap();
     assert_eq!(store.get(&WIDENED, "pages", "a").await.unwrap(), Some(wide));
 }

@@ -44,6 +44,14 @@ impl Table {
         (text(self.partition), text(self.sort))
     }
 
+    /// `rows` in the order of their keys, each key once, as a database's batches need them.
+    pub fn last_of_each_key(&self, mut rows: Vec<Row>) -> Vec<Row> {
+        rows.reverse();
+        rows.sort_by(|a, b| self.key_of(a).cmp(&self.key_of(b)));
+        rows.dedup_by(|a, b| self.key_of(a) == self.key_of(b));
+        rows
+    }
+
     /// The error for a field that holds something other than its [`Kind`].
     pub fn malformed(&self, row: &Row, field: &str) -> StoreError {
         StoreError(format!("{field} in row {:?} of {} is malformed", self.key_of(row), self.name))
