@@ -18,7 +18,12 @@ start_cassandra() {
     printf 'dc=%s\nrack=one\n' "$1" >"$home/cassandra-rackdc.properties"
     cp "$testbed/files/logback.xml" "$home"
     cat "$testbed/files/cassandra.yaml" - >"$home/cassandra.yaml"
+    # With batch, a write is on disk when it returns. Cassandra's own default is periodic.
+    if [[ ${TESTBED_COMMITLOG:-batch} == periodic ]]; then
+        echo 'commitlog_sync_period: 10000ms' >>"$home/cassandra.yaml"
+    fi
     cat >>"$home/cassandra.yaml" <<END
+commitlog_sync: ${TESTBED_COMMITLOG:-batch}
 listen_address: $2
 rpc_address: $2
 seed_provider:
@@ -31,6 +36,7 @@ END
         jdk.management/com.sun.management.internal; do
         options+=(--add-opens "$package=ALL-UNNAMED")
     done
+    # On a small machine, the optimising compiler takes the cores for minutes, so it is off.
     serve "$1" "${@:4}" java "${options[@]}" -Xms2g -Xmx2g -XX:+UseParallelGC -XX:TieredStopAtLevel=1 \
         -javaagent:"$(echo "$installed"/cassandra/jamm-*.jar)" -Djava.net.preferIPv4Stack=true \
         -Dcassandra-foreground=yes -Dcassandra.storagedir="$home" -Dcassandra.logdir="$home" \

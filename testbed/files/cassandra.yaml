@@ -5,7 +5,5 @@ partitioner: org.apache.cassandra.dht.Murmur3Partitioner
 endpoint_snitch: GossipingPropertyFileSnitch
 auto_bootstrap: false
 auto_snapshot: false
-# A write is on disk when it returns.
-commitlog_sync: batch
 # Two round trips for a lightweight transaction, where v1 takes four.
 paxos_variant: v2
