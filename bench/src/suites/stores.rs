@@ -23,7 +23,14 @@ pub(crate) fn run(bench: &Bench, store: Option<&str>) -> anyhow::Result<()> {
     let (mut rows, mut highest, mut misses) = (Vec::new(), 0, 0);
     for rate in RATES {
         let start = Instant::now();
-        let samples = load.open_loop(rate, length, Between::Sleep)?;
+        let samples = match load.open_loop(rate, length, Between::Sleep) {
+            Ok(samples) => samples,
+            Err(error) if highest > 0 => {
+                println!("\nAt {rate} a second, {error}");
+                break;
+            }
+            Err(error) => return Err(error),
+        };
         let achieved = samples.len() as f64 / start.elapsed().as_secs_f64();
         let [p50, p99] = [50, 99].map(|percent| percentile(&samples, percent));
         rows.push(

@@ -156,3 +156,42 @@ fn schemas_are_printed_without_a_server() {
     assert_eq!(table["Type"], "AWS::DynamoDB::GlobalTable");
     assert_eq!(table["Properties"]["KeySchema"][0]["AttributeName"], "short_id");
 }
+
+#[tokio::test]
+async fn nothing_starts_on_a_newer_schema_or_a_half_made_copy_and_the_copy_can_be_finished() {
+    use atalho_store::{Range, Store};
+    let mut old = Server::control(&[]);
+    old.api().create_numbered(0..3);
+    assert!(old.terminate().success());
+    let in_home =
+        |words: &[&str]| run(atalho(old.home.path()).args(words).args(["--data", "data"]));
+    let copy = || in_home(&["store", "copy", "sqlite://new.db"]).0;
+    assert_eq!(copy(), 0);
+
+    let (new, table) = (
+        atalho_store_sqlite::Sqlite::open(&old.home.path().join("new.db")).unwrap(),
+        atalho_controlplane::TABLES[0],
+    );
+    let whole = new.range(table, Range::all("cluster")).await.unwrap().remove(0);
+    for (field, value, cause) in
+        [("schema_version", json!(99), "upgrade atalho"), ("copying", json!(true), "not finished")]
+    {
+        let mut row = whole.clone();
+        row.extend([(field.into(), value), ("request_id".into(), json!("other"))]);
+        new.delete(table, "cluster", "local").await.unwrap();
+        new.put_if(table, row, None).await.unwrap();
+        let (status, _, error) = in_home(&[
+            "control",
+            "--store",
+            "sqlite://new.db",
+            "--api-listen",
+            ANY_PORT,
+            "--ops",
+            ANY_PORT,
+        ]);
+        assert!(status == 1 && error.contains(cause), "{error}");
+    }
+    assert_eq!(copy(), 0);
+    let store = format!("sqlite://{}/new.db", old.home.path().display());
+    assert_eq!(old.peer_at(&Site::default(), &["--store", &store]).api().slugs("").len(), 3);
+}

@@ -1,4 +1,4 @@
-//! Against a real Cassandra that asks for a password and offers TLS. `testbed/stores` starts one.
+//! Against a real Cassandra that asks for a password and offers mutual TLS. `testbed/stores` starts one.
 
 use std::time::{Duration, SystemTime};
 
@@ -19,6 +19,10 @@ fn testbed(name: &str) -> String {
     std::env::var(name).expect("run this under testbed/stores")
 }
 
+fn file(name: &str) -> Option<std::path::PathBuf> {
+    Some(testbed(name).into())
+}
+
 fn new_keyspace() -> (String, Address) {
     let keyspace = format!("Test_{:x}", rand::random::<u32>());
     (keyspace.clone(), format!("{}/{keyspace}", testbed("TESTBED_CQL")).parse().unwrap())
@@ -31,8 +35,11 @@ fn login(user: &str, password: &str) -> Settings {
 #[tokio::test]
 #[ignore = "needs Cassandra"]
 async fn it_conforms_over_tls() {
-    let ca_file = Some(testbed("TESTBED_CQL_CA").into());
-    let settings = Settings { ca_file, ..login("cassandra", "cassandra") };
+    let settings = Settings {
+        ca_file: file("TESTBED_CQL_CA"),
+        identity_file: file("TESTBED_CQL_IDENTITY"),
+        ..login("cassandra", "cassandra")
+    };
     conformance::run(&Cql::connect(&new_keyspace().1, &settings).await.unwrap()).await;
 }
 
@@ -42,10 +49,8 @@ async fn a_refusal_names_its_cause() {
     let good = login("cassandra", "cassandra");
     for (settings, cause) in [
         (login("cassandra", "wrong"), "password"),
-        (
-            Settings { ca_file: Some(testbed("TESTBED_OTHER_CA").into()), ..good.clone() },
-            "certificate",
-        ),
+        (Settings { ca_file: file("TESTBED_CQL_IDENTITY"), ..good.clone() }, "certificate"),
+        (Settings { ca_file: file("TESTBED_CQL_CA"), ..good.clone() }, "cannot use cql://"),
         (Settings { ca_file: Some("/dev/null".into()), ..good.clone() }, "holds no certificate"),
         (Settings { datacenter: Some("moon".into()), ..good.clone() }, "no datacenter \"moon\""),
         (Settings { replication: "moon=1".parse().unwrap(), ..good }, "would have no replica in"),

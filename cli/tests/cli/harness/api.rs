@@ -1,0 +1,133 @@
+//! A client of the REST API. No redirect is ever followed.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use ureq::http;
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) status: u16,
+    headers: http::HeaderMap,
+    pub(crate) text: String,
+    pub(crate) json: Value,
+}
+
+impl Answer {
+    pub(crate) fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    #[track_caller]
+    pub(crate) fn expect(self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.text);
+        self.json
+    }
+}
+
+pub(super) fn request(
+    method: &str,
+    url: String,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Result<Answer, ureq::Error> {
+    let config =
+        ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+    let agent = config.timeout_global(Some(Duration::from_secs(60))).build().new_agent();
+    let request = headers
+        .iter()
+        .fold(http::Request::builder(), |request, &(name, value)| request.header(name, value));
+    let request = request.method(method).uri(url);
+    let response =
+        if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) };
+    let (head, mut body) = response?.into_parts();
+    let text = body.read_to_string()?;
+    Ok(Answer {
+        status: head.status.as_u16(),
+        headers: head.headers,
+        json: serde_json::from_str(&text).unwrap_or_default(),
+        text,
+    })
+}
+
+/// A client of the REST API. It stays good when its control plane restarts.
+#[derive(Clone)]
+pub(crate) struct Api {
+    pub(crate) url: String,
+    pub(crate) key: String,
+}
+
+impl Api {
+    pub(crate) fn try_raw(
+        &self,
+        line: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Result<Answer, ureq::Error> {
+        let ((method, path), bearer) =
+            (line.split_once(' ').unwrap(), format!("Bearer {}", self.key));
+        let authorization = (!self.key.is_empty()).then_some(("Authorization", &*bearer));
+        request(
+            method,
+            format!("{}{path}", self.url),
+            &Vec::from_iter(headers.iter().copied().chain(authorization)),
+            body,
+        )
+    }
+
+    pub(crate) fn with(&self, header: (&str, &str), line: &str, body: Value) -> Answer {
+        self.try_raw(
+            line,
+            &[header],
+            &if body.is_null() { String::new() } else { body.to_string() },
+        )
+        .unwrap()
+    }
+
+    pub(crate) fn send(&self, line: &str, body: Value) -> Answer {
+        self.with(("Content-Type", "application/json"), line, body)
+    }
+
+    pub(crate) fn call(&self, line: &str) -> Answer {
+        self.send(line, Value::Null)
+    }
+
+    #[track_caller]
+    pub(crate) fn create(&self, body: Value) -> Value {
+        self.send("POST /v1/links", body).expect(201)
+    }
+
+    /// Creates the links `n0`, `n1`, … that `Server::redirects` looks for.
+    pub(crate) fn create_numbered(&self, numbers: std::ops::Range<usize>) {
+        for batch in
+            Vec::from_iter(numbers.map(|n| json!({"slug": format!("n{n}"), "url": target(n)})))
+                .chunks(500)
+        {
+            let results = self.send("POST /v1/links:batch", json!({"links": batch})).expect(200);
+            assert!(
+                results["results"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .all(|result| result["error"].is_null()),
+                "{results}"
+            );
+        }
+    }
+
+    pub(crate) fn slugs(&self, query: &str) -> Vec<String> {
+        let page = self.call(&format!("GET /v1/links?{query}")).expect(200);
+        page["links"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|link| link["slug"].as_str().unwrap().into())
+            .collect()
+    }
+}
+
+/// It compresses badly, so that a thousand links fill several small shards.
+pub(crate) fn target(number: usize) -> String {
+    let noise = (number as u128 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+    format!("https://example.com/{number}/{noise:x}{noise}")
+}

@@ -1,0 +1,86 @@
+//! Starts `atalho`, talks to it, and kills it.
+
+mod api;
+mod server;
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+pub(crate) use api::{Answer, Api, target};
+pub(crate) use server::Server;
+
+pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
+
+/// The program, with no setting from outside the test.
+pub(crate) fn atalho(home: &Path) -> Command {
+    Site::default().atalho(home)
+}
+
+/// Where a process runs, and the variables that it gets there.
+#[derive(Clone, Default)]
+pub(crate) struct Site {
+    pub(crate) namespace: Option<String>,
+    pub(crate) variables: Vec<(String, String)>,
+}
+
+impl Site {
+    pub(crate) fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.variables.push((name.into(), value.to_string()));
+        self
+    }
+
+    pub(crate) fn command(&self, program: &str) -> Command {
+        let Some(namespace) = &self.namespace else { return Command::new(program) };
+        let mut command = Command::new("ip");
+        command.args(["netns", "exec", namespace, program]);
+        command
+    }
+
+    pub(crate) fn atalho(&self, home: &Path) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_atalho"));
+        command.env_clear().env("HOME", home).current_dir(home).stdin(Stdio::null());
+        command.envs(self.variables.iter().cloned());
+        command
+    }
+}
+
+/// Exit status, standard output and standard error.
+pub(crate) fn run(command: &mut Command) -> (i32, String, String) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Flips one bit near the end of a file, in place.
+pub(crate) fn flip_a_bit(path: &Path) {
+    use std::os::unix::fs::FileExt;
+    let bytes = fs::read(path).unwrap();
+    let at = bytes.len() - 30;
+    File::options()
+        .write(true)
+        .open(path)
+        .unwrap()
+        .write_all_at(&[bytes[at] ^ 1], at as u64)
+        .unwrap();
+}
+
+/// Runs `work` on sixteen threads that start together.
+pub(crate) fn race<T: Send>(work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (barrier, work) = (&std::sync::Barrier::new(16), &work);
+    std::thread::scope(|scope| {
+        let racers = Vec::from_iter(
+            (0..16).map(|racer| scope.spawn(move || (barrier.wait(), work(racer)).1)),
+        );
+        racers.into_iter().map(|racer| racer.join().unwrap()).collect()
+    })
+}
