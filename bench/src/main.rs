@@ -68,6 +68,8 @@ enum Suite {
     },
     /// The time for a link to reach another region. Needs testbed/regions
     Regions {
+        #[arg(long, default_value_t = 200)]
+        rate: u32,
         /// One way, between the control planes
         #[arg(long, default_value_t = 25)]
         delay_ms: u64,
@@ -117,8 +119,8 @@ fn main() -> anyhow::Result<()> {
         Some(Suite::Cold { limit_mib }) => suites::cold::run(&bench, limit_mib << 20),
         Some(Suite::Churn) => suites::churn::run(&bench),
         Some(Suite::Stores { store }) => suites::stores::run(&bench, store.as_deref()),
-        Some(Suite::Regions { delay_ms }) => {
-            suites::regions::run(&bench, Duration::from_millis(delay_ms))
+        Some(Suite::Regions { rate, delay_ms }) => {
+            suites::regions::run(&bench, rate, Duration::from_millis(delay_ms))
         }
         Some(Suite::Floor { .. }) => Ok(()),
     }

@@ -1,6 +1,5 @@
 //! The row that says whose store this is. It is written once.
 
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use atalho_link::Timestamp;
@@ -9,8 +8,7 @@ use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::StartError;
-use crate::db::{Db, Stored};
+use crate::db::{Db, Numeral, Stored};
 use crate::instance::Instance;
 use crate::keys::{self, KeyRow};
 use crate::links::{IdempotencyRow, IndexRow};
@@ -19,6 +17,7 @@ use crate::peer::PeerIdentity;
 use crate::process::{TICK, every};
 use crate::record::Record;
 use crate::region::Roster;
+use crate::{Settings, StartError};
 
 /// Every table of a store.
 pub const TABLES: &[&Table] = &[
@@ -100,7 +99,16 @@ impl Cluster {
     }
 
     /// Prepares the store and reads its cluster. On an empty store, founds that first.
-    pub(crate) async fn join(db: &Db, region: &str, admin_key: &Path) -> Result<Self, StartError> {
+    pub(crate) async fn join(db: &Db, settings: &Settings) -> Result<Self, StartError> {
+        if settings.join {
+            let missing = |error| StartError::NothingToJoin(format!(" ({error})"));
+            let all = db.range::<Self>(Range::all(PARTITION)).await.map_err(missing)?;
+            let oldest =
+                all.iter().min_by_key(|row| row.founded_at).map_or(0, |row| row.identity.cluster);
+            if db.range::<Roster>(Range::all(Numeral(oldest))).await.map_err(missing)?.is_empty() {
+                return Err(StartError::NothingToJoin(String::new()));
+            }
+        }
         // The schema is checked before any other table is touched.
         db.store.prepare(&[Self::TABLE]).await?;
         let mut found = Self::read(db).await?;
@@ -112,10 +120,10 @@ impl Cluster {
                 None => {}
             }
             // The key comes first, so that a crash cannot leave a cluster that nobody can use.
-            keys::create_first(db, admin_key).await?;
+            keys::create_first(db, &settings.data.join(keys::ADMIN_KEY_FILE)).await?;
             let no_key = |cause| StoreError(format!("cannot make the peers' key: {cause}"));
             let peer_identity = PeerIdentity::generate().map_err(no_key)?;
-            db.swap(&Self::new(db, region, peer_identity), None).await?;
+            db.swap(&Self::new(db, &settings.region, peer_identity), None).await?;
             found = Self::read(db).await?;
         }
     }

@@ -37,6 +37,8 @@ pub enum StartError {
         "region {region} is {state}; to bring it back, see that its store is up to date, and add it anew"
     )]
     RegionGone { region: String, state: &'static str },
+    #[error("there is no cluster to join in the store, or it has not been replicated here yet{0}")]
+    NothingToJoin(String),
     #[error("a copy into the store was not finished: run that `atalho store copy` again")]
     HalfCopied,
 }

@@ -62,8 +62,7 @@ impl ControlPlane {
     ) -> Result<Self, StartError> {
         let lock = lock(settings.data.join("control.lock"))?;
         let db = Db::new(store, Process::real());
-        let cluster =
-            Cluster::join(&db, &settings.region, &settings.data.join(ADMIN_KEY_FILE)).await?;
+        let cluster = Cluster::join(&db, &settings).await?;
         let unusable = |cause| StoreError(format!("the peers' key is unusable: {cause}"));
         let tls = cluster.peer_identity.acceptor().map_err(unusable)?;
         let folder = settings.data.join("control-replica");

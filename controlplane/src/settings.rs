@@ -27,6 +27,8 @@ pub struct Settings {
     pub cooldown: Duration,
     /// How long the log is kept. A node that is away for longer fetches shards instead.
     pub log_retention: Duration,
+    /// Whether the store must hold a cluster already. If not, an empty store gets a new one.
+    pub join: bool,
     /// Whether it keeps a replica and feeds nodes. If not, it is API-only.
     pub feeds: bool,
     /// The rows a second at which the store is held against the replica.

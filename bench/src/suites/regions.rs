@@ -19,20 +19,24 @@ use crate::relay::delaying;
 use crate::report::{Goal, Series, goals, latency_table, percentile};
 use crate::workload::{Created, Creates};
 
-const RATE: u32 = 200;
 const WARM_UP: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 const PATIENCE: Duration = Duration::from_secs(15);
 const NODE_PORT: u16 = 8080;
 
-pub(crate) fn run(bench: &Bench, delay: Duration) -> anyhow::Result<()> {
+pub(crate) fn run(bench: &Bench, rate: u32, delay: Duration) -> anyhow::Result<()> {
     let mut eu = start(bench, "eu", delay, None)?;
     let (regions, bearer) =
         (format!("http://{}/v1/regions", eu.address), format!("Bearer {}", eu.key));
     agent().post(&regions).header("Authorization", &bearer).send_json(json!({"name": "us"}))?;
-    // The store has to bring that to the other side.
-    std::thread::sleep(Duration::from_secs(2));
-    let us = start(bench, "us", delay, Some(&eu))?;
+    let added = Instant::now();
+    let us = loop {
+        match start(bench, "us", delay, Some(&eu)) {
+            // The store has to bring the news to the other side first.
+            Err(_) if added.elapsed() < 4 * PATIENCE => std::thread::sleep(Duration::from_secs(1)),
+            started => break started?,
+        }
+    };
     eu.process.wait_until(|| {
         let listed = agent().get(&regions).header("Authorization", &bearer).call();
         let listed = listed.and_then(|mut answer| answer.body_mut().read_json::<Value>());
@@ -44,8 +48,8 @@ pub(crate) fn run(bench: &Bench, delay: Duration) -> anyhow::Result<()> {
     let visits = std::thread::spawn(move || visit(node, &to_visit));
     let mut load =
         Load::connect(eu.address, Creates { created: Some(created), ..Creates::new(bench, &eu) })?;
-    let warm_up = load.open_loop(RATE, WARM_UP.min(20 * bench.length), Between::Sleep)?.len();
-    let creates = load.open_loop(RATE, 4 * bench.length * bench.rounds, Between::Sleep)?;
+    let warm_up = load.open_loop(rate, WARM_UP.min(20 * bench.length), Between::Sleep)?.len();
+    let creates = load.open_loop(rate, 4 * bench.length * bench.rounds, Between::Sleep)?;
     drop(load);
     let visits =
         visits.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.split_off(warm_up);
@@ -58,7 +62,7 @@ pub(crate) fn run(bench: &Bench, delay: Duration) -> anyhow::Result<()> {
     let rows =
         [("create in eu", &rounds(&creates)), ("from then to a redirect in us", &rounds(&visits))];
     latency_table(
-        &format!("{RATE} creates a second, with {delay:?} between the regions"),
+        &format!("{rate} creates a second, with {delay:?} between the regions"),
         rows.into_iter(),
     );
     let p99 = |all: &[Sample]| Series::from(percentile(all, 99) / 1e3);
@@ -84,6 +88,7 @@ fn start(bench: &Bench, region: &str, delay: Duration, first: Option<&Api>) -> a
     let (up, mut command) = (atalho("up", &data)?, Command::new("ip"));
     command.args(["netns", "exec", &format!("{}-{region}", testbed("NAMESPACE")?)]);
     command.arg(up.get_program()).args(up.get_args());
+    command.arg(format!("--join={}", first.is_some()));
     command.args(["--threads", "1", "--region", region, "--cql-datacenter", region]);
     command.arg(format!("--store=cql://{host}:9042/bench_{}", std::process::id()));
     let relay = delaying(testbed("HUB")?.parse()?, peers, delay)?;

@@ -27,6 +27,10 @@ pub(super) struct ControlSettings {
     /// The name of this region
     #[arg(long, env = "ATALHO_REGION", default_value = "local", value_name = "NAME", value_parser = region_name)]
     region: String,
+    /// Fail if the store holds no cluster, instead of founding one
+    #[arg(long, env = "ATALHO_JOIN", action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    #[arg(default_value = "false", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    join: bool,
     /// Where other control planes connect, under TLS. Port 0 takes any
     #[arg(long, env = "ATALHO_PEER_LISTEN", default_value = "127.0.0.1:0", value_name = "ADDR", value_parser = address)]
     pub(super) peer_listen: SocketAddr,
@@ -88,6 +92,7 @@ impl ControlSettings {
             grace: self.grace,
             cooldown: self.cooldown,
             log_retention: self.retention,
+            join: self.join,
             feeds: self.feeds,
             scan_rate: self.scan_rate,
             feed_bytes_per_second: self.rate,

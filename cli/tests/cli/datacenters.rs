@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::harness::*;
-use crate::regions::claim;
+use crate::regions::{claim, refusal_of};
 use crate::stores::{outlasts_an_outage, unique, variable};
 
 fn address(region: &str) -> String {
@@ -104,12 +104,10 @@ fn regions_agree_after_a_cut_and_one_outlives_the_other() {
     let mut eu =
         Server::start_at(&site("eu"), tempfile::tempdir().unwrap(), "control", &[]).ready();
     assert_eq!(eu.ask(&["region", "add", "us"]).0, 0);
-    let misplaced = site("us").with("ATALHO_REGION", "eu");
-    eventually("a control plane in the wrong datacenter is refused", || {
-        run(misplaced.atalho(eu.home.path()).arg("control"))
-            .2
-            .contains("region eu writes to datacenter eu")
+    eventually("the other datacenter has heard", || {
+        refusal_of("asia", &site("us")).contains("eu or us")
     });
+    assert!(refusal_of("eu", &site("us")).contains("region eu writes to datacenter eu"));
     let us = [(); 2].map(|()| eu.peer_at(&site("us"), &[]).ready());
     let nodes = [&eu, &us[0], &us[1]].map(|plane| plane.node(&[]).ready());
     [&eu, &us[0], &us[1]].into_iter().for_each(|plane| plane.settled_with(2));

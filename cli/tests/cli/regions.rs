@@ -7,6 +7,7 @@ use crate::planes::founded;
 
 /// Regions `eu` and `us`, once each has its slots.
 fn two_regions() -> (Server, Server, Site) {
+    assert!(refusal_of("us", &Site::default()).contains("no cluster to join"));
     let (eu, site) = founded(&["--region", "eu"]);
     assert!(refusal_of("us", &site).contains("atalho region add us"));
     let (status, listed, _) = eu.ask(&["region", "add", "us"]);
@@ -17,10 +18,10 @@ fn two_regions() -> (Server, Server, Site) {
 }
 
 /// Why a control plane of `region` does not start.
-fn refusal_of(region: &str, site: &Site) -> String {
+pub(crate) fn refusal_of(region: &str, site: &Site) -> String {
     let home = tempfile::tempdir().unwrap();
     let site = site.clone().with("ATALHO_API_LISTEN", ANY_PORT).with("ATALHO_OPS", ANY_PORT);
-    run(site.atalho(home.path()).args(["control", "--region", region])).2
+    run(site.atalho(home.path()).args(["control", "--join", "--region", region])).2
 }
 
 /// The statuses of creates of the slugs `n0`, `n1`, …

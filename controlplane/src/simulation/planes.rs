@@ -173,6 +173,7 @@ impl World {
             grace: Duration::from_secs(3),
             cooldown: Duration::from_secs(6),
             log_retention: self.weather.retention,
+            join: false,
             feeds,
             scan_rate: 1000.try_into().unwrap(),
             feed_bytes_per_second: u64::MAX,

@@ -168,6 +168,7 @@ impl Cluster {
             grace: day,
             cooldown: day,
             log_retention: day,
+            join: false,
             feeds: true,
             scan_rate: 1000.try_into().unwrap(),
             feed_bytes_per_second: u64::MAX,
