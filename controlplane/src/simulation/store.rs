@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
@@ -10,6 +11,9 @@ use tokio::time::Instant;
 
 use super::planes::Machine;
 use super::world::{NAMES, World};
+
+/// Longer than any run.
+const UNTIL_REPAIR: Duration = Duration::from_secs(86_400);
 
 /// A table, a partition and a sort key.
 type Key = (&'static str, String, String);
@@ -67,6 +71,16 @@ impl World {
         look(site)
     }
 
+    /// Delivers the rows that replication dropped, unless their region is lost.
+    pub(super) fn repair(&self) {
+        let mut state = self.state.lock();
+        state
+            .sites
+            .iter_mut()
+            .flat_map(|site| &mut site.coming)
+            .for_each(|row| row.0 = Instant::now());
+    }
+
     /// What an operator does before a region joins.
     pub(super) fn fill_site(&self, region: usize, from: usize) {
         let cells = self.site(from, |site| site.cells.clone());
@@ -81,14 +95,9 @@ impl World {
         let cell = Cell(state.ledger.writes, row.map(Arc::new));
         for other in (0..NAMES.len()).filter(|&other| other != region) {
             let delay = if self.chance(0.03) { self.millis(0..9000) } else { self.millis(20..900) };
-            if !(self.weather.replication_drops_rows && !state.calm && self.chance(0.05)) {
-                state.sites[other].coming.push((
-                    Instant::now() + delay,
-                    region,
-                    key.clone(),
-                    cell.clone(),
-                ));
-            }
+            let dropped = self.weather.replication_drops_rows && !state.calm && self.chance(0.05);
+            let due = Instant::now() + if dropped { UNTIL_REPAIR } else { delay };
+            state.sites[other].coming.push((due, region, key.clone(), cell.clone()));
         }
         state.sites[region].merge(key, cell);
     }

@@ -44,6 +44,8 @@ impl World {
             return self.broken("regions could not be added or removed".into());
         }
         self.await_end_of(|| self.disagreement(false)).await;
+        // A token that was never logged can reach other regions through the store alone.
+        self.repair();
         self.await_end_of(|| {
             let fault = self.disagreement(true);
             fault.inspect(|_| self.audit_everywhere())
