@@ -81,11 +81,13 @@ impl Instance {
     }
 }
 
-/// Whether a lost region wrote it after the last checkpoint that we have of that region.
+/// Whether it is the row of a lost region, from after the last checkpoint that we have of that.
 fn may_be_orphan(record: &Record, ours: &Roster) -> bool {
-    let version = record.link.version;
-    ours.membership.state(version.region) == State::Lost
-        && version.changed_at() + CLOCK_ERROR > ours.heard(version.region).at
+    let mut lost = ours.membership.those(|state| state == State::Lost);
+    lost.any(|region| {
+        ours.membership.name(region) == record.region
+            && record.link.version.changed_at() + CLOCK_ERROR > ours.heard(region).at
+    })
 }
 
 fn lacking(view: &View, mut records: Vec<Record>) -> Vec<Record> {

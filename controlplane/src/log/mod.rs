@@ -202,7 +202,9 @@ impl Log {
         let Position { writer, sequence } = first;
         match self.entries(first).await? {
             entries if !entries.is_empty() => Ok(entries),
-            _ if self.floor().get(writer) >= sequence => Err(ReadError::BelowFloor),
+            _ if self.state.with(|state| state.is_trimmed(first, self.here)) => {
+                Err(ReadError::BelowFloor)
+            }
             _ => Err(StoreError(format!("entry {sequence} of writer {writer} is missing")).into()),
         }
     }
@@ -298,6 +300,21 @@ impl State {
         let seal = self.listed(writer).and_then(|listed| listed.sealed);
         let ends = seal.is_some_and(|seal| seal.sequence <= sequence);
         self.head.advance(writer, if ends { Cursor::CLOSED } else { sequence });
+    }
+
+    /// Of an entry that is not in the store. One that was there has been trimmed, even if its
+    /// region never gets to tell us so, and the floor rises to it.
+    fn is_trimmed(&mut self, Position { writer, sequence }: Position, here: RegionId) -> bool {
+        if self.stored.get(writer) >= sequence
+            && let Some(listing) = self.listings.get_mut(&writer.region())
+        {
+            listing
+                .writers
+                .entry(writer)
+                .and_modify(|listed| listed.floor = listed.floor.max(sequence));
+            self.follow_listings(here);
+        }
+        self.floor.get(writer) >= sequence
     }
 
     fn follow_listings(&mut self, here: RegionId) {

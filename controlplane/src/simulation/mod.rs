@@ -77,6 +77,14 @@ fn every_promise_holds() {
     assert!(failures.lock().is_empty(), "{}", failures.lock().join("\n"));
 }
 
+/// A forwarded claim that its lost home had replicated to one survivor only.
+#[test]
+fn the_last_rows_of_a_lost_region_reach_everyone() {
+    for seed in [21729, 28534, 61893] {
+        assert_eq!(run(seed, false).1, None);
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..3 {

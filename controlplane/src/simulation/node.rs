@@ -99,7 +99,11 @@ impl Node {
         let ((reports, heard), (outbox, mut updates)) =
             (mpsc::unbounded_channel(), mpsc::channel(2));
         let feeding = async move {
-            instance.send_updates(UnboundedReceiverStream::new(heard), &outbox, &closing).await
+            let fed =
+                instance.send_updates(UnboundedReceiverStream::new(heard), &outbox, &closing).await;
+            if let Err(failure) = fed {
+                drop(outbox.send(Err(failure)).await);
+            }
         };
         plane.machine.process.spawn(feeding);
         let report = |renew, release| {
@@ -126,7 +130,10 @@ impl Node {
             if update.is_none() && plane.machine.down.is_cancelled() {
                 return std::future::pending().await;
             }
-            let update = update?.ok()?;
+            let tell = |failure: &tonic::Status| {
+                world.say(format_args!("node {} hears: {}", self.id, failure.message()))
+            };
+            let update = update?.inspect_err(tell).ok()?;
             world.wait(if world.strikes(0.005) { 500..3000 } else { 1..3 }).await;
             if update.closing || world.strikes(0.003) {
                 self.replica.lock().leased_until = None;

@@ -117,7 +117,7 @@ impl World {
         let shows_gone = |plane: &Arc<super::planes::Plane>| {
             let membership = plane.instance().regions.membership();
             plane.machine.region != region
-                && membership.state(membership.named(NAMES[region]).unwrap()).is_gone()
+                && membership.named(NAMES[region]).is_some_and(|id| membership.state(id).is_gone())
         };
         while !self.planes().iter().any(shows_gone) {
             self.wait(200..400).await;
@@ -211,21 +211,19 @@ impl World {
         }
     }
 
-    /// Each region's auditor scans its store once, with a node in the place of its own replica.
+    /// Each region's auditor scans its store once. The region's nodes stand for its replica, since
+    /// the model has no digests to bring them into line with one.
     fn audit_everywhere(&self) {
         for plane in self.planes().into_iter().filter(|plane| plane.instance().holds(Job::Auditor))
         {
-            let node = self
-                .state
-                .lock()
-                .nodes
-                .iter()
-                .find(|node| node.region == plane.machine.region)
-                .cloned();
+            let mut nodes = self.state.lock().nodes.clone();
+            nodes.retain(|node| node.region == plane.machine.region);
             let lacking = move |mut records: Vec<Record>| {
-                let links = &node.as_ref().unwrap().replica.lock().links;
                 records.retain(|Record { link, .. }| {
-                    link.supersedes(links.get(&link.key).map(|held| held.version))
+                    let held = |node: &Node| {
+                        node.replica.lock().links.get(&link.key).map(|held| held.version)
+                    };
+                    nodes.iter().any(|node| link.supersedes(held(node)))
                 });
                 std::future::ready(records)
             };
