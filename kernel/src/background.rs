@@ -9,6 +9,10 @@ use std::time::{Duration, Instant};
 
 /// The longest that a background thread keeps its core at a stretch.
 const STRETCH: Duration = Duration::from_micros(30);
+/// A core that does not come back for this long is saturated. A stretch for each of its rare turns
+/// would starve the thread, which may hold a lock, so it keeps whole turns for a while.
+const STARVED: Duration = Duration::from_millis(20);
+const RESPITE: Duration = Duration::from_secs(5);
 /// Steps between readings of the clock.
 const STEPS: u8 = 32;
 
@@ -33,8 +37,10 @@ pub fn run_when_idle() -> io::Result<()> {
 /// threads it does nothing.
 pub fn give_way() {
     if SINCE.get().is_some_and(|since| since.elapsed() >= STRETCH) {
+        let left_at = Instant::now();
         std::thread::yield_now();
-        SINCE.set(Some(Instant::now()));
+        let respite = if left_at.elapsed() >= STARVED { RESPITE } else { Duration::ZERO };
+        SINCE.set(Some(Instant::now() + respite));
     }
 }
 
