@@ -87,10 +87,15 @@ impl Cluster {
         }
     }
 
+    /// Of two clusters in one store, the older counts.
+    async fn oldest(db: &Db) -> Result<Option<Self>, StoreError> {
+        let rows = db.range::<Self>(Range::all(PARTITION)).await?;
+        Ok(rows.into_iter().min_by_key(|row| row.founded_at))
+    }
+
     /// The store's cluster, if it has one that this release can use.
     pub(crate) async fn read(db: &Db) -> Result<Option<Self>, StartError> {
-        let rows = db.range::<Self>(Range::all(PARTITION)).await?;
-        match rows.into_iter().min_by_key(|row| row.founded_at) {
+        match Self::oldest(db).await? {
             Some(Self { schema_version: found, .. }) if found > SCHEMA => {
                 Err(StartError::NewerSchema { found, known: SCHEMA })
             }
@@ -102,9 +107,8 @@ impl Cluster {
     pub(crate) async fn join(db: &Db, settings: &Settings) -> Result<Self, StartError> {
         if settings.join {
             let missing = |error| StartError::NothingToJoin(format!(" ({error})"));
-            let all = db.range::<Self>(Range::all(PARTITION)).await.map_err(missing)?;
             let oldest =
-                all.iter().min_by_key(|row| row.founded_at).map_or(0, |row| row.identity.cluster);
+                Self::oldest(db).await.map_err(missing)?.map_or(0, |row| row.identity.cluster);
             if db.range::<Roster>(Range::all(Numeral(oldest))).await.map_err(missing)?.is_empty() {
                 return Err(StartError::NothingToJoin(String::new()));
             }
@@ -134,8 +138,7 @@ impl Instance {
     /// stop giving out its keys.
     pub(crate) async fn watch_for_an_older_cluster(&self) {
         let round = async || {
-            let rows = self.db.range::<Cluster>(Range::all(PARTITION)).await?;
-            let oldest = rows.into_iter().min_by_key(|row| row.founded_at);
+            let oldest = Cluster::oldest(&self.db).await?;
             if let Some(older) = oldest.filter(|oldest| oldest.identity != self.cluster.identity)
                 && !self.is_stray.swap(true, Relaxed)
             {

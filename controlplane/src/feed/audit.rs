@@ -54,10 +54,11 @@ impl Instance {
                 let changed = record.link.version.changed_at();
                 now.since(changed).max(changed.since(now)) >= SETTLED_AFTER
             });
-            let (ours, mut orphans) = (self.regions.ours(), records.clone());
-            orphans.retain(|record| may_be_orphan(record, &ours));
-            for orphan in &orphans {
-                insist(|| self.adopt(orphan)).await;
+            let ours = self.regions.ours();
+            for record in &records {
+                if may_be_orphan(record, &ours) {
+                    insist(|| self.adopt(record)).await;
+                }
             }
             let lacking = lacking(records).await;
             self.metrics.audit_repairs.inc_by(lacking.len() as u64);
