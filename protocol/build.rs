@@ -11,11 +11,14 @@ const OUTPUT: &str = "#[derive(serde::Serialize, utoipa::ToSchema)]";
 const QUERY: &str = "#[derive(serde::Deserialize, utoipa::IntoParams)]
     #[serde(deny_unknown_fields)] #[into_params(parameter_in = Query)]";
 
+const LIST: &str = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(transparent)]";
+
 const MESSAGES: &[(&str, &str)] = &[
     ("NewLink", INPUT),
     ("LinkChanges", INPUT),
     ("BatchCreateLinksRequest", OUTPUT),
-    ("Tags", "#[derive(serde::Serialize, serde::Deserialize)] #[serde(transparent)]"),
+    ("Tags", LIST),
+    ("Names", LIST),
     ("ListLinksRequest", QUERY),
     ("Link", OUTPUT),
     ("BatchCreateLinksResponse", OUTPUT),
@@ -29,6 +32,26 @@ const MESSAGES: &[(&str, &str)] = &[
     ("Region", OUTPUT),
     ("WriterStatus", OUTPUT),
     ("NodeStatus", OUTPUT),
+    ("BulkRequest", INPUT),
+    ("CreateKeyRequest", INPUT),
+    ("Quota", INPUT),
+    ("DomainSettings", INPUT),
+    ("ListEventsRequest", QUERY),
+    ("ListKeysRequest", QUERY),
+    ("ListBlocksRequest", QUERY),
+    ("ListDomainsRequest", QUERY),
+    ("BulkResponse", OUTPUT),
+    ("BulkError", OUTPUT),
+    ("Event", OUTPUT),
+    ("ListEventsResponse", OUTPUT),
+    ("Key", OUTPUT),
+    ("ListKeysResponse", OUTPUT),
+    ("Owner", OUTPUT),
+    ("Block", OUTPUT),
+    ("ListBlocksResponse", OUTPUT),
+    ("Domain", OUTPUT),
+    ("ListDomainsResponse", OUTPUT),
+    ("Pool", OUTPUT),
 ];
 
 const OMITTED: &str =
@@ -38,6 +61,7 @@ const NOT_NULL: &str =
 const START: &str = r#"#[serde(deserialize_with = "crate::json::null_is_now")]"#;
 const EXPIRY: &str = r#"#[serde(deserialize_with = "crate::json::null_is_never")]"#;
 const CLEARED: &str = r#"#[serde(deserialize_with = "crate::json::null_clears")]"#;
+const STRINGS: &str = "#[schema(value_type = Option<Vec<String>>)]";
 const METADATA: &str = r#"#[serde(deserialize_with = "crate::json::object_as_text")]
     #[schema(value_type = Option<Object>)]"#;
 
@@ -51,7 +75,8 @@ const FIELDS: &[(&str, &str)] = &[
     ("LinkChanges.url", NOT_NULL),
     ("LinkChanges.title", CLEARED),
     ("LinkChanges.tags", CLEARED),
-    ("LinkChanges.tags", "#[schema(value_type = Option<Vec<String>>)]"),
+    ("LinkChanges.tags", STRINGS),
+    ("LinkChanges.owner", NOT_NULL),
     ("LinkChanges.metadata", METADATA),
     ("LinkChanges.redirect", NOT_NULL),
     ("LinkChanges.forward_query", NOT_NULL),
@@ -67,12 +92,25 @@ const FIELDS: &[(&str, &str)] = &[
     ("BatchResult.link", OMITTED),
     ("BatchResult.error", OMITTED),
     ("Problem.field", OMITTED),
+    ("Key.key", OMITTED),
+    ("CreateKeyRequest.owner", "#[schema(required = true)]"),
+    ("CreateKeyRequest.role", "#[schema(required = true)]"),
+    ("DomainSettings.aliases", CLEARED),
+    ("DomainSettings.aliases", STRINGS),
+    ("DomainSettings.owners", CLEARED),
+    ("DomainSettings.owners", STRINGS),
+    ("DomainSettings.root_url", CLEARED),
+    ("DomainSettings.not_found_url", CLEARED),
+    ("DomainSettings.not_found_page", CLEARED),
+    ("DomainSettings.gone_page", CLEARED),
+    ("DomainSettings.files", r#"#[serde(deserialize_with = "crate::json::nulls_clear")]"#),
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     let descriptors = protox::compile(
-        ["links", "cluster", "feed", "peer"].map(|name| format!("atalho/v1/{name}.proto")),
+        ["links", "events", "owners", "moderation", "domains", "cluster", "feed", "peer"]
+            .map(|name| format!("atalho/v1/{name}.proto")),
         ["proto"],
     )?;
     let out = PathBuf::from(env::var("OUT_DIR")?);

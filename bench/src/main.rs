@@ -60,6 +60,17 @@ enum Suite {
     },
     /// Latency of redirects while links change and shards are compacted
     Churn,
+    /// Latency of creates while all the links expire at about the same time
+    Expiry {
+        /// Seconds within which they expire
+        #[arg(long, default_value_t = 60)]
+        window: u64,
+        /// End their grace at once too, so that each is also rewritten as a tombstone
+        #[arg(long)]
+        bury: bool,
+    },
+    /// Latency of one owner's creates, and of redirects, while another owner floods the API
+    Flood,
     /// Creates at rising rates, until the store falls behind
     Stores {
         /// As for atalho, whose other settings can be given as variables [default: SQLite]
@@ -118,6 +129,10 @@ fn main() -> anyhow::Result<()> {
         Some(Suite::Scale) => suites::scale::run(&bench),
         Some(Suite::Cold { limit_mib }) => suites::cold::run(&bench, limit_mib << 20),
         Some(Suite::Churn) => suites::churn::run(&bench),
+        Some(Suite::Expiry { window, bury }) => {
+            suites::tenants::expiry(&bench, Duration::from_secs(window), bury)
+        }
+        Some(Suite::Flood) => suites::tenants::flood(&bench),
         Some(Suite::Stores { store }) => suites::stores::run(&bench, store.as_deref()),
         Some(Suite::Regions { rate, delay_ms }) => {
             suites::regions::run(&bench, rate, Duration::from_millis(delay_ms))

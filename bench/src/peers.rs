@@ -107,13 +107,7 @@ impl Server {
 
     /// One of a node's metrics, without its `atalho_`.
     pub(crate) fn metric(&self, name: &str) -> anyhow::Result<f64> {
-        let ops = self.ops.context("only a node has metrics")?;
-        let text =
-            agent().get(format!("http://{ops}/metrics")).call()?.body_mut().read_to_string()?;
-        let value = text
-            .lines()
-            .find_map(|line| line.strip_prefix(&format!("atalho_{name} "))?.parse().ok());
-        value.with_context(|| format!("there is no metric {name}"))
+        metric(self.ops.context("only a node has metrics")?, name)
     }
 
     /// Waits until a node maps no more shards.
@@ -230,6 +224,7 @@ impl Snapshot {
 pub(crate) struct Api {
     pub(crate) process: Process,
     pub(crate) address: SocketAddr,
+    pub(crate) ops: SocketAddr,
     pub(crate) key: String,
     pub(crate) key_file: PathBuf,
 }
@@ -255,8 +250,21 @@ impl Api {
     ) -> anyhow::Result<Self> {
         process.wait_until(|| agent().get(format!("http://{ops}/readyz")).call().is_ok())?;
 
-        Ok(Self { process, address, key: fs::read_to_string(&key_file)?.trim().into(), key_file })
+        Ok(Self {
+            process,
+            address,
+            ops,
+            key: fs::read_to_string(&key_file)?.trim().into(),
+            key_file,
+        })
     }
+}
+
+pub(crate) fn metric(ops: SocketAddr, name: &str) -> anyhow::Result<f64> {
+    let text = agent().get(format!("http://{ops}/metrics")).call()?.body_mut().read_to_string()?;
+    let value =
+        text.lines().find_map(|line| line.strip_prefix(&format!("atalho_{name} "))?.parse().ok());
+    value.with_context(|| format!("there is no metric {name}"))
 }
 
 pub(crate) fn agent() -> ureq::Agent {

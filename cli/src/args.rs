@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
-use crate::{client, cluster, link, serve, snapshot, store};
+use crate::{client, cluster, domain, export, link, moderation, owner, serve, snapshot, store};
 
 /// A fast URL shortener, from one small server to many regions.
 ///
@@ -50,6 +50,18 @@ pub(crate) enum Command {
     Node(Box<serve::Node>),
     /// Create, read and change links
     Link(Box<link::Arguments>),
+    /// Write links as JSON Lines or CSV
+    Export(Box<export::Arguments>),
+    /// Create, list, revoke and recover API keys
+    Key(Box<owner::KeyArguments>),
+    /// Show an owner, and set its quota
+    Owner(owner::OwnerArguments),
+    /// Add, change and remove short domains, and fill their pools of tokens
+    Domain(Box<domain::Arguments>),
+    /// Block every link to a host, or of an owner
+    Block(moderation::BlockArguments),
+    /// Show who changed what, newest first
+    Audit(moderation::AuditArguments),
     /// Add, list and remove regions
     Region(cluster::Arguments),
     /// Show every region, control plane and node, with its lag

@@ -7,6 +7,41 @@ use clap::Args;
 use crate::args::Data;
 use crate::credentials::{Credentials, control_url};
 
+/// A page of a thousand of the largest links or domains.
+pub(crate) const REPLY_BYTES_MAX: usize = 128 << 20;
+
+/// How much of a list to show.
+#[derive(Args)]
+pub(crate) struct Paging {
+    /// How many to show
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    /// Go on where an earlier list stopped
+    #[arg(long, value_name = "TOKEN")]
+    page_token: Option<String>,
+}
+
+type Page<T> = (Vec<T>, Option<String>);
+
+impl Paging {
+    /// Joins the pages that `fetch` gives for a size and a token. Returns the next token too.
+    pub(crate) async fn collect<T>(
+        self,
+        mut fetch: impl AsyncFnMut(Option<u32>, Option<String>) -> Result<Page<T>, tonic::Status>,
+    ) -> anyhow::Result<Page<T>> {
+        let (mut all, mut token) = (Vec::new(), self.page_token);
+        while let wanted @ 1.. = self.limit.saturating_sub(all.len().try_into()?) {
+            let (page, next) = fetch(Some(wanted.min(1000)), token).await?;
+            all.extend(page);
+            token = next;
+            if token.is_none() {
+                break;
+            }
+        }
+        Ok((all, token))
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct Api {
     /// The control plane
@@ -16,7 +51,7 @@ pub(crate) struct Api {
     #[command(flatten)]
     credentials: Credentials,
     #[command(flatten)]
-    data: Data,
+    pub(crate) data: Data,
 }
 
 impl Api {

@@ -5,7 +5,7 @@ use atalho_protocol::v1::{self, cluster_client::ClusterClient};
 use clap::{Args, Subcommand};
 
 use crate::client::Api;
-use crate::output::{Output, note, table};
+use crate::output::{Output, note, titled};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -90,10 +90,6 @@ fn regions(regions: &[v1::Region]) -> String {
         [name, state, slots, seconds(lag_seconds), seconds(heard_seconds)]
     });
     titled(["REGION", "STATE", "SLOTS", "LAG", "HEARD"], rows)
-}
-
-fn titled<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    table(&Vec::from_iter([titles.map(String::from)].into_iter().chain(rows)))
 }
 
 fn seconds(seconds: Option<f64>) -> String {

@@ -48,7 +48,7 @@ impl Credentials {
     }
 }
 
-fn read(path: &PathBuf) -> anyhow::Result<String> {
+pub(crate) fn read(path: &PathBuf) -> anyhow::Result<String> {
     let bytes = std::fs::read(path)
         .with_context(|| format!("cannot read the key in {}", path.display()))?;
     match encoding_rs::UTF_8.decode(&bytes).0.trim() {

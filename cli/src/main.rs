@@ -5,9 +5,13 @@ mod client;
 mod cluster;
 mod config;
 mod credentials;
+mod domain;
+mod export;
 mod import;
 mod link;
+mod moderation;
 mod output;
+mod owner;
 mod serve;
 mod snapshot;
 mod store;
@@ -44,6 +48,12 @@ fn main() -> ExitCode {
         Command::Control(control) => serve::control(*control, output),
         Command::Node(node) => serve::node(*node, output),
         Command::Link(link) => link::run(*link, output),
+        Command::Export(export) => export::run(*export),
+        Command::Key(key) => owner::key(*key, output),
+        Command::Owner(owner) => owner::owner(owner, output),
+        Command::Domain(domain) => domain::run(*domain, output),
+        Command::Block(block) => moderation::block(block, output),
+        Command::Audit(audit) => moderation::audit(audit, output),
         Command::Region(region) => cluster::region(region, output),
         Command::Status(api) => cluster::status(api, output),
         Command::Store(command) => store::run(*command, output),

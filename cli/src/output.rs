@@ -26,11 +26,28 @@ impl Output {
     /// Prints `value` for a machine, or `text` for a person.
     pub(crate) fn result(self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
         let line = if self.json { serde_json::to_string(value)? } else { text.to_string() };
-        match writeln!(io::stdout(), "{line}") {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
-            written => Ok(written?),
-        }
+        writeln!(io::stdout(), "{line}").map_err(write_failed)
     }
+
+    /// The same for a list, which may go on at `next`.
+    pub(crate) fn list(
+        self,
+        value: &impl Serialize,
+        text: String,
+        next: &Option<String>,
+    ) -> anyhow::Result<()> {
+        self.result(value, text)?;
+        if let Some(token) = next.as_ref().filter(|_| !self.json) {
+            note(format_args!(
+                "there are more: raise --limit, or go on with --page-token '{token}'"
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn write_failed(error: io::Error) -> anyhow::Error {
+    if error.kind() == io::ErrorKind::BrokenPipe { ReaderLeft.into() } else { error.into() }
 }
 
 pub(crate) fn note(text: impl Display) {
@@ -51,6 +68,19 @@ pub(crate) fn plain(text: &str) -> String {
         }
     }
     plain
+}
+
+pub(crate) fn titled<const N: usize>(
+    titles: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    table(&Vec::from_iter([titles.map(String::from)].into_iter().chain(rows)))
+}
+
+/// Names and their values, less those that are empty.
+pub(crate) fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let given = rows.into_iter().filter(|(_, value)| !value.is_empty());
+    table(&Vec::from_iter(given.map(|(name, value)| [name.into(), value])))
 }
 
 /// Rows in columns as wide as their widest cell.

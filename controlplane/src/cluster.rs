@@ -10,25 +10,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::db::{Db, Numeral, Stored};
 use crate::instance::Instance;
-use crate::keys::{self, KeyRow};
 use crate::links::{IdempotencyRow, IndexRow};
 use crate::log::{EntryRow, Heartbeat};
+use crate::owners::UsageRow;
 use crate::peer::PeerIdentity;
+use crate::policy::PolicyRow;
 use crate::process::{TICK, every};
+use crate::queue::QueueRow;
 use crate::record::Record;
 use crate::region::Roster;
+use crate::trail::{HistoryRow, Page, Progress};
 use crate::{Settings, StartError};
 
 /// Every table of a store.
 pub const TABLES: &[&Table] = &[
     Cluster::TABLE,
-    KeyRow::TABLE,
+    PolicyRow::TABLE,
     Roster::TABLE,
     Record::TABLE,
     IndexRow::TABLE,
     IdempotencyRow::TABLE,
     EntryRow::TABLE,
     Heartbeat::TABLE,
+    UsageRow::TABLE,
+    QueueRow::TABLE,
+    Page::TABLE,
+    Progress::TABLE,
+    HistoryRow::TABLE,
 ];
 
 /// The layout of the tables.
@@ -123,8 +131,6 @@ impl Cluster {
                 Some(cluster) => return Ok(cluster),
                 None => {}
             }
-            // The key comes first, so that a crash cannot leave a cluster that nobody can use.
-            keys::create_first(db, &settings.data.join(keys::ADMIN_KEY_FILE)).await?;
             let no_key = |cause| StoreError(format!("cannot make the peers' key: {cause}"));
             let peer_identity = PeerIdentity::generate().map_err(no_key)?;
             db.swap(&Self::new(db, &settings.region, peer_identity), None).await?;

@@ -197,6 +197,21 @@ impl Db {
     }
 }
 
+/// The length of `value` as JSON.
+pub(crate) fn json_bytes(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+/// The same for a string, with a comma, and without writing it.
+pub(crate) fn text_bytes(text: &str) -> usize {
+    let escaped = |byte| match byte {
+        b'"' | b'\\' => 2,
+        ..0x20 => 6,
+        _ => 1,
+    };
+    text.bytes().map(escaped).sum::<usize>() + 3
+}
+
 fn to_row<T: Stored>(value: &T) -> Row {
     let Ok(Value::Object(mut row)) = serde_json::to_value(value) else {
         unreachable!("a stored type is a struct of plain data");

@@ -41,6 +41,14 @@ pub enum StartError {
     NothingToJoin(String),
     #[error("a copy into the store was not finished: run that `atalho store copy` again")]
     HalfCopied,
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<ApiError> for StartError {
+    fn from(error: ApiError) -> Self {
+        Self::Refused(error.detail)
+    }
 }
 
 /// The kinds of refusal. Programs depend on their names.
@@ -56,6 +64,11 @@ pub(crate) enum Code {
     GraceOver,
     PreconditionFailed,
     TooLarge,
+    TargetBlocked,
+    OwnerBlocked,
+    QuotaExceeded,
+    Conflict,
+    RateLimited,
     Unavailable,
 }
 
@@ -77,6 +90,11 @@ impl Code {
                 ("precondition_failed", Http::PRECONDITION_FAILED, Grpc::FailedPrecondition)
             }
             Self::TooLarge => ("too_large", Http::PAYLOAD_TOO_LARGE, Grpc::ResourceExhausted),
+            Self::TargetBlocked => ("target_blocked", Http::BAD_REQUEST, Grpc::InvalidArgument),
+            Self::OwnerBlocked => ("owner_blocked", Http::FORBIDDEN, Grpc::PermissionDenied),
+            Self::QuotaExceeded => ("quota_exceeded", Http::FORBIDDEN, Grpc::ResourceExhausted),
+            Self::Conflict => ("conflict", Http::CONFLICT, Grpc::FailedPrecondition),
+            Self::RateLimited => ("rate_limited", Http::TOO_MANY_REQUESTS, Grpc::ResourceExhausted),
             Self::Unavailable => ("unavailable", Http::SERVICE_UNAVAILABLE, Grpc::Unavailable),
         }
     }
@@ -94,16 +112,20 @@ impl Code {
         const DETAIL_BYTES_MAX: usize = 1000;
         let mut detail = detail.to_string();
         detail.truncate(detail.floor_char_boundary(DETAIL_BYTES_MAX));
-        ApiError { code: self, detail, field: None }
+        let retry_after = matches!(self, Self::Unavailable | Self::RateLimited).then_some(1);
+        ApiError { code: self, detail, field: None, retry_after }
     }
 }
 
 /// A refused call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
 pub(crate) struct ApiError {
     pub(crate) code: Code,
     detail: String,
     field: Option<String>,
+    /// Seconds, for a call that is worth repeating.
+    pub(crate) retry_after: Option<u64>,
 }
 
 impl ApiError {
@@ -132,18 +154,21 @@ impl From<StoreError> for ApiError {
 }
 
 impl From<ApiError> for v1::Problem {
-    fn from(ApiError { code, detail, field }: ApiError) -> Self {
+    fn from(ApiError { code, detail, field, .. }: ApiError) -> Self {
         let title = code.http().canonical_reason().unwrap_or_default().into();
         Self { title, status: code.http().as_u16().into(), code: code.name().into(), detail, field }
     }
 }
 
 impl From<ApiError> for tonic::Status {
-    fn from(ApiError { code, detail, .. }: ApiError) -> Self {
+    fn from(ApiError { code, detail, retry_after, .. }: ApiError) -> Self {
         let mut status = Self::new(code.facts().2, detail);
         status
             .metadata_mut()
             .insert(CODE_TRAILER, tonic::metadata::MetadataValue::from_static(code.name()));
+        if let Some(seconds) = retry_after {
+            status.metadata_mut().insert("retry-after", seconds.into());
+        }
         status
     }
 }

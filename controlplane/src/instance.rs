@@ -1,7 +1,7 @@
 //! A control plane without its sockets and its disk: all that a simulation runs.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use atalho_snapshot::Cursor;
 use atalho_store::StoreError;
@@ -14,9 +14,11 @@ use crate::links::Index;
 use crate::log::{Log, Writer};
 use crate::metrics::Metrics;
 use crate::peer::{Network, Peers};
+use crate::policy::Policies;
 use crate::process::Process;
 use crate::region::{Regions, State, steward};
 use crate::siblings::Siblings;
+use crate::watched::Watched;
 use crate::{Settings, StartError};
 
 pub(crate) struct Instance {
@@ -34,6 +36,11 @@ pub(crate) struct Instance {
     pub(crate) leases: Leases,
     pub(crate) siblings: Siblings,
     pub(crate) peers: Peers,
+    pub(crate) policies: Policies,
+    /// How far our clerk has come in the logs, if we have run one.
+    pub(crate) filed: Watched<Cursor>,
+    /// About how many keys are taken. Without a replica to count in, the most that we plan for.
+    pub(crate) keys_taken: AtomicU64,
     /// The store has turned out to hold an older cluster than ours.
     pub(crate) is_stray: AtomicBool,
 }
@@ -41,7 +48,7 @@ pub(crate) struct Instance {
 /// Work that one control plane does for its whole region.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Job {
-    /// Keeps the roster, recovers dead writers and trims the logs.
+    /// Keeps the roster, recovers dead writers, trims the logs, and works through the queues.
     Steward,
     /// Holds the store against its replica, and so must have one.
     Auditor,
@@ -73,10 +80,14 @@ impl Instance {
             leases: Leases::default(),
             siblings: Siblings::default(),
             peers: Peers::new(network),
+            policies: Policies::default(),
+            filed: Watched::default(),
+            keys_taken: AtomicU64::new(60_000_000_000),
             is_stray: AtomicBool::new(false),
         });
         let heartbeats = this.survey().await?;
         let alone = this.log.open_writers(this.regions.here).is_empty();
+        this.load_policies().await?;
         this.beat(None).await?;
         if let Some(predecessor) = heartbeats.last().filter(|_| alone && this.settings.feeds) {
             this.leases.expect(&predecessor.nodes);
@@ -84,6 +95,7 @@ impl Instance {
 
         this.spawn(async move |this| this.append_for_ever(appends).await);
         this.spawn(async |this| this.keep_alive().await);
+        this.spawn(async |this| this.follow_policies().await);
         this.spawn(async |this| this.watch_siblings().await);
         this.spawn(async |this| this.recover_siblings().await);
         this.spawn(async |this| this.trim_for_ever().await);

@@ -1,39 +1,53 @@
 //! The control plane: it writes links to the store, logs each change, and feeds the nodes.
 //!
-//! - `links` is the service, and `api` its thin REST and gRPC adapters.
+//! - `service` is what callers reach, through the thin REST and gRPC adapters in `api`. Its calls
+//!   are in `links`, `owners`, `domains`, `abuse` and `trail`.
+//! - `life` moves links on after their end, and `tokens` draws and reuses their slugs.
+//! - `policy` holds keys, quotas, domains and blocks in memory.
 //! - `log` numbers every change, and recovers what a dead writer left half done.
 //! - `feed` sends shards and deltas to nodes; `leases` and `siblings` make a write wait for the
 //!   region's healthy ones.
 //! - `region` decides where a key may be claimed, and `peer` carries changes between control planes.
-//! - `db`, `cluster`, `keys` and `record` declare what is in the store.
+//! - `db`, `cluster`, `queue` and `record` declare what is in the store.
 //! - `instance` joins all that, and `plane` gives it sockets and a disk.
 
+mod abuse;
 mod api;
 mod cluster;
+mod coalesce;
 mod copy;
 mod db;
+mod domains;
 mod error;
 mod feed;
 mod instance;
-mod keys;
 mod leases;
+mod life;
 mod links;
 mod log;
 mod metrics;
+mod owners;
+mod paging;
 mod peer;
 mod plane;
+mod policy;
 mod process;
+mod queue;
 mod record;
 mod region;
+mod service;
 mod settings;
 mod siblings;
 #[cfg(test)]
 mod simulation;
+mod tokens;
+mod trail;
 mod watched;
 
 pub use cluster::TABLES;
 pub use copy::{CopyError, copy_store};
 pub use error::StartError;
+pub use owners::recover_admin_key;
 pub use plane::{ControlPlane, Listeners};
 pub use region::region_name;
-pub use settings::{PublicUrl, Settings};
+pub use settings::{PublicUrl, Scanner, Settings};

@@ -12,15 +12,16 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::abuse::scanner_client;
 use crate::cluster::Cluster;
 use crate::db::Db;
 use crate::feed::{Feed, Mirror, audit};
 use crate::instance::Instance;
-use crate::keys::{ADMIN_KEY_FILE, Keys};
-use crate::links::Links;
 use crate::metrics::Metrics;
+use crate::owners::ADMIN_KEY_FILE;
 use crate::process::Process;
 use crate::region::State;
+use crate::service::Service;
 use crate::{Settings, StartError, api, peer};
 
 /// How long a stop waits for the calls under way. What is cut short is recovered like a crash.
@@ -38,8 +39,8 @@ pub struct Listeners {
 
 /// A running control plane. Dropping it stops it as a crash would.
 pub struct ControlPlane {
-    links: Arc<Links>,
-    keys: Arc<Keys>,
+    service: Arc<Service>,
+    local_node_key: String,
     mirror: Option<Arc<Mirror>>,
     stop_api: CancellationToken,
     stop_feed: CancellationToken,
@@ -73,15 +74,17 @@ impl ControlPlane {
         let network = Box::new(peer::Grpc(cluster.peer_identity.clone()));
         let instance = Instance::start(
             settings,
-            db.clone(),
+            db,
             cluster,
             (network, listeners.peer_address),
             metrics.clone(),
         )
         .await?;
+        let service = Service::start(instance.clone());
+        let gate = api::Gate::new(service.clone());
         let mut plane = Self {
-            links: Arc::new(Links::new(instance.clone())),
-            keys: Arc::new(Keys::new(db)),
+            service,
+            local_node_key: gate.local_node_key.clone(),
             mirror: replica.is_some().then(|| Arc::new(mirror)),
             stop_api: CancellationToken::new(),
             stop_feed: CancellationToken::new(),
@@ -90,12 +93,21 @@ impl ControlPlane {
             background: JoinSet::new(),
             _lock: lock,
         };
+        instance.create_first_key().await?;
+        instance.announce_public_host().await?;
+        if let Some(scanner) = instance.settings.scanner.clone() {
+            let no_client = |cause| {
+                StartError::Refused(format!("cannot set up HTTP for the scanner: {cause:?}"))
+            };
+            let client = scanner_client(&scanner).map_err(no_client)?;
+            plane.background.spawn(plane.service.clone().scan_for_ever(scanner, client));
+        }
         if let Some((mirror, replica)) = plane.mirror.clone().zip(replica) {
             plane.background.spawn(audit(instance.clone(), mirror.clone()));
             plane.background.spawn(mirror.run(replica, instance.clone()));
         }
         let feed = Feed::new(instance, plane.mirror.clone(), plane.stop_feed.clone());
-        let router = api::router(plane.links.clone(), feed, plane.keys.clone()).await;
+        let router = api::router(plane.service.clone(), feed, gate).await;
         plane.api.spawn(api::serve(
             listeners.api,
             None,
@@ -103,7 +115,7 @@ impl ControlPlane {
             metrics.clone(),
             plane.stop_api.clone(),
         ));
-        let router = peer::router(peer::Service(plane.links.clone()));
+        let router = peer::router(peer::Answering(plane.service.clone()));
         plane.background.spawn(api::serve(
             listeners.peers,
             Some(tls),
@@ -116,13 +128,13 @@ impl ControlPlane {
 
     /// A key with which a node in this process can follow the feed. It ends with the process.
     pub fn local_node_key(&self) -> &str {
-        self.keys.local_node_key()
+        &self.local_node_key
     }
 
     /// A probe that says whether it takes writes and, unless it is API-only, can feed new nodes.
     pub fn readiness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
         let (instance, mirror, stop) =
-            (self.links.instance.clone(), self.mirror.clone(), self.stop_api.clone());
+            (self.service.instance.clone(), self.mirror.clone(), self.stop_api.clone());
         move || {
             let regions = &instance.regions;
             !stop.is_cancelled()
@@ -133,7 +145,7 @@ impl ControlPlane {
 
     /// Answers the calls under way, sends its nodes away, and seals its own log.
     pub async fn stop(mut self) {
-        let Links { instance, writes, .. } = &*self.links;
+        let Service { instance, writes, .. } = &*self.service;
         let drained = timeout(DRAIN, async {
             self.stop_api.cancel();
             // Calls that have just come in get to begin their writes.
@@ -161,7 +173,7 @@ impl Drop for ControlPlane {
         [&self.stop_api, &self.stop_feed, &self.stop_peers]
             .into_iter()
             .for_each(CancellationToken::cancel);
-        self.links.instance.process.end();
+        self.service.instance.process.end();
     }
 }
 

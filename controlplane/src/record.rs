@@ -4,14 +4,13 @@
 //! So a store that replicates by "last writer wins" never has a conflict to resolve.
 
 use atalho_link::{
-    Behaviour, DomainId, Key, Link, Redirect, RegionId, Slug, Target, Timestamp, Version,
+    Behaviour, DomainId, Key, Link, OwnerMark, Redirect, RegionId, Slug, Target, Timestamp, Version,
 };
-use atalho_protocol::v1;
 use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::PublicUrl;
-use crate::db::{Db, Stored};
+use crate::db::{Db, Stored, text_bytes};
+use crate::trail::Actor;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "LinkRow", into = "LinkRow")]
@@ -24,6 +23,9 @@ pub(crate) struct Record {
     /// The text of a JSON object. It is never parsed again, so nothing in it can trouble us.
     pub(crate) metadata: Option<String>,
     pub(crate) created_at: Timestamp,
+    pub(crate) created_by: Actor,
+    /// Its slug was asked for, and so is no token, whatever it looks like.
+    pub(crate) chosen: bool,
     /// Whose row this is.
     pub(crate) region: String,
     pub(crate) request_id: String,
@@ -56,6 +58,24 @@ impl Held {
 }
 
 impl Record {
+    /// A link with no key, target or owner yet.
+    pub(crate) fn blank(now: Timestamp) -> Self {
+        let (key, version) = (Slug::from_stored("").into(), Version::first(now, RegionId(0)));
+        Self {
+            link: Link { key, version, target: Target::none(), behaviour: Behaviour::default() },
+            id: String::new(),
+            owner: String::new(),
+            title: None,
+            tags: Vec::new(),
+            metadata: None,
+            created_at: now,
+            created_by: Actor::default(),
+            chosen: false,
+            region: String::new(),
+            request_id: String::new(),
+        }
+    }
+
     pub(crate) fn etag(&self) -> String {
         format!("\"{}\"", self.request_id)
     }
@@ -63,47 +83,42 @@ impl Record {
     /// At least the bytes that it takes as JSON, and about those that it takes in memory.
     pub(crate) fn weight(&self) -> usize {
         /// The fields' names, and the numbers.
-        const FIXED_BYTES: usize = 640;
-        let fixed =
-            [self.link.key.slug.as_str(), self.link.target.as_str(), &self.owner, &self.region];
+        const FIXED_BYTES: usize = 720;
+        let fixed = [
+            self.link.key.slug.as_str(),
+            self.link.target.as_str(),
+            &self.owner,
+            &self.created_by.name,
+            &self.region,
+        ];
         let free = self.title.iter().chain(&self.tags).chain(&self.metadata).map(String::as_str);
-        let escaped = |byte| match byte {
-            b'"' | b'\\' => 2,
-            ..0x20 => 6,
-            _ => 1,
-        };
-        let text = |text: &str| text.bytes().map(escaped).sum::<usize>() + 3;
-        FIXED_BYTES + fixed.into_iter().chain(free).map(text).sum::<usize>()
+        FIXED_BYTES + fixed.into_iter().chain(free).map(text_bytes).sum::<usize>()
     }
 
     /// When it was deleted or expired, whichever came first, if either has happened by `now`.
     pub(crate) fn ended_at(&self, now: Timestamp) -> Option<Timestamp> {
         let Link { version, behaviour, .. } = &self.link;
-        let expired = behaviour.expires_at.filter(|&end| end <= now);
+        let expired = behaviour.expires_at.filter(|&end| end <= now || behaviour.tombstone);
         expired.into_iter().chain(behaviour.deleted.then_some(version.toggled)).min()
     }
 
-    pub(crate) fn into_api(self, public_url: &PublicUrl, now: Timestamp) -> v1::Link {
-        let Link { key, version, target, behaviour } = &self.link;
-        v1::Link {
-            slug: key.slug.to_string(),
-            domain: public_url.domain().into(),
-            short_url: public_url.short_url(&key.slug),
-            url: target.to_string(),
-            state: behaviour.state(now).name().into(),
-            redirect: behaviour.redirect.status(),
-            forward_query: behaviour.forward_query.name().into(),
-            starts_at: behaviour.starts_at.map(|time| time.to_string()),
-            expires_at: behaviour.expires_at.map(|time| time.to_string()),
-            created_at: self.created_at.to_string(),
-            updated_at: version.changed_at().to_string(),
-            etag: self.etag(),
-            id: self.id,
-            title: self.title,
-            tags: self.tags,
-            metadata: self.metadata.unwrap_or_else(|| "{}".into()),
-            owner: self.owner,
-        }
+    pub(crate) fn give_to(&mut self, owner: &str) {
+        (self.owner, self.link.behaviour.owner) = (owner.into(), OwnerMark::of(owner));
+    }
+
+    /// The same link with only what keeps its key from being given out too soon.
+    pub(crate) fn tombstone(&self) -> Self {
+        let Behaviour { expires_at, deleted, blocked, owner, .. } = self.link.behaviour;
+        let behaviour = Behaviour {
+            expires_at,
+            deleted,
+            blocked,
+            owner,
+            tombstone: true,
+            ..Behaviour::default()
+        };
+        let link = Link { target: Target::none(), behaviour, ..self.link.clone() };
+        Self { link, title: None, tags: Vec::new(), metadata: None, ..self.clone() }
     }
 }
 
@@ -141,6 +156,9 @@ impl Stored for Record {
             ("forward_query", Kind::Text),
             ("deleted", Kind::Boolean),
             ("blocked", Kind::Boolean),
+            ("chosen", Kind::Boolean),
+            ("created_by", Kind::Text),
+            ("key_id", Kind::Text),
             ("generation", Kind::Integer),
             ("moderated_at", Kind::Integer),
             ("toggled_at", Kind::Integer),
@@ -158,7 +176,14 @@ struct LinkRow {
     request_id: String,
     link_id: String,
     owner_id: String,
-    long_url: String,
+    /// A tombstone has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    long_url: Option<String>,
+    /// Its creator, unless that is its owner, and the key that was used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    created_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_id: Option<String>,
     created_at: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     starts_at: Option<u64>,
@@ -178,6 +203,8 @@ struct LinkRow {
     deleted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     blocked: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    chosen: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     generation: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -206,8 +233,11 @@ impl From<Record> for LinkRow {
             region: record.region,
             request_id: record.request_id,
             link_id: record.id,
+            created_by: Some(record.created_by.name).filter(|name| *name != record.owner),
+            key_id: record.created_by.key_id,
+            chosen: record.chosen,
             owner_id: record.owner,
-            long_url: target.to_string(),
+            long_url: (!behaviour.tombstone).then(|| target.to_string()),
             created_at: record.created_at.millis(),
             starts_at: behaviour.starts_at.map(Timestamp::millis),
             expires_at: behaviour.expires_at.map(Timestamp::millis),
@@ -244,8 +274,12 @@ impl TryFrom<LinkRow> for Record {
                 edited: time(row.edited_at.unwrap_or(row.created_at)),
                 region: RegionId(row.region_id),
             },
-            target: Target::from_stored(row.long_url.as_bytes())
-                .ok_or("long_url is not a target")?,
+            target: match &row.long_url {
+                Some(url) => {
+                    Target::from_stored(url.as_bytes()).ok_or("long_url is not a target")?
+                }
+                None => Target::none(),
+            },
             behaviour: Behaviour {
                 redirect: row.redirect.map(Redirect::from_status).transpose()?.unwrap_or_default(),
                 forward_query: row
@@ -257,11 +291,18 @@ impl TryFrom<LinkRow> for Record {
                 expires_at: row.expires_at.map(time),
                 deleted: row.deleted,
                 blocked: row.blocked,
+                tombstone: row.long_url.is_none(),
+                owner: OwnerMark::of(&row.owner_id),
             },
         };
         Ok(Self {
             link,
             id: row.link_id,
+            created_by: Actor {
+                name: row.created_by.unwrap_or_else(|| row.owner_id.clone()),
+                key_id: row.key_id,
+            },
+            chosen: row.chosen,
             owner: row.owner_id,
             title: row.title,
             tags: row.tags,

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use atalho_link::{PathBuffer, Schemes, Slug, Ttl};
+use atalho_link::{Host, Schemes, Slug, Ttl};
+use ipnet::IpNet;
 use url::{Position, Url};
 
 /// The settings of a control plane.
@@ -37,6 +38,57 @@ pub struct Settings {
     pub feed_bytes_per_second: u64,
     /// The bounds of its replica.
     pub replica: atalho_snapshot::Options,
+    /// The share of new tokens that come from the pool, from 0 to 1.
+    pub pool_share: f64,
+    /// Whether the pool stands in for a generator that collides too often. If not, creates get 503.
+    pub pool_stands_in: bool,
+    /// The calls a second that one client address may make.
+    pub address_rate: Option<f64>,
+    /// Those whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// Whom to ask about each new target.
+    pub scanner: Option<Scanner>,
+    /// How long events are kept.
+    pub audit_retention: Duration,
+}
+
+/// An HTTP service that judges targets.
+#[derive(Clone)]
+pub struct Scanner {
+    /// Where to post.
+    pub url: Url,
+    /// Sent as a bearer token.
+    pub token: Option<String>,
+    /// Requests under way at once.
+    pub concurrency: std::num::NonZero<usize>,
+}
+
+impl Settings {
+    /// For a control plane that serves nobody, or that a test adjusts. Links never expire.
+    pub fn plain(region: &str, public_url: PublicUrl) -> Self {
+        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+        Self {
+            data: PathBuf::new(),
+            public_url,
+            region: region.into(),
+            default_ttl: Ttl::Never,
+            schemes: Schemes::default(),
+            grace: 30 * DAY,
+            cooldown: 365 * DAY,
+            log_retention: DAY,
+            join: false,
+            feeds: true,
+            scan_rate: std::num::NonZero::<u32>::MAX,
+            feed_bytes_per_second: u64::MAX,
+            replica: Default::default(),
+            pool_share: 0.0,
+            pool_stands_in: false,
+            address_rate: None,
+            trusted_proxies: Vec::new(),
+            scanner: None,
+            audit_retention: 365 * DAY,
+        }
+    }
 }
 
 /// Where visitors reach the default domain.
@@ -49,28 +101,30 @@ impl PublicUrl {
         &self.0[Position::BeforeHost..Position::AfterPort]
     }
 
-    pub(crate) fn short_url(&self, slug: &Slug) -> String {
-        format!("{self}/{}", slug.in_url())
+    pub(crate) fn host(&self) -> Option<Host> {
+        self.0.host_str()?.parse().ok()
     }
 
-    /// The slug in one of our short URLs.
-    pub(crate) fn slug_of(&self, short_url: &str) -> Option<Slug> {
-        let (path, mut buffer) = (self.path_of(short_url)?, PathBuffer::default());
-        str::from_utf8(buffer.spellings(path.trim_end_matches('/').as_bytes()).next()?)
-            .ok()?
-            .parse()
-            .ok()
-    }
-
-    /// The path that a node would see if `target` were visited, unless it leads elsewhere.
-    pub(crate) fn path_of(&self, target: &str) -> Option<String> {
-        let target = Url::parse(target).ok()?;
-        let site = |url: &Url| Some((url.host_str()?.trim_end_matches('.').to_owned(), url.port()));
-        if !matches!(target.scheme(), "http" | "https") || site(&target) != site(&self.0) {
-            return None;
+    /// Other domains than the default share its scheme and port.
+    pub(crate) fn short_url(&self, host: Option<&Host>, slug: &Slug) -> String {
+        let (scheme, port) = (self.0.scheme(), &self.0[Position::AfterHost..Position::AfterPort]);
+        match host {
+            Some(host) => format!("{scheme}://{host}{port}/{}", slug.in_url()),
+            None => format!("{self}/{}", slug.in_url()),
         }
-        let path = target.path().strip_prefix(self.0.path().trim_end_matches('/'))?;
-        path.strip_prefix('/').map(String::from)
+    }
+
+    /// The path that a node would see if `url` were visited, supposing that its host is one of ours.
+    pub(crate) fn path_of<'a>(&self, url: &'a Url) -> Option<&'a str> {
+        let is_ours = self.is_host_of(url);
+        let base = if is_ours { self.0.path().trim_end_matches('/') } else { "" };
+        let reaches_us = url.port() == self.0.port() || (url.port().is_none() && !is_ours);
+        let path = url.path().strip_prefix(base)?.strip_prefix('/');
+        path.filter(|_| reaches_us && matches!(url.scheme(), "http" | "https"))
+    }
+
+    pub(crate) fn is_host_of(&self, url: &Url) -> bool {
+        Host::in_url(url.as_str().as_bytes()) == Host::in_url(self.0.as_str().as_bytes())
     }
 }
 

@@ -3,7 +3,9 @@
 //! - `http` turns bytes into bytes. It sees no socket and no clock.
 //! - `driver` carries those bytes, on io_uring or on Tokio, one pinned thread to a core.
 //! - `feed` keeps the replica up to date, when there is a control plane to follow.
+//! - `deny` stops the links that a local file names.
 
+mod deny;
 mod driver;
 mod feed;
 mod health;

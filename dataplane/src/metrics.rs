@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use arc_swap::ArcSwap;
 use atalho_snapshot::Replica;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
+use crate::deny::DenyList;
 use crate::driver::Admission;
 use crate::health::Health;
 use crate::http::Status;
@@ -60,6 +62,7 @@ pub(crate) struct NodeCollector {
     pub(crate) admission: Arc<Admission>,
     pub(crate) health: Arc<Health>,
     pub(crate) replica: Arc<Replica>,
+    pub(crate) denied: Arc<ArcSwap<DenyList>>,
 }
 
 impl fmt::Debug for NodeCollector {
@@ -132,6 +135,12 @@ impl Collector for NodeCollector {
                 "node_leased",
                 "1 while writes wait for this node",
                 self.health.is_leased(Instant::now()).into(),
+            ),
+            ("node_deny_entries", "Lines of the deny file that count", self.denied.load().entries),
+            (
+                "node_deny_faults",
+                "Lines of it that were skipped",
+                self.denied.load().faults.len() as u64,
             ),
             ("snapshot_shards", "Ranges of keys", stats.shards),
             (

@@ -10,6 +10,7 @@ use atalho_snapshot::{Replica, Upkeep};
 use prometheus_client::registry::Registry;
 
 use crate::Settings;
+use crate::deny::DenyFile;
 use crate::driver::{Admission, Driver, Worker};
 use crate::feed::Feed;
 use crate::health::Health;
@@ -31,6 +32,8 @@ pub enum StartError {
     Threads(io::Error),
     #[error("{0}")]
     Control(String),
+    #[error(transparent)]
+    DenyFile(io::Error),
 }
 
 /// Where visitors connect: one listener for each serving thread, all on one port.
@@ -60,6 +63,7 @@ pub struct Node {
     health: Arc<Health>,
     threads: Vec<JoinHandle<()>>,
     feed: Option<Feed>,
+    deny_file: DenyFile,
     _upkeep: Upkeep,
 }
 
@@ -79,6 +83,7 @@ impl Node {
             health: Arc::new(Health::new(settings.control.is_some())),
             threads: Vec::new(),
             feed: None,
+            deny_file: DenyFile::watch(settings.deny_file.clone()).map_err(StartError::DenyFile)?,
             _upkeep: Upkeep::start(&replica).map_err(StartError::Threads)?,
             replica,
         };
@@ -95,6 +100,7 @@ impl Node {
             admission: Arc::new(Admission::new(limit)),
             health: node.health.clone(),
             replica: node.replica.clone(),
+            denied: node.deny_file.latest.clone(),
         };
         let cpus = atalho_kernel::allowed_cpus().unwrap_or_default();
         let mut fallback = None;
@@ -103,6 +109,7 @@ impl Node {
             let responder = Responder::new(
                 settings.serving,
                 node.replica.views(),
+                node.deny_file.latest.clone().into(),
                 node.health.clone(),
                 counters.clone(),
             );

@@ -8,6 +8,8 @@ use std::time::Duration;
 pub struct Settings {
     /// Holds the replica.
     pub data: PathBuf,
+    /// Names links to stop, whatever the replica says. It need not exist.
+    pub deny_file: PathBuf,
     /// How the serving threads do their I/O.
     pub io: Io,
     /// Whom to follow. Without it, the replica is served as it is and never written.

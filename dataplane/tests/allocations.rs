@@ -31,9 +31,23 @@ fn link(slug: &str) -> Link {
 fn a_redirect_allocates_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let mut builder = Builder::new(folder.path(), Identity::random(), &Options::default()).unwrap();
-    ["aB3dE9x", "olé"].into_iter().for_each(|slug| builder.push(&link(slug), 0).unwrap());
+    ["ab3de9x", "olé"].into_iter().for_each(|slug| builder.push(&link(slug), 0).unwrap());
     builder.finish(&Cursor::default(), drop, drop).unwrap();
-    let delta = Delta { writer: WriterId(1), sequence: 1, links: vec![link("new")] };
+    let host = |name: &str| name.parse::<Host>().unwrap();
+    let default = Domain { aliases: vec![host("h")], case_insensitive: true, ..Domain::default() };
+    let effects = [
+        Effect::Domain(default.into()),
+        Effect::Domain(Domain { id: DomainId(1), ..Domain::default() }.into()),
+        Effect::Host { host: host("bad.example"), blocked: true },
+    ];
+    let rule = |(effect, n): (_, u32)| Rule {
+        name: n.to_string(),
+        stamp: Stamp(Timestamp::ZERO, n),
+        effect,
+    };
+    let rules = effects.into_iter().zip(0..).map(rule).collect();
+    std::fs::write(folder.path().join("deny"), "worse.example\n/denied\n").unwrap();
+    let delta = Delta { links: vec![link("new")], rules, ..Delta::empty(WriterId(1), 1) };
     Replica::open(folder.path(), Options::default()).unwrap().apply([delta]).unwrap();
 
     // Through the ring, a read from disk allocates nothing either. Tokio's takes a task.
@@ -44,6 +58,7 @@ fn a_redirect_allocates_nothing() {
         let replica = Options { memory_bytes, ..Options::default() };
         let settings = Settings {
             data: folder.path().into(),
+            deny_file: folder.path().join("deny"),
             io,
             control: None,
             serving: Serving::default(),

@@ -2,18 +2,27 @@
 //!
 //! A [`Link`] maps a [`Key`] (a domain and a [`Slug`]) to a [`Target`]. A [`Token`] is a slug
 //! drawn at random. Every change gives a link a higher [`Version`], and the higher version wins.
+//! [`Rules`] hold for many links at once: domains, and blocks of a [`Host`] or an owner.
 //! Text is parsed once, at the edge; the types carry the proof inward.
 
+mod domain;
+mod host;
 mod link;
+mod owner;
 mod path;
+mod rules;
 mod slug;
 mod target;
 mod time;
 mod token;
 mod version;
 
+pub use domain::Domain;
+pub use host::{Host, HostError, HostSet};
 pub use link::{Behaviour, ForwardQuery, Link, NotAChoice, Redirect, State};
+pub use owner::OwnerMark;
 pub use path::{PathBuffer, Spellings};
+pub use rules::{Effect, Rule, Rules, Stamp};
 pub use slug::{DomainId, Key, KeyRef, SLUG_BYTES_MAX, Slug, SlugError};
 pub use target::{Schemes, TARGET_BYTES_MAX, Target, TargetError};
 pub use time::{TimeError, Timestamp, Ttl, parse_duration};

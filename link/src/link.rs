@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use crate::{Key, Target, Timestamp, Version};
+use crate::{Key, OwnerMark, Target, Timestamp, Version};
 
-/// All that a redirect needs. Titles, tags and owners stay with the control plane.
+/// All that a redirect needs. Titles, tags and owners' names stay with the control plane.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Link {
     /// Its name.
@@ -40,6 +40,10 @@ pub struct Behaviour {
     pub deleted: bool,
     /// A moderator took it down.
     pub blocked: bool,
+    /// Its target is forgotten, and [`Target::none`] stands in.
+    pub tombstone: bool,
+    /// Whose block stops it.
+    pub owner: Option<OwnerMark>,
 }
 
 impl Behaviour {
@@ -50,7 +54,7 @@ impl Behaviour {
             State::Blocked
         } else if self.deleted {
             State::Deleted
-        } else if self.expires_at.is_some_and(|end| end <= now) {
+        } else if self.tombstone || self.expires_at.is_some_and(|end| end <= now) {
             State::Expired
         } else if self.starts_at.is_some_and(|start| now < start) {
             State::Scheduled

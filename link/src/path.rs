@@ -6,6 +6,7 @@ use percent_encoding::percent_decode;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::SLUG_BYTES_MAX;
+use crate::slug::fold;
 
 /// What a sentence leaves on the end of a pasted link.
 const TRAILING: &[u8] = b"/.,;:!)]>'\"";
@@ -33,23 +34,24 @@ impl Default for PathBuffer {
 impl PathBuffer {
     /// The slugs to try for `path`, which comes without its leading slash and its query.
     #[inline]
-    pub fn spellings<'a>(&'a mut self, path: &'a [u8]) -> Spellings<'a> {
-        let plain = path.iter().all(|&byte| byte.is_ascii() && byte != b'%');
-        let text = if plain { path } else { self.normalize(path).unwrap_or_default() };
+    pub fn spellings<'a>(&'a mut self, path: &'a [u8], folded: bool) -> Spellings<'a> {
+        let plain = path.iter().all(|&byte| byte.is_ascii() && byte != b'%')
+            && !(folded && path.iter().any(u8::is_ascii_uppercase));
+        let text = if plain { path } else { self.normalize(path, folded).unwrap_or_default() };
         let text = if text.len() <= NORMAL_BYTES_MAX { text } else { &[] };
         Spellings { text, trims_left: TRAILING_MAX }
     }
 
-    fn normalize(&mut self, path: &[u8]) -> Option<&[u8]> {
+    fn normalize(&mut self, path: &[u8], folded: bool) -> Option<&[u8]> {
         self.decoded.clear();
         self.decoded.extend(percent_decode(path).take(DECODED_BYTES_MAX + 1));
         self.normal.clear();
-        for character in str::from_utf8(&self.decoded).ok()?.nfc() {
+        let text = str::from_utf8(&self.decoded).ok()?;
+        let push = |character| {
             self.normal.push(character);
-            if self.normal.len() > NORMAL_BYTES_MAX {
-                return None;
-            }
-        }
+            (self.normal.len() <= NORMAL_BYTES_MAX).then_some(())
+        };
+        if folded { fold(text).try_for_each(push) } else { text.nfc().try_for_each(push) }?;
         Some(self.normal.as_bytes())
     }
 }
@@ -87,7 +89,7 @@ mod tests {
 
     fn spellings(path: &str) -> Vec<String> {
         let mut buffer = PathBuffer::default();
-        let spellings = buffer.spellings(path.as_bytes());
+        let spellings = buffer.spellings(path.as_bytes(), false);
         spellings.map(|slug| String::from_utf8(slug.to_vec()).unwrap()).collect()
     }
 
@@ -104,6 +106,17 @@ mod tests {
         assert_eq!(spellings("a%252Fb"), ["a%2Fb"]);
         let decomposed = "%E1%84%92%E1%85%A1%E1%86%AB".repeat(85);
         assert_eq!(spellings(&decomposed), ["한".repeat(85)]);
+    }
+
+    #[test]
+    fn every_case_of_a_path_meets_its_folded_slug() {
+        let cases = [["Docs", "dOCS"], ["ΟΔΟΣ", "οδος"], ["Straße", "STRAẞE"], ["É", "e\u{301}"]];
+        for (slug, path) in cases.iter().flat_map(|[a, b]| [(a, b), (b, a)]) {
+            let slug = slug.parse::<crate::Slug>().unwrap().folded().unwrap();
+            assert_eq!(slug.folded().as_ref(), Ok(&slug));
+            let mut buffer = PathBuffer::default();
+            assert!(buffer.spellings(path.as_bytes(), true).eq([slug.as_str().as_bytes()]));
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Token;
@@ -56,6 +57,11 @@ impl Slug {
         &self.0
     }
 
+    /// The one spelling that a case-insensitive domain keeps. It may be longer, or reserved.
+    pub fn folded(&self) -> Result<Self, SlugError> {
+        String::from_iter(fold(&self.0)).parse()
+    }
+
     /// The slug as it stands in a short URL.
     pub fn in_url(&self) -> impl fmt::Display {
         const ESCAPED: &AsciiSet = &{
@@ -97,6 +103,12 @@ impl FromStr for Slug {
     }
 }
 
+/// Lower case, by way of upper case, so that `ς` meets `σ` and `ß` meets `ss`.
+pub(crate) fn fold(text: &str) -> impl Iterator<Item = char> {
+    let lower = text.nfc().flat_map(char::to_lowercase);
+    lower.flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfc()
+}
+
 fn check_character(character: char) -> Result<(), SlugError> {
     match character {
         '?' | '#' | '%' | '\\' => Err(SlugError::Delimiter(character)),
@@ -118,7 +130,9 @@ impl fmt::Display for Slug {
 }
 
 /// A short domain. Keys hold its number, so that its host names can change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct DomainId(pub u32);
 
 impl DomainId {

@@ -12,8 +12,15 @@ pub const TARGET_BYTES_MAX: usize = 8000;
 const FORBIDDEN_SCHEMES: [&str; 5] = ["javascript", "vbscript", "data", "blob", "file"];
 
 /// A redirect's destination. It is all visible ASCII, so it can go into `Location` as it is.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Target(Box<str>);
+
+impl<'de> serde::Deserialize<'de> for Target {
+    fn deserialize<D: serde::Deserializer<'de>>(text: D) -> Result<Self, D::Error> {
+        let target = Self::from_stored(String::deserialize(text)?.as_bytes());
+        target.ok_or_else(|| serde::de::Error::custom("not a target"))
+    }
+}
 
 /// Why some text cannot be a target.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,6 +89,11 @@ impl Target {
             ..=TARGET_BYTES_MAX => Ok(Self(text.into())),
             length => Err(TargetError::TooLong(length)),
         }
+    }
+
+    /// What a tombstone has for a target. No visitor is sent there.
+    pub fn none() -> Self {
+        Self("about:".into())
     }
 
     /// Takes back a stored target, unless it is unfit for a header.

@@ -1,6 +1,6 @@
 //! Slugs drawn at random.
 
-use rand::CryptoRng;
+use rand::{CryptoRng, RngExt};
 
 use crate::Slug;
 
@@ -37,6 +37,18 @@ impl Token {
                 return token;
             }
         }
+    }
+
+    /// How many tokens have no capital letter.
+    pub const LOWER_CASE_COUNT: u64 = 36u64.pow(7);
+
+    /// Draws a token with no capital letter, for a case-insensitive domain.
+    pub fn draw_lower_case(random: &mut impl CryptoRng) -> Self {
+        let mut digit = || match random.random_range(0..36) {
+            digit @ ..10 => digit,
+            letter => letter + 26,
+        };
+        Self((0..Self::LENGTH).fold(0, |number, _| number * 62 + digit()))
     }
 
     /// The token that `text` spells, if it has a token's shape.
@@ -94,6 +106,8 @@ mod tests {
             let slug = Slug::from(token);
             assert_eq!(slug.as_str().parse(), Ok(slug.clone()));
             assert_eq!(Token::parse(slug.as_str().as_bytes()), Some(token));
+            let lower = Slug::from(Token::draw_lower_case(&mut random));
+            assert_eq!(lower.folded(), Ok(lower));
         }
         assert_eq!(Token::parse(b"zzzzzzz"), Token::from_number(Token::COUNT - 1));
         assert_eq!(Token::parse(b"abc-def"), None);

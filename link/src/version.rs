@@ -72,6 +72,12 @@ impl Version {
         }
     }
 
+    /// A version just above this one, and below any that [`Version::after`] gives. It is for a
+    /// worker's change, which must lose to whatever a person does meanwhile.
+    pub fn barely_after(self, region: RegionId) -> Self {
+        Self { edited: self.edited + Duration::from_millis(1), region, ..self }
+    }
+
     /// When the link last changed in any way.
     #[inline]
     pub fn changed_at(self) -> Timestamp {
@@ -79,6 +85,6 @@ impl Version {
     }
 
     fn time_above(self, now: Timestamp) -> Timestamp {
-        now.max(self.changed_at() + Duration::from_millis(1))
+        now.max(self.changed_at() + Duration::from_millis(2))
     }
 }

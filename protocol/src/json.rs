@@ -1,5 +1,7 @@
 //! Where JSON says what protobuf cannot: null as distinct from absent, and free-form objects.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -25,6 +27,13 @@ where
     T: Deserialize<'de> + Default,
 {
     null_is_default(from).map(Some)
+}
+
+pub(crate) fn nulls_clear<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Read<'de, BTreeMap<String, String>, D> {
+    let given = BTreeMap::<String, Option<String>>::deserialize(from)?;
+    Ok(given.into_iter().map(|(name, text)| (name, text.unwrap_or_default())).collect())
 }
 
 pub(crate) fn null_is_now<'de, D: Deserializer<'de>>(from: D) -> Read<'de, Option<String>, D> {

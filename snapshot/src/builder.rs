@@ -153,7 +153,14 @@ impl Builder {
 
         Log::resume(self.directory.clone(), 0)?;
         let (identity, cursor) = (self.identity, cursor.clone());
-        let manifest = Manifest { identity, cursor, position: 0, lost_deltas: false, shards };
+        let manifest = Manifest {
+            identity,
+            cursor,
+            position: 0,
+            lost_deltas: false,
+            shards,
+            rules: Vec::new(),
+        };
         self.directory.write_manifest(&manifest)?;
         self.directory.sweep(&manifest.shards);
         Ok(built)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Cache};
-use atalho_link::{Behaviour, KeyRef, Link, Target, Version};
+use atalho_link::{Behaviour, KeyRef, Link, Rules, Target, Version};
 
 use crate::format::manifest::Listing;
 use crate::overlay::Overlay;
@@ -19,6 +19,7 @@ pub struct View {
     /// In the order of their hashes, which they cover between them.
     pub(crate) slots: Arc<[Slot]>,
     pub(crate) overlay: Overlay,
+    pub(crate) rules: Rules,
     pub(crate) cursor: Cursor,
     /// The end of the log.
     pub(crate) position: u64,
@@ -79,6 +80,12 @@ impl View {
     /// The deltas that it holds.
     pub fn cursor(&self) -> &Cursor {
         &self.cursor
+    }
+
+    /// Its domains and blocks.
+    #[inline]
+    pub fn rules(&self) -> &Rules {
+        &self.rules
     }
 
     /// Its ranges, in order.

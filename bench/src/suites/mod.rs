@@ -7,3 +7,4 @@ pub(crate) mod redirects;
 pub(crate) mod regions;
 pub(crate) mod scale;
 pub(crate) mod stores;
+pub(crate) mod tenants;

@@ -1,8 +1,8 @@
 //! `atalho up`, `control` and `node`: bind, start, say where, and stop cleanly on a signal.
 
+mod abuse;
 mod ops;
 mod settings;
-
 mod welcome;
 
 use std::fs::DirBuilder;

@@ -12,6 +12,7 @@ use atalho_snapshot::Options;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
 
+use super::abuse::AbuseSettings;
 use crate::credentials::{Credentials, control_url};
 use crate::store::StoreSettings;
 
@@ -73,6 +74,8 @@ pub(super) struct ControlSettings {
     #[arg(id = "feed.rate", long = "feed-rate", env = "ATALHO_FEED_RATE")]
     #[arg(default_value = "100MiB", value_name = "SIZE", value_parser = size_from::<1024>)]
     rate: u64,
+    #[command(flatten)]
+    abuse: AbuseSettings,
 }
 
 impl ControlSettings {
@@ -83,10 +86,8 @@ impl ControlSettings {
         replica: Options,
     ) -> anyhow::Result<atalho_controlplane::Settings> {
         let public_url = self.public_url.map_or_else(|| super::url_of(node).parse(), Ok);
-        Ok(atalho_controlplane::Settings {
+        self.abuse.apply_to(atalho_controlplane::Settings {
             data,
-            public_url: public_url.map_err(anyhow::Error::msg)?,
-            region: self.region,
             default_ttl: self.default_ttl,
             schemes: self.schemes.resolve()?,
             grace: self.grace,
@@ -97,6 +98,10 @@ impl ControlSettings {
             scan_rate: self.scan_rate,
             feed_bytes_per_second: self.rate,
             replica,
+            ..atalho_controlplane::Settings::plain(
+                &self.region,
+                public_url.map_err(anyhow::Error::msg)?,
+            )
         })
     }
 }
@@ -141,6 +146,9 @@ pub(super) struct NodeSettings {
     /// Memory for shards. The rest are read from disk [default: half of the host's or the cgroup's]
     #[arg(long, env = "ATALHO_MEMORY", value_name = "SIZE", value_parser = size_from::<0>)]
     memory: Option<u64>,
+    /// Hosts, slugs, URLs and owners to stop on this node [default: deny.txt in the data folder]
+    #[arg(long, env = "ATALHO_DENY_FILE", value_name = "FILE")]
+    deny_file: Option<PathBuf>,
     /// How long an edge may keep a redirect
     #[arg(id = "edge.ttl", long = "edge-ttl", env = "ATALHO_EDGE_TTL")]
     #[arg(default_value = "5m", value_name = "DURATION", value_parser = duration_or_zero)]
@@ -188,6 +196,7 @@ impl NodeSettings {
             connections_max: self.connections_max.get(),
         };
         atalho_dataplane::Settings {
+            deny_file: self.deny_file.clone().unwrap_or_else(|| data.join("deny.txt")),
             data,
             io: self.io,
             control,

@@ -5,7 +5,7 @@ mod open;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use atalho_controlplane::{TABLES, copy_store};
 use clap::{Args, Subcommand};
 use indicatif::ProgressBar;
@@ -64,11 +64,7 @@ async fn copy(
     to: StoreUrl,
     output: Output,
 ) -> anyhow::Result<()> {
-    let from = settings.url(&data.path()?);
-    if let StoreUrl::Sqlite(path) = &from {
-        ensure!(path.exists(), "there is no store at {}: give --store or --data", path.display());
-    }
-    let (from, to) = (settings.open(from).await?, settings.open(to).await?);
+    let (from, to) = (settings.open_existing(&data.path()?).await?, settings.open(to).await?);
     let (copied, progress) =
         (RefCell::new(BTreeMap::<_, usize>::new()), ProgressBar::new_spinner());
     let on_rows = |table, rows| {

@@ -78,6 +78,16 @@ impl StoreSettings {
         self.store.clone().unwrap_or_else(|| StoreUrl::Sqlite(data.join("atalho.db")))
     }
 
+    /// The store of these settings, where creating an empty one would only hide a mistake.
+    pub(crate) async fn open_existing(&self, data: &Path) -> anyhow::Result<Arc<dyn Store>> {
+        match self.url(data) {
+            StoreUrl::Sqlite(path) if !path.exists() => {
+                bail!("there is no store at {}: give --store or --data", path.display())
+            }
+            url => self.open(url).await,
+        }
+    }
+
     pub(crate) async fn open(&self, url: StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
         Ok(match url {
             StoreUrl::Sqlite(path) => Arc::new(Sqlite::open(&path)?),

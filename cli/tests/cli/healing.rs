@@ -140,9 +140,7 @@ fn a_shard_that_has_drifted_is_found_by_its_digest_and_fetched_again() {
     // The node is made to believe that it has had the two deltas of that create.
     let replica = Replica::open(&node.data(), Options::default()).unwrap();
     let (writer, last): (WriterId, u64) = Cursor::iter(replica.view().cursor()).next().unwrap();
-    replica
-        .apply([1, 2].map(|next| Delta { writer, sequence: last + next, links: Vec::new() }))
-        .unwrap();
+    replica.apply([1, 2].map(|next| Delta::empty(writer, last + next))).unwrap();
     drop(replica);
     node.restart();
     eventually("it is mended", || node.leads("/n5") != "404");

@@ -6,13 +6,13 @@ use crate::harness::*;
 use crate::planes::founded;
 
 /// Regions `eu` and `us`, once each has its slots.
-fn two_regions() -> (Server, Server, Site) {
+fn two_regions(flags: &[&str]) -> (Server, Server, Site) {
     assert!(refusal_of("us", &Site::default()).contains("no cluster to join"));
-    let (eu, site) = founded(&["--region", "eu"]);
+    let (eu, site) = founded(&[&["--region", "eu"], flags].concat());
     assert!(refusal_of("us", &site).contains("atalho region add us"));
     let (status, listed, _) = eu.ask(&["region", "add", "us"]);
     assert!(status == 0 && listed.contains("joining"), "{listed}");
-    let us = eu.peer_at(&site, &["--region", "us"]).ready();
+    let us = eu.peer_at(&site, &[&["--region", "us"], flags].concat()).ready();
     [&eu, &us].into_iter().for_each(|plane| plane.settled_with(2));
     (eu, us, site)
 }
@@ -37,7 +37,7 @@ pub(crate) fn claim(plane: &Server, numbers: std::ops::Range<usize>) -> Vec<u16>
 
 #[test]
 fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
-    let (mut eu, us, site) = two_regions();
+    let (mut eu, us, site) = two_regions(&[]);
     let (apis, nodes) =
         ([&eu, &us].map(Server::api), [&eu, &us].map(|plane| plane.node(&[]).ready()));
     for number in 0..24 {
@@ -67,7 +67,7 @@ fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
 
 #[test]
 fn with_a_region_gone_only_its_slugs_wait_until_the_operator_vouches_for_its_loss() {
-    let (mut eu, us, _) = two_regions();
+    let (mut eu, us, _) = two_regions(&[]);
     assert_eq!(claim(&eu, 0..24), [201; 24]);
     eu.kill();
     let during = claim(&us, 24..64);
@@ -94,7 +94,7 @@ async fn a_region_that_started_before_the_store_reached_it_harms_no_row_and_stop
     let [eu, us] = ["eu", "us"].map(|region| Server::control(&["--region", region]));
     let [of_eu, of_us] = [&eu, &us]
         .map(|plane| atalho_store_sqlite::Sqlite::open(&plane.data().join("atalho.db")).unwrap());
-    for &table in atalho_controlplane::TABLES {
+    for &table in atalho_controlplane::TABLES.iter().filter(|table| table.conditional) {
         for row in of_eu.scan(table, Segment { index: 0, count: 1 }, None).await.unwrap().rows {
             assert_eq!(
                 of_us.put_if(table, row, None).await.unwrap(),
@@ -104,4 +104,58 @@ async fn a_region_that_started_before_the_store_reached_it_harms_no_row_and_stop
     }
     eventually("it notices", || us.log().contains("older cluster, founded in eu"));
     assert_eq!(claim(&us, 0..1), [503]);
+}
+
+#[test]
+fn keys_domains_blocks_and_erasures_reach_the_other_region() {
+    let (eu, us, _) = two_regions(&["--feed-retention", "1s"]);
+    let node = us.node(&[]).ready();
+    let ann = Api { url: us.api().url, ..eu.api().acting_as("ann", "editor") };
+    eu.tell("domain add d.example");
+    eventually("they arrive", || ann.call("GET /v1/domains/d.example").status == 200);
+    ann.create(json!({"url": "bad.example", "slug": "a", "domain": "d.example"}));
+    eu.tell("block host bad.example");
+    eventually("the block arrives", || node.leads("d.example/a") == "410");
+    eu.tell(&format!("key revoke {}", ann.key));
+    eventually("the key is refused", || ann.call("GET /v1/links").status == 401);
+
+    let slug =
+        us.api().create(json!({"url": "private.example"}))["slug"].as_str().unwrap().to_owned();
+    eu.tell(&format!("link erase {slug}"));
+    eventually("both rows forget it", || {
+        !crate::audit::tables_holding("private", &eu).contains(&"links")
+    });
+    eventually("each has the events of both", || {
+        [&eu, &us].iter().all(|plane| {
+            plane.api().column("/v1/audit?type=link", "events", "type")
+                == ["link.erased", "link.created", "link.created"]
+        })
+    });
+}
+
+#[tokio::test]
+async fn what_a_lost_region_left_half_done_is_finished_by_the_others() {
+    use atalho_store::{Range, Store};
+    let (eu, mut us, _) =
+        two_regions(&[&crate::lifecycle::BRIEF[..], &["--snapshot-scrub-pause", "1s"]].concat());
+    let slug =
+        us.api().create(json!({"url": "tel:1", "ttl": "2s"}))["slug"].as_str().unwrap().to_owned();
+    let kept = us.api().create(json!({"url": "tel:2"}));
+    us.kill();
+    assert_eq!(eu.ask(&["region", "remove", "us", "--lost"]).0, 0);
+    eventually("its link is reclaimed", || {
+        eu.api().story(&slug) == "created expiring expired grace_ended reclaimed"
+    });
+
+    // Its last rows may have reached only this region, which copies them to spread them.
+    let store = atalho_store_sqlite::Sqlite::open(&eu.data().join("atalho.db")).unwrap();
+    let links = atalho_controlplane::TABLES.iter().find(|table| table.name == "links").unwrap();
+    let adopted = async {
+        while store.range(links, Range::all(kept["slug"].as_str().unwrap())).await.unwrap().len()
+            < 2
+        {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(60), adopted).await.unwrap();
 }

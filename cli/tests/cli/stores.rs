@@ -99,6 +99,47 @@ fn a_cluster_moves_to_a_dynamodb_that_throttles_and_loses_replies() {
     );
 }
 
+fn keeps_lives_rules_and_quotas(site: &Site, store: &str) {
+    let flags = [&["--store", store][..], &crate::lifecycle::BRIEF].concat();
+    let mut up = Server::start_at(site, tempfile::tempdir().unwrap(), "up", &flags);
+    crate::owners::a_quota_is_exact(&[up.api()]);
+    let changed = up.tell("link delete-all --of ann");
+    assert_eq!(changed, "7 links matched, 7 changed");
+    assert!(up.terminate().success());
+
+    let store = format!("{store}_2");
+    let flags = [&["--store", &store][..], &crate::lifecycle::BRIEF].concat();
+    let mut up = Server::start_at(site, tempfile::tempdir().unwrap(), "up", &flags);
+    crate::lifecycle::links_live_their_whole_lives(&up);
+    up.tell("block host example.com");
+    up.tell("link erase welcome");
+    assert!(up.terminate().success());
+    up.restart();
+    assert_eq!(
+        up.api().send("POST /v1/links", json!({"url": "example.com"})).refusal(),
+        "400 target_blocked"
+    );
+    assert_eq!(
+        up.api().column("/v1/audit?actor=admin&page_size=2", "events", "type"),
+        ["link.erased", "host.blocked"]
+    );
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn lives_rules_and_quotas_work_on_cassandra() {
+    keeps_lives_rules_and_quotas(
+        &testbed(),
+        &format!("cql://{}/{}", variable("TESTBED_CQL"), unique("lives")),
+    );
+}
+
+#[test]
+#[ignore = "needs moto"]
+fn lives_rules_and_quotas_work_on_dynamodb() {
+    keeps_lives_rules_and_quotas(&testbed(), &format!("dynamodb://{}", unique("lives")));
+}
+
 /// What must hold from when a store stops answering until after it is `back`.
 pub(crate) fn outlasts_an_outage(api: &Api, node: &Server, back: impl FnOnce()) {
     let create = || api.send("POST /v1/links", json!({"url": "tel:1"}));

@@ -1,66 +1,112 @@
-//! The service as `atalho.v1.Links`.
+//! The service as gRPC.
 
 use std::sync::Arc;
 
-use atalho_protocol::v1::{self, links_server};
+use atalho_protocol::v1;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
-use crate::keys::Caller;
-use crate::links::Links;
+use crate::owners::Caller;
+use crate::service::Service;
 
-pub(super) struct Adapter(pub(super) Arc<Links>);
+pub(super) struct Adapter(pub(super) Arc<Service>);
 
-pub(super) type Reply<T> = Result<Response<T>, Status>;
+type Reply<T> = Result<Response<T>, Status>;
 
-pub(super) fn open<T>(request: Request<T>) -> Result<(Caller, T), Status> {
+/// Who sent a request, and its message.
+pub(crate) fn open<T>(request: Request<T>) -> Result<(Caller, T), Status> {
     let (_, mut extensions, message) = request.into_parts();
     Ok((extensions.remove().ok_or_else(|| Status::unauthenticated("no key was checked"))?, message))
 }
 
-#[tonic::async_trait]
-impl links_server::Links for Adapter {
-    async fn create_link(&self, request: Request<v1::CreateLinkRequest>) -> Reply<v1::Link> {
-        let (caller, request) = open(request)?;
-        Ok(self.0.create(&caller, request).await?.into())
+/// Implements each RPC by the call of the service that takes and gives the same messages.
+macro_rules! adapt {
+    ($server:path { $($rpc:ident($request:ident) -> $reply:ident = $call:ident;)* } $($rest:tt)*) => {
+        #[tonic::async_trait]
+        impl $server for Adapter {
+            $(async fn $rpc(&self, request: Request<v1::$request>) -> Reply<v1::$reply> {
+                let (caller, request) = open(request)?;
+                Ok(self.0.$call(&caller, request).await?.into())
+            })*
+            $($rest)*
+        }
+    };
+}
+
+adapt! {
+    v1::links_server::Links {
+        create_link(CreateLinkRequest) -> Link = create;
+        get_link(LinkRequest) -> Link = get;
+        list_links(ListLinksRequest) -> ListLinksResponse = list;
+        update_link(UpdateLinkRequest) -> Link = update;
+        delete_link(LinkRequest) -> Link = delete;
+        restore_link(LinkRequest) -> Link = restore;
+        block_link(LinkRequest) -> Link = block;
+        unblock_link(LinkRequest) -> Link = unblock;
+        erase_link(LinkRequest) -> Link = erase;
+        get_link_history(GetLinkHistoryRequest) -> ListEventsResponse = history;
+        bulk_update_links(BulkRequest) -> BulkResponse = bulk_update;
+        bulk_delete_links(BulkRequest) -> BulkResponse = bulk_delete;
     }
 
     async fn batch_create_links(
         &self,
         request: Request<v1::BatchCreateLinksRequest>,
     ) -> Reply<v1::BatchCreateLinksResponse> {
-        let (caller, request) = open(request)?;
-        Ok(self
-            .0
-            .create_batch(&caller, request.links.into_iter().map(Ok), request.idempotency_key)
-            .await?
-            .into())
+        let (caller, v1::BatchCreateLinksRequest { links, idempotency_key }) = open(request)?;
+        Ok(self.0.create_batch(&caller, links.into_iter().map(Ok), idempotency_key).await?.into())
     }
 
-    async fn get_link(&self, request: Request<v1::LinkRequest>) -> Reply<v1::Link> {
-        let (caller, request) = open(request)?;
-        Ok(self.0.get(&caller, request).await?.into())
-    }
+    type ExportLinksStream = BoxStream<'static, Result<v1::Link, Status>>;
 
-    async fn list_links(
+    async fn export_links(
         &self,
         request: Request<v1::ListLinksRequest>,
-    ) -> Reply<v1::ListLinksResponse> {
+    ) -> Reply<Self::ExportLinksStream> {
         let (caller, request) = open(request)?;
-        Ok(self.0.list(&caller, request).await?.into())
+        Ok(self.0.export(&caller, request).await?.err_into().boxed().into())
     }
+}
 
-    async fn update_link(&self, request: Request<v1::UpdateLinkRequest>) -> Reply<v1::Link> {
-        let (caller, request) = open(request)?;
-        Ok(self.0.update(&caller, request).await?.into())
+adapt! {
+    v1::owners_server::Owners {
+        create_key(CreateKeyRequest) -> Key = create_key;
+        list_keys(ListKeysRequest) -> ListKeysResponse = list_keys;
+        revoke_key(RevokeKeyRequest) -> Key = revoke_key;
+        get_owner(GetOwnerRequest) -> Owner = get_owner;
+        set_owner(SetOwnerRequest) -> Owner = set_owner;
     }
+}
 
-    async fn delete_link(&self, request: Request<v1::LinkRequest>) -> Reply<v1::Link> {
-        let (caller, request) = open(request)?;
-        Ok(self.0.delete(&caller, request).await?.into())
+adapt! {
+    v1::domains_server::Domains {
+        create_domain(DomainSettings) -> Domain = create_domain;
+        get_domain(DomainRequest) -> Domain = get_domain;
+        list_domains(ListDomainsRequest) -> ListDomainsResponse = list_domains;
+        update_domain(UpdateDomainRequest) -> Domain = update_domain;
+        remove_domain(DomainRequest) -> Domain = remove_domain;
+        get_pool(DomainRequest) -> Pool = get_pool;
+        fill_pool(FillPoolRequest) -> Pool = fill_pool;
     }
+}
 
-    async fn restore_link(&self, request: Request<v1::LinkRequest>) -> Reply<v1::Link> {
-        let (caller, request) = open(request)?;
-        Ok(self.0.restore(&caller, request).await?.into())
+adapt! {
+    v1::moderation_server::Moderation {
+        block_host(BlockRequest) -> Block = block_host;
+        unblock_host(BlockRequest) -> Block = unblock_host;
+        block_owner(BlockRequest) -> Block = block_owner;
+        unblock_owner(BlockRequest) -> Block = unblock_owner;
+        list_blocks(ListBlocksRequest) -> ListBlocksResponse = list_blocks;
+        list_events(ListEventsRequest) -> ListEventsResponse = list_events;
+    }
+}
+
+adapt! {
+    v1::cluster_server::Cluster {
+        get_status(GetStatusRequest) -> ClusterStatus = status;
+        add_region(AddRegionRequest) -> ListRegionsResponse = add_region;
+        list_regions(ListRegionsRequest) -> ListRegionsResponse = list_regions;
+        remove_regions(RemoveRegionsRequest) -> ListRegionsResponse = remove_regions;
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::{Extension, Router};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::GracefulShutdown;
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
+use tower::Layer;
 
 use crate::metrics::Metrics;
 
@@ -42,7 +43,7 @@ pub(crate) async fn serve(
     let (connections, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(CONNECTIONS_MAX)));
 
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let Ok((stream, _)) = accepted else {
+        let Ok((stream, peer)) = accepted else {
             metrics.overflow("descriptors");
             // Accepting again at once would spin.
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -54,7 +55,8 @@ pub(crate) async fn serve(
         };
         drop(stream.set_nodelay(true));
         let (builder, watcher, stop) = (builder.clone(), connections.watcher(), stop.clone());
-        let (service, tls) = (TowerToHyperService::new(router.clone()), tls.clone());
+        let (service, tls) =
+            (TowerToHyperService::new(Extension(peer).layer(router.clone())), tls.clone());
         tokio::spawn(async move {
             let opening = async {
                 let Some(tls) = tls else {

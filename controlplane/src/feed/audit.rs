@@ -16,6 +16,7 @@ use crate::db::insist;
 use crate::instance::{Instance, Job};
 use crate::record::{Record, short_id};
 use crate::region::{Roster, State};
+use crate::trail::Event;
 
 const SEGMENTS: u32 = 16;
 /// A row that is younger than this is probably on its way.
@@ -43,6 +44,9 @@ impl Instance {
     where
         F: Future<Output = Vec<Record>>,
     {
+        if self.holds(Job::Auditor) {
+            insist(|| self.adopt_policies(segment)).await;
+        }
         let mut from = None;
         while self.holds(Job::Auditor) {
             let (mut records, next) =
@@ -62,7 +66,14 @@ impl Instance {
             }
             let lacking = lacking(records).await;
             self.metrics.audit_repairs.inc_by(lacking.len() as u64);
-            join_all(Vec::from_iter(lacking.iter().map(|record| self.announce(record)))).await;
+            let creation = |record: &Record| {
+                (record.link.version.changed_at() == record.created_at)
+                    .then(|| Event::creation(record))
+            };
+            join_all(Vec::from_iter(
+                lacking.iter().map(|record| self.announce(record, creation(record))),
+            ))
+            .await;
             let Some(next) = next else { break };
             from = Some(next);
         }
@@ -73,7 +84,7 @@ impl Instance {
         let region = self.regions.name.clone();
         let ours = self.db.get::<Record>(&short_id(&orphan.link.key), &region).await?;
         if orphan.link.supersedes(ours.as_ref().map(|ours| ours.link.version)) {
-            self.announce(orphan).await;
+            self.announce(orphan, None).await;
             let expected = ours.as_ref().map(|ours| &*ours.request_id);
             self.db.swap(&Record { region, ..orphan.clone() }, expected).await?;
             self.metrics.copied_links.inc();

@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_snapshot::{Cursor, Delta, Identity, Options, Replica, Upkeep, View};
@@ -95,7 +96,7 @@ impl Mirror {
         }
         replica.join(self.identity)?;
 
-        let _upkeep = Upkeep::start(&replica)?;
+        let (_upkeep, mut counted_at) = (Upkeep::start(&replica)?, None);
         loop {
             let view = replica.view();
             if !view.is_whole() {
@@ -104,6 +105,11 @@ impl Mirror {
             let mut cursor = view.cursor().clone();
             if insist(|| instance.is_behind_for_good(&cursor)).await {
                 return Err("it has deltas that the store does not".into());
+            }
+            if counted_at.is_none_or(|at: Instant| at.elapsed() >= HISTORY_AGE) {
+                let stats = replica.stats();
+                instance.keys_taken.store(stats.shard_links + stats.overlay_links, Relaxed);
+                counted_at = Some(Instant::now());
             }
             self.remember(view);
             let changed = log.changed();
@@ -134,5 +140,7 @@ impl Mirror {
 
 async fn apply(replica: Arc<Replica>, deltas: Vec<bytes::Bytes>) -> Result<(), Failure> {
     let deltas = deltas.iter().map(|bytes| Delta::decode(bytes)).collect::<Result<Vec<_>, _>>()?;
+    // Nodes get their rules from the policies in memory.
+    let deltas = deltas.into_iter().map(|delta| Delta { rules: Vec::new(), ..delta });
     Ok(spawn_blocking(move || replica.apply(deltas)).await??)
 }

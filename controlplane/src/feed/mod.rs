@@ -9,21 +9,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_protocol::v1::{self, feed_server};
-use atalho_snapshot::{Cursor, Identity, ShardRange, Slot, View};
+use atalho_snapshot::{Cursor, Delta, Identity, ShardRange, Slot, View, WriterId};
 use bytes::Bytes;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::api::open;
 use crate::error::ApiError;
 use crate::instance::Instance;
+use crate::owners::{Caller, Role};
+use crate::process::TICK;
 pub(crate) use audit::audit;
 pub(crate) use mirror::Mirror;
 
 /// Shards being merged or sent at once, each of which is held in memory. Others wait.
 const EXPORTS_MAX: usize = 2;
 const PIECE_BYTES: usize = 256 << 10;
+/// This many of the largest domains fit a message.
+const RULES_PER_PIECE: usize = 32;
 /// A node that takes no piece for this long loses its turn.
 const STALL: Duration = Duration::from_secs(20);
 /// How long after a stop a node can still give its lease back.
@@ -44,13 +49,14 @@ pub(crate) struct Feed {
 #[tonic::async_trait]
 impl feed_server::Feed for Feed {
     type FetchShardStream = Outgoing<v1::ShardPiece>;
+    type FetchRulesStream = Outgoing<v1::RulesPiece>;
     type FollowStream = Outgoing<v1::Update>;
 
     async fn describe(
         &self,
         request: Request<v1::DescribeRequest>,
     ) -> Result<Response<v1::Catalog>, Status> {
-        let cursor = Cursor::from(request.into_inner().cursor);
+        let cursor = Cursor::from(from_node(request)?.1.cursor);
         let (mirror, instance) = (self.mirror()?, &self.instance);
         let ahead = instance.is_behind_for_good(&cursor).await.map_err(ApiError::from)?;
         let ranges =
@@ -71,15 +77,35 @@ impl feed_server::Feed for Feed {
         &self,
         request: Request<v1::FetchShardRequest>,
     ) -> Result<Response<Self::FetchShardStream>, Status> {
-        let request = request.into_inner();
-        Ok(self.stream(async move |feed, outbox| feed.send_shard(request, &outbox).await))
+        let (caller, request) = from_node(request)?;
+        Ok(self.stream(caller, async move |feed, outbox| feed.send_shard(request, &outbox).await))
+    }
+
+    async fn fetch_rules(
+        &self,
+        request: Request<v1::FetchRulesRequest>,
+    ) -> Result<Response<Self::FetchRulesStream>, Status> {
+        let (caller, request) = from_node(request)?;
+        let rules =
+            self.instance.rules_covering(&request.cursor.into()).await.map_err(ApiError::from)?;
+        Ok(self.stream(caller, async move |_, outbox| {
+            let all = Vec::from_iter(rules.iter());
+            // One piece even with no rules, since none at all means that the node has the same.
+            let pieces = all.chunks(RULES_PER_PIECE).chain(all.is_empty().then_some(&[][..]));
+            for piece in Vec::from_iter(pieces.filter(|_| rules.digest() != request.digest)) {
+                let rules = piece.iter().copied().cloned().collect();
+                let delta = Delta { rules, ..Delta::empty(WriterId(0), 0) }.encode().into();
+                send(&outbox, v1::RulesPiece { delta }).await?;
+            }
+            Ok(())
+        }))
     }
 
     async fn digest_shard(
         &self,
         request: Request<v1::DigestShardRequest>,
     ) -> Result<Response<v1::DigestShardResponse>, Status> {
-        let v1::DigestShardRequest { range, cursor } = request.into_inner();
+        let v1::DigestShardRequest { range, cursor } = from_node(request)?.1;
         let range = ShardRange::try_from(range).map_err(Status::invalid_argument)?;
         let _turn = self.exports.acquire().await;
         let digest = match self.mirror()?.view_at(&cursor.into()).await {
@@ -93,8 +119,9 @@ impl feed_server::Feed for Feed {
         &self,
         request: Request<Streaming<v1::Report>>,
     ) -> Result<Response<Self::FollowStream>, Status> {
-        let reports = self.mirror().map(|_| request.into_inner())?;
-        Ok(self.stream(async move |feed, outbox| {
+        let (caller, reports) = from_node(request)?;
+        self.mirror()?;
+        Ok(self.stream(caller, async move |feed, outbox| {
             feed.instance.send_updates(reports, &outbox, &feed.stop).await
         }))
     }
@@ -115,21 +142,33 @@ impl Feed {
         self.mirror.as_deref().ok_or_else(api_only)
     }
 
-    /// Runs `send` until it ends, the node hangs up or we stop.
-    fn stream<T, F>(&self, send: impl FnOnce(Self, Outbox<T>) -> F) -> Response<Outgoing<T>>
+    /// Runs `send` until it ends, the node hangs up, its key is revoked or we stop.
+    fn stream<T, F>(
+        &self,
+        caller: Caller,
+        send: impl FnOnce(Self, Outbox<T>) -> F,
+    ) -> Response<Outgoing<T>>
     where
         T: Send + 'static,
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
         let (outbox, outgoing) = mpsc::channel(2);
         let (sending, stop) = (send(self.clone(), outbox.clone()), self.stop.clone());
+        let instance = self.instance.clone();
         self.instance.process.spawn(async move {
+            let revoked = async {
+                loop {
+                    tokio::time::sleep(TICK).await;
+                    instance.check_not_revoked(&caller)?;
+                }
+            };
             let stopped = async {
                 stop.cancelled().await;
                 tokio::time::sleep(FAREWELL).await;
             };
             let ended = tokio::select! {
                 ended = sending => ended,
+                ended = revoked => ended,
                 () = stopped => Err(Status::unavailable("the control plane is stopping")),
             };
             if let Err(status) = ended {
@@ -156,11 +195,7 @@ impl Feed {
         });
         let parts = parts.await?;
 
-        let send = async |piece| {
-            let sent = outbox.send_timeout(Ok(piece), STALL).await;
-            sent.map_err(|_| Status::deadline_exceeded("the node stopped reading"))
-        };
-        send(v1::ShardPiece { cursor, same: parts.is_none(), data: Bytes::new() }).await?;
+        send(outbox, v1::ShardPiece { cursor, same: parts.is_none(), data: Bytes::new() }).await?;
         let mut due = tokio::time::Instant::now();
         for mut part in parts.into_iter().flatten().map(Bytes::from) {
             while !part.is_empty() {
@@ -170,11 +205,23 @@ impl Feed {
                     data.len() as f64 / self.instance.settings.feed_bytes_per_second.max(1) as f64,
                 );
                 tokio::time::sleep_until(due).await;
-                send(v1::ShardPiece { data, ..Default::default() }).await?;
+                send(outbox, v1::ShardPiece { data, ..Default::default() }).await?;
             }
         }
         Ok(())
     }
+}
+
+/// The feed holds every owner's links.
+fn from_node<T>(request: Request<T>) -> Result<(Caller, T), Status> {
+    let (caller, message) = open(request)?;
+    caller.must_be(Role::Node)?;
+    Ok((caller, message))
+}
+
+async fn send<T>(outbox: &Outbox<T>, piece: T) -> Result<(), Status> {
+    let sent = outbox.send_timeout(Ok(piece), STALL).await;
+    sent.map_err(|_| Status::deadline_exceeded("the node stopped reading"))
 }
 
 async fn off_thread<T: Send + 'static>(

@@ -1,123 +1,278 @@
-//! Editing, deleting and restoring links.
+//! Changing a link that exists: by its owner, a moderator or an admin.
 
 use std::sync::Arc;
 
-use atalho_link::{Change, Timestamp};
+use atalho_link::{Change, Key, Timestamp};
 use atalho_protocol::v1;
 
-use super::{Links, input};
-
-use crate::error::{ApiError, Code};
-use crate::keys::Caller;
-use crate::log::Intent;
+use super::input;
+use crate::error::{ApiError, Code, InField};
+use crate::life::Step;
+use crate::log::{Intent, Ticket};
+use crate::owners::{Caller, Role, check_owner};
 use crate::record::Record;
+use crate::service::Service;
+use crate::trail::{ERASED, Event, note};
 
 /// Each round has a winner, so this many may race for one link and all succeed.
 const ATTEMPTS_MAX: usize = 100;
 
-enum Action {
+pub(crate) enum Action {
     Edit(Box<v1::LinkChanges>),
     Delete,
     Restore,
+    Block,
+    /// Blocks the link with this id, and not one that has its key since.
+    Condemn(String),
+    Unblock,
+    Erase,
 }
 
-impl Links {
+/// Which link to change, on what condition, and why.
+pub(crate) struct Wanted {
+    pub(crate) key: Key,
+    pub(crate) if_match: Option<String>,
+    pub(crate) reason: Option<String>,
+}
+
+type Answer = Result<v1::Link, ApiError>;
+
+impl Service {
     pub(crate) async fn update(
         self: &Arc<Self>,
         caller: &Caller,
         request: v1::UpdateLinkRequest,
-    ) -> Result<v1::Link, ApiError> {
+    ) -> Answer {
         let action = Action::Edit(Box::new(request.changes.unwrap_or_default()));
-        self.call("update", caller, self.change(request.link.unwrap_or_default(), action)).await
+        self.call(
+            "update",
+            caller,
+            Role::Editor,
+            self.act(caller, request.link.unwrap_or_default(), action),
+        )
+        .await
     }
 
     pub(crate) async fn delete(
         self: &Arc<Self>,
         caller: &Caller,
         request: v1::LinkRequest,
-    ) -> Result<v1::Link, ApiError> {
-        self.call("delete", caller, self.change(request, Action::Delete)).await
+    ) -> Answer {
+        self.call("delete", caller, Role::Editor, self.act(caller, request, Action::Delete)).await
     }
 
     pub(crate) async fn restore(
         self: &Arc<Self>,
         caller: &Caller,
         request: v1::LinkRequest,
-    ) -> Result<v1::Link, ApiError> {
-        self.call("restore", caller, self.change(request, Action::Restore)).await
+    ) -> Answer {
+        self.call("restore", caller, Role::Editor, self.act(caller, request, Action::Restore)).await
     }
 
-    async fn change(
+    pub(crate) async fn block(
         self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::LinkRequest,
+    ) -> Answer {
+        self.call("block", caller, Role::Moderator, self.act(caller, request, Action::Block)).await
+    }
+
+    pub(crate) async fn unblock(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::LinkRequest,
+    ) -> Answer {
+        self.call("unblock", caller, Role::Moderator, self.act(caller, request, Action::Unblock))
+            .await
+    }
+
+    pub(crate) async fn erase(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::LinkRequest,
+    ) -> Answer {
+        self.call("erase", caller, Role::Admin, self.act(caller, request, Action::Erase)).await
+    }
+
+    async fn act(
+        self: &Arc<Self>,
+        caller: &Caller,
         request: v1::LinkRequest,
         action: Action,
-    ) -> Result<v1::Link, ApiError> {
-        self.write(1, async move |links| {
-            for _ in 0..ATTEMPTS_MAX {
-                if let Some(record) = links.attempt(&request, &action).await? {
-                    return Ok(links.present(record));
-                }
-            }
-            links.instance.metrics.overflow("change_attempts");
-            Err(Code::Unavailable.because("too many others are changing this link"))
+    ) -> Answer {
+        let key = self.key_of(&request).await?;
+        let wanted =
+            Wanted { key, if_match: request.if_match, reason: note("reason", request.reason)? };
+        self.write_as(caller, 1, async move |service, caller| {
+            Ok(service.present(service.change(&caller, &wanted, &action).await?.0))
         })
         .await
     }
 
+    /// Returns the link afterwards, and whether it was not so before.
+    pub(crate) async fn change(
+        self: &Arc<Self>,
+        caller: &Caller,
+        wanted: &Wanted,
+        action: &Action,
+    ) -> Result<(Record, bool), ApiError> {
+        let _turn = self.shares.turn(&caller.owner).await;
+        for _ in 0..ATTEMPTS_MAX {
+            if let Some(outcome) = self.attempt(caller, wanted, action).await? {
+                return Ok(outcome);
+            }
+        }
+        self.instance.metrics.overflow("change_attempts");
+        Err(Code::Unavailable.because("too many others are changing this link"))
+    }
+
     /// None if someone else changed the link meanwhile.
     async fn attempt(
-        &self,
-        request: &v1::LinkRequest,
+        self: &Arc<Self>,
+        caller: &Caller,
+        wanted: &Wanted,
         action: &Action,
-    ) -> Result<Option<Record>, ApiError> {
+    ) -> Result<Option<(Record, bool)>, ApiError> {
         let ticket = self.ticket()?;
-        let (before, expected) = self.find(request).await?;
-        if request.if_match.as_deref().is_some_and(|tags| !matches(tags, &before.etag())) {
+        let (before, expected) = self.visible(caller, &wanted.key).await?;
+        if matches!(action, Action::Edit(_) | Action::Delete | Action::Restore) {
+            caller.must_act_for(&before.owner)?;
+        }
+        if wanted.if_match.as_deref().is_some_and(|tags| !matches(tags, &before.etag())) {
             let detail = format!("the link has changed: its ETag is now {}", before.etag());
             return Err(Code::PreconditionFailed.because(detail));
         }
-        let now = ticket.now;
-        let mut record = self.after(action, &before, now)?;
-        if record == before {
+        let (now, erases) = (ticket.now, matches!(action, Action::Erase));
+        let mut record = self.after(caller, action, &before, now)?;
+        // A link's history may hold targets even when the link no longer does.
+        if record == before && !erases {
             self.instance.vouch_for(&before).await?;
-            return Ok(Some(before));
+            return Ok(Some((before, false)));
         }
         let is_live = |record: &Record| record.link.behaviour.state(now).is_live();
         let leads_anew =
             is_live(&record) && (record.link.target != before.link.target || !is_live(&before));
         let _no_loop = if leads_anew { self.refuse_loop(&record.link).await? } else { None };
-        let toggled = record.link.behaviour.deleted != before.link.behaviour.deleted;
-        let change = if toggled { Change::Toggle } else { Change::Edit };
-        record.link.version = before.link.version.after(change, now, self.instance.regions.here);
-        (record.region, record.request_id) =
-            (self.instance.regions.name.clone(), self.instance.process.request_id());
-        let intent = Intent { record, expected };
-        Ok(self.instance.commit(&ticket, &intent, Some(&before)).await?.then_some(intent.record))
+
+        let (old, new) = (before.link.behaviour, record.link.behaviour);
+        let toggles = (new.deleted != old.deleted).then_some(Change::Toggle);
+        // Like a block, an erasure must beat whatever the owner does meanwhile in another region.
+        let moderates = (new.blocked != old.blocked || erases).then_some(Change::Moderate);
+        let edits = toggles.or(moderates).is_none().then_some(Change::Edit);
+        for change in [toggles, moderates, edits].into_iter().flatten() {
+            record.link.version =
+                record.link.version.after(change, now, self.instance.regions.here);
+        }
+        self.instance.sign(&mut record);
+        let event =
+            Event { reason: wanted.reason.clone(), ..event_of(caller, action, &before, &record) };
+        let intent = Intent { record, expected, event };
+        let applied = self.replace(&ticket, &before, &intent).await?;
+        if applied && erases {
+            self.instance.drop_rows_of_gone_regions(&wanted.key).await?;
+        }
+        Ok(applied.then_some((intent.record, true)))
     }
 
-    fn after(&self, action: &Action, before: &Record, now: Timestamp) -> Result<Record, ApiError> {
-        let grace_end = before.ended_at(now).map(|ended| ended + self.settings().grace);
-        if let Some(end) = grace_end.filter(|&end| end <= now && !matches!(action, Action::Delete))
-        {
-            return Err(Code::GraceOver
-                .because(format_args!("the link's grace period ended at {end}; create it anew")));
+    /// Puts a new version in the place of `before`. Says whether that was still the latest.
+    pub(crate) async fn replace(
+        self: &Arc<Self>,
+        ticket: &Ticket<'_>,
+        before: &Record,
+        intent: &Intent,
+    ) -> Result<bool, ApiError> {
+        let commit = async { Ok(self.instance.commit(ticket, intent, Some(before)).await?) };
+        let applied = self.within_quota((Some(before), &intent.record), commit).await?;
+        if applied && intent.record.link.behaviour.tombstone {
+            self.instance.index.untag(before).await?;
         }
+        Ok(applied)
+    }
+
+    fn after(
+        &self,
+        caller: &Caller,
+        action: &Action,
+        before: &Record,
+        now: Timestamp,
+    ) -> Result<Record, ApiError> {
         let mut record = before.clone();
         let behaviour = &mut record.link.behaviour;
         match action {
-            Action::Delete => behaviour.deleted = true,
+            Action::Block => behaviour.blocked = true,
+            Action::Condemn(id) => behaviour.blocked |= *id == before.id,
+            Action::Unblock => behaviour.blocked = false,
+            Action::Delete => behaviour.deleted |= !behaviour.tombstone,
+            Action::Erase => {
+                behaviour.deleted = true;
+                return Ok(record.tombstone());
+            }
             Action::Restore => {
+                self.check_grace(before, now)?;
                 behaviour.deleted = false;
                 if behaviour.expires_at.is_some_and(|end| end <= now) {
                     behaviour.expires_at = self.settings().default_ttl.expiry_from(now);
                 }
             }
             Action::Edit(changes) => {
-                behaviour.deleted &= changes.ttl.is_none() && changes.expires_at.is_none();
+                self.check_grace(before, now)?;
+                behaviour.deleted &= !input::revives(changes);
                 input::apply(changes, &mut record, &self.settings().schemes, now)?;
+                if changes.url.is_some() {
+                    self.check_target(&record.link.target)?;
+                }
+                if let Some(owner) = &changes.owner {
+                    caller.must_act_for(owner)?;
+                    check_owner(owner).in_field("owner")?;
+                    record.give_to(owner);
+                }
             }
         }
         Ok(record)
+    }
+
+    fn check_grace(&self, record: &Record, now: Timestamp) -> Result<(), ApiError> {
+        let detail = match Step::Bury.time(record, self.settings()) {
+            Some(end) if end <= now => format!("the link's grace period ended at {end}"),
+            _ if record.link.behaviour.tombstone => "the link's data has been erased".into(),
+            _ => return Ok(()),
+        };
+        Err(Code::GraceOver.because(format_args!("{detail}; create it anew")))
+    }
+}
+
+fn event_of(caller: &Caller, action: &Action, before: &Record, after: &Record) -> Event {
+    let (old, new) = (&before.link.behaviour, &after.link.behaviour);
+    let kind = match action {
+        Action::Erase => return Event::of_link(ERASED, &caller.actor(), after),
+        Action::Block | Action::Condemn(_) => "link.blocked",
+        Action::Unblock => "link.unblocked",
+        Action::Delete => "link.deleted",
+        Action::Restore => "link.restored",
+        Action::Edit(_) if before.owner != after.owner => "link.transferred",
+        Action::Edit(_) if old.deleted != new.deleted => "link.restored",
+        Action::Edit(_) => "link.edited",
+    };
+    let retargets = before.link.target != after.link.target;
+    let fields = [
+        ("url", retargets),
+        ("title", before.title != after.title),
+        ("tags", before.tags != after.tags),
+        ("metadata", before.metadata != after.metadata),
+        ("owner", before.owner != after.owner),
+        ("redirect", old.redirect != new.redirect),
+        ("forward_query", old.forward_query != new.forward_query),
+        ("starts_at", old.starts_at != new.starts_at),
+        ("expires_at", old.expires_at != new.expires_at),
+    ];
+    Event {
+        fields: fields
+            .into_iter()
+            .filter(|(_, differs)| *differs)
+            .map(|(name, _)| name.into())
+            .collect(),
+        urls: retargets.then(|| [before, after].map(|record| record.link.target.to_string())),
+        ..Event::of_link(kind, &caller.actor(), after)
     }
 }
 

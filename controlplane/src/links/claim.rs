@@ -2,39 +2,31 @@
 
 use std::sync::Arc;
 
-use atalho_link::{Key, Timestamp, Token};
+use atalho_link::{Key, Timestamp};
 
-use super::Links;
 use crate::error::{ApiError, Code};
+use crate::life::Step;
 use crate::log::{Intent, Ticket};
 use crate::peer::{Dialled, decode, encode};
 use crate::record::{Held, Record};
-use crate::region::{Slot, Slots};
+use crate::region::Slot;
+use crate::service::Service;
+use crate::trail::Event;
 
-impl Links {
-    /// A token in one of `slots`, if there are any. To anyone without the slots' secret it looks
-    /// like any other.
-    pub(super) fn draw(&self, slots: Slots) -> Key {
-        loop {
-            let key = Key::from(atalho_link::Slug::from(self.instance.process.draw(Token::draw)));
-            if slots.len() == 0 || slots.contains(self.slot(&key)) {
-                return key;
-            }
-        }
-    }
-
+impl Service {
     /// Tries to give `record` its key, over what is `held`. Returns the link that then has the
-    /// key, or none if that has changed since it was read.
+    /// key, or none if that has changed since it was read. A key `is_secret` if nobody can learn of
+    /// it but from our answer.
     pub(super) async fn claim(
         &self,
         ticket: &Ticket<'_>,
         record: Record,
         held: Held,
-        is_token: bool,
+        is_secret: bool,
     ) -> Result<Option<Record>, ApiError> {
         let (instance, slot) = (&self.instance, self.slot(&record.link.key));
         if ticket.roster.slots.contains(slot) {
-            return self.claim_here(ticket, record, held, is_token).await;
+            return self.claim_here(ticket, record, held, is_secret).await;
         }
         let home = instance.regions.membership().home(slot);
         if home == instance.regions.here {
@@ -55,26 +47,28 @@ impl Links {
         self: &Arc<Self>,
         record: Record,
     ) -> Result<Record, ApiError> {
-        self.write(1, async move |links| {
+        self.write(1, async move |service| {
             let key = &record.link.key;
-            let ticket =
-                links.ticket().ok().filter(|ticket| ticket.roster.slots.contains(links.slot(key)));
+            let ticket = service
+                .ticket()
+                .ok()
+                .filter(|ticket| ticket.roster.slots.contains(service.slot(key)));
             let ticket = ticket.ok_or_else(moving)?;
-            let record = Record { region: links.instance.regions.name.clone(), ..record.clone() };
-            let held = links.instance.held(key).await?;
+            let record = Record { region: service.instance.regions.name.clone(), ..record.clone() };
+            let held = service.instance.held(key).await?;
             let gives_way = |old: &Record| {
                 old.link.version.generation < record.link.version.generation
-                    && links.may_take_over(old, &record.owner, ticket.now)
+                    && service.may_take_over(old, &record.owner, ticket.now)
             };
             if held.record.as_ref().is_none_or(gives_way)
                 && let Some(claimed) =
-                    links.claim_here(&ticket, record.clone(), held, false).await?
+                    service.claim_here(&ticket, record.clone(), held, false).await?
             {
                 return Ok(claimed);
             }
-            let holder = links.instance.held(key).await?.record.ok_or_else(moving)?;
+            let holder = service.instance.held(key).await?.record.ok_or_else(moving)?;
             if holder.id == record.id {
-                links.instance.vouch_for(&holder).await?;
+                service.instance.vouch_for(&holder).await?;
             }
             Ok(holder)
         })
@@ -86,7 +80,7 @@ impl Links {
         ticket: &Ticket<'_>,
         record: Record,
         held: Held,
-        is_token: bool,
+        is_secret: bool,
     ) -> Result<Option<Record>, ApiError> {
         // Another region may have revived the link in its last moment of grace. Half the cool-down
         // is left for clocks that differ, and half for regions that are cut off.
@@ -98,8 +92,8 @@ impl Links {
             let detail = "not every region has been heard from since the slug's last link ended";
             return Err(Code::Unavailable.because(detail));
         }
-        let intent = Intent { record, expected: held.expected };
-        let claimed = if is_token {
+        let intent = Intent { event: Event::creation(&record), record, expected: held.expected };
+        let claimed = if is_secret {
             self.instance.commit_token(&intent.record).await?
         } else {
             self.instance.commit(ticket, &intent, None).await?
@@ -109,12 +103,17 @@ impl Links {
 
     /// An owner may use its own dead slug again at once, and anyone may after the cool-down.
     pub(super) fn may_take_over(&self, old: &Record, owner: &str, now: Timestamp) -> bool {
-        let cooled = |ended| ended + self.settings().grace + self.settings().cooldown <= now;
+        let cooled = || {
+            Step::Release.time(old, self.settings()).is_some_and(|at| at <= now)
+                && self.domain(old.link.key.domain).reuse
+                && self.blocked_by(old).is_none()
+        };
         !old.link.behaviour.blocked
-            && old.ended_at(now).is_some_and(|ended: Timestamp| old.owner == owner || cooled(ended))
+            && old.ended_at(now).is_some()
+            && (old.owner == owner || cooled())
     }
 
-    fn slot(&self, key: &Key) -> Slot {
+    pub(crate) fn slot(&self, key: &Key) -> Slot {
         Slot::of(key, self.instance.cluster.slot_key)
     }
 }

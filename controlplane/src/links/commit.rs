@@ -5,15 +5,22 @@ use atalho_store::StoreError;
 
 use crate::db::insist;
 use crate::instance::Instance;
-use crate::log::{Intent, Ticket};
-use crate::record::{Held, Record};
+use crate::log::{Intent, Item, Ticket};
+use crate::record::{Held, Record, short_id};
+use crate::region::State;
+use crate::trail::Event;
 
 impl Instance {
     /// The highest version of `key` in the store and among what other regions have sent.
-    pub(super) async fn held(&self, key: &Key) -> Result<Held, StoreError> {
+    pub(crate) async fn held(&self, key: &Key) -> Result<Held, StoreError> {
         // In this order, because what has been sent is forgotten once it is in the store.
         let received = self.log.received(key);
         Ok(Held::stored(&self.db, key, &self.regions.name).await?.or_higher(received))
+    }
+
+    /// Makes a record a new write to our own row.
+    pub(crate) fn sign(&self, record: &mut Record) {
+        (record.region, record.request_id) = (self.regions.name.clone(), self.process.request_id());
     }
 
     /// Writes a link whose key others may know. Says whether the row was still as `expected`.
@@ -26,12 +33,12 @@ impl Instance {
         intent: &Intent,
         before: Option<&Record>,
     ) -> Result<bool, StoreError> {
-        let Intent { record, expected } = intent;
+        let Intent { record, expected, event } = intent;
         self.index.add(record, before).await?;
-        ticket.log_intent(intent).await?;
+        ticket.log_ahead([Item::Intent(Box::new(intent.clone()))]).await?;
         let applied = self.db.swap(record, expected.as_deref()).await?;
         if applied {
-            self.publish(record).await;
+            self.publish(&[Item::Link(record.clone()), Item::Event(event.clone())]).await;
         }
         Ok(applied)
     }
@@ -43,7 +50,7 @@ impl Instance {
     pub(super) async fn commit_token(&self, record: &Record) -> Result<bool, StoreError> {
         let applied = self.db.swap(record, None).await?;
         if applied {
-            self.announce(record).await;
+            self.announce(record, Some(Event::creation(record))).await;
         }
         Ok(applied)
     }
@@ -52,13 +59,15 @@ impl Instance {
     /// the log, or not yet to this region's store.
     pub(super) async fn vouch_for(&self, record: &Record) -> Result<(), StoreError> {
         self.keep(record).await?;
-        self.announce(record).await;
+        self.announce(record, None).await;
         Ok(())
     }
 
     /// Logs and indexes a stored link.
-    pub(crate) async fn announce(&self, record: &Record) {
-        futures_util::join!(self.publish(record), insist(|| self.index.add(record, None)));
+    pub(crate) async fn announce(&self, record: &Record, event: Option<Event>) {
+        let items =
+            Vec::from_iter([Item::Link(record.clone())].into_iter().chain(event.map(Item::Event)));
+        futures_util::join!(self.publish(&items), insist(|| self.index.add(record, None)));
     }
 
     /// Makes sure that our store has `record` or a higher version, if need be in our own row.
@@ -78,8 +87,32 @@ impl Instance {
         }
     }
 
-    async fn publish(&self, record: &Record) {
-        let position = insist(|| self.writer.log_link(record)).await;
+    /// Writes another region's tombstone over our own row, if that still has the target.
+    pub(crate) async fn forget_target(&self, tombstone: &Record) -> Result<(), StoreError> {
+        let (short_id, region) = (short_id(&tombstone.link.key), &self.regions.name);
+        while let Some(ours) = self.db.get::<Record>(&short_id, region).await?
+            && tombstone.link.supersedes(Some(ours.link.version))
+        {
+            let copy = Record { region: region.clone(), ..tombstone.clone() };
+            self.db.swap(&copy, Some(&ours.request_id)).await?;
+        }
+        Ok(())
+    }
+
+    /// For an erasure, since nobody is left there to do it.
+    pub(super) async fn drop_rows_of_gone_regions(&self, key: &Key) -> Result<(), StoreError> {
+        let membership = self.regions.membership();
+        for (region, name) in membership.those(State::is_gone).map(|id| (id, membership.name(id))) {
+            if membership.named(name) == Some(region) && name != self.regions.name {
+                self.db.delete::<Record>(&short_id(key), name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Logs what has been stored, and waits until the region's healthy nodes have it.
+    pub(crate) async fn publish(&self, items: &[Item]) {
+        let position = insist(|| self.writer.log(items)).await;
         insist(|| self.regions.read_ours()).await;
         self.leases.wait_for(position).await;
         self.wait_for_siblings(position).await;

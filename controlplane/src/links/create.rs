@@ -2,34 +2,43 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use atalho_link::{Behaviour, Key, Link, Slug, Version};
+use atalho_link::{Key, Slug, Version};
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
 use super::idempotency::{Idempotency, Plan};
-use super::{Links, input};
-
+use super::{as_input, input};
+use crate::domains::ShortDomain;
 use crate::error::{ApiError, Code, InField};
 use crate::instance::Instance;
-use crate::keys::Caller;
-
-use crate::record::Record;
+use crate::log::Ticket;
+use crate::owners::{Caller, Role, check_owner};
+use crate::record::{Held, Record};
+use crate::service::Service;
+use crate::tokens::Source;
 
 const BATCH_LINKS_MAX: usize = 1000;
 /// With 60 billion tokens taken, this many collisions in a row have one chance in 10^28.
 const ATTEMPTS_MAX: usize = 16;
+/// A pool whose tokens have been chosen since leaves the other attempts to the generator.
+const POOL_ATTEMPTS_MAX: usize = 4;
+const TWIN_PAUSE: Duration = Duration::from_millis(150);
 
-impl Links {
+impl Service {
     pub(crate) async fn create(
         self: &Arc<Self>,
         caller: &Caller,
         request: v1::CreateLinkRequest,
     ) -> Result<v1::Link, ApiError> {
-        self.call("create", caller, async {
-            let (new, owner) = (request.link.unwrap_or_default(), caller.owner.clone());
-            let once = Idempotency::new(&owner, request.idempotency_key.as_deref(), &new)?;
-            self.write(1, async move |links| links.create_one(&owner, &new, once).await).await
+        self.call("create", caller, Role::Editor, async {
+            let new = request.link.unwrap_or_default();
+            let once = Idempotency::new(&caller.owner, request.idempotency_key.as_deref(), &new)?;
+            self.write_as(caller, 1, async move |service, caller| {
+                service.create_one(&caller, &new, once).await
+            })
+            .await
         })
         .await
     }
@@ -41,24 +50,26 @@ impl Links {
         batch: impl ExactSizeIterator<Item = Result<v1::NewLink, ApiError>>,
         idempotency_key: Option<String>,
     ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
-        self.call("create_batch", caller, async {
+        self.call("create_batch", caller, Role::Editor, async {
             if !(1..=BATCH_LINKS_MAX).contains(&batch.len()) {
                 let cause =
                     format!("it has {} links, and must have 1 to {BATCH_LINKS_MAX}", batch.len());
                 return Err(ApiError::invalid("links", cause));
             }
-            let (batch, owner) = (Vec::from_iter(batch), caller.owner.clone());
+            let batch = Vec::from_iter(batch);
             let body = Vec::from_iter(batch.iter().map(|link| link.as_ref().ok()));
-            let once = Idempotency::new(&owner, idempotency_key.as_deref(), &body)?;
-            self.write(batch.len(), async move |links| links.create_all(&owner, &batch, once).await)
-                .await
+            let once = Idempotency::new(&caller.owner, idempotency_key.as_deref(), &body)?;
+            self.write_as(caller, batch.len(), async move |service, caller| {
+                service.create_all(&caller, &batch, once).await
+            })
+            .await
         })
         .await
     }
 
     async fn create_all(
-        &self,
-        owner: &str,
+        self: &Arc<Self>,
+        caller: &Caller,
         batch: &[Result<v1::NewLink, ApiError>],
         once: Option<Idempotency>,
     ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
@@ -68,7 +79,7 @@ impl Links {
         let create = async |index: usize| {
             let once = once.as_ref().map(|once| once.for_item(index));
             let created = async {
-                self.create_one(owner, batch[index].as_ref().map_err(Clone::clone)?, once).await
+                self.create_one(caller, batch[index].as_ref().map_err(Clone::clone)?, once).await
             };
             let result = match created.await {
                 Ok(link) => v1::BatchResult { link: Some(link), error: None },
@@ -78,7 +89,9 @@ impl Links {
         };
         // All at once, so that they share commits. But of two with one slug, the first goes first.
         let mut slugs = HashSet::new();
-        let slug = |index: usize| batch[index].as_ref().ok()?.slug.as_ref()?.parse::<Slug>().ok();
+        let slug = |index: usize| {
+            batch[index].as_ref().ok()?.slug.as_ref()?.parse::<Slug>().ok()?.folded().ok()
+        };
         let (first, repeats): (Vec<_>, Vec<_>) =
             (0..batch.len()).partition(|&index| slug(index).is_none_or(|slug| slugs.insert(slug)));
         let mut results = join_all(first.into_iter().map(&create)).await;
@@ -92,30 +105,60 @@ impl Links {
     }
 
     async fn create_one(
-        &self,
-        owner: &str,
+        self: &Arc<Self>,
+        caller: &Caller,
         new: &v1::NewLink,
         once: Option<Idempotency>,
     ) -> Result<v1::Link, ApiError> {
-        self.check_domain_field(new.domain.as_deref())?;
-        let chosen = new.slug.as_deref().map(str::parse::<Slug>).transpose().in_field("slug")?;
         let Instance { db, regions, process, metrics, index, .. } = &*self.instance;
-        let draw = || chosen.clone().map_or_else(|| self.draw(regions.ours().slots), Key::from);
-        let (id, created_at) = (index.link_id(), process.now());
-        let mut plan = Plan { id, key: draw(), created_at, generation: None, recorded_as: None };
+        // Before any wait, so that the links of a batch are listed in its order.
+        let id = index.link_id();
+        let _turn = self.shares.turn(&caller.owner).await;
+        let domain = self.find_domain(new.domain.as_deref()).await.map_err(as_input)?;
+        let chosen =
+            new.slug.as_deref().map(|slug| domain.key(slug)).transpose().in_field("slug")?;
+        // A token is drawn last, so that bad input and repeats take none from the pool.
+        let key = chosen.clone().unwrap_or_else(|| Slug::from_stored("").into());
+        let mut plan =
+            Plan { id, key, created_at: process.now(), generation: None, recorded_as: None };
+        let prefers_pool = self.prefers_pool();
 
-        for _ in 0..ATTEMPTS_MAX {
+        for attempt in 0..ATTEMPTS_MAX {
             if let Some(once) = &once {
                 once.recall(db, &regions.name, &mut plan).await?;
             }
-            let mut record = self.new_record(owner, new, &plan)?;
+            let (mut record, mut source) = (self.new_record(caller, new, &plan)?, None);
+            if plan.generation.is_none() {
+                self.check_allowed(caller, &domain, &record)?;
+                if chosen.is_none() {
+                    let (key, from) = self
+                        .token(
+                            &domain.served,
+                            &record.owner,
+                            prefers_pool && attempt < POOL_ATTEMPTS_MAX,
+                        )
+                        .await?;
+                    (plan.key, record.link.key, source) = (key.clone(), key, Some(from));
+                }
+            }
             let ticket = self.ticket()?;
             let held = self.instance.held(&plan.key).await?;
+            if source == Some(Source::Generator) {
+                self.note_draw(&domain.served, held.record.is_some());
+            }
+            let gives_way = |old: &Record| {
+                // A token is reused only on purpose, and never for its last owner.
+                (chosen.is_some()
+                    || (source != Some(Source::Generator) && old.owner != record.owner))
+                    && self.may_take_over(old, &record.owner, ticket.now)
+            };
             match &held.record {
-                Some(ours) if ours.id == plan.id => {
+                Some(ours) if ours.id == plan.id && caller.sees(&ours.owner) => {
                     self.instance.vouch_for(ours).await?;
                     return Ok(self.present(ours.clone()));
                 }
+                // It has been given to another owner, so what it is now is not for the caller to see.
+                Some(ours) if ours.id == plan.id => return Ok(self.present(record)),
                 // Our link has lived and died, and its key has moved on. It must not come back.
                 Some(later)
                     if plan.generation.is_some_and(|ours| ours < later.link.version.generation) =>
@@ -123,14 +166,13 @@ impl Links {
                     record.link.behaviour.deleted = true;
                     return Ok(self.present(record));
                 }
-                Some(_) if chosen.is_none() => {
-                    metrics.token_collisions.inc();
-                    (plan.key, plan.generation) = (draw(), None);
-                    continue;
-                }
-                Some(old) if self.may_take_over(old, owner, ticket.now) => {
+                Some(old) if gives_way(old) => {
                     record.link.version =
                         old.link.version.next_generation(plan.created_at, regions.here);
+                }
+                Some(_) if chosen.is_none() => {
+                    plan.generation = None;
+                    continue;
                 }
                 // The taker may be a twin of this request, which has recorded its plan by now.
                 Some(_) => match &once {
@@ -139,46 +181,94 @@ impl Links {
                 },
                 None => {}
             }
-            let _no_loop =
-                if chosen.is_some() { self.refuse_loop(&record.link).await? } else { None };
+            self.check_allowed(caller, &domain, &record)?;
+            // Nobody can have linked to a token that is new.
+            let is_fresh = chosen.is_none() && held.record.is_none();
+            let _no_loop = if is_fresh { None } else { self.refuse_loop(&record.link).await? };
             let generation = record.link.version.generation;
             if let Some(once) = &once
                 && !once.record(db, &regions.name, &mut plan, generation).await?
             {
                 continue;
             }
-            let holder = self.claim(&ticket, record, held, chosen.is_none()).await?;
-            if let Some(ours) = holder.filter(|holder| holder.id == plan.id) {
-                return Ok(self.present(ours));
+            // A repeat could tell of it after a crash, so then it needs an intent like any known key.
+            match self.claim_within_quota(&ticket, &record, held, is_fresh && once.is_none()).await
+            {
+                Ok(Some(ours)) => return Ok(self.present(ours)),
+                Ok(None) => {}
+                // The last place may have gone to a twin, whose link is then ours too.
+                Err(full) if full.code == Code::QuotaExceeded && once.is_some() => {
+                    if attempt + 1 < ATTEMPTS_MAX && self.usage_is_moving(&record.owner).await? {
+                        tokio::time::sleep(TWIN_PAUSE).await;
+                    } else {
+                        return Err(full);
+                    }
+                }
+                Err(error) => return Err(error),
             }
         }
         metrics.overflow("create_attempts");
         Err(Code::Unavailable.because("every attempt to claim a key met another writer"))
     }
 
-    fn new_record(&self, owner: &str, new: &v1::NewLink, plan: &Plan) -> Result<Record, ApiError> {
-        let (now, schemes) = (plan.created_at, &self.settings().schemes);
-        let link = Link {
-            key: plan.key.clone(),
-            version: Version::first(now, self.instance.regions.here),
-            target: input::target(&new.url, schemes)?,
-            behaviour: Behaviour {
-                expires_at: self.settings().default_ttl.expiry_from(now),
-                ..Behaviour::default()
-            },
+    /// The link, if the key is its own now.
+    async fn claim_within_quota(
+        self: &Arc<Self>,
+        ticket: &Ticket<'_>,
+        record: &Record,
+        held: Held,
+        is_secret: bool,
+    ) -> Result<Option<Record>, ApiError> {
+        let (before, mut ours) = (held.record.clone(), None);
+        let claim = async {
+            let holder = self.claim(ticket, record.clone(), held, is_secret).await?;
+            ours = holder.filter(|holder| holder.id == record.id);
+            // A twin's claim has been counted by the twin.
+            Ok(ours.as_ref().is_some_and(|ours| ours.request_id == record.request_id))
         };
+        self.within_quota((before.as_ref(), record), claim).await?;
+        Ok(ours)
+    }
+
+    fn check_allowed(
+        &self,
+        caller: &Caller,
+        domain: &ShortDomain,
+        record: &Record,
+    ) -> Result<(), ApiError> {
+        if !domain.is_open_to(caller) {
+            let name = self.domain_name(&domain.served);
+            return Err(
+                Code::Forbidden.because(format_args!("the domain {name} is kept for other owners"))
+            );
+        }
+        self.check_not_blocked(&record.owner)?;
+        self.check_target(&record.link.target)
+    }
+
+    fn new_record(
+        &self,
+        caller: &Caller,
+        new: &v1::NewLink,
+        plan: &Plan,
+    ) -> Result<Record, ApiError> {
+        let (now, settings, owner) =
+            (plan.created_at, self.settings(), new.owner.as_ref().unwrap_or(&caller.owner));
+        caller.must_act_for(owner)?;
+        check_owner(owner).in_field("owner")?;
         let mut record = Record {
-            link,
             id: plan.id.clone(),
-            owner: owner.into(),
-            title: None,
-            tags: Vec::new(),
-            metadata: None,
-            created_at: now,
-            region: self.instance.regions.name.clone(),
-            request_id: self.instance.process.request_id(),
+            created_by: caller.actor(),
+            chosen: new.slug.is_some(),
+            ..Record::blank(now)
         };
-        input::apply(&input::changes_of(new), &mut record, schemes, now).map(|()| record)
+        record.link.key = plan.key.clone();
+        record.link.version = Version::first(now, self.instance.regions.here);
+        record.link.target = input::target(&new.url, &settings.schemes)?;
+        record.link.behaviour.expires_at = settings.default_ttl.expiry_from(now);
+        record.give_to(owner);
+        self.instance.sign(&mut record);
+        input::apply(&input::changes_of(new), &mut record, &settings.schemes, now).map(|()| record)
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::db::{Db, Stored};
 use crate::error::{ApiError, Code};
-use crate::keys::sha256;
+use crate::owners::sha256;
 use crate::record::{key_of, short_id};
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 60 * 60);

@@ -1,4 +1,4 @@
-//! Lists of links, newest first: all of them, each owner's, and each tag's.
+//! Lists of links, newest first: all of them, each owner's, and each tag's within either.
 //!
 //! A list is cut into buckets of about an hour, and a bucket into stripes, so that no partition
 //! grows without end or takes every write. The list's own partition names the stripes in use. A row
@@ -37,19 +37,27 @@ fn millis_of(id: &str) -> u64 {
     id.get(..12).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
 }
 
-pub(super) enum List<'a> {
-    All,
-    Owner(&'a str),
-    Tag(&'a str),
+/// The links of an owner, with a tag, both, or all links.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct List<'a> {
+    pub(super) owner: Option<&'a str>,
+    pub(super) tag: Option<&'a str>,
 }
 
-impl List<'_> {
+impl<'a> List<'a> {
+    /// Every list that `record` is on.
+    fn all_with(record: &'a Record) -> impl Iterator<Item = Self> {
+        let tags = [None].into_iter().chain(record.tags.iter().map(|tag| Some(&**tag)));
+        tags.flat_map(|tag| [None, Some(&*record.owner)].map(|owner| Self { owner, tag }))
+    }
+
     /// The partition that names the list's stripes or, given one, that holds that stripe.
     fn partition(&self, stripe: &str) -> String {
-        match self {
-            Self::All => format!("{stripe}:all"),
-            Self::Owner(owner) => format!("{stripe}:owner:{owner}"),
-            Self::Tag(tag) => format!("{stripe}:tag:{tag}"),
+        match (self.owner, self.tag) {
+            (None, None) => format!("{stripe}:all"),
+            (Some(owner), None) => format!("{stripe}:owner:{owner}"),
+            (None, Some(tag)) => format!("{stripe}:tag:{tag}"),
+            (Some(owner), Some(tag)) => format!("{stripe}:both:{}:{owner}:{tag}", owner.len()),
         }
     }
 }
@@ -113,14 +121,11 @@ impl Index {
         record: &Record,
         before: Option<&Record>,
     ) -> Result<(), StoreError> {
-        let always =
-            [List::All, List::Owner(&record.owner)].into_iter().filter(|_| before.is_none());
-        let new_tags =
-            record.tags.iter().filter(|tag| before.is_none_or(|before| !before.tags.contains(tag)));
+        let already = Vec::from_iter(before.into_iter().flat_map(List::all_with));
         let stripe = stripe_of(&record.id);
 
         let (mut rows, mut newly_listed) = (Vec::new(), Vec::new());
-        for list in always.chain(new_tags.map(|tag| List::Tag(tag))) {
+        for list in List::all_with(record).filter(|list| !already.contains(list)) {
             let partition = list.partition(&stripe);
             if !self.known_stripes.lock().contains(&partition) {
                 rows.push(IndexRow {
@@ -145,6 +150,29 @@ impl Index {
         }
         known.extend(newly_listed);
         Ok(())
+    }
+
+    /// Takes a link that can no longer be revived off the lists of the tags that it had.
+    pub(super) async fn untag(&self, record: &Record) -> Result<(), StoreError> {
+        self.unlist(record, |list| list.tag.is_some()).await
+    }
+
+    pub(crate) async fn remove(&self, record: &Record) -> Result<(), StoreError> {
+        self.unlist(record, |_| true).await
+    }
+
+    async fn unlist(
+        &self,
+        record: &Record,
+        chosen: fn(&List<'_>) -> bool,
+    ) -> Result<(), StoreError> {
+        let stripe = stripe_of(&record.id);
+        let partitions = Vec::from_iter(
+            List::all_with(record).filter(chosen).map(|list| list.partition(&stripe)),
+        );
+        let deletes =
+            partitions.iter().map(|partition| self.db.delete::<IndexRow>(partition, &record.id));
+        try_join_all(Vec::from_iter(deletes)).await.map(drop)
     }
 
     async fn put_with_others(&self, rows: Vec<IndexRow>) -> Result<(), StoreError> {
@@ -227,8 +255,10 @@ mod tests {
         }
         for limit in [1, 4, 100] {
             let mut seen: Vec<String> = Vec::new();
-            while let rows =
-                index.next(&List::All, seen.last().map(|id| &**id), limit).await.unwrap()
+            while let rows = index
+                .next(&List { owner: None, tag: None }, seen.last().map(|id| &**id), limit)
+                .await
+                .unwrap()
                 && !rows.is_empty()
             {
                 seen.extend(rows.into_iter().map(|row| row.item));

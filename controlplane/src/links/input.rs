@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::error::{ApiError, InField};
+use crate::owners::check_owner;
 use crate::record::Record;
 
 const TITLE_BYTES_MAX: usize = 2048;
@@ -28,11 +29,27 @@ pub(super) fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
         starts_at: new.starts_at,
         expires_at: new.expires_at,
         ttl: new.ttl,
+        ..Default::default()
     }
 }
 
 pub(super) fn target(url: &str, schemes: &Schemes) -> Result<Target, ApiError> {
     Target::parse(url, schemes).in_field("url")
+}
+
+/// Whether `changes` bring a deleted link back.
+pub(super) fn revives(changes: &v1::LinkChanges) -> bool {
+    changes.ttl.is_some() || changes.expires_at.is_some()
+}
+
+/// Refuses changes that no link could take.
+pub(super) fn check(
+    changes: &v1::LinkChanges,
+    schemes: &Schemes,
+    now: Timestamp,
+) -> Result<(), ApiError> {
+    changes.owner.as_deref().map(check_owner).transpose().in_field("owner")?;
+    apply(changes, &mut Record::blank(now), schemes, now)
 }
 
 /// Applies `changes` to `record`, which is to be thrown away if this fails.
@@ -52,6 +69,17 @@ pub(super) fn apply(
     }
     if let Some(given) = &changes.tags {
         record.tags = tags(&given.values).in_field("tags")?;
+    }
+    if !changes.add_tags.is_empty() || !changes.remove_tags.is_empty() {
+        let [added, removed] = [
+            tags(&changes.add_tags).in_field("add_tags")?,
+            tags(&changes.remove_tags).in_field("remove_tags")?,
+        ];
+        record.tags.retain(|tag| !removed.contains(tag));
+        record
+            .tags
+            .extend(Vec::from_iter(added.into_iter().filter(|tag| !record.tags.contains(tag))));
+        at_most(record.tags.len(), TAGS_MAX, "tags").in_field("add_tags")?;
     }
     if let Some(text) = &changes.metadata {
         record.metadata = Some(metadata(text).in_field("metadata")?).filter(|text| text != "{}");

@@ -1,113 +1,194 @@
-//! Listing links.
+//! Listing and exporting links.
 
-use atalho_link::{State, Timestamp};
+use std::sync::Arc;
+
+use atalho_link::{DomainId, State};
 use atalho_protocol::v1;
-use futures_util::future::try_join_all;
+use atalho_store::StoreError;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 
-use super::index::{ID_CHARACTERS, List};
-use super::{Links, input};
+use super::index::{ID_CHARACTERS, IndexRow, List};
+use super::{as_input, input};
 use crate::error::{ApiError, InField};
-use crate::keys::Caller;
+use crate::owners::{Caller, Role, check_owner};
+use crate::paging::{EXAMINED_MAX, bad_token, given, page_size};
 use crate::record::{Record, key_of};
+use crate::service::Service;
 
-const PAGE_SIZE: u32 = 50;
-const PAGE_SIZE_MAX: u32 = 1000;
-/// Links that one call looks at. A filter that matches few gets a short page and a token.
-const EXAMINED_MAX: usize = 10_000;
 /// Links read side by side.
 const READS_MAX: u32 = 128;
 
 struct Filter<'a> {
     owner: Option<&'a str>,
     tag: Option<&'a str>,
+    domain: Option<DomainId>,
     state: Option<State>,
     text: Option<String>,
-    now: Timestamp,
 }
 
 impl Filter<'_> {
-    fn admits(&self, record: &Record) -> bool {
+    fn admits(&self, record: &Record, state: State) -> bool {
         let link = &record.link;
         let texts = [link.key.slug.as_str(), link.target.as_str()].into_iter();
         let mut texts = texts.chain(record.title.iter().chain(&record.tags).map(String::as_str));
-        self.owner.is_none_or(|owner| record.owner == owner)
+        !link.behaviour.tombstone
+            && self.owner.is_none_or(|owner| record.owner == owner)
             && self.tag.is_none_or(|tag| record.tags.iter().any(|held| held == tag))
-            && self.state.is_none_or(|state| link.behaviour.state(self.now) == state)
+            && self.domain.is_none_or(|domain| link.key.domain == domain)
+            && self.state.is_none_or(|wanted| state == wanted)
             && self.text.as_ref().is_none_or(|q| texts.any(|text| text.to_lowercase().contains(q)))
     }
 }
 
-impl Links {
+impl Service {
     pub(crate) async fn list(
         &self,
         caller: &Caller,
         request: v1::ListLinksRequest,
     ) -> Result<v1::ListLinksResponse, ApiError> {
-        fn given(field: &Option<String>) -> Option<&str> {
-            field.as_deref().filter(|text| !text.is_empty())
-        }
-        self.call("list", caller, async {
-            self.check_domain_field(request.domain.as_deref())?;
-            let size = request.page_size.unwrap_or(PAGE_SIZE);
-            if !(1..=PAGE_SIZE_MAX).contains(&size) {
-                return Err(ApiError::invalid(
-                    "page_size",
-                    format_args!("it must be 1 to {PAGE_SIZE_MAX}"),
-                ));
-            }
-            let token = given(&request.page_token);
-            if token.is_some_and(|id| {
-                id.len() != ID_CHARACTERS || !id.bytes().all(|b| b.is_ascii_hexdigit())
-            }) {
-                return Err(ApiError::invalid("page_token", "it is not a next_page_token of ours"));
-            }
-            given(&request.tag).map(input::check_tag).transpose().in_field("tag")?;
-            let filter = Filter {
-                owner: given(&request.owner),
-                tag: given(&request.tag),
-                state: given(&request.state).map(str::parse).transpose().in_field("state")?,
-                text: given(&request.q).map(str::to_lowercase),
-                now: self.instance.process.now(),
-            };
-            self.page(&filter, size, token.map(String::from)).await
-        })
-        .await
+        self.call("list", caller, Role::Viewer, self.present_page(caller, &request)).await
     }
 
-    async fn page(
+    /// Each page is read when the one before has been taken. Bad input fails before the stream.
+    pub(crate) async fn export(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::ListLinksRequest,
+    ) -> Result<BoxStream<'static, Result<v1::Link, ApiError>>, ApiError> {
+        let request =
+            v1::ListLinksRequest { page_size: request.page_size.or(Some(READS_MAX)), ..request };
+        let first =
+            self.call("export", caller, Role::Viewer, self.present_page(caller, &request)).await?;
+        let (service, caller) = (self.clone(), caller.clone());
+        let rest = stream::try_unfold(first.next_page_token, move |page_token| {
+            let (service, caller) = (service.clone(), caller.clone());
+            let request = v1::ListLinksRequest { page_token, ..request.clone() };
+            async move {
+                if request.page_token.is_none() {
+                    return Ok::<_, ApiError>(None);
+                }
+                service.instance.check_not_revoked(&caller)?;
+                let page = service
+                    .instance
+                    .db
+                    .unless_away(service.present_page(&caller, &request))
+                    .await??;
+                Ok(Some((stream::iter(page.links).map(Ok), page.next_page_token)))
+            }
+        });
+        Ok(stream::iter(first.links).map(Ok).chain(rest.try_flatten()).boxed())
+    }
+
+    async fn present_page(
         &self,
-        filter: &Filter<'_>,
-        size: u32,
-        mut last: Option<String>,
+        caller: &Caller,
+        request: &v1::ListLinksRequest,
     ) -> Result<v1::ListLinksResponse, ApiError> {
-        let list = filter.tag.map(List::Tag).or(filter.owner.map(List::Owner)).unwrap_or(List::All);
-        let (mut links, mut examined) = (Vec::new(), 0);
+        let (records, next_page_token) = self.page(caller, request).await?;
+        Ok(v1::ListLinksResponse {
+            links: records.into_iter().map(|record| self.present(record)).collect(),
+            next_page_token,
+        })
+    }
+
+    /// Some links that the caller may see, and the token of the next page.
+    pub(super) async fn page(
+        &self,
+        caller: &Caller,
+        request: &v1::ListLinksRequest,
+    ) -> Result<(Vec<Record>, Option<String>), ApiError> {
+        let (size, mut last) =
+            (page_size(request.page_size)?, given(&request.page_token).map(String::from));
+        if last.as_ref().is_some_and(|id| {
+            id.len() != ID_CHARACTERS || !id.bytes().all(|b| b.is_ascii_hexdigit())
+        }) {
+            return Err(bad_token());
+        }
+        let filter = self.filter(caller, request).await?;
+        if filter.owner.is_some_and(|owner| !caller.sees(owner)) {
+            return Ok((Vec::new(), None));
+        }
+        let (list, now) =
+            (List { owner: filter.owner, tag: filter.tag }, self.instance.process.now());
+        let (mut records, mut examined) = (Vec::new(), 0);
         while examined < EXAMINED_MAX {
             // The first read is enough for a page unless the filter drops some.
             let limit = if examined == 0 { READS_MAX.min(size + 1) } else { READS_MAX };
-            let rows = self.instance.index.next(&list, last.as_deref(), limit).await?;
-            if rows.is_empty() {
-                return Ok(v1::ListLinksResponse { links, next_page_token: None });
+            let found = self.read_list(&list, last.as_deref(), limit, &caller.owner).await?;
+            if found.is_empty() {
+                return Ok((records, None));
             }
-            examined += rows.len();
-            let keys = Vec::from_iter(
-                rows.iter().map(|row| key_of(row.short_id.as_deref().unwrap_or_default())),
-            );
-            for (row, held) in rows
-                .into_iter()
-                .zip(try_join_all(keys.iter().map(|key| self.instance.held(key))).await?)
-            {
+            examined += found.len();
+            for (id, record) in found {
                 if let Some(record) =
-                    held.record.filter(|record| record.id == row.item && filter.admits(record))
+                    record.filter(|record| filter.admits(record, self.state(record, now)))
                 {
-                    if links.len() == size as usize {
-                        return Ok(v1::ListLinksResponse { links, next_page_token: last });
+                    if records.len() == size as usize {
+                        return Ok((records, last));
                     }
-                    links.push(self.present(record));
+                    records.push(record);
                 }
-                last = Some(row.item);
+                last = Some(id);
             }
         }
-        Ok(v1::ListLinksResponse { links, next_page_token: last })
+        Ok((records, last))
+    }
+
+    async fn filter<'a>(
+        &self,
+        caller: &'a Caller,
+        request: &'a v1::ListLinksRequest,
+    ) -> Result<Filter<'a>, ApiError> {
+        given(&request.tag).map(input::check_tag).transpose().in_field("tag")?;
+        given(&request.owner).map(check_owner).transpose().in_field("owner")?;
+        let domain = self.find_domain(given(&request.domain)).await.map_err(as_input)?;
+        Ok(Filter {
+            owner: given(&request.owner)
+                .or((caller.role < Role::Moderator).then_some(&caller.owner)),
+            tag: given(&request.tag),
+            domain: given(&request.domain).map(|_| domain.served.id),
+            state: given(&request.state).map(str::parse).transpose().in_field("state")?,
+            text: given(&request.q).map(str::to_lowercase),
+        })
+    }
+
+    /// How many of an owner's links pass `test`.
+    pub(crate) async fn count_links(
+        &self,
+        owner: &str,
+        test: impl Fn(&Record) -> bool,
+    ) -> Result<i64, StoreError> {
+        let (list, mut last, mut count) = (List { owner: Some(owner), tag: None }, None, 0);
+        loop {
+            let mut found = self.read_list(&list, last.as_deref(), READS_MAX, owner).await?;
+            count += found
+                .iter()
+                .map(|(_, record)| i64::from(record.as_ref().is_some_and(&test)))
+                .sum::<i64>();
+            let Some((id, _)) = found.pop() else { return Ok(count) };
+            last = Some(id);
+        }
+    }
+
+    /// The next ids on a list, each with its link if that still has its key. It takes the turns of
+    /// `reader`.
+    async fn read_list(
+        &self,
+        list: &List<'_>,
+        before: Option<&str>,
+        limit: u32,
+        reader: &str,
+    ) -> Result<Vec<(String, Option<Record>)>, StoreError> {
+        let read = |IndexRow { item, short_id, .. }: IndexRow| async move {
+            let _turn = self.shares.turn(reader).await;
+            let held = self.instance.held(&key_of(&short_id.unwrap_or_default())).await?;
+            Ok((item.clone(), held.record.filter(|record| record.id == item)))
+        };
+        let rows = {
+            let _turn = self.shares.turn(reader).await;
+            self.instance.index.next(list, before, limit).await?
+        };
+        futures_util::future::try_join_all(rows.into_iter().map(read)).await
     }
 }

@@ -1,15 +1,15 @@
 //! Refuses a target that leads back to its own link through our short links.
 
-use atalho_link::{Key, Link, PathBuffer, Slug, Target};
+use atalho_link::{Key, Link, PathBuffer, Target};
 use tokio::sync::MutexGuard;
 
-use super::Links;
 use crate::error::ApiError;
+use crate::service::Service;
 
 /// Browsers give up at about this many redirects.
 const HOPS_MAX: usize = 20;
 
-impl Links {
+impl Service {
     /// Follows the target as a node would answer it, through the store and never the network.
     ///
     /// If it is one of our short links, this returns a guard to hold until the link is written, so
@@ -18,7 +18,7 @@ impl Links {
         &self,
         link: &Link,
     ) -> Result<Option<MutexGuard<'_, ()>>, ApiError> {
-        if self.settings().public_url.path_of(link.target.as_str()).is_none() {
+        if self.locate(link.target.as_str()).is_none() {
             return Ok(None);
         }
         let guard = self.chaining.lock().await;
@@ -36,14 +36,14 @@ impl Links {
     }
 
     async fn next_hop(&self, target: &Target, own: &Key) -> Result<Option<Target>, ApiError> {
-        let Some(path) = self.settings().public_url.path_of(target.as_str()) else {
+        let Some((domain, path)) = self.locate(target.as_str()) else {
             return Ok(None);
         };
-        let slugs: Vec<Slug> = PathBuffer::default()
-            .spellings(path.as_bytes())
-            .filter_map(|slug| str::from_utf8(slug).ok()?.parse().ok())
+        let keys: Vec<Key> = PathBuffer::default()
+            .spellings(path.as_bytes(), domain.served.case_insensitive)
+            .filter_map(|slug| domain.key(str::from_utf8(slug).ok()?).ok())
             .collect();
-        for key in slugs.into_iter().map(Key::from) {
+        for key in keys {
             if key == *own {
                 return Err(ApiError::invalid("url", "it leads back to this same link, in a loop"));
             }
@@ -52,6 +52,9 @@ impl Links {
                 return Ok(live.then_some(record.link.target));
             }
         }
-        Ok(None)
+        let detour = domain.served.detour(path.as_bytes());
+        Ok(detour.and_then(|(url, keeps_path)| {
+            Target::from_stored(format!("{url}{}", if keeps_path { &path } else { "" }).as_bytes())
+        }))
     }
 }

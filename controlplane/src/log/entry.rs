@@ -9,8 +9,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::db::{Db, Numeral, Stored};
+use crate::db::{Db, Numeral, Stored, json_bytes};
+use crate::policy::Policy;
 use crate::record::Record;
+use crate::trail::Event;
 
 /// Entries in one partition, so that no partition grows or stays hot.
 pub(super) const PARTITION_ENTRIES: u64 = 256;
@@ -39,6 +41,35 @@ impl Position {
 pub(crate) struct Intent {
     pub(crate) record: Record,
     pub(crate) expected: Option<String>,
+    /// To be logged with the link, if the put is applied.
+    pub(crate) event: Event,
+}
+
+/// What an entry holds some of.
+#[derive(Clone)]
+pub(crate) enum Item {
+    Link(Record),
+    Intent(Box<Intent>),
+    Policy(Policy),
+    Event(Event),
+}
+
+impl Item {
+    /// At least the bytes that it takes as JSON.
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::Link(record) => record.weight(),
+            Self::Intent(intent) => intent.weight(),
+            Self::Policy(policy) => json_bytes(policy),
+            Self::Event(event) => event.weight(),
+        }
+    }
+}
+
+impl Intent {
+    fn weight(&self) -> usize {
+        self.record.weight() + self.event.weight()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +82,10 @@ pub(crate) struct EntryRow {
     pub(crate) links: Vec<Record>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) intents: Vec<Intent>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) policies: Vec<Policy>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) events: Vec<Event>,
     /// This entry ends the log. Its writer's next append fails against it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) seal: bool,
@@ -67,6 +102,8 @@ impl Stored for EntryRow {
             ("written_at", Kind::Integer),
             ("links", Kind::Json),
             ("intents", Kind::Json),
+            ("policies", Kind::Json),
+            ("events", Kind::Json),
             ("seal", Kind::Boolean),
         ],
     };
@@ -81,7 +118,18 @@ impl EntryRow {
             written_at: db.process.now(),
             links: Vec::new(),
             intents: Vec::new(),
+            policies: Vec::new(),
+            events: Vec::new(),
             seal: false,
+        }
+    }
+
+    pub(super) fn push(&mut self, item: Item) {
+        match item {
+            Item::Link(record) => self.links.push(record),
+            Item::Intent(intent) => self.intents.push(*intent),
+            Item::Policy(policy) => self.policies.push(policy),
+            Item::Event(event) => self.events.push(event),
         }
     }
 
@@ -119,9 +167,13 @@ impl Entry {
     pub(crate) fn new(writer: WriterId, row: EntryRow) -> Arc<Self> {
         let sequence = row.sequence.0;
         let links = row.links.iter().map(|record| record.link.clone()).collect();
-        let delta = Bytes::from(Delta { writer, sequence, links }.encode());
-        let records = row.links.iter().chain(row.intents.iter().map(|intent| &intent.record));
-        let bytes = size_of::<Self>() + delta.len() + records.map(Record::weight).sum::<usize>();
+        let rules = row.policies.iter().filter_map(Policy::rule).collect();
+        let delta = Bytes::from(Delta { writer, sequence, links, rules }.encode());
+        let weights = (row.links.iter().map(Record::weight))
+            .chain(row.intents.iter().map(Intent::weight))
+            .chain(row.policies.iter().map(json_bytes))
+            .chain(row.events.iter().map(Event::weight));
+        let bytes = size_of::<Self>() + delta.len() + weights.sum::<usize>();
         let position = Position { writer, sequence };
         Arc::new(Self { position, row, delta, bytes, since: Instant::now() })
     }

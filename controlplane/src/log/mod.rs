@@ -5,6 +5,7 @@
 //! for them the head moves only over entries that we have in hand.
 
 mod entry;
+mod follow;
 mod heartbeat;
 mod listing;
 mod recovery;
@@ -16,16 +17,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use atalho_link::{Key, RegionId};
-use atalho_snapshot::{Cursor, Delta, WriterId};
+use atalho_snapshot::{Cursor, WriterId};
 use atalho_store::StoreError;
-use bytes::Bytes;
 use tokio::sync::futures::Notified;
 
 use crate::db::Db;
 use crate::record::Record;
 use crate::region::Roster;
 use crate::watched::Watched;
-pub(crate) use entry::{Entry, EntryRow, Intent, Position};
+pub(crate) use entry::{Entry, EntryRow, Intent, Item, Position};
 pub(crate) use heartbeat::{ALIVE_FOR, Heartbeat};
 pub(crate) use listing::{Listed, Listing};
 use shelf::Shelf;
@@ -147,41 +147,6 @@ impl Log {
             let theirs = cursor.only(|of| of == region);
             !state.head.covers(&theirs) || theirs.iter().any(|at| past_its_end(at) || unknown(at.0))
         })
-    }
-
-    /// The next deltas after `cursor`, encoded. Moves the cursor past them.
-    pub(crate) async fn read(&self, cursor: &mut Cursor) -> Result<Vec<Bytes>, ReadError> {
-        let behind = self.state.with(|state| {
-            let behind = state.writers().filter(|&(id, _)| cursor.get(id) < state.head.get(id));
-            let ends = behind.map(|(id, w)| (id, state.end(id, w), state.head.get(id)));
-            cursor.covers(&state.floor).then(|| Vec::from_iter(ends))
-        });
-        let mut behind = behind.ok_or(ReadError::BelowFloor)?;
-        // Writes wait for our own region's deltas.
-        behind.sort_by_key(|&(writer, ..)| writer.region() != self.here);
-        let (mut moved, mut deltas, mut bytes) = (cursor.clone(), Vec::new(), 0);
-        for (writer, end, head) in behind {
-            let empty = |sequence| Bytes::from(Delta { writer, sequence, links: vec![] }.encode());
-            let mut last = moved.get(writer);
-            if last == 0 {
-                deltas.push(empty(1));
-                last = 1;
-            }
-            if last < end && bytes < BATCH_BYTES {
-                let entries = self.known_entries(Position { writer, sequence: last + 1 }).await?;
-                for entry in entries.iter().take_while(|entry| entry.position.sequence <= end) {
-                    (last, bytes) = (last + 1, bytes + entry.delta.len());
-                    deltas.push(entry.delta.clone());
-                }
-            }
-            if last >= end && head == Cursor::CLOSED {
-                deltas.push(empty(head));
-                last = head;
-            }
-            moved.advance(writer, last);
-        }
-        *cursor = moved;
-        Ok(deltas)
     }
 
     /// A batch of entries from `first` on, from memory or else the store. Perhaps none.

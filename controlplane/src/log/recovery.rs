@@ -1,12 +1,14 @@
 //! Ends the log of a writer that has been fenced, and finishes what it had begun. Every step is
 //! safe to repeat, and safe too if the writer was only paused.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use atalho_snapshot::WriterId;
 use atalho_store::StoreError;
 use futures_util::future::try_join_all;
 
 use super::listing::Seal;
-use super::{EntryRow, Heartbeat, Intent, Position};
+use super::{EntryRow, Heartbeat, Intent, Item, Position};
 use crate::instance::Instance;
 use crate::record::Held;
 
@@ -14,14 +16,35 @@ impl Instance {
     pub(crate) async fn recover(&self, last: &Heartbeat) -> Result<(), StoreError> {
         let writer = last.writer();
         let Some(end) = self.seal(writer).await? else { return Ok(()) };
-        let mut sequence = last.oldest_open.max(2);
+        // An intent whose event was logged is done, and must not be told of twice.
+        let (mut sequence, mut open) = (last.oldest_open.max(2), BTreeMap::new());
         while sequence < end {
             let entries = EntryRow::run_from(&self.db, Position { writer, sequence }).await?;
             // A gap means that someone else has finished, and the log has been trimmed since.
             sequence += entries.len().max(1) as u64;
-            let intents = entries.iter().flat_map(|entry| &entry.intents);
-            try_join_all(Vec::from_iter(intents.map(|intent| self.repeat(intent)))).await?;
+            for entry in entries {
+                open.extend(
+                    entry
+                        .intents
+                        .into_iter()
+                        .map(|intent| (intent.record.request_id.clone(), intent)),
+                );
+                let told = BTreeSet::from_iter(entry.events.iter().map(|event| &event.id));
+                for record in &entry.links {
+                    if open
+                        .get(&record.request_id)
+                        .is_some_and(|intent: &Intent| told.contains(&intent.event.id))
+                    {
+                        open.remove(&record.request_id);
+                    }
+                }
+                for policy in entry.policies {
+                    self.keep_policy(&policy).await?;
+                    self.writer.log(&[Item::Policy(policy)]).await?;
+                }
+            }
         }
+        try_join_all(Vec::from_iter(open.values().map(|intent| self.repeat(intent)))).await?;
         let seal = Seal { sequence: end, at: self.process.now() };
         let sealed = self.regions.amend(|roster| {
             roster.relist(|listing| {
@@ -47,11 +70,14 @@ impl Instance {
     }
 
     /// Tries the put again, and logs whatever the store then holds.
-    async fn repeat(&self, Intent { record, expected }: &Intent) -> Result<(), StoreError> {
-        self.db.swap(record, expected.as_deref()).await?;
+    async fn repeat(&self, Intent { record, expected, event }: &Intent) -> Result<(), StoreError> {
+        let applied = self.db.swap(record, expected.as_deref()).await?;
         let held = Held::stored(&self.db, &record.link.key, &self.regions.name).await?;
         if let Some(found) = held.record {
-            self.writer.log_link(&found).await?;
+            // A link that has changed again since was created all the same.
+            let happened = applied || found.id == event.id;
+            let event = happened.then(|| Item::Event(event.clone()));
+            self.writer.log(&Vec::from_iter([Item::Link(found)].into_iter().chain(event))).await?;
         }
         self.metrics.recovered_intents.inc();
         Ok(())

@@ -1,4 +1,5 @@
-//! Removes the entries of our region's logs that are old, and that every other region has stored.
+//! Removes the entries of our region's logs that are old, that the clerk has filed, and that every
+//! other region has stored.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -29,7 +30,9 @@ impl Instance {
             let alone = self.regions.membership().those(|state| !state.is_gone()).count() == 1;
             match if alone { Some(self.log.head()) } else { due.map(|(_, cursor)| cursor) } {
                 Some(then) if self.holds(Job::Steward) => {
-                    self.trim(then.intersection(&self.stored_elsewhere())).await
+                    let filed = self.filed.with(|filed| filed.clone());
+                    self.trim(then.intersection(&self.stored_elsewhere()).intersection(&filed))
+                        .await
                 }
                 _ => Ok(()),
             }

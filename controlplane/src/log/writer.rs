@@ -10,25 +10,21 @@ use atalho_store::StoreError;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::{Entry, EntryRow, Heartbeat, Intent, Position};
+use super::{Entry, EntryRow, Heartbeat, Item, Position};
 use crate::instance::Instance;
-use crate::record::Record;
 use crate::region::{Mark, Roster};
 use crate::watched::Watched;
 
-/// An entry stops growing at this size. With one more link it still fits a DynamoDB item.
+/// An entry stops growing at this size. With one more append it still fits a DynamoDB item.
 const ENTRY_BYTES: usize = 256 << 10;
 /// When it is full, callers wait.
 const QUEUE_ITEMS: usize = 4096;
 
-enum Item {
-    Link(Record),
-    /// It must go into the log of the writer under which its write began.
-    Intent(Intent, WriterId),
-}
-
+/// Items that go into one entry.
 pub(crate) struct Append {
-    item: Item,
+    items: Vec<Item>,
+    /// What is logged ahead of a write must go into the log of the writer under which it began.
+    only_as: Option<WriterId>,
     bytes: usize,
     reply: oneshot::Sender<Result<Position, StoreError>>,
 }
@@ -62,10 +58,12 @@ pub(crate) struct Ticket<'a> {
 }
 
 impl Ticket<'_> {
-    /// An error means that it is not in the log.
-    pub(crate) async fn log_intent(&self, intent: &Intent) -> Result<(), StoreError> {
-        let item = Item::Intent(intent.clone(), self.writer);
-        self.of.append(item, &intent.record).await.map(drop)
+    /// Logs what recovery must see through if we die. An error means that it is not in the log.
+    pub(crate) async fn log_ahead(
+        &self,
+        items: impl IntoIterator<Item = Item>,
+    ) -> Result<(), StoreError> {
+        self.of.append(items.into_iter().collect(), Some(self.writer)).await.map(drop)
     }
 }
 
@@ -100,14 +98,19 @@ impl Writer {
     }
 
     /// An error means that it is not in the log.
-    pub(crate) async fn log_link(&self, record: &Record) -> Result<Position, StoreError> {
-        self.append(Item::Link(record.clone()), record).await
+    pub(crate) async fn log(&self, items: &[Item]) -> Result<Position, StoreError> {
+        self.append(items.into(), None).await
     }
 
-    async fn append(&self, item: Item, record: &Record) -> Result<Position, StoreError> {
+    async fn append(
+        &self,
+        items: Vec<Item>,
+        only_as: Option<WriterId>,
+    ) -> Result<Position, StoreError> {
+        let bytes = items.iter().map(Item::weight).sum();
         let (reply, answer) = oneshot::channel();
         // If it cannot be queued it is dropped, and with it the way to answer.
-        drop(self.queue.send(Append { item, bytes: record.weight(), reply }).await);
+        drop(self.queue.send(Append { items, only_as, bytes, reply }).await);
         answer.await.unwrap_or_else(|_| Err(StoreError("the log was sealed meanwhile".into())))
     }
 
@@ -186,14 +189,9 @@ impl Instance {
             }
             let (writer, last) = life.with(|life| (life.id, life.last_sequence));
             let position = Position { writer, sequence: last + 1 };
-            batch.retain(|append| !matches!(append.item, Item::Intent(_, of) if of != writer));
+            batch.retain(|append| append.only_as.is_none_or(|of| of == writer));
             let mut row = EntryRow::empty(&self.db, position);
-            for Append { item, .. } in &*batch {
-                match item {
-                    Item::Link(record) => row.links.push(record.clone()),
-                    Item::Intent(intent, _) => row.intents.push(intent.clone()),
-                }
-            }
+            batch.iter().flat_map(|append| &append.items).for_each(|item| row.push(item.clone()));
             if self.db.swap(&row, None).await? {
                 life.with(|life| life.last_sequence += u64::from(life.id == writer));
                 self.log.offer(Entry::new(writer, row));

@@ -9,10 +9,10 @@ use tonic::service::Routes;
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
 
-use super::{Dialled, Network, NewsStream, PeerIdentity, Service};
+use super::{Answering, Dialled, Network, NewsStream, PeerIdentity};
 
 /// It checks no key, so it must be served behind [`PeerIdentity::acceptor`].
-pub(crate) fn router(service: Service) -> axum::Router {
+pub(crate) fn router(service: Answering) -> axum::Router {
     Routes::new(PeerServer::new(service)).into_axum_router()
 }
 

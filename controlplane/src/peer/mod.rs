@@ -23,7 +23,7 @@ use tonic::{Response, Status};
 use crate::error::{ApiError, Code};
 use crate::instance::Instance;
 pub(crate) use grpc::{Grpc, router};
-pub(crate) use serve::Service;
+pub(crate) use serve::Answering;
 pub(crate) use tls::PeerIdentity;
 
 /// Long enough for a claim that waits out a dead node's lease.

@@ -11,16 +11,16 @@ use tonic::{Request, Response, Status};
 use super::{NewsStream, decode, encode};
 use crate::error::ApiError;
 use crate::instance::Instance;
-use crate::links::Links;
 use crate::log::{Entry, Position};
 use crate::process::TICK;
+use crate::service::Service;
 
-pub(crate) struct Service(pub(crate) Arc<Links>);
+pub(crate) struct Answering(pub(crate) Arc<Service>);
 
 type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
-impl Peer for Service {
+impl Peer for Answering {
     type WatchStream = NewsStream;
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<NewsStream> {

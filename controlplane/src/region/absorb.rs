@@ -45,6 +45,9 @@ impl Instance {
         let overdue = entry.since.elapsed() >= PATIENCE;
         let link_is_there = async |index: usize| {
             let record = &entry.row.links[index];
+            if record.link.behaviour.tombstone {
+                self.forget_target(record).await?;
+            }
             if overdue {
                 return self.keep(record).await.map(|()| true);
             }
@@ -53,6 +56,9 @@ impl Instance {
         let each = Vec::from_iter((0..entry.row.links.len()).map(link_is_there));
         if !stream::iter(each).buffered(LINKS_AT_ONCE).try_all(std::future::ready).await? {
             return Ok(None);
+        }
+        for policy in &entry.row.policies {
+            self.keep_policy(policy).await?;
         }
         if EntryRow::get(&self.db, entry.position).await?.is_none() {
             if !overdue {

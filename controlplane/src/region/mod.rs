@@ -4,6 +4,7 @@
 
 mod absorb;
 mod admin;
+mod calls;
 mod membership;
 mod roster;
 mod slots;
@@ -12,13 +13,13 @@ mod steward;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use atalho_link::RegionId;
 use atalho_store::{Range, Row, StoreError};
 
 use crate::StartError;
 use crate::cluster::Cluster;
+use crate::coalesce::Coalesced;
 use crate::db::{Db, Numeral};
 use crate::log::Log;
 use crate::watched::Watched;
@@ -35,9 +36,7 @@ pub(crate) struct Regions {
     pub(crate) log: Arc<Log>,
     /// Ours is always among them.
     pub(crate) rosters: Watched<BTreeMap<RegionId, Arc<Roster>>>,
-    /// How many reads of our roster have begun, and the number of the last that succeeded.
-    reads_begun: AtomicU64,
-    last_read: tokio::sync::Mutex<u64>,
+    reads: Coalesced,
 }
 
 impl Regions {
@@ -64,8 +63,7 @@ impl Regions {
             rosters: Watched::new(
                 [(here, Arc::new(Roster::first(db.cluster, here, membership)))].into(),
             ),
-            reads_begun: AtomicU64::new(0),
-            last_read: Default::default(),
+            reads: Coalesced::default(),
         };
         rosters.into_iter().for_each(|roster| regions.learn(roster));
         match (&regions.ours().site, db.store.site()) {
@@ -92,6 +90,13 @@ impl Regions {
         })
     }
 
+    /// Whose queues and logs our workers see to: our own and, in the lead, those of regions gone.
+    pub(crate) fn in_our_care(&self) -> Vec<RegionId> {
+        let membership = &self.ours().membership;
+        let inherited = membership.those(State::is_gone).filter(|_| membership.lead == self.here);
+        [self.here].into_iter().chain(inherited).collect()
+    }
+
     pub(crate) fn learn(&self, roster: Roster) {
         let region = roster.region();
         if self.roster(region).is_some_and(|known| known.revision >= roster.revision) {
@@ -116,18 +121,14 @@ impl Regions {
 
     /// Our roster, at least as new as it was when this was called. Callers share reads.
     pub(crate) async fn read_ours(&self) -> Result<Arc<Roster>, StoreError> {
-        let begun_before = self.reads_begun.load(SeqCst);
-        let mut last_read = self.last_read.lock().await;
-        if *last_read <= begun_before {
-            let number = self.reads_begun.fetch_add(1, SeqCst) + 1;
+        let read = async {
             let (sort, known) = (String::from(Numeral(self.here.0.into())), self.ours());
-            let changed = self
-                .db
-                .get_unless(&String::from(self.db.cluster), &sort, &known.request_id)
-                .await?;
+            let partition = String::from(self.db.cluster);
+            let changed = self.db.get_unless(&partition, &sort, &known.request_id).await?;
             changed.into_iter().for_each(|roster| self.learn(roster));
-            *last_read = number;
-        }
+            Ok(())
+        };
+        self.reads.run(read).await?;
         Ok(self.ours())
     }
 

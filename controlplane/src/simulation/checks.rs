@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::{Key, Link};
+use atalho_link::{Key, Link, Rule};
 use atalho_protocol::v1;
 use atalho_store::Row;
 use serde::Deserialize;
 
 use super::clients::Call;
 use super::network::DELAY_MILLIS;
+use super::node::Replica;
 use super::planes::Plane;
 use super::world::{NAMES, World};
 use crate::db::Stored;
@@ -21,9 +22,10 @@ use crate::region::{Roster, Slots};
 pub(super) struct Ledger {
     pub(super) writes: u64,
     /// Every version of a link that was ever stored, by its ETag, and where it was first.
-    versions: BTreeMap<String, (Record, usize)>,
+    pub(super) versions: BTreeMap<String, (Record, usize)>,
     /// Those of them that a caller was told of, and by which region.
-    acknowledged: Vec<(Record, usize)>,
+    pub(super) acknowledged: Vec<(Record, usize)>,
+    pub(super) rules: Vec<(Rule, usize)>,
     pub(super) told: BTreeSet<String>,
     /// The link that each idempotency key gave.
     once: BTreeMap<String, String>,
@@ -31,7 +33,7 @@ pub(super) struct Ledger {
 }
 
 /// The merge rule, written out again so that a fault in the real one shows.
-fn rank(link: &Link) -> impl Ord + use<> {
+pub(super) fn rank(link: &Link) -> impl Ord + use<> {
     let v = link.version;
     (v.generation, v.moderated, v.toggled, v.edited, v.region)
 }
@@ -94,7 +96,7 @@ impl World {
     /// A link works on every healthy node of the region when its write returns, and elsewhere soon.
     pub(super) fn acknowledged(self: &Arc<Self>, plane: &Plane, call: &Call, link: &v1::Link) {
         self.count("acknowledged", 1);
-        let (state, region) = (&mut *self.state.lock(), plane.machine.region);
+        let (mut state, region) = (self.state.lock(), plane.machine.region);
         let ledger = &mut state.ledger;
         if let Call::Create { idempotency_key: Some(key), .. } = call
             && *ledger.once.entry(key.clone()).or_insert(link.id.clone()) != link.id
@@ -110,6 +112,21 @@ impl World {
         };
         ledger.told.insert(link.slug.clone());
         ledger.acknowledged.push((record.clone(), region));
+        drop(state);
+        let link = record.link;
+        self.expect_on_nodes(plane, format!("{link:?}"), move |replica| {
+            has(replica.links.get(&link.key), &link)
+        });
+    }
+
+    /// `holds` now of every healthy node in the region of `plane`, and soon of the others.
+    pub(super) fn expect_on_nodes(
+        self: &Arc<Self>,
+        plane: &Plane,
+        what: String,
+        holds: impl Fn(&Replica) -> bool + Clone + Send + 'static,
+    ) {
+        let (state, region) = (self.state.lock(), plane.machine.region);
         let pushes_arrive = !self.weather.local_faults && !self.weather.peers_are_cut;
         let all_watch = |p: &Arc<Plane>| {
             p.machine.region == region
@@ -117,15 +134,16 @@ impl World {
         };
         let pushes_arrive = pushes_arrive && state.planes.iter().all(all_watch);
         for node in state.nodes.iter().filter(|node| node.replica.lock().is_healthy()).cloned() {
-            let (world, link, here) = (self.clone(), record.link.clone(), node.region == region);
+            let (world, here) = (self.clone(), node.region == region);
+            let (what, holds) = (what.clone(), holds.clone());
             let check = move || {
                 let replica = node.replica.lock();
                 if replica.is_healthy()
                     && (here || world.state.lock().gone.is_none())
-                    && !has(replica.links.get(&link.key), &link)
+                    && !holds(&replica)
                 {
                     world.broken(format!(
-                        "healthy node {} lacks {link:?}, from {}",
+                        "healthy node {} lacks {what}, from {}",
                         node.id, NAMES[region]
                     ));
                 }
@@ -194,29 +212,6 @@ impl World {
         of_nodes
             .or_else(of_stores)
             .or((held != 256).then(|| format!("only {held} slots have a home")))
-    }
-
-    /// Nobody's live link was replaced by another owner's.
-    pub(super) fn check_take_overs(&self) {
-        let state = self.state.lock();
-        let all = || state.ledger.versions.values().map(|(record, _)| record);
-        for new in all().filter(|record| record.link.version.generation > 0) {
-            let before = all().filter(|old| {
-                old.link.key == new.link.key
-                    && old.link.version.generation + 1 == new.link.version.generation
-            });
-            if let Some(old) =
-                before.max_by_key(|old| rank(&old.link)).filter(|old| old.owner != new.owner)
-            {
-                self.count("version after another owner's link", 1);
-                if !old.link.behaviour.deleted {
-                    self.broken(format!(
-                        "{:?} was alive, and {} took its slug",
-                        old.link, new.owner
-                    ));
-                }
-            }
-        }
     }
 
     /// Logs and cursors shrink back: no region lists a writer that has stopped.

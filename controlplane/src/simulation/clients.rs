@@ -5,36 +5,53 @@ use std::sync::Arc;
 use atalho_protocol::v1;
 
 use super::planes::Plane;
+use super::rules::HOSTS;
 use super::world::{NAMES, World};
 use crate::error::{ApiError, Code};
-use crate::keys::{Caller, Role};
-use crate::links::Links;
-use crate::region::State;
+use crate::owners::{Caller, Role};
+use crate::service::Service;
 
 #[derive(Clone, Debug)]
 pub(super) enum Call {
-    Create { slug: Option<String>, url: String, idempotency_key: Option<String> },
-    Edit { slug: String, url: String },
+    Create {
+        slug: Option<String>,
+        url: String,
+        ttl: Option<String>,
+        idempotency_key: Option<String>,
+    },
+    Edit {
+        slug: String,
+        url: Option<String>,
+        ttl: Option<String>,
+    },
     Delete(String),
     Restore(String),
+    Block(String),
+    Unblock(String),
+    Erase(String),
 }
 
+const KINDS: usize = 32;
+
 impl Call {
-    async fn make(self, links: Arc<Links>, caller: Caller) -> Result<v1::Link, ApiError> {
+    async fn make(self, service: Arc<Service>, caller: Caller) -> Result<v1::Link, ApiError> {
         let named = |slug| v1::LinkRequest { slug, ..Default::default() };
         match self {
-            Self::Create { slug, url, idempotency_key } => {
-                let link = Some(v1::NewLink { url, slug, ..Default::default() });
-                links.create(&caller, v1::CreateLinkRequest { link, idempotency_key }).await
+            Self::Create { slug, url, ttl, idempotency_key } => {
+                let link = Some(v1::NewLink { url, slug, ttl, ..Default::default() });
+                service.create(&caller, v1::CreateLinkRequest { link, idempotency_key }).await
             }
-            Self::Edit { slug, url } => {
-                let changes = Some(v1::LinkChanges { url: Some(url), ..Default::default() });
-                links
+            Self::Edit { slug, url, ttl } => {
+                let changes = Some(v1::LinkChanges { url, ttl, ..Default::default() });
+                service
                     .update(&caller, v1::UpdateLinkRequest { link: Some(named(slug)), changes })
                     .await
             }
-            Self::Delete(slug) => links.delete(&caller, named(slug)).await,
-            Self::Restore(slug) => links.restore(&caller, named(slug)).await,
+            Self::Delete(slug) => service.delete(&caller, named(slug)).await,
+            Self::Restore(slug) => service.restore(&caller, named(slug)).await,
+            Self::Block(slug) => service.block(&caller, named(slug)).await,
+            Self::Unblock(slug) => service.unblock(&caller, named(slug)).await,
+            Self::Erase(slug) => service.erase(&caller, named(slug)).await,
         }
     }
 }
@@ -50,18 +67,26 @@ impl World {
         let slug = known.filter(|_| self.chance(0.75)).unwrap_or(chosen.clone());
         let regions =
             if self.chance(0.3) { 0..NAMES.len() } else { self.pick(0..NAMES.len())..NAMES.len() };
-        let (kind, count) = (self.pick(0..10), if self.chance(0.35) { NAMES.len() } else { 1 });
+        let (kind, count) = (self.pick(0..KINDS), if self.chance(0.35) { NAMES.len() } else { 1 });
         for region in regions.take(count) {
-            let url = format!("https://example.com/{}", self.pick(0..1 << 30));
+            let host =
+                if self.chance(0.15) { HOSTS[self.pick(0..HOSTS.len())] } else { "example.com" };
+            let url = format!("https://www.{host}/{}", self.pick(0..1 << 30));
             let idempotency_key = self.chance(0.4).then(|| url.clone());
-            let call = match if self.chance(0.7) { kind } else { self.pick(0..10) } {
-                0 => Call::Create { slug: None, url, idempotency_key },
-                1..5 => Call::Create { slug: Some(chosen.clone()), url, idempotency_key },
-                5..7 => Call::Edit { slug: slug.clone(), url },
-                7..9 => Call::Delete(slug.clone()),
-                _ => Call::Restore(slug.clone()),
+            let life = ["1s", "2s", "4s", "never"][self.pick(0..4)].to_owned();
+            let (ttl, slug) = (self.chance(0.4).then(|| life.clone()), slug.clone());
+            let call = match if self.chance(0.7) { kind } else { self.pick(0..KINDS) } {
+                0..5 => Call::Create { slug: None, url, ttl, idempotency_key },
+                5..15 => Call::Create { slug: Some(chosen.clone()), url, ttl, idempotency_key },
+                15..18 => Call::Edit { slug, url: Some(url), ttl: None },
+                18..22 => Call::Edit { slug, url: None, ttl: Some(life) },
+                22..26 => Call::Delete(slug),
+                26..29 => Call::Restore(slug),
+                29 => Call::Block(slug),
+                30 => Call::Unblock(slug),
+                _ => Call::Erase(slug),
             };
-            let caller = Caller { owner: ["ann", "bo"][self.pick(0..2)].into(), role: Role::Admin };
+            let caller = Caller::internal(["ann", "bo"][self.pick(0..2)], Role::Admin);
             let repeats = matches!(call, Call::Create { idempotency_key: Some(_), .. });
             for again in 0..if repeats { self.pick(1..4) } else { 1 } {
                 let (world, call, caller) = (self.clone(), call.clone(), caller.clone());
@@ -77,13 +102,8 @@ impl World {
     }
 
     async fn call(self: &Arc<Self>, plane: &Arc<Plane>, call: Call, caller: Caller) {
-        let (machine, regions) = (&plane.machine, &plane.instance().regions);
-        let is_open = || {
-            regions.ours().slots.len() > 0
-                && regions.ours().membership.state(regions.here) == State::Active
-        };
-        let was_open = is_open();
-        let answer = machine.process.spawn(call.clone().make(plane.links.clone(), caller)).await;
+        let (machine, was_open) = (&plane.machine, plane.is_open());
+        let answer = machine.process.spawn(call.clone().make(plane.service.clone(), caller)).await;
         let Some(answer) = answer.ok().flatten() else { return };
         self.say(format_args!(
             "{}: {call:?}: {:?}",
@@ -96,7 +116,7 @@ impl World {
                 self.count("refused with 503", 1);
                 // A repeat may be tied to a token whose slot has moved since.
                 let may_need_a_home = matches!(&call, Call::Create { slug, idempotency_key, .. } if slug.is_some() || idempotency_key.is_some());
-                if !self.weather.local_faults && was_open && is_open() && !may_need_a_home {
+                if !self.weather.local_faults && was_open && plane.is_open() && !may_need_a_home {
                     self.broken(format!("a partition stopped {call:?}: {error:?}"));
                 }
             }

@@ -6,9 +6,11 @@
 
 mod checks;
 mod clients;
+mod lives;
 mod network;
 mod node;
 mod planes;
+mod rules;
 mod store;
 mod story;
 mod world;
@@ -75,14 +77,6 @@ fn every_promise_holds() {
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     println!("{:#?}", all.lock().counts);
     assert!(failures.lock().is_empty(), "{}", failures.lock().join("\n"));
-}
-
-/// A forwarded claim that its lost home had replicated to one survivor only.
-#[test]
-fn the_last_rows_of_a_lost_region_reach_everyone() {
-    for seed in [21729, 28534, 61893] {
-        assert_eq!(run(seed, false).1, None);
-    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use tonic::{Request, Response, Status};
 
 use super::planes::{Machine, Plane};
-use crate::peer::{Dialled, Network, NewsStream, Service};
+use crate::peer::{Answering, Dialled, Network, NewsStream};
 
 /// The longest that a message takes between two regions.
 pub(super) const DELAY_MILLIS: usize = 80;
@@ -40,7 +40,10 @@ async fn carry(from: &Machine, to: &Machine, sent: Instant) {
 }
 
 impl Wire {
-    async fn call<T, F>(&self, answer: impl FnOnce(Service) -> F) -> Result<(T, Arc<Plane>), Status>
+    async fn call<T, F>(
+        &self,
+        answer: impl FnOnce(Answering) -> F,
+    ) -> Result<(T, Arc<Plane>), Status>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, Status>> + Send + 'static,
@@ -50,7 +53,7 @@ impl Wire {
             self.from.world.planes().into_iter().find(|p| p.instance().address == self.address);
         let to = to.ok_or_else(refused)?;
         carry(&self.from, &to.machine, Instant::now()).await;
-        let answered = to.machine.process.spawn(answer(Service(to.links.clone()))).await;
+        let answered = to.machine.process.spawn(answer(Answering(to.service.clone()))).await;
         let answered = answered.ok().flatten().ok_or_else(refused)?;
         carry(&to.machine, &self.from, Instant::now()).await;
         Ok((answered?, to))

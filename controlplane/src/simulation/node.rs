@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::{Key, Link};
+use atalho_link::{Key, Link, Rules};
 use atalho_protocol::v1::Report;
 use atalho_snapshot::{Cursor, Delta};
 use parking_lot::Mutex;
@@ -24,6 +24,7 @@ pub(super) struct Node {
 #[derive(Default)]
 pub(super) struct Replica {
     pub(super) links: BTreeMap<Key, Link>,
+    pub(super) rules: Rules,
     pub(super) cursor: Cursor,
     leased_until: Option<Instant>,
 }
@@ -90,6 +91,9 @@ impl Node {
             world.stored(self.region).into_iter().for_each(|record| replica.merge(record.link));
             replica.cursor = replica.cursor.union(&in_store);
         }
+        let cursor = self.replica.lock().cursor.clone();
+        let rules = instance.rules_covering(&cursor).await.ok()?;
+        self.replica.lock().rules.extend(rules.iter().cloned());
         Some(())
     }
 
@@ -142,6 +146,7 @@ impl Node {
             }
             let mut replica = self.replica.lock();
             for delta in update.deltas.iter().map(|bytes| Delta::decode(bytes).unwrap()) {
+                replica.rules.extend(delta.rules);
                 if replica.cursor.take(delta.writer, delta.sequence).unwrap() {
                     delta.links.into_iter().for_each(|link| replica.merge(link));
                 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::{Timestamp, Ttl};
+use atalho_link::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,10 +13,12 @@ use crate::Settings;
 use crate::cluster::Cluster;
 use crate::db::Db;
 use crate::instance::Instance;
-use crate::links::Links;
 use crate::metrics::Metrics;
 use crate::process::Process;
+use crate::region::State;
+use crate::service::Service;
 
+pub(super) const GRACE: Duration = Duration::from_secs(3);
 const NEW_YEAR: u64 = 1_800_000_000_000;
 
 /// What one run of a control plane runs on.
@@ -85,13 +87,19 @@ impl Machine {
 
 pub(super) struct Plane {
     pub(super) machine: Arc<Machine>,
-    pub(super) links: Arc<Links>,
+    pub(super) service: Arc<Service>,
     pub(super) closing: CancellationToken,
 }
 
 impl Plane {
     pub(super) fn instance(&self) -> &Arc<Instance> {
-        &self.links.instance
+        &self.service.instance
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        let regions = &self.instance().regions;
+        regions.ours().slots.len() > 0
+            && regions.ours().membership.state(regions.here) == State::Active
     }
 
     pub(super) fn crash(&self) {
@@ -137,11 +145,11 @@ impl World {
                     "start",
                     format_args!("of {} in {}", instance.writer.id(), NAMES[region]),
                 );
-                let (links, closing) =
-                    (Arc::new(Links::new(instance.clone())), CancellationToken::new());
+                let (service, closing) =
+                    (Service::start(instance.clone()), CancellationToken::new());
                 self.state.lock().planes.push(Arc::new(Plane {
                     machine: machine.clone(),
-                    links,
+                    service,
                     closing,
                 }));
                 machine.down.cancelled().await;
@@ -158,6 +166,7 @@ impl World {
             ("forwarded claim", &metrics.forwarded_claims),
             ("copied link", &metrics.copied_links),
             ("trimmed entry", &metrics.trimmed_entries),
+            ("pooled token", &metrics.pooled_tokens),
         ] {
             self.count(what, counter.get());
         }
@@ -165,19 +174,12 @@ impl World {
 
     fn settings(&self, region: usize, feeds: bool) -> Settings {
         Settings {
-            data: Default::default(),
-            public_url: "https://sho.example".parse().unwrap(),
-            region: NAMES[region].into(),
-            default_ttl: Ttl::Never,
-            schemes: Default::default(),
-            grace: Duration::from_secs(3),
+            grace: GRACE,
             cooldown: Duration::from_secs(6),
             log_retention: self.weather.retention,
-            join: false,
             feeds,
-            scan_rate: 1000.try_into().unwrap(),
-            feed_bytes_per_second: u64::MAX,
-            replica: Default::default(),
+            pool_share: 0.7,
+            ..Settings::plain(NAMES[region], "https://sho.example".parse().unwrap())
         }
     }
 }

@@ -31,9 +31,14 @@ impl World {
         self.start_region(0, &cluster);
         let operator = tokio::spawn(self.clone().operate(cluster));
         let mut next_fault = Instant::now() + self.millis(0..5000);
-        while self.began.elapsed() < STORM {
+        // Some last until many links have cooled down.
+        let storm = if self.chance(0.2) { 2 * STORM } else { STORM };
+        while self.began.elapsed() < storm {
             self.wait(0..500).await;
             self.call_somewhere();
+            if self.chance(0.12) {
+                tokio::spawn(self.clone().moderate_somewhere());
+            }
             if Instant::now() >= next_fault {
                 next_fault += self.millis(200..2000);
                 tokio::spawn(self.clone().break_something());
@@ -43,15 +48,23 @@ impl World {
         if timeout(3 * HEALING, operator).await.is_err() {
             return self.broken("regions could not be added or removed".into());
         }
-        self.await_end_of(|| self.disagreement(false)).await;
+        let any_lost = self.state.lock().gone.is_some_and(|(_, lost)| lost);
+        self.await_end_of(|| {
+            self.disagreement(false).or_else(|| self.rules_in_dispute().filter(|_| !any_lost))
+        })
+        .await;
         // A token that was never logged can reach other regions through the store alone.
         self.repair();
         self.await_end_of(|| {
-            let fault = self.disagreement(true);
+            let fault = self.disagreement(true).or_else(|| self.rules_in_dispute());
             fault.inspect(|_| self.audit_everywhere())
         })
         .await;
         if self.weather.skew_millis < 3000 {
+            if !any_lost {
+                self.await_end_of(|| self.unfinished_life().or_else(|| self.disagreement(true)))
+                    .await;
+            }
             if self.state.lock().gone.is_none() {
                 self.check_take_overs();
             }
@@ -59,6 +72,7 @@ impl World {
                 self.await_end_of(|| self.litter()).await;
             }
         }
+        self.check_burials();
         self.planes().iter().for_each(|plane| self.count_work_of(plane.instance()));
     }
 

@@ -18,7 +18,8 @@ pub(crate) fn connect(path: &Path) -> Result<Connection> {
     db.set_prepared_statement_cache_capacity(128);
     // FULL syncs the write-ahead log at every commit.
     db.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;",
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
+         PRAGMA secure_delete = FAST;",
     )?;
     Ok(db)
 }

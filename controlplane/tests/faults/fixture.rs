@@ -56,8 +56,9 @@ impl Faulty {
     /// Returns the fault to apply to a write, and the write's number.
     async fn before_write(&self, table: &Table) -> Result<(Option<Fault>, usize), StoreError> {
         self.state.send_modify(|state| {
-            // Heartbeats come when they will, and are no step of a write.
-            state.puts += usize::from(table.name != "log_writers");
+            // Heartbeats and the clerk come when they will, and are no step of a write.
+            let background = ["log_writers", "clerks", "events", "queues", "link_history"];
+            state.puts += usize::from(!background.contains(&table.name));
             state.hung = matches!(state.fault, Some(Fault::HangAfter(steps)) if state.puts > steps);
         });
         let mut states = self.state.subscribe();
@@ -157,23 +158,9 @@ impl Cluster {
     }
 
     pub(crate) async fn start_with(&self, adjust: impl FnOnce(&mut Settings)) -> Plane {
-        let day = Duration::from_secs(86_400);
         let data = tempfile::tempdir_in(self.folder.path()).unwrap().keep();
-        let mut settings = Settings {
-            data: data.clone(),
-            public_url: "https://sho.example".parse().unwrap(),
-            region: "here".into(),
-            default_ttl: atalho_link::Ttl::Never,
-            schemes: Default::default(),
-            grace: day,
-            cooldown: day,
-            log_retention: day,
-            join: false,
-            feeds: true,
-            scan_rate: 1000.try_into().unwrap(),
-            feed_bytes_per_second: u64::MAX,
-            replica: Default::default(),
-        };
+        let plain = Settings::plain("here", "https://sho.example".parse().unwrap());
+        let mut settings = Settings { data: data.clone(), ..plain };
         adjust(&mut settings);
         let store = Arc::new(Faulty {
             inner: self.store.clone(),

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use atalho_protocol::v1;
-use atalho_snapshot::{Cursor, Error, Replica, ShardRange};
+use atalho_snapshot::{Cursor, Delta, Error, Replica, ShardRange};
 use futures_util::{TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
-use super::{Failure, Upstream, within};
+use super::{ANSWER_TIMEOUT, Failure, Upstream, within};
 
 /// How soon damage is noticed.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -30,7 +30,7 @@ impl Upstream {
                 async { self.fetch_lacking(&self.describe().await?).await }.await
             } else if compared_at.elapsed() >= self.compare_every {
                 (compared_at, next_slot) = (Instant::now(), next_slot + 1);
-                self.compare(next_slot).await
+                self.compare(next_slot).await.and(self.fetch_rules(false).await)
             } else {
                 continue;
             };
@@ -99,6 +99,25 @@ impl Upstream {
         self.off_thread(move |replica| replica.install(range, &file, &cursor, &asked_at)).await?;
         self.counters.fetched_shards.add(1);
         Ok(())
+    }
+
+    /// Merges the control plane's rules into ours or, when `rewinding`, takes them instead.
+    pub(super) async fn fetch_rules(&self, rewinding: bool) -> Result<(), Failure> {
+        let view = self.replica.view();
+        let request =
+            v1::FetchRulesRequest { cursor: view.cursor().into(), digest: view.rules().digest() };
+        drop(view);
+        let mut pieces =
+            within(ANSWER_TIMEOUT, self.client.clone().fetch_rules(request)).await?.into_inner();
+        let mut deltas = Vec::new();
+        while let Some(piece) = within(self.silence, pieces.message()).await? {
+            deltas.push(Delta::decode(&piece.delta)?);
+        }
+        if rewinding && !deltas.is_empty() {
+            let rules = deltas.into_iter().flat_map(|delta| delta.rules).collect();
+            return self.off_thread(move |replica| replica.install_rules(&rules)).await;
+        }
+        self.off_thread(|replica| replica.apply(deltas)).await
     }
 
     /// Holds one shard's digest against the control plane's at the same cursor.

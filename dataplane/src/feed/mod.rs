@@ -215,20 +215,27 @@ impl Upstream {
         catalog: &v1::Catalog,
         on_caught_up: impl FnOnce(),
     ) -> Result<(), Failure> {
+        let Some(fetched) = self.stop.run_until_cancelled(self.catch_up(catalog)).await else {
+            return Ok(());
+        };
+        fetched?;
+        tokio::select! {
+            followed = self.follow(catalog.cluster, on_caught_up) => followed,
+            never = self.mend() => match never {},
+        }
+    }
+
+    /// Rules come before shards, so that no link is served without its block, and again after
+    /// them, since shards move the cursor.
+    async fn catch_up(&self, catalog: &v1::Catalog) -> Result<(), Failure> {
         let cursor = self.replica.view().cursor().clone();
         if catalog.ahead
             || cursor == Cursor::default()
             || !cursor.covers(&catalog.floor.clone().into())
         {
-            let Some(fetched) = self.stop.run_until_cancelled(self.fetch_lacking(catalog)).await
-            else {
-                return Ok(());
-            };
-            fetched?;
+            self.fetch_rules(catalog.ahead).await?;
+            self.fetch_lacking(catalog).await?;
         }
-        tokio::select! {
-            followed = self.follow(catalog.cluster, on_caught_up) => followed,
-            never = self.mend() => match never {},
-        }
+        self.fetch_rules(false).await
     }
 }

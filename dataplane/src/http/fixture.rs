@@ -8,6 +8,7 @@ use atalho_snapshot::{Builder, Cursor, Identity, Options, Replica};
 
 use super::{Next, Responder, Session};
 use crate::Serving;
+use crate::deny::DenyLists;
 use crate::health::Health;
 
 /// Tuesday, 14 November 2023, 22:13:20.
@@ -15,6 +16,25 @@ const CREATED: u64 = 1_700_000_000;
 
 fn at(seconds: u64) -> Timestamp {
     Timestamp::from_millis((CREATED + seconds) * 1000)
+}
+
+/// `h` and a few more are the default domain, and `old` sends its misses on.
+fn rules() -> Rules {
+    let hosts = |names: &[&str]| Vec::from_iter(names.iter().map(|name| name.parse().unwrap()));
+    let default = Domain { aliases: hosts(&["h", "[::1]", "other.example"]), ..Domain::default() };
+    let old = Domain {
+        id: DomainId(1),
+        aliases: hosts(&["old"]),
+        not_found_url: Target::from_stored(b"https://old.example/"),
+        keep_path: true,
+        ..Domain::default()
+    };
+    let rule = |domain: Domain| Rule {
+        name: domain.id.0.to_string(),
+        stamp: Stamp(at(0), 0),
+        effect: Effect::Domain(Arc::new(domain)),
+    };
+    [default, old].map(rule).into_iter().collect()
 }
 
 /// A responder with a few links, for tests and for the fuzzer.
@@ -48,9 +68,16 @@ impl Default for Fixture {
             builder.push(&Link { key, version, target, behaviour }, 0).unwrap();
         }
         builder.finish(&Cursor::default(), drop, drop).unwrap();
-        let views = Replica::open(folder.path(), Options::default()).unwrap().views();
-        let responder =
-            Responder::new(Serving::default(), views, Arc::new(Health::new(false)), Arc::default());
+        let replica = Replica::open(folder.path(), Options::default()).unwrap();
+        replica.install_rules(&rules()).unwrap();
+        let views = replica.views();
+        let responder = Responder::new(
+            Serving::default(),
+            views,
+            DenyLists::new(Arc::default()),
+            Arc::new(Health::new(false)),
+            Arc::default(),
+        );
         let mut fixture = Self { responder, start: Instant::now(), _folder: folder };
         fixture.wind_to(100);
         fixture

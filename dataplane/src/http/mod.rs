@@ -5,6 +5,7 @@ mod pool;
 mod query;
 mod reply;
 mod request;
+mod resolve;
 mod responder;
 mod session;
 

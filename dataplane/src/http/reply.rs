@@ -87,16 +87,18 @@ impl From<Redirect> for Status {
 
 /// An answer that is not a redirect. No cache may keep it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Page {
+pub(super) struct Page<'a> {
     pub(super) status: Status,
-    html: &'static str,
+    kind: &'static str,
+    body: &'a str,
 }
 
 macro_rules! page {
     ($status:ident, $text:literal) => {
         Page {
             status: Status::$status,
-            html: concat!(
+            kind: "text/html; charset=utf-8",
+            body: concat!(
                 "<!doctype html><html lang=en><meta name=viewport content=\"width=device-width\">",
                 "<meta name=color-scheme content=\"light dark\"><title>",
                 $text,
@@ -109,7 +111,7 @@ macro_rules! page {
     };
 }
 
-impl Page {
+impl<'a> Page<'a> {
     pub(super) const READY: Self = page!(Ok, "Ready.");
     pub(super) const NOT_READY: Self = page!(Unavailable, "Not ready.");
     pub(super) const UNKNOWN: Self = page!(NotFound, "There is no such link.");
@@ -122,6 +124,18 @@ impl Page {
     pub(super) const BUSY: Self =
         page!(Unavailable, "The server has too many connections. Try again.");
     pub(super) const TOO_SLOW: Self = page!(RequestTimeout, "The request took too long to arrive.");
+
+    /// The same answer with a domain's own page, if it has one.
+    pub(super) fn or_own(self, html: &'a Option<String>) -> Self {
+        Self { body: html.as_deref().unwrap_or(self.body), ..self }
+    }
+
+    /// One of a domain's files. Apple's has no extension, and must be sent as JSON.
+    pub(super) fn file(path: &str, body: &'a str) -> Self {
+        let is_json = path.ends_with(".json") || path.ends_with("/apple-app-site-association");
+        let kind = if is_json { "application/json" } else { "text/plain; charset=utf-8" };
+        Self { status: Status::Ok, kind, body }
+    }
 
     /// The page for a request that could not be parsed.
     pub(super) fn refusing(status: Status) -> Self {
@@ -187,19 +201,29 @@ impl Replies {
         out.extend_from_slice(b"\r\nContent-Length: 0\r\n\r\n");
     }
 
+    /// A redirect that is no link's. The path may be a link in a moment, so no cache may keep it.
+    pub(super) fn detour(&self, location: &[&[u8]], afterwards: Afterwards, out: &mut Vec<u8>) {
+        self.begin(Status::Found, afterwards, out);
+        out.extend_from_slice(b"Location: ");
+        location.iter().for_each(|part| out.extend_from_slice(part));
+        out.extend_from_slice(b"\r\nCache-Control: no-store\r\nContent-Length: 0\r\n\r\n");
+    }
+
     pub(super) fn page(
         &self,
-        page: Page,
+        page: Page<'_>,
         method: Method,
         afterwards: Afterwards,
         out: &mut Vec<u8>,
     ) {
         self.begin(page.status, afterwards, out);
-        out.extend_from_slice(b"Cache-Control: no-store\r\nContent-Type: text/html; charset=utf-8\r\nContent-Length: ");
-        out.extend_from_slice(itoa::Buffer::new().format(page.html.len()).as_bytes());
+        out.extend_from_slice(b"Cache-Control: no-store\r\nContent-Type: ");
+        out.extend_from_slice(page.kind.as_bytes());
+        out.extend_from_slice(b"\r\nContent-Length: ");
+        out.extend_from_slice(itoa::Buffer::new().format(page.body.len()).as_bytes());
         out.extend_from_slice(b"\r\n\r\n");
         if method != Method::Head {
-            out.extend_from_slice(page.html.as_bytes());
+            out.extend_from_slice(page.body.as_bytes());
         }
     }
 }

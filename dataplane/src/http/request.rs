@@ -28,6 +28,8 @@ pub(super) enum Afterwards {
 #[derive(Debug)]
 pub(super) struct Request<'a> {
     pub(super) method: Method,
+    /// Perhaps with a port. It is empty if an HTTP/1.0 client named none.
+    pub(super) host: &'a [u8],
     /// Without its leading slash, and not yet decoded.
     pub(super) path: &'a [u8],
     pub(super) query: &'a [u8],
@@ -55,15 +57,16 @@ pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Status> {
         Err(_) => return Err(Status::BadRequest),
     };
     let name = head.method.unwrap_or_default();
-    let (path, query) =
+    let [authority, path, query] =
         split_target(name, head.path.unwrap_or_default().as_bytes()).ok_or(Status::BadRequest)?;
-    let afterwards = check_headers(head.headers, head.version == Some(0))?;
+    let (host, afterwards) = check_headers(head.headers, head.version == Some(0))?;
     let method = match name {
         "GET" => Method::Get,
         "HEAD" => Method::Head,
         _ => Method::Other,
     };
-    Ok(Some(Request { method, path, query, afterwards, length }))
+    let host = if authority.is_empty() { host } else { authority };
+    Ok(Some(Request { method, host, path, query, afterwards, length }))
 }
 
 #[cold]
@@ -72,29 +75,29 @@ fn line_is_too_long(input: &[u8]) -> bool {
     end.is_none()
 }
 
-/// The path and the query of a request's target, in any of its four forms.
+/// The host, the path and the query of a request's target, in any of its four forms.
 #[inline]
-fn split_target<'a>(method: &str, target: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let rest = match target {
-        [b'/', rest @ ..] => rest,
-        b"*" if method == "OPTIONS" => b"",
-        _ if method == "CONNECT" && is_host(target) => b"",
-        _ => after_authority(target)?,
+fn split_target<'a>(method: &str, target: &'a [u8]) -> Option<[&'a [u8]; 3]> {
+    let [host, rest] = match target {
+        [b'/', rest @ ..] => [&[], rest],
+        b"*" if method == "OPTIONS" => Default::default(),
+        _ if method == "CONNECT" && is_host(target) => Default::default(),
+        _ => split_authority(target)?,
     };
     let (path, rest) =
         rest.split_at(rest.iter().position(|&b| b == b'?' || b == b'#').unwrap_or(rest.len()));
     // No client should send a fragment, but some do.
     let query = rest.strip_prefix(b"?").and_then(|query| query.split(|&b| b == b'#').next());
-    Some((path, query.unwrap_or_default()))
+    Some([host, path, query.unwrap_or_default()])
 }
 
-fn after_authority(target: &[u8]) -> Option<&[u8]> {
+fn split_authority(target: &[u8]) -> Option<[&[u8]; 2]> {
     let (scheme, rest) = target.split_at(target.iter().position(|&byte| byte == b':')?);
     let rest = rest.strip_prefix(b"://")?;
     let (host, rest) =
         rest.split_at(rest.iter().position(|b| b"/?#".contains(b)).unwrap_or(rest.len()));
     let is_http = scheme.eq_ignore_ascii_case(b"http") || scheme.eq_ignore_ascii_case(b"https");
-    (is_http && is_host(host)).then(|| rest.strip_prefix(b"/").unwrap_or(rest))
+    (is_http && is_host(host)).then(|| [host, rest.strip_prefix(b"/").unwrap_or(rest)])
 }
 
 /// A name or an address, and perhaps a port.
@@ -125,13 +128,19 @@ fn is_host(text: &[u8]) -> bool {
     }
 }
 
+/// Returns the host too.
 #[inline]
-fn check_headers(headers: &[httparse::Header<'_>], http_1_0: bool) -> Result<Afterwards, Status> {
+fn check_headers<'a>(
+    headers: &[httparse::Header<'a>],
+    http_1_0: bool,
+) -> Result<(&'a [u8], Afterwards), Status> {
+    let mut host = &[][..];
     let (mut hosts, mut close, mut keep_alive, mut body) = (0, false, false, Body::default());
     for &httparse::Header { name, value } in headers {
         let is = |known: &str| name.eq_ignore_ascii_case(known);
         if is("host") {
             hosts += if is_host(value) { 1 } else { 2 };
+            host = value;
         } else if is("connection") {
             close |= items(value).any(|option| option.eq_ignore_ascii_case(b"close"));
             keep_alive |=
@@ -145,13 +154,14 @@ fn check_headers(headers: &[httparse::Header<'_>], http_1_0: bool) -> Result<Aft
     if hosts > 1 || (hosts == 0 && !http_1_0) {
         return Err(Status::BadRequest);
     }
-    Ok(if body.follows(http_1_0)? || close || (http_1_0 && !keep_alive) {
+    let afterwards = if body.follows(http_1_0)? || close || (http_1_0 && !keep_alive) {
         Afterwards::Close
     } else if http_1_0 {
         Afterwards::KeepAndSaySo
     } else {
         Afterwards::Keep
-    })
+    };
+    Ok((host, afterwards))
 }
 
 fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atalho_link::{DomainId, KeyRef, PathBuffer, State, Timestamp};
-use atalho_snapshot::{BlockRead, FetchedBlock, Found, KeyHash, Lookup, TargetBuffer, Views};
+use atalho_link::{KeyRef, Timestamp};
+use atalho_snapshot::{BlockRead, FetchedBlock, Found, KeyHash, Views};
 use memchr::memmem::Finder;
 
 use super::Status;
@@ -13,7 +13,9 @@ use super::pool::Pool;
 use super::query::Names;
 use super::reply::{Page, Replies};
 use super::request::{Afterwards, Method, Request};
+use super::resolve::{Meaning, Resolver};
 use crate::Serving;
+use crate::deny::DenyLists;
 use crate::health::Health;
 use crate::metrics::Counters;
 
@@ -35,8 +37,8 @@ pub(crate) struct Responder {
     leased: bool,
     views: Views,
     replies: Replies,
-    paths: PathBuffer,
-    target: TargetBuffer,
+    denied: DenyLists,
+    resolver: Resolver,
     names: Names,
     expected: Vec<KeyHash>,
     end_of_head: Finder<'static>,
@@ -46,6 +48,7 @@ impl Responder {
     pub(crate) fn new(
         serving: Serving,
         views: Views,
+        denied: DenyLists,
         health: Arc<Health>,
         counters: Arc<Counters>,
     ) -> Self {
@@ -60,8 +63,8 @@ impl Responder {
             leased: false,
             views,
             replies: Replies::default(),
-            paths: PathBuffer::default(),
-            target: TargetBuffer::default(),
+            denied,
+            resolver: Resolver::default(),
             names: Names::default(),
             expected: Vec::with_capacity(PREFETCH_MAX),
             end_of_head: Finder::new(b"\r\n\r\n"),
@@ -76,6 +79,7 @@ impl Responder {
         (self.instant, self.now, self.leased) = (instant, now, self.health.is_leased(instant));
         self.replies.set_time(now);
         self.views.latest();
+        self.denied.load();
     }
 
     /// Glances at bytes that are about to be answered, and starts loading the links that they seem
@@ -91,7 +95,7 @@ impl Responder {
                 (input.strip_prefix(b"GET /"), self.expected.len() < PREFETCH_MAX)
             {
                 let (slug, rest) = rest.split_at(memchr::memchr2(b' ', b'?', rest).unwrap_or(0));
-                self.expected.push(view.hash(KeyRef { domain: DomainId::DEFAULT, slug }));
+                self.expected.push(view.hash(KeyRef { domain: self.resolver.last_domain, slug }));
                 let searched = &rest[..rest.len().saturating_sub(REQUEST_BYTES_MIN)];
                 input = self.end_of_head.find(searched).map_or(&[], |end| &rest[end + 4..]);
             }
@@ -107,53 +111,36 @@ impl Responder {
         fetched: &[FetchedBlock],
         out: &mut Vec<u8>,
     ) -> Result<(), BlockRead> {
-        let page = match self.resolve(request.path, fetched)? {
-            Ok(link)
-                if request.method != Method::Other || link.behaviour.redirect.keeps_method() =>
-            {
+        let (view, reads) = (self.views.latest(), request.method != Method::Other);
+        let meaning = if request.path == b"-/ready" {
+            Meaning::Page(if self.health.is_ready(view) { Page::READY } else { Page::NOT_READY })
+        } else {
+            self.resolver.resolve(request, (view, self.denied.load()), fetched, self.now)?
+        };
+        let page = match meaning {
+            Meaning::Link(link) if reads || link.behaviour.redirect.keeps_method() => {
                 self.redirect(request, &link, out);
                 return Ok(());
             }
-            Err(page) if request.method != Method::Other || page.status == Status::Unavailable => {
-                page
+            Meaning::Detour(url, keeps_path) if reads => {
+                let location = [url.as_str().as_bytes(), request.path, b"?", request.query];
+                let parts = if !keeps_path {
+                    1
+                } else if request.query.is_empty() {
+                    2
+                } else {
+                    4
+                };
+                self.replies.detour(&location[..parts], request.afterwards, out);
+                self.counters.responses[Status::Found as usize].add(1);
+                return Ok(());
             }
+            Meaning::Page(page) if reads || page.status == Status::Unavailable => page,
             _ => Page::WRONG_METHOD,
         };
-        self.page(page, request.method, request.afterwards, out);
+        self.replies.page(page, request.method, request.afterwards, out);
+        self.counters.responses[page.status as usize].add(1);
         Ok(())
-    }
-
-    /// The active link that `path` means, or else the page to show.
-    #[inline]
-    fn resolve(
-        &mut self,
-        path: &[u8],
-        fetched: &[FetchedBlock],
-    ) -> Result<Result<Found, Page>, BlockRead> {
-        let view = self.views.latest();
-        if path == b"-/ready" {
-            return Ok(Err(if self.health.is_ready(view) { Page::READY } else { Page::NOT_READY }));
-        }
-        for slug in self.paths.spellings(path) {
-            let link = match view.find(
-                KeyRef { domain: DomainId::DEFAULT, slug },
-                fetched,
-                &mut self.target,
-            ) {
-                Lookup::Found(link) => link,
-                Lookup::Absent => continue,
-                Lookup::Unavailable => return Ok(Err(Page::UNAVAILABLE)),
-                Lookup::OnDisk(read) => return Err(read),
-            };
-            return Ok(match link.behaviour.state(self.now) {
-                State::Active => Ok(link),
-                State::Scheduled => Err(Page::UNKNOWN),
-                State::Expired => Err(Page::EXPIRED),
-                State::Deleted => Err(Page::DELETED),
-                State::Blocked => Err(Page::BLOCKED),
-            });
-        }
-        Ok(Err(Page::UNKNOWN))
     }
 
     #[inline]
@@ -171,7 +158,7 @@ impl Responder {
         let status = Status::from(behaviour.redirect);
         self.replies.redirect(status, request.afterwards, ttl.as_secs(), out, |out| {
             self.names.write_location(
-                self.target.as_bytes(),
+                self.resolver.target.as_bytes(),
                 request.query,
                 behaviour.forward_query,
                 out,
@@ -183,7 +170,7 @@ impl Responder {
 
     pub(super) fn page(
         &self,
-        page: Page,
+        page: Page<'_>,
         method: Method,
         afterwards: Afterwards,
         out: &mut Vec<u8>,

@@ -198,7 +198,7 @@ impl Session {
         }
     }
 
-    fn refuse(&mut self, page: Page, input: &[u8], responder: &Responder, out: &mut Vec<u8>) {
+    fn refuse(&mut self, page: Page<'_>, input: &[u8], responder: &Responder, out: &mut Vec<u8>) {
         let method = if input.starts_with(b"HEAD ") { Method::Head } else { Method::Get };
         responder.page(page, method, Afterwards::Close, out);
         self.enter(Phase::Closing, responder);

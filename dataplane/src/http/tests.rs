@@ -44,8 +44,12 @@ const DUTIES: &[(&str, &str, bool)] = &[
     ("GET /a b HTTP/1.1\r\nHost: h\r\n\r\n", "400", true),
     ("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "400", true),
     ("\x16\x03\x01", "400", true),
-    ("GET /a HTTP/1.0\r\n\r\n", "302", true),
-    ("GET /a HTTP/1.0\r\nConnection: x, Keep-Alive\r\n\r\n", "302", false),
+    ("GET /a HTTP/1.1\r\nHost: unknown\r\n\r\n", "404", false),
+    ("GET http://unknown/a HTTP/1.1\r\nHost: h\r\n\r\n", "404", false),
+    ("GET /b/%0d?c HTTP/1.1\r\nHost: OLD.:1\r\n\r\n", "302", false),
+    ("GET /-/ready HTTP/1.0\r\n\r\n", "200", true),
+    ("GET /a HTTP/1.0\r\nHost: h\r\n\r\n", "302", true),
+    ("GET /a HTTP/1.0\r\nHost: h\r\nConnection: x, Keep-Alive\r\n\r\n", "302", false),
     ("GET /a HTTP/1.1\r\nHost: h\r\nConnection: keep-alive , CLOSE\r\n\r\n", "302", true),
     (
         "GET /a HTTP/1.1\r\nHost: h\r\nContent-Length: 0\r\nContent-Length: 0, 0\r\n\r\n",
@@ -107,7 +111,7 @@ fn a_redirect_byte_for_byte() {
     assert_eq!([fixture.ask("GET /a?dropped"), fixture.ask("HEAD /a")], [expected; 2]);
     assert!(
         fixture
-            .send("GET /a HTTP/1.0\r\nConnection: keep-alive\r\n\r\n")
+            .send("GET /a HTTP/1.0\r\nHost: h\r\nConnection: keep-alive\r\n\r\n")
             .0
             .contains("\r\nConnection: keep-alive\r\n")
     );
@@ -229,7 +233,8 @@ fn a_dripping_head_gets_no_more_time_and_a_resting_connection_gets_more() {
 fn garbled_requests_never_panic_or_split_a_header() {
     let (mut fixture, mut random) = (Fixture::default(), StdRng::seed_from_u64(1));
     for _ in 0..20_000 {
-        let request = [DUTIES.choose(&mut random).unwrap().0, "GET /query?a=b&c HTTP/1.0\r\n\r\n"];
+        let request =
+            [DUTIES.choose(&mut random).unwrap().0, "GET /query?a=b&c HTTP/1.0\r\nHost: h\r\n\r\n"];
         let mut bytes = request.choose(&mut random).unwrap().as_bytes().to_vec();
         for _ in 0..random.random_range(1..4) {
             let at = random.random_range(0..bytes.len());

@@ -67,7 +67,14 @@ impl Running {
 
         let listeners = Listeners::bind("127.0.0.1:0".parse().unwrap(), NonZero::new(1))?;
         let (address, mut registry) = (listeners.address(), Registry::default());
-        let settings = Settings { data: folder.path().into(), io, control: None, serving, replica };
+        let settings = Settings {
+            data: folder.path().into(),
+            deny_file: folder.path().join("deny"),
+            io,
+            control: None,
+            serving,
+            replica,
+        };
         let node = Some(Node::start(&settings, listeners, &mut registry)?);
         let running = Self { node, address, registry, _folder: folder };
         running.wait_for("snapshot_mapped_bytes", |bytes| bytes > 24 << 10);

@@ -3,7 +3,9 @@ use proptest::prelude::*;
 use serde_json::Value;
 
 fn reaches(path: &str, slug: &Slug) -> bool {
-    PathBuffer::default().spellings(path.as_bytes()).any(|tried| tried == slug.as_str().as_bytes())
+    PathBuffer::default()
+        .spellings(path.as_bytes(), false)
+        .any(|tried| tried == slug.as_str().as_bytes())
 }
 
 #[test]

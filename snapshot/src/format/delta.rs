@@ -1,6 +1,6 @@
 //! A batch of links, in the one form that it has on the feed and in a replica's log.
 
-use atalho_link::Link;
+use atalho_link::{Link, Rule};
 
 use super::record::Record;
 use super::{FORMAT_VERSION, after_preamble, preamble, seal_archive, unseal_archive};
@@ -8,7 +8,7 @@ use crate::{FormatError, WriterId};
 
 const MAGIC: &[u8; 8] = b"ATALHODL";
 
-/// One entry of a writer's log: whole, versioned links.
+/// One entry of a writer's log: whole, versioned links and rules.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delta {
     /// Whose log it is from.
@@ -17,6 +17,8 @@ pub struct Delta {
     pub sequence: u64,
     /// Perhaps none.
     pub links: Vec<Link>,
+    /// Nearly always none.
+    pub rules: Vec<Rule>,
 }
 
 #[derive(rkyv::Archive, rkyv::Serialize)]
@@ -24,9 +26,16 @@ struct Body {
     writer: u64,
     sequence: u64,
     records: Vec<Vec<u8>>,
+    /// Each as JSON.
+    rules: Vec<Vec<u8>>,
 }
 
 impl Delta {
+    /// One that holds nothing. With number zero it is in no writer's log, and moves no cursor.
+    pub fn empty(writer: WriterId, sequence: u64) -> Self {
+        Self { writer, sequence, links: Vec::new(), rules: Vec::new() }
+    }
+
     /// The delta's bytes, under a checksum.
     pub fn encode(&self) -> Vec<u8> {
         let records = self.links.iter().map(|link| {
@@ -34,8 +43,14 @@ impl Delta {
             Record::write(link, link.target.as_str().as_bytes(), &mut record);
             record
         });
-        let body =
-            Body { writer: self.writer.0, sequence: self.sequence, records: records.collect() };
+        let rules =
+            self.rules.iter().map(|rule| serde_json::to_vec(rule).expect("it is plain data"));
+        let body = Body {
+            writer: self.writer.0,
+            sequence: self.sequence,
+            records: records.collect(),
+            rules: rules.collect(),
+        };
         let mut bytes = preamble(MAGIC, FORMAT_VERSION);
         seal_archive(&mut bytes, &body, 0);
         bytes
@@ -48,7 +63,11 @@ impl Delta {
             let record = Record::read(record)?;
             record.to_link(record.target)
         });
+        let rules = body.rules.iter().map(|json| serde_json::from_slice(json).ok());
         Ok(Self {
+            rules: rules
+                .collect::<Option<_>>()
+                .ok_or(FormatError::Damaged("a rule is malformed"))?,
             writer: WriterId(body.writer.to_native()),
             sequence: body.sequence.to_native(),
             links: links.collect::<Result<_, _>>()?,

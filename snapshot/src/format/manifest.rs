@@ -1,6 +1,7 @@
 //! The list of a replica's shards, and how far each has come. Its body is JSON, which can gain
 //! fields where an archive cannot.
 
+use atalho_link::Rule;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT_VERSION, PREAMBLE_BYTES, after_preamble, preamble, seal, unseal};
@@ -19,6 +20,8 @@ pub(crate) struct Manifest {
     pub(crate) lost_deltas: bool,
     /// In the order of their hashes.
     pub(crate) shards: Vec<Listing>,
+    /// As of `position`.
+    pub(crate) rules: Vec<Rule>,
 }
 
 /// A line of the manifest.

@@ -3,11 +3,12 @@
 //! A field at its usual value takes no room. A token that was never changed and lives for a whole
 //! number of days costs 15 bytes beside its target.
 
+use std::num::NonZero;
 use std::time::Duration;
 
 use atalho_link::{
-    Behaviour, DomainId, ForwardQuery, Key, KeyRef, Link, Redirect, RegionId, Slug, Target,
-    Timestamp, Token, Version,
+    Behaviour, DomainId, ForwardQuery, Key, KeyRef, Link, OwnerMark, Redirect, RegionId, Slug,
+    Target, Timestamp, Token, Version,
 };
 
 use crate::FormatError::{self, Damaged};
@@ -117,6 +118,12 @@ impl<'a> Record<'a> {
         if let manner @ 1.. = manner_of(&link.behaviour) {
             put(MANNER, manner.into(), 1);
         }
+        if let Some(OwnerMark(mark)) = link.behaviour.owner {
+            put(MANNER, mark.get(), 8);
+        }
+        if link.behaviour.tombstone {
+            put(MANNER, TOMBSTONE.into(), 1);
+        }
         if let Some(start) = link.behaviour.starts_at {
             put(STARTS, start.millis(), 6);
         }
@@ -156,6 +163,10 @@ const FORWARDS: [ForwardQuery; 3] =
     [ForwardQuery::Off, ForwardQuery::TargetWins, ForwardQuery::VisitorWins];
 const DELETED: u8 = 1 << 4;
 const BLOCKED: u8 = 1 << 5;
+const OWNED: u8 = 1 << 6;
+/// One more byte of flags follows, for what few links have.
+const RARE: u8 = 1 << 7;
+const TOMBSTONE: u8 = 1 << 0;
 
 /// Status, query forwarding and takedowns in one byte, which is zero for most links.
 fn manner_of(behaviour: &Behaviour) -> u8 {
@@ -169,6 +180,8 @@ fn manner_of(behaviour: &Behaviour) -> u8 {
         | code(&FORWARDS, &behaviour.forward_query) << 2
         | if behaviour.deleted { DELETED } else { 0 }
         | if behaviour.blocked { BLOCKED } else { 0 }
+        | if behaviour.owner.is_some() { OWNED } else { 0 }
+        | if behaviour.tombstone { RARE } else { 0 }
 }
 
 /// Takes a record's fields off its front, in order.
@@ -224,6 +237,8 @@ impl<'a> Fields<'a> {
             toggled: time(self.take_if(HISTORY)?),
         };
         let [manner] = self.take_if(MANNER)?;
+        let owner = if manner & OWNED != 0 { u64::from_le_bytes(self.take()?) } else { 0 };
+        let [rare] = if manner & RARE != 0 { self.take()? } else { [0] };
         let starts_at = if self.has(STARTS) { Some(time(self.take()?)) } else { None };
         let expires_at = if self.has(EXPIRES_AT) {
             Some(time(self.take()?))
@@ -240,6 +255,8 @@ impl<'a> Fields<'a> {
             expires_at,
             deleted: manner & DELETED != 0,
             blocked: manner & BLOCKED != 0,
+            tombstone: rare & TOMBSTONE != 0,
+            owner: NonZero::new(owner).map(OwnerMark),
         };
         Some(Record { key, version, behaviour, target: self.rest })
     }

@@ -39,15 +39,19 @@ impl Replica {
             splice(&mut view, range, &[slot]);
             let links = hidden_winners(&view, range)?;
             if !links.is_empty() {
-                // No writer's delta has number zero, so this moves no cursor.
-                writer
-                    .record(&mut view, vec![Delta { writer: WriterId(0), sequence: 0, links }])?;
+                writer.record(&mut view, vec![Delta { links, ..Delta::empty(WriterId(0), 0) }])?;
             }
             writer.syncer()?()?;
             self.write_manifest(&view)?;
             self.publish(&mut writer, view);
             Ok(())
         })
+    }
+
+    /// Replaces every rule, for a replica that has some which its cluster no longer knows. No delta
+    /// may be applied meanwhile.
+    pub fn install_rules(&self, rules: &atalho_link::Rules) -> Result<(), Error> {
+        self.reshape(|| self.commit(|view| view.rules = rules.clone()))
     }
 
     /// Notes that `range` has the digest of a replica at `cursor`, and so needs no fetching.

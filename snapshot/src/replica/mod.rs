@@ -17,7 +17,7 @@ use crate::directory::Directory;
 use crate::format::manifest::Manifest;
 use crate::log::Log;
 use crate::overlay::Overlay;
-use crate::{Cursor, Delta, Error, ShardRange, Slot, View, Views, WriteHook};
+use crate::{Cursor, Delta, Error, ShardRange, Slot, View, Views, WriteHook, WriterId};
 pub use upkeep::Upkeep;
 
 /// The bounds of a replica.
@@ -148,6 +148,9 @@ impl Replica {
         for delta in deltas {
             if view.cursor.take(delta.writer, delta.sequence)? {
                 fresh.push(delta);
+            } else if delta.rules.iter().any(|rule| view.rules.lacks(rule)) {
+                // Shards hold no rules, so the cursor may have passed a rule that is new here.
+                fresh.push(Delta { rules: delta.rules, ..Delta::empty(WriterId(0), 0) });
             }
         }
         if fresh.is_empty() {
@@ -214,6 +217,7 @@ impl Replica {
             position: view.position,
             lost_deltas: view.lost_deltas,
             shards: view.slots.iter().map(|slot| slot.listing.clone()).collect(),
+            rules: view.rules.iter().cloned().collect(),
         })
     }
 
@@ -246,10 +250,13 @@ impl Writer {
         self.log.as_ref().map(Log::syncer).ok_or(Error::NotWritable)
     }
 
-    /// Appends `deltas` to the log, and their links to the overlay of `view`.
+    /// Appends `deltas` to the log, and what they hold to `view`.
     fn record(&mut self, view: &mut View, deltas: Vec<Delta>) -> Result<(), Error> {
         let ends = self.log.as_mut().ok_or(Error::NotWritable)?.append(&deltas)?;
-        deltas.into_iter().zip(ends).for_each(|(delta, end)| overlay(view, delta.links, end));
+        for (delta, end) in deltas.into_iter().zip(ends) {
+            view.rules.extend(delta.rules);
+            overlay(view, delta.links, end);
+        }
         Ok(())
     }
 }

@@ -94,21 +94,25 @@ fn load(directory: &Directory) -> Result<(View, Vec<Error>), Error> {
         identity: None,
         slots: [Slot::empty(ShardRange::ALL, 0)].into(),
         overlay: Overlay::default(),
+        rules: Default::default(),
         cursor: Cursor::default(),
         position: 0,
         lost_deltas: false,
     };
-    let Some(Manifest { identity, cursor, position: reached, lost_deltas, shards }) = manifest
+    let Some(Manifest { identity, cursor, position: reached, lost_deltas, shards, rules }) =
+        manifest
     else {
         return Ok((view, faults));
     };
     let slots: Arc<[Slot]> = open_shards(directory, &shards)?.into();
     let position = oldest_folded(&slots);
     view = View { identity: Some(identity), slots, cursor, position, lost_deltas, ..view };
+    view.rules.extend(rules);
 
     let replayed = log::replay(directory, position, reached, |delta, end| {
         if end > reached {
             view.cursor.advance(delta.writer, delta.sequence);
+            view.rules.extend(delta.rules);
         }
         overlay(&mut view, delta.links, end);
     })?;

@@ -34,6 +34,8 @@ pub(crate) fn link(n: u32, edit: u64) -> Link {
         expires_at: expiries[n as usize % 4],
         deleted: n % 13 == 12,
         blocked: n % 17 == 16,
+        tombstone: n % 19 == 18,
+        owner: OwnerMark::of(["admin", "ann"][n as usize / 3 % 2]),
     };
     let target = format!("https://example.com/page/{n}?edit={edit}");
     let target = Target::parse(&target, &Schemes::default()).unwrap();
@@ -45,7 +47,18 @@ pub(crate) fn links(numbers: std::ops::Range<u32>, edit: u64) -> Vec<Link> {
 }
 
 pub(crate) fn delta(sequence: u64, links: Vec<Link>) -> Delta {
-    Delta { writer: WRITER, sequence, links }
+    Delta { links, ..Delta::empty(WRITER, sequence) }
+}
+
+/// A rule about the host `h{n}.example`, which it blocks if `at` is odd.
+pub(crate) fn rule(n: u32, at: u64) -> Rule {
+    let host = format!("h{n}.example").parse().unwrap();
+    let effect = Effect::Host { host, blocked: at % 2 == 1 };
+    Rule { name: format!("host/{n}"), stamp: Stamp(Timestamp::from_millis(at), n), effect }
+}
+
+pub(crate) fn rules_of(replica: &Replica) -> Vec<Rule> {
+    replica.view().rules().iter().cloned().collect()
 }
 
 pub(crate) fn build(folder: &Path, links: &[Link], options: &Options) -> Replica {

@@ -13,6 +13,7 @@ fn a_folder_in_format_1_opens_whole_and_takes_more() {
     let (replica, faults) = Replica::open_read_only(&golden, tiny()).unwrap();
     assert!(faults.is_empty(), "{faults:?}");
     assert_holds(&replica, &expected);
+    assert_eq!(rules_of(&replica), [rule(0, 1), rule(1, 1)]);
     let view = replica.view();
     view.slots().iter().for_each(|slot| view.verify(slot).unwrap());
 

@@ -57,7 +57,7 @@ proptest! {
                     let writer = WriterId::new(RegionId(writer), Timestamp::ZERO);
 let sequence = cursor.get(writer) + 1;
                     cursor.advance(writer, sequence);
-                    sent.push(Delta { writer, sequence, links });
+                    sent.push(Delta { links, ..Delta::empty(writer, sequence) });
                     replica.apply(sent.last().cloned())?;
                 }
                 Step::Repeat => replica.apply(sent.iter().rev().cloned())?,

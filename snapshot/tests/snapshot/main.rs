@@ -7,3 +7,4 @@ mod fixture;
 mod golden;
 mod histories;
 mod limits;
+mod rules;

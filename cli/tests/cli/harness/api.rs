@@ -18,6 +18,11 @@ impl Answer {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
+    /// The status and the code of a refusal.
+    pub(crate) fn refusal(&self) -> String {
+        format!("{} {}", self.status, self.json["code"].as_str().unwrap_or_default())
+    }
+
     #[track_caller]
     pub(crate) fn expect(self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.text);
@@ -97,6 +102,26 @@ impl Api {
         self.send("POST /v1/links", body).expect(201)
     }
 
+    /// A client with a new key.
+    pub(crate) fn acting_as(&self, owner: &str, role: &str) -> Self {
+        let key = self.send("POST /v1/keys", json!({"owner": owner, "role": role})).expect(201);
+        Self { url: self.url.clone(), key: key["key"].as_str().unwrap().into() }
+    }
+
+    /// One field of each item in a page.
+    #[track_caller]
+    pub(crate) fn column(&self, path: &str, list: &str, field: &str) -> Vec<String> {
+        let page = self.call(&format!("GET {path}")).expect(200);
+        let items = page[list].as_array().unwrap().iter();
+        items.map(|item| item[field].as_str().unwrap_or_default().into()).collect()
+    }
+
+    /// The types of a link's events, oldest first, without their `link.`.
+    pub(crate) fn story(&self, slug: &str) -> String {
+        let types = self.column(&format!("/v1/links/{slug}/history"), "events", "type");
+        Vec::from_iter(types.iter().rev().map(|kind| &kind[5..])).join(" ")
+    }
+
     /// Creates the links `n0`, `n1`, … that `Server::redirects` looks for.
     pub(crate) fn create_numbered(&self, numbers: std::ops::Range<usize>) {
         for batch in
@@ -116,13 +141,7 @@ impl Api {
     }
 
     pub(crate) fn slugs(&self, query: &str) -> Vec<String> {
-        let page = self.call(&format!("GET /v1/links?{query}")).expect(200);
-        page["links"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|link| link["slug"].as_str().unwrap().into())
-            .collect()
+        self.column(&format!("/v1/links?{query}"), "links", "slug")
     }
 }
 

@@ -43,6 +43,14 @@ impl Server {
         peer
     }
 
+    /// What a client's command prints. It must succeed.
+    #[track_caller]
+    pub(crate) fn tell(&self, line: &str) -> String {
+        let (status, said, error) = self.ask(&Vec::from_iter(line.split(' ')));
+        assert_eq!(status, 0, "{line}: {error}");
+        said.trim().into()
+    }
+
     /// Runs a client's command against this control plane.
     pub(crate) fn ask(&self, words: &[&str]) -> (i32, String, String) {
         let Api { url, key } = self.api();
@@ -141,7 +149,10 @@ impl Server {
     }
 
     pub(crate) fn visit(&self, path: &str) -> Answer {
-        request("GET", self.url("listen") + path, &[], "").unwrap()
+        // As in a URL, a host may come before the path.
+        let (host, path) = path.split_at(path.find('/').unwrap());
+        let host = Vec::from_iter((!host.is_empty()).then_some(("Host", host)));
+        request("GET", self.url("listen") + path, &host, "").unwrap()
     }
 
     /// The status of a visit, and its target if it has one.

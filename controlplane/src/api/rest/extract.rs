@@ -9,7 +9,7 @@ use futures_util::TryStreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{ApiError, Code, InField};
 
@@ -34,17 +34,38 @@ pub(super) struct Batch {
     pub(super) links: Vec<Box<RawValue>>,
 }
 
-/// No body, or an empty object.
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Nothing {}
+pub(super) struct Count {
+    /// 1 to 100,000.
+    pub(super) count: u32,
+}
 
-impl<S: Sync> FromRequest<S> for Nothing {
+/// As a body, it may be left out.
+#[derive(Deserialize, ToSchema, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Why {
+    /// For the audit trail.
+    pub(super) reason: Option<String>,
+}
+
+impl Why {
+    pub(super) fn of(self, link: v1::LinkRequest) -> v1::LinkRequest {
+        v1::LinkRequest { reason: self.reason.or(link.reason), ..link }
+    }
+}
+
+impl<S: Sync> FromRequest<S> for Why {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
         let bytes = read(request).await?;
-        if matches!(bytes.trim_ascii(), b"" | b"null") { Ok(Self {}) } else { parse_object(&bytes) }
+        if matches!(bytes.trim_ascii(), b"" | b"null") {
+            Ok(Self { reason: None })
+        } else {
+            parse_object(&bytes)
+        }
     }
 }
 
@@ -113,10 +134,45 @@ pub(super) struct DomainQuery {
 }
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct LinkQuery {
+    /// Any domain but the default.
+    domain: Option<String>,
+    /// Why it is changed, for the audit trail.
+    reason: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct HistoryQuery {
+    /// Any domain but the default.
+    pub(super) domain: Option<String>,
+    /// 50 by default, and at most 1,000.
+    pub(super) page_size: Option<u32>,
+    /// The `next_page_token` of the page before.
+    pub(super) page_token: Option<String>,
+}
+
+#[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
+#[allow(dead_code, reason = "it only describes the segment")]
 pub(super) struct SlugPath {
     /// Percent-encoded as one segment: `docs%2Fstart`.
     slug: String,
+}
+
+/// The one variable part of a path.
+pub(super) struct Segment(pub(super) String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Segment {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(text)| Self(text)).map_err(|_| ApiError::invalid("path", "it is not UTF-8"))
+    }
 }
 
 #[derive(IntoParams)]
@@ -158,13 +214,11 @@ impl<S: Send + Sync> FromRequestParts<S> for Named {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
-        let path = Path::from_request_parts(parts, state).await;
-        let Path(SlugPath { slug }) =
-            path.map_err(|_| ApiError::invalid("slug", "it is not UTF-8"))?;
-        let Parameters(DomainQuery { domain }) =
+        let Segment(slug) = Segment::from_request_parts(parts, state).await?;
+        let Parameters(LinkQuery { domain, reason }) =
             Parameters::from_request_parts(parts, state).await?;
         let IfMatch { if_match } = IfMatch::from_request_parts(parts, state).await?;
-        Ok(Self(v1::LinkRequest { slug, domain, if_match }))
+        Ok(Self(v1::LinkRequest { slug, domain, if_match, reason }))
     }
 }
 

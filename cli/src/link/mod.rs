@@ -1,0 +1,227 @@
+//! `atalho link`: a client of the gRPC API.
+
+mod bulk;
+mod fields;
+
+use atalho_protocol::v1::links_client::LinksClient;
+use atalho_protocol::{Authorized, v1};
+use clap::{Args, Subcommand};
+
+use crate::client::{Api, Paging, REPLY_BYTES_MAX};
+use crate::moderation::show_events;
+use crate::output::{Output, note, titled};
+use bulk::Selection;
+pub(crate) use fields::not_empty;
+use fields::{Changes, Fields, describe};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Any domain but the default
+    #[arg(long, global = true)]
+    domain: Option<String>,
+    #[command(flatten)]
+    api: Api,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Shorten a URL, and print the short one
+    Create {
+        url: String,
+        /// Choose the slug, instead of drawing a token
+        #[arg(long)]
+        slug: Option<String>,
+        /// Make the command safe to repeat for 24 hours
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// Show a link
+    Get {
+        /// Its slug or short URL
+        link: String,
+    },
+    /// List links, newest first
+    List {
+        #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Change a link
+    Update {
+        #[command(flatten)]
+        link: Changing,
+        #[command(flatten)]
+        changes: Changes,
+    },
+    /// Take a link down. It can be restored during the grace period
+    Delete(Changing),
+    /// Revive a deleted or expired link
+    Restore(Changing),
+    /// Stop a link, whatever its owner does
+    Block(Changing),
+    /// Lift the block of a link
+    Unblock(Changing),
+    /// Forget a link's target, title, tags and metadata for good
+    Erase(Changing),
+    /// Show what has happened to a link, newest first
+    History {
+        /// Its slug or short URL
+        link: String,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Change all the links of an owner or a tag
+    UpdateAll {
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Delete all the links of an owner or a tag
+    DeleteAll(Selection),
+    /// Give all the links of an owner or a tag to another owner
+    Transfer {
+        /// Their new owner
+        #[arg(long, value_name = "OWNER")]
+        to: String,
+        #[command(flatten)]
+        selection: Selection,
+    },
+}
+
+#[derive(Args)]
+struct Changing {
+    /// Its slug or short URL
+    link: String,
+    /// Go ahead only if this is still its etag
+    #[arg(long, value_name = "ETAG")]
+    if_match: Option<String>,
+    /// Why, for the audit trail
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Filter {
+    /// Only links of this owner
+    #[arg(long)]
+    owner: Option<String>,
+    /// Only links with this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only links in this state: scheduled, active, expired, deleted or blocked
+    #[arg(long)]
+    state: Option<String>,
+    /// Only links with this text in their slug, target, title or tags
+    #[arg(long, short = 'q', value_name = "TEXT")]
+    search: Option<String>,
+}
+
+impl Filter {
+    pub(crate) fn into_request(self, domain: Option<String>) -> v1::ListLinksRequest {
+        let Self { owner, tag, state, search: q } = self;
+        v1::ListLinksRequest { owner, tag, state, q, domain, ..Default::default() }
+    }
+}
+
+pub(crate) fn run(
+    Arguments { command, domain, api }: Arguments,
+    output: Output,
+) -> anyhow::Result<()> {
+    api.call(async |channel| {
+        let client = LinksClient::new(channel).max_decoding_message_size(REPLY_BYTES_MAX);
+        call(client, command, domain, output).await
+    })
+}
+
+async fn call(
+    mut client: LinksClient<Authorized>,
+    command: Command,
+    domain: Option<String>,
+    output: Output,
+) -> anyhow::Result<()> {
+    let named = |slug| v1::LinkRequest { slug, domain: domain.clone(), ..Default::default() };
+    let changing =
+        |Changing { link, if_match, reason }| v1::LinkRequest { if_match, reason, ..named(link) };
+    let link = match command {
+        Command::Create { url, slug, idempotency_key, fields } => {
+            let link = Some(fields.into_new(url, slug, domain));
+            let link = client
+                .create_link(v1::CreateLinkRequest { link, idempotency_key })
+                .await?
+                .into_inner();
+            output.result(&link, &link.short_url)?;
+            note(link.expires_at.map_or("never expires".into(), |time| format!("expires {time}")));
+            return Ok(());
+        }
+        Command::List { filter, paging } => {
+            return list(client, filter.into_request(domain), paging, output).await;
+        }
+        Command::History { link, paging } => {
+            let fetch = async |page_size, page_token| {
+                let request = v1::GetLinkHistoryRequest {
+                    link: Some(named(link.clone())),
+                    page_size,
+                    page_token,
+                };
+                let page = client.get_link_history(request).await?.into_inner();
+                Ok((page.events, page.next_page_token))
+            };
+            return show_events(paging.collect(fetch).await?, output);
+        }
+        Command::UpdateAll { changes, selection } => {
+            return bulk::run(client, (selection, domain), Some(changes.into()), output).await;
+        }
+        Command::DeleteAll(selection) => {
+            return bulk::run(client, (selection, domain), None, output).await;
+        }
+        Command::Transfer { to, selection } => {
+            let changes = v1::LinkChanges { owner: Some(to), ..Default::default() };
+            return bulk::run(client, (selection, domain), Some(changes), output).await;
+        }
+        Command::Get { link } => client.get_link(named(link)).await,
+        Command::Update { link, changes } => {
+            client
+                .update_link(v1::UpdateLinkRequest {
+                    link: Some(changing(link)),
+                    changes: Some(changes.into()),
+                })
+                .await
+        }
+        Command::Delete(link) => client.delete_link(changing(link)).await,
+        Command::Restore(link) => client.restore_link(changing(link)).await,
+        Command::Block(link) => client.block_link(changing(link)).await,
+        Command::Unblock(link) => client.unblock_link(changing(link)).await,
+        Command::Erase(link) => client.erase_link(changing(link)).await,
+    };
+    let link = link?.into_inner();
+    output.result(&link, describe(link.clone()))
+}
+
+async fn list(
+    mut client: LinksClient<Authorized>,
+    request: v1::ListLinksRequest,
+    paging: Paging,
+    output: Output,
+) -> anyhow::Result<()> {
+    let fetch = async |page_size, page_token| {
+        let page = client
+            .list_links(v1::ListLinksRequest { page_size, page_token, ..request.clone() })
+            .await?
+            .into_inner();
+        Ok((page.links, page.next_page_token))
+    };
+    let (links, next_page_token) = paging.collect(fetch).await?;
+    let rows = links.iter().cloned().map(|link| {
+        let day = link.expires_at.as_deref().and_then(|time| time.get(..10)).unwrap_or("never");
+        [link.short_url, link.state, day.into(), link.url]
+    });
+    let text = titled(["SHORT URL", "STATE", "EXPIRES", "TARGET"], rows);
+    let all = v1::ListLinksResponse { links, next_page_token };
+    output.list(&all, text, &all.next_page_token)
+}

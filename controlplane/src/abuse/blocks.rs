@@ -1,0 +1,164 @@
+//! Blocks of a host or an owner. Each is one rule, which nodes apply as they answer, so it costs
+//! the same however many links it stops.
+
+use std::sync::Arc;
+
+use atalho_link::{Host, OwnerMark, Target};
+use atalho_protocol::v1;
+
+use crate::error::{ApiError, Code, InField};
+use crate::owners::{Caller, Role, check_owner};
+use crate::policy::{BLOCK, Policy, Terms};
+use crate::record::Record;
+use crate::service::Service;
+use crate::trail::{Event, note};
+
+type Answer = Result<v1::Block, ApiError>;
+
+impl Service {
+    pub(crate) async fn block_host(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BlockRequest,
+    ) -> Answer {
+        self.call("block_host", caller, Role::Moderator, self.set_host(caller, request, true)).await
+    }
+
+    pub(crate) async fn unblock_host(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BlockRequest,
+    ) -> Answer {
+        self.call("unblock_host", caller, Role::Moderator, self.set_host(caller, request, false))
+            .await
+    }
+
+    pub(crate) async fn block_owner(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BlockRequest,
+    ) -> Answer {
+        self.call(
+            "block_owner",
+            caller,
+            Role::Moderator,
+            self.set_owner_block(caller, request, true),
+        )
+        .await
+    }
+
+    pub(crate) async fn unblock_owner(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BlockRequest,
+    ) -> Answer {
+        self.call(
+            "unblock_owner",
+            caller,
+            Role::Moderator,
+            self.set_owner_block(caller, request, false),
+        )
+        .await
+    }
+
+    pub(crate) async fn list_blocks(
+        &self,
+        caller: &Caller,
+        request: v1::ListBlocksRequest,
+    ) -> Result<v1::ListBlocksResponse, ApiError> {
+        self.call("list_blocks", caller, Role::Moderator, async {
+            self.instance.refresh_policies().await?;
+            let in_force = |policy: &Policy| present(policy).filter(|block| block.blocked);
+            let (blocks, next_page_token) = self.instance.policies.page(
+                BLOCK,
+                (request.page_size, &request.page_token),
+                in_force,
+            )?;
+            Ok(v1::ListBlocksResponse { blocks, next_page_token })
+        })
+        .await
+    }
+
+    async fn set_host(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BlockRequest,
+        blocked: bool,
+    ) -> Answer {
+        let host = request.name.trim_start_matches("*.").parse::<Host>().in_field("host")?;
+        let (kind, reason) = (
+            if blocked { "host.blocked" } else { "host.unblocked" },
+            note("reason", request.reason)?,
+        );
+        let event = Event {
+            reason: reason.clone(),
+            ..Event::new(&self.instance.process, kind, &caller.actor(), host.to_string())
+        };
+        let amended = self.amend_policy(move |this| {
+            // Lifting it would seem to work, and change nothing.
+            let above = host
+                .as_str()
+                .split_once('.')
+                .and_then(|(_, parent)| this.blocked_host_of(format!("x://{parent}").as_bytes()));
+            let is_own = this
+                .blocked_host_of(format!("x://{host}").as_bytes())
+                .is_some_and(|found| found == host.as_str());
+            match above.filter(|_| !blocked && !is_own) {
+                Some(above) => Err(Code::Conflict
+                    .because(format_args!("it is blocked as part of {above}; unblock that"))),
+                None => Ok((Terms::HostBlock { host, blocked, reason }, event)),
+            }
+        });
+        Ok(present(&amended.await?).unwrap_or_default())
+    }
+
+    async fn set_owner_block(
+        self: &Arc<Self>,
+        caller: &Caller,
+        v1::BlockRequest { name: owner, reason }: v1::BlockRequest,
+        blocked: bool,
+    ) -> Answer {
+        check_owner(&owner).in_field("owner")?;
+        OwnerMark::of(&owner)
+            .ok_or("the first key's owner cannot be blocked as a whole")
+            .in_field("owner")?;
+        let (kind, reason) =
+            (if blocked { "owner.blocked" } else { "owner.unblocked" }, note("reason", reason)?);
+        let event = Event::new(&self.instance.process, kind, &caller.actor(), owner.clone());
+        let event = Event { owner: Some(owner.clone()), reason: reason.clone(), ..event };
+        let amended =
+            self.amend_policy(move |_| Ok((Terms::OwnerBlock { owner, blocked, reason }, event)));
+        Ok(present(&amended.await?).unwrap_or_default())
+    }
+
+    fn blocked_host_of(&self, url: &[u8]) -> Option<String> {
+        let host = self.instance.policies.rules(|rules| rules.blocked_hosts().covering(url))?;
+        Some(String::from_utf8_lossy(host).into())
+    }
+
+    pub(crate) fn check_target(&self, target: &Target) -> Result<(), ApiError> {
+        match self.blocked_host_of(target.as_str().as_bytes()) {
+            Some(host) => {
+                Err(Code::TargetBlocked.because(format_args!("url: links to {host} are blocked")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn blocked_by(&self, Record { link, .. }: &Record) -> Option<&'static str> {
+        let by_rule =
+            |owner, target| self.instance.policies.rules(|rules| rules.blocks(owner, target));
+        (link.behaviour.blocked.then_some("link"))
+            .or_else(|| by_rule(link.behaviour.owner, b"").then_some("owner"))
+            .or_else(|| by_rule(None, link.target.as_str().as_bytes()).then_some("host"))
+    }
+}
+
+fn present(Policy { stamp, terms }: &Policy) -> Option<v1::Block> {
+    let (kind, name, blocked, reason) = match terms.clone() {
+        Terms::HostBlock { host, blocked, reason } => ("host", host.to_string(), blocked, reason),
+        Terms::OwnerBlock { owner, blocked, reason } => ("owner", owner, blocked, reason),
+        _ => return None,
+    };
+    Some(v1::Block { kind: kind.into(), name, blocked, reason, updated_at: stamp.0.to_string() })
+}

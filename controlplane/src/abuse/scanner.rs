@@ -1,0 +1,163 @@
+//! Asks the operator's service about each new target, and blocks the links that it finds bad. Only
+//! that service is ever called: no target is fetched from here.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_store::StoreError;
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use crate::Scanner;
+use crate::db::Db;
+use crate::links::{Action, Wanted};
+use crate::owners::{Caller, Role};
+use crate::process::{TICK, every};
+use crate::queue::Queue;
+use crate::record::{Record, key_of, short_id};
+use crate::service::Service;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_BYTES_MAX: usize = 64 << 10;
+const REASON_BYTES_MAX: usize = 1000;
+const RETRY_MAX: Duration = Duration::from_secs(10 * 60);
+/// This bounds the queue while the service is away.
+const GIVEN_UP_AFTER: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const PARCELS_PER_READ: u32 = 16;
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// A link's `short_id`, and since when it has waited. What is scanned is its target at the time.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Suspect(String, Timestamp);
+
+impl Suspect {
+    pub(crate) fn new(record: &Record, now: Timestamp) -> Self {
+        Self(short_id(&record.link.key), now)
+    }
+
+    pub(crate) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
+        Queue::new(db, format_args!("scans/{}", region.0))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "verdict", rename_all = "snake_case")]
+enum Verdict {
+    Allow,
+    Block { reason: Option<String> },
+}
+
+pub(crate) fn client(scanner: &Scanner) -> Result<reqwest::Client, reqwest::Error> {
+    atalho_protocol::choose_crypto();
+    // A redirect could lead to the target itself.
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
+    // A host without certificates can still reach a scanner over plain HTTP.
+    let builder = if scanner.url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+    builder.timeout(ANSWER_TIMEOUT).user_agent("atalho").build()
+}
+
+impl Service {
+    pub(crate) async fn scan_for_ever(self: Arc<Self>, scanner: Scanner, client: reqwest::Client) {
+        let (instance, db) = (&self.instance, &self.instance.db);
+        let ours = Suspect::queue(db, instance.regions.here);
+        let round = async || {
+            for region in instance.regions.in_our_care() {
+                let queue = Suspect::queue(db, region).replicated(region != instance.regions.here);
+                while self.may_work() && self.scan_some(&queue, &ours, (&scanner, &client)).await? {
+                }
+            }
+            Ok(())
+        };
+        every(TICK, "scan targets", round).await;
+    }
+
+    /// Says whether there were any. An error means that the service answered for none.
+    async fn scan_some(
+        self: &Arc<Self>,
+        queue: &Queue<Suspect>,
+        ours: &Queue<Suspect>,
+        service: (&Scanner, &reqwest::Client),
+    ) -> Result<bool, StoreError> {
+        let (process, metrics) = (&self.instance.process, &self.instance.metrics);
+        let parcels = queue.due(process.now(), PARCELS_PER_READ).await?;
+        let suspects = Vec::from_iter(parcels.iter().flat_map(|parcel| parcel.items.clone()));
+        let scans = Vec::from_iter(suspects.iter().map(|suspect| self.scan(suspect, service)));
+        let outcomes: Vec<_> =
+            stream::iter(scans).buffered(service.0.concurrency.get()).collect().await;
+
+        let (mut again, now) = (Vec::new(), process.now());
+        for (suspect, outcome) in suspects.into_iter().zip(&outcomes) {
+            metrics
+                .scans
+                .get_or_create(&[("outcome", *outcome.as_ref().unwrap_or(&"failed"))])
+                .inc();
+            match now.since(suspect.1) {
+                _ if outcome.is_ok() => {}
+                waited if waited > GIVEN_UP_AFTER => metrics.overflow("scan_retries"),
+                waited => again.push((now + (waited / 4).clamp(TICK, RETRY_MAX), suspect)),
+            }
+        }
+        ours.push(again).await?;
+        for parcel in &parcels {
+            queue.remove(parcel).await?;
+        }
+        match outcomes.first().filter(|_| outcomes.iter().all(Result::is_err)) {
+            Some(Err(failure)) => {
+                let cause =
+                    std::iter::successors(Some(&**failure as &dyn Error), |&error| error.source())
+                        .last();
+                Err(StoreError(format!("{}; they stay in the queue", cause.unwrap_or(&**failure))))
+            }
+            _ => Ok(!parcels.is_empty()),
+        }
+    }
+
+    async fn scan(
+        self: &Arc<Self>,
+        suspect: &Suspect,
+        (scanner, client): (&Scanner, &reqwest::Client),
+    ) -> Result<&'static str, Failure> {
+        let held = self.instance.held(&key_of(&suspect.0)).await?.record;
+        // A deleted link is scanned too, or a restore would bring it back unseen.
+        let Some(record) = held
+            .filter(|record| !record.link.behaviour.tombstone && !record.link.behaviour.blocked)
+        else {
+            return Ok("skipped");
+        };
+        let (key, url) = (&record.link.key, record.link.target.as_str());
+        let question = serde_json::json!({"url": url, "short_url": self.short_url(key), "link_id": record.id, "owner": record.owner});
+        let request = client.post(scanner.url.clone()).json(&question);
+        let request =
+            scanner.token.iter().fold(request, |request, token| request.bearer_auth(token));
+        let Verdict::Block { reason } = verdict(request).await? else { return Ok("allowed") };
+
+        let reason =
+            reason.map(|text| text[..text.floor_char_boundary(REASON_BYTES_MAX)].to_owned());
+        let wanted = Wanted { key: key.clone(), if_match: None, reason };
+        // Whatever the owner has done to it since, this link has led there.
+        let (scanner, action) =
+            (Caller::internal("scanner", Role::Moderator), Action::Condemn(record.id));
+        self.write(1, async move |service| service.change(&scanner, &wanted, &action).await)
+            .await?;
+        Ok("blocked")
+    }
+}
+
+async fn verdict(request: reqwest::RequestBuilder) -> Result<Verdict, Failure> {
+    // The URL may hold a secret, and errors are logged.
+    let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+    if !response.status().is_success() {
+        return Err(format!("the scanner answered {}", response.status()).into());
+    }
+    let mut body = Vec::new();
+    while body.len() <= ANSWER_BYTES_MAX
+        && let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    serde_json::from_slice(&body)
+        .map_err(|_| r#"the scanner's answer has no "verdict" of "allow" or "block""#.into())
+}

@@ -1,0 +1,140 @@
+//! What a call must pass before its body is read, so that nobody without a key can make us buffer
+//! one: its key, the rate limits, and its owner's share.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::Next;
+use axum::response::Response;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::{is_grpc, refuse};
+use crate::error::{ApiError, Code};
+use crate::owners::{ApiKey, Caller, Rates, Role, client_address};
+use crate::service::Service;
+
+/// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.
+const CALLS_MAX: usize = 4096;
+/// Those of them that wait to learn whether their key is a new one.
+const STRANGERS_MAX: usize = 256;
+
+pub(crate) struct Gate {
+    service: Arc<Service>,
+    room: Semaphore,
+    strangers: Semaphore,
+    addresses: Rates<IpAddr>,
+    /// For a node in this same process. It is never stored.
+    pub(crate) local_node_key: String,
+    local_node: Arc<ApiKey>,
+}
+
+impl Gate {
+    pub(crate) fn new(service: Arc<Service>) -> Self {
+        let process = &service.instance.process;
+        let local_node_key = ApiKey::draw(process);
+        let local_node = Arc::new(ApiKey::new(&local_node_key, "admin", Role::Node, process.now()));
+        let (room, strangers) = (Semaphore::new(CALLS_MAX), Semaphore::new(STRANGERS_MAX));
+        Self { service, room, strangers, addresses: Rates::default(), local_node_key, local_node }
+    }
+
+    async fn pass(&self, request: Request, next: Next) -> Result<Response, ApiError> {
+        let (mut parts, body) = request.into_parts();
+        let is_feed = parts.uri.path().starts_with("/atalho.v1.Feed/");
+        let header =
+            parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let text = header
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, key)| key.trim());
+        let known = text.and_then(|text| Some(self.key(text)?.admit(text)));
+        // Nodes behind one address must not cost each other their leases.
+        let is_node =
+            is_feed && matches!(&known, Some(Ok(caller)) if caller.must_be(Role::Node).is_ok());
+        if !is_node {
+            self.limit_address(&parts)?;
+        }
+        let caller = match known {
+            Some(caller) => caller?,
+            None => self.admit_stranger(text).await?,
+        };
+        parts.extensions.insert(caller.clone());
+        if is_node {
+            return Ok(next.run(Request::from_parts(parts, body)).await);
+        }
+
+        if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
+            self.service.key_rates.admit(id, rate, "this key")?;
+        }
+        let (share, metrics) =
+            (self.service.shares.of(&caller.owner), &self.service.instance.metrics);
+        let _share = share.room_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
+        let _place = self
+            .room
+            .try_acquire()
+            .map_err(|_| Code::Unavailable.because("too many calls are under way"));
+        let _place = _place.inspect_err(|_| metrics.overflow("calls"))?;
+
+        let room = Arc::new(Mutex::new(share.room_for_body(0)));
+        let taken = room.clone();
+        let count = move |chunk: Result<Bytes, axum::Error>| {
+            let (chunk, taken) = (chunk?, &mut *taken.lock());
+            match (&mut *taken, share.room_for_body(chunk.len())) {
+                (Ok(held), Ok(more)) => held.merge(more),
+                (_, Err(full)) => *taken = Err(full),
+                (Err(_), _) => {}
+            }
+            taken.as_ref().map(|_| chunk).map_err(|full| axum::Error::new(full.clone()))
+        };
+        let body = Body::from_stream(body.into_data_stream().map(count));
+        let response = next.run(Request::from_parts(parts, body)).await;
+        // If the body was cut short, the adapter's answer blames the wrong thing.
+        let outcome = room.lock().as_ref().map(|_| response).map_err(Clone::clone);
+        outcome.inspect_err(|_| metrics.overflow("owner_share"))
+    }
+
+    fn key(&self, text: &str) -> Option<Arc<ApiKey>> {
+        let id = ApiKey::id_of(text)?;
+        if id == self.local_node.id {
+            Some(self.local_node.clone())
+        } else {
+            self.service.instance.api_key(id)
+        }
+    }
+
+    /// Another control plane may have created the key just now.
+    async fn admit_stranger(&self, text: Option<&str>) -> Result<Caller, ApiError> {
+        let text = text.ok_or_else(|| {
+            Code::Unauthenticated.because("send a key as Authorization: Bearer KEY")
+        })?;
+        if let Some(_place) = ApiKey::id_of(text).and(self.strangers.try_acquire().ok()) {
+            self.service.instance.refresh_policies().await?;
+        }
+        self.key(text).ok_or_else(ApiKey::unknown)?.admit(text)
+    }
+
+    fn limit_address(&self, parts: &axum::http::request::Parts) -> Result<(), ApiError> {
+        let settings = self.service.settings();
+        let Some((rate, peer)) = settings.address_rate.zip(parts.extensions.get::<SocketAddr>())
+        else {
+            return Ok(());
+        };
+        let forwarded = parts.headers.get_all("x-forwarded-for").iter().map(|line| line.as_bytes());
+        self.addresses.admit(
+            &client_address(peer.ip(), forwarded, &settings.trusted_proxies),
+            rate,
+            "one address",
+        )
+    }
+}
+
+pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+    let as_grpc = is_grpc(&request);
+    gate.pass(request, next).await.unwrap_or_else(|error| {
+        gate.service.instance.metrics.refusals.get_or_create(&[("code", error.code.name())]).inc();
+        refuse(as_grpc, error)
+    })
+}

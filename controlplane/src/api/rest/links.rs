@@ -1,0 +1,229 @@
+//! Links, as REST.
+
+use atalho_protocol::v1;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use futures_util::TryStreamExt;
+use utoipa_axum::routes;
+
+use super::extract::{
+    Batch, Body, DomainQuery, HistoryQuery, IdempotencyKey, IfMatch, LinkQuery, Named, Parameters,
+    Segment, SlugPath, Why, parse_object,
+};
+use super::{Answer, Routes, Serving, Who};
+use crate::error::ApiError;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_link, list_links))
+        .routes(routes!(batch_create_links))
+        .routes(routes!(export_links))
+        .routes(routes!(bulk_update_links))
+        .routes(routes!(bulk_delete_links))
+        .routes(routes!(get_link, update_link, delete_link))
+        .routes(routes!(restore_link))
+        .routes(routes!(block_link))
+        .routes(routes!(unblock_link))
+        .routes(routes!(erase_link))
+        .routes(routes!(get_link_history))
+}
+
+fn tagged(link: v1::Link) -> Response {
+    ([(header::ETAG, link.etag.clone())], Json(link)).into_response()
+}
+
+/// Create a link
+///
+/// Returns once the link redirects on every healthy node of the region.
+#[utoipa::path(post, path = "/v1/links", params(IdempotencyKey, DomainQuery), request_body = v1::NewLink,
+    responses((status = 201, description = "The link", body = v1::Link)))]
+async fn create_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    IdempotencyKey { idempotency_key }: IdempotencyKey,
+    Parameters(DomainQuery { domain }): Parameters<DomainQuery>,
+    Body(mut link): Body<v1::NewLink>,
+) -> Result<Response, ApiError> {
+    link.domain = link.domain.or(domain);
+    let link = service
+        .create(&caller, v1::CreateLinkRequest { link: Some(link), idempotency_key })
+        .await?;
+    Ok((StatusCode::CREATED, tagged(link)).into_response())
+}
+
+/// Create up to 1,000 links
+///
+/// Each succeeds or fails by itself.
+#[utoipa::path(post, path = "/v1/links:batch", params(IdempotencyKey, DomainQuery), request_body = v1::BatchCreateLinksRequest,
+    responses((status = 200, description = "A result for each, in order", body = v1::BatchCreateLinksResponse)))]
+async fn batch_create_links(
+    State(service): Serving,
+    Extension(caller): Who,
+    IdempotencyKey { idempotency_key }: IdempotencyKey,
+    Parameters(DomainQuery { domain }): Parameters<DomainQuery>,
+    Body(Batch { links: batch }): Body<Batch>,
+) -> Answer<v1::BatchCreateLinksResponse> {
+    let batch = batch.iter().map(|text| {
+        let link: v1::NewLink = parse_object(text.get().as_bytes())?;
+        Ok(v1::NewLink { domain: link.domain.or(domain.clone()), ..link })
+    });
+    service.create_batch(&caller, batch, idempotency_key).await.map(Json)
+}
+
+/// List links, newest first
+#[utoipa::path(get, path = "/v1/links", params(v1::ListLinksRequest),
+    responses((status = 200, description = "A page", body = v1::ListLinksResponse)))]
+async fn list_links(
+    State(service): Serving,
+    Extension(caller): Who,
+    Parameters(request): Parameters<v1::ListLinksRequest>,
+) -> Answer<v1::ListLinksResponse> {
+    service.list(&caller, request).await.map(Json)
+}
+
+/// Get a link, in any state
+#[utoipa::path(get, path = "/v1/links/{slug}", params(SlugPath, DomainQuery),
+    responses((status = 200, description = "The link", body = v1::Link)))]
+async fn get_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    Named(link): Named,
+) -> Result<Response, ApiError> {
+    service.get(&caller, link).await.map(tagged)
+}
+
+/// Change a link
+#[utoipa::path(patch, path = "/v1/links/{slug}", params(SlugPath, LinkQuery, IfMatch), request_body = v1::LinkChanges,
+    responses((status = 200, description = "The link", body = v1::Link)))]
+async fn update_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    Named(link): Named,
+    Body(changes): Body<v1::LinkChanges>,
+) -> Result<Response, ApiError> {
+    service
+        .update(&caller, v1::UpdateLinkRequest { link: Some(link), changes: Some(changes) })
+        .await
+        .map(tagged)
+}
+
+/// Delete a link
+///
+/// It can be restored during the grace period.
+#[utoipa::path(delete, path = "/v1/links/{slug}", params(SlugPath, LinkQuery, IfMatch),
+    responses((status = 204, description = "It answers 410 from now on")))]
+async fn delete_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    Named(link): Named,
+) -> Result<StatusCode, ApiError> {
+    service.delete(&caller, link).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Revive a deleted or expired link
+#[utoipa::path(post, path = "/v1/links/{slug}/restore", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
+    responses((status = 200, description = "The link", body = v1::Link)))]
+async fn restore_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    Named(link): Named,
+    why: Why,
+) -> Result<Response, ApiError> {
+    service.restore(&caller, why.of(link)).await.map(tagged)
+}
+
+/// Block a link, whatever its owner does
+#[utoipa::path(post, path = "/v1/links/{slug}/block", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
+    responses((status = 200, description = "The link", body = v1::Link)))]
+async fn block_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    Named(link): Named,
+    why: Why,
+) -> Result<Response, ApiError> {
+    service.block(&caller, why.of(link)).await.map(tagged)
+}
+
+/// Lift the block of a link
+#[utoipa::path(post, path = "/v1/links/{slug}/unblock", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
+    responses((status = 200, description = "The link", body = v1::Link)))]
+async fn unblock_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    Named(link): Named,
+    why: Why,
+) -> Result<Response, ApiError> {
+    service.unblock(&caller, why.of(link)).await.map(tagged)
+}
+
+/// Forget a link's target, title, tags and metadata for good
+#[utoipa::path(post, path = "/v1/links/{slug}/erase", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
+    responses((status = 200, description = "The link", body = v1::Link)))]
+async fn erase_link(
+    State(service): Serving,
+    Extension(caller): Who,
+    Named(link): Named,
+    why: Why,
+) -> Result<Response, ApiError> {
+    service.erase(&caller, why.of(link)).await.map(tagged)
+}
+
+/// List what has happened to a link, newest first
+#[utoipa::path(get, path = "/v1/links/{slug}/history", params(SlugPath, HistoryQuery),
+    responses((status = 200, description = "A page", body = v1::ListEventsResponse)))]
+async fn get_link_history(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(slug): Segment,
+    Parameters(HistoryQuery { domain, page_size, page_token }): Parameters<HistoryQuery>,
+) -> Answer<v1::ListEventsResponse> {
+    let link = Some(v1::LinkRequest { slug, domain, ..Default::default() });
+    service
+        .history(&caller, v1::GetLinkHistoryRequest { link, page_size, page_token })
+        .await
+        .map(Json)
+}
+
+/// Change a page of an owner's or a tag's links
+///
+/// Repeat it with each `next_page_token`. With `owner` among the changes, it transfers them.
+#[utoipa::path(post, path = "/v1/links:update", request_body = v1::BulkRequest,
+    responses((status = 200, description = "What was done", body = v1::BulkResponse)))]
+async fn bulk_update_links(
+    State(service): Serving,
+    Extension(caller): Who,
+    Body(request): Body<v1::BulkRequest>,
+) -> Answer<v1::BulkResponse> {
+    service.bulk_update(&caller, request).await.map(Json)
+}
+
+/// Delete a page of an owner's or a tag's links
+///
+/// Repeat it with each `next_page_token`.
+#[utoipa::path(post, path = "/v1/links:delete", request_body = v1::BulkRequest,
+    responses((status = 200, description = "What was done", body = v1::BulkResponse)))]
+async fn bulk_delete_links(
+    State(service): Serving,
+    Extension(caller): Who,
+    Body(request): Body<v1::BulkRequest>,
+) -> Answer<v1::BulkResponse> {
+    service.bulk_delete(&caller, request).await.map(Json)
+}
+
+/// Export links as JSON Lines
+///
+/// If it fails half way, the connection is cut.
+#[utoipa::path(get, path = "/v1/links:export", params(v1::ListLinksRequest),
+    responses((status = 200, description = "A link on each line", body = String, content_type = "application/x-ndjson")))]
+async fn export_links(
+    State(service): Serving,
+    Extension(caller): Who,
+    Parameters(request): Parameters<v1::ListLinksRequest>,
+) -> Result<Response, ApiError> {
+    let links = service.export(&caller, request).await?.err_into::<axum::BoxError>();
+    let lines = links.and_then(async |link| Ok(serde_json::to_string(&link)? + "\n"));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines))
+        .into_response())
+}

@@ -1,0 +1,80 @@
+//! Keys and quotas, as REST.
+
+use atalho_protocol::v1;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use utoipa_axum::routes;
+
+use super::extract::{Body, Parameters, Segment, Why};
+use super::{Answer, Routes, Serving, Who};
+use crate::error::ApiError;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_key, list_keys))
+        .routes(routes!(revoke_key))
+        .routes(routes!(get_owner, set_owner))
+}
+
+/// Create a key
+///
+/// Its secret is shown this once.
+#[utoipa::path(post, path = "/v1/keys", request_body = v1::CreateKeyRequest,
+    responses((status = 201, description = "The key", body = v1::Key)))]
+async fn create_key(
+    State(service): Serving,
+    Extension(caller): Who,
+    Body(request): Body<v1::CreateKeyRequest>,
+) -> Result<(StatusCode, Json<v1::Key>), ApiError> {
+    Ok((StatusCode::CREATED, Json(service.create_key(&caller, request).await?)))
+}
+
+/// List keys
+#[utoipa::path(get, path = "/v1/keys", params(v1::ListKeysRequest),
+    responses((status = 200, description = "A page", body = v1::ListKeysResponse)))]
+async fn list_keys(
+    State(service): Serving,
+    Extension(caller): Who,
+    Parameters(request): Parameters<v1::ListKeysRequest>,
+) -> Answer<v1::ListKeysResponse> {
+    service.list_keys(&caller, request).await.map(Json)
+}
+
+/// Revoke a key
+#[utoipa::path(delete, path = "/v1/keys/{id}", params(("id" = String, Path), Why),
+    responses((status = 204, description = "It works no more")))]
+async fn revoke_key(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(id): Segment,
+    Parameters(Why { reason }): Parameters<Why>,
+) -> Result<StatusCode, ApiError> {
+    service
+        .revoke_key(&caller, v1::RevokeKeyRequest { id, reason })
+        .await
+        .map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Get an owner's quota and usage
+#[utoipa::path(get, path = "/v1/owners/{owner}", params(("owner" = String, Path)),
+    responses((status = 200, description = "The owner", body = v1::Owner)))]
+async fn get_owner(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(owner): Segment,
+) -> Answer<v1::Owner> {
+    service.get_owner(&caller, v1::GetOwnerRequest { owner }).await.map(Json)
+}
+
+/// Set an owner's quota
+#[utoipa::path(put, path = "/v1/owners/{owner}", params(("owner" = String, Path)), request_body = v1::Quota,
+    responses((status = 200, description = "The owner", body = v1::Owner)))]
+async fn set_owner(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(owner): Segment,
+    Body(quota): Body<v1::Quota>,
+) -> Answer<v1::Owner> {
+    service.set_owner(&caller, v1::SetOwnerRequest { owner, quota: Some(quota) }).await.map(Json)
+}

@@ -1,0 +1,161 @@
+//! The worker that takes the steps which have fallen due.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::Timestamp;
+use atalho_store::StoreError;
+use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use super::{Due, Step};
+use crate::error::ApiError;
+use crate::instance::Job;
+use crate::log::Intent;
+use crate::process::{TICK, every};
+use crate::queue::Queue;
+use crate::record::{Held, Record, key_of};
+use crate::service::Service;
+use crate::trail::{Actor, Event};
+
+const PARCELS_PER_READ: u32 = 16;
+/// Links between two rests, and those of them that are at the store at once.
+const LINKS_PER_SPELL: usize = 200;
+const LINKS_AT_ONCE: usize = 16;
+const POSTPONED_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What one step leaves to be written along with those of others.
+#[derive(Default)]
+struct Outcome {
+    event: Option<Event>,
+    next: Option<(Timestamp, Due)>,
+    freed: Option<Record>,
+}
+
+impl Service {
+    pub(crate) async fn move_links_on_for_ever(self: Arc<Self>) {
+        let (instance, db) = (&self.instance, &self.instance.db);
+        let ours = Due::queue(db, instance.regions.here);
+        let round = async || {
+            for region in instance.regions.in_our_care() {
+                let agenda = Due::queue(db, region).replicated(region != instance.regions.here);
+                while self.may_work() && self.work_through(&agenda, &ours).await? {}
+            }
+            instance.metrics.life_lag_seconds.set(0);
+            Ok(())
+        };
+        every(TICK, "move links on", round).await;
+    }
+
+    pub(crate) fn may_work(&self) -> bool {
+        self.instance.holds(Job::Steward) && !self.writes.is_closed() && self.ticket().is_ok()
+    }
+
+    /// Takes the steps of a few parcels. Says whether there were any.
+    async fn work_through(
+        self: &Arc<Self>,
+        agenda: &Queue<Due>,
+        ours: &Queue<Due>,
+    ) -> Result<bool, StoreError> {
+        let (instance, now) = (&self.instance, self.instance.process.now());
+        let parcels = agenda.due(now, PARCELS_PER_READ).await?;
+        let Some(oldest) = parcels.iter().map(|parcel| parcel.due).min() else { return Ok(false) };
+        instance.metrics.life_lag_seconds.set(now.since(oldest).as_secs().cast_signed());
+        let all = Vec::from_iter(parcels.iter().flat_map(|parcel| &parcel.items));
+        for spell in all.chunks(LINKS_PER_SPELL) {
+            let began = Instant::now();
+            let steps = Vec::from_iter(spell.iter().map(|due| self.take(due)));
+            let outcomes =
+                stream::iter(steps).buffered(LINKS_AT_ONCE).try_collect::<Vec<_>>().await;
+            let (mut events, mut next, mut freed) = (Vec::new(), Vec::new(), Vec::new());
+            for outcome in outcomes.map_err(|error| StoreError(error.to_string()))? {
+                events.extend(outcome.event);
+                next.extend(outcome.next);
+                freed.extend(outcome.freed);
+            }
+            futures_util::try_join!(instance.record(events), ours.push(next), self.reclaim(freed))?;
+            // Half of the time is the callers', however slow the store.
+            sleep(began.elapsed().min(TICK)).await;
+        }
+        try_join_all(Vec::from_iter(parcels.iter().map(|parcel| agenda.remove(parcel)))).await?;
+        Ok(true)
+    }
+
+    async fn take(
+        self: &Arc<Self>,
+        Due(short_id, request_id, step, planned): &Due,
+    ) -> Result<Outcome, ApiError> {
+        let (ticket, step, settings) = (self.ticket()?, *step, self.settings());
+        let Held { record: Some(record), expected } = self.instance.held(&key_of(short_id)).await?
+        else {
+            return Ok(Outcome::default());
+        };
+        let Some(at) = step.time(&record, settings) else { return Ok(Outcome::default()) };
+        let only_tells = matches!(step, Step::Warn | Step::Expire);
+        if record.request_id != *request_id {
+            // A version from after the step was due has not planned it again.
+            let overtaken = only_tells && at == *planned && at <= record.link.version.changed_at();
+            let missed = overtaken
+                && record.ended_at(at).is_none_or(|end| end == at)
+                && !record.link.behaviour.tombstone;
+            return Ok(Outcome {
+                event: missed.then(|| self.event(step, &record, at)),
+                ..Outcome::default()
+            });
+        }
+        let again = |when| Outcome {
+            next: Due::new(&record, step, settings).map(|(_, due)| (when, due)),
+            ..Outcome::default()
+        };
+        let unheard = ticket.roster.heard_from_all().is_some_and(|heard| heard.at <= at);
+        if at > ticket.now {
+            // A setting has changed since this was planned.
+            return Ok(again(at));
+        } else if only_tells {
+            let next = Due::new(
+                &record,
+                if step == Step::Warn { Step::Expire } else { Step::Bury },
+                settings,
+            );
+            return Ok(Outcome { event: Some(self.event(step, &record, at)), next, freed: None });
+        } else if record.link.behaviour.blocked {
+            // An unblock is a new version, which plans anew.
+            return Ok(Outcome::default());
+        } else if unheard || self.blocked_by(&record).is_some() {
+            // Another region may have revived it at the last moment, or a rule holds it as it is.
+            return Ok(again(ticket.now + (ticket.now.since(at) / 4).clamp(TICK, POSTPONED_MAX)));
+        } else if step == Step::Release {
+            self.instance.index.remove(&record).await?;
+            let freed = self.domain(record.link.key.domain).reuse.then_some(record);
+            return Ok(Outcome {
+                event: freed.as_ref().map(|record| self.event(step, record, at)),
+                next: None,
+                freed,
+            });
+        }
+
+        let mut tombstone = record.tombstone();
+        tombstone.link.version = record.link.version.barely_after(self.instance.regions.here);
+        self.instance.sign(&mut tombstone);
+        let intent = Intent { event: self.event(step, &record, at), record: tombstone, expected };
+        // A task of its own, so that another step's failure cannot cut it short.
+        drop(ticket);
+        let retry = again(Timestamp::ZERO);
+        let buried = self.write(1, async move |service| {
+            let ticket = service.ticket()?;
+            service.replace(&ticket, &record, &intent).await
+        });
+        Ok(if buried.await? { Outcome::default() } else { retry })
+    }
+
+    fn event(&self, step: Step, record: &Record, at: Timestamp) -> Event {
+        self.instance.metrics.life_steps.get_or_create(&[("event", step.event())]).inc();
+        let event =
+            Event::of_link(step.event(), &Actor { name: "lifecycle".into(), key_id: None }, record);
+        // A short life is warned of at once, and the event then comes just after its cause.
+        let time =
+            if step == Step::Warn { at.max(event.at + Duration::from_millis(1)) } else { at };
+        Event { id: format!("{}.{}.{:x}", record.id, step as u8, at.millis()), at: time, ..event }
+    }
+}

@@ -1,0 +1,115 @@
+//! Changing all the links of an owner or a tag, a page to a call.
+
+use std::sync::Arc;
+
+use atalho_link::State;
+use atalho_protocol::v1;
+use futures_util::future::join_all;
+
+use super::{Action, Wanted, input};
+use crate::error::ApiError;
+use crate::owners::{Caller, Role};
+use crate::paging::given;
+use crate::record::Record;
+use crate::service::Service;
+use crate::trail::note;
+
+const PAGE_SIZE: u32 = 200;
+
+type Answer = Result<v1::BulkResponse, ApiError>;
+
+impl Service {
+    pub(crate) async fn bulk_update(
+        self: &Arc<Self>,
+        caller: &Caller,
+        mut request: v1::BulkRequest,
+    ) -> Answer {
+        self.call("bulk_update", caller, Role::Editor, async {
+            let changes =
+                request.changes.take().filter(|changes| *changes != v1::LinkChanges::default());
+            let changes = changes
+                .ok_or_else(|| ApiError::invalid("changes", "it must name something to change"))?;
+            changes.owner.iter().try_for_each(|owner| caller.must_act_for(owner))?;
+            input::check(&changes, &self.settings().schemes, self.instance.process.now())?;
+            self.bulk(caller, request, Action::Edit(Box::new(changes))).await
+        })
+        .await
+    }
+
+    pub(crate) async fn bulk_delete(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BulkRequest,
+    ) -> Answer {
+        self.call("bulk_delete", caller, Role::Editor, async {
+            if request.changes.is_some() {
+                return Err(ApiError::invalid("changes", "a delete takes none"));
+            }
+            self.bulk(caller, request, Action::Delete).await
+        })
+        .await
+    }
+
+    async fn bulk(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BulkRequest,
+        action: Action,
+    ) -> Answer {
+        let v1::BulkRequest {
+            mut owner,
+            tag,
+            domain,
+            state,
+            reason,
+            dry_run,
+            page_size,
+            page_token,
+            ..
+        } = request;
+        if given(&owner).or(given(&tag)).is_none() {
+            return Err(ApiError::invalid("owner", "give owner or tag, to say which links"));
+        } else if caller.role != Role::Admin {
+            // A moderator sees every link, and still changes only its own.
+            given(&owner).iter().try_for_each(|owner| caller.must_act_for(owner))?;
+            owner = Some(caller.owner.clone());
+        }
+        let spares_deleted = given(&state) != Some(State::Deleted.name())
+            && !matches!(&action, Action::Edit(changes) if !input::revives(changes));
+        let (reason, page_size) = (note("reason", reason)?, page_size.or(Some(PAGE_SIZE)));
+        let listing =
+            v1::ListLinksRequest { owner, tag, domain, state, page_size, page_token, q: None };
+        let (mut records, next_page_token) = self.page(caller, &listing).await?;
+        records.retain(|record| !(spares_deleted && record.link.behaviour.deleted));
+        let matched = records.len().try_into().unwrap_or(u32::MAX);
+        let mut response = v1::BulkResponse { matched, next_page_token, ..Default::default() };
+        if dry_run {
+            return Ok(response);
+        }
+        self.write_as(caller, records.len(), async move |service, caller| {
+            let change = async |record: &Record| {
+                // A link that has changed since may no longer be one of those meant.
+                let wanted = Wanted {
+                    key: record.link.key.clone(),
+                    if_match: Some(record.etag()),
+                    reason: reason.clone(),
+                };
+                service.change(&caller, &wanted, &action).await
+            };
+            let outcomes = join_all((0..records.len()).map(|index| change(&records[index]))).await;
+            for (record, outcome) in records.iter().zip(outcomes) {
+                match outcome {
+                    Ok((_, changed)) => response.changed += u32::from(changed),
+                    Err(error) => {
+                        let short_url = service.short_url(&record.link.key);
+                        response
+                            .errors
+                            .push(v1::BulkError { short_url, error: Some(error.into()) });
+                    }
+                }
+            }
+            Ok(response)
+        })
+        .await
+    }
+}

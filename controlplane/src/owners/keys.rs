@@ -1,0 +1,198 @@
+//! API keys. Only their hashes are kept.
+
+use std::sync::Arc;
+
+use atalho_link::Timestamp;
+use atalho_protocol::v1;
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::{Caller, Role, check_owner};
+use crate::error::{ApiError, Code, InField};
+use crate::instance::Instance;
+use crate::paging::given;
+use crate::policy::{KEY, Policy, Terms};
+use crate::process::Process;
+use crate::service::Service;
+use crate::trail::{Actor, Event, note};
+
+const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ApiKey {
+    pub(crate) id: String,
+    sha256: String,
+    owner: String,
+    role: Role,
+    rate_per_second: Option<f64>,
+    name: Option<String>,
+    created_at: Timestamp,
+    revoked_at: Option<Timestamp>,
+}
+
+impl ApiKey {
+    /// A key's text is its public id and 160 secret bits.
+    pub(crate) fn draw(process: &Process) -> String {
+        let (id, high, low): (u64, u32, u128) = process.draw(|random| random.random());
+        format!("atalho_{id:016x}_{high:08x}{low:032x}")
+    }
+
+    pub(crate) fn id_of(text: &str) -> Option<&str> {
+        let (id, secret) = text.strip_prefix("atalho_")?.split_once('_')?;
+        (id.len() == 16 && secret.len() == 40).then_some(id)
+    }
+
+    pub(crate) fn new(text: &str, owner: &str, role: Role, now: Timestamp) -> Self {
+        Self {
+            id: Self::id_of(text).unwrap_or_default().into(),
+            sha256: sha256(text.as_bytes()),
+            owner: owner.into(),
+            role,
+            rate_per_second: None,
+            name: None,
+            created_at: now,
+            revoked_at: None,
+        }
+    }
+
+    /// Who is calling, if `text` is this key and it is good.
+    pub(crate) fn admit(&self, text: &str) -> Result<Caller, ApiError> {
+        if !bool::from(self.sha256.as_bytes().ct_eq(sha256(text.as_bytes()).as_bytes())) {
+            return Err(Self::unknown());
+        } else if self.is_revoked() {
+            return Err(Self::revoked());
+        }
+        let (owner, key_id) = (self.owner.clone(), Some(self.id.clone()));
+        Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second })
+    }
+
+    fn is_revoked(&self) -> bool {
+        self.revoked_at.is_some()
+    }
+
+    pub(crate) fn unknown() -> ApiError {
+        Code::Unauthenticated.because("the key is not one of this cluster's")
+    }
+
+    fn revoked() -> ApiError {
+        Code::Unauthenticated.because("the key has been revoked")
+    }
+
+    /// The policy for this state of the key, and the event that tells of it.
+    pub(super) fn into_change(self, process: &Process, actor: &Actor) -> (Terms, Event) {
+        let kind = if self.is_revoked() { "key.revoked" } else { "key.created" };
+        let event = Event {
+            owner: Some(self.owner.clone()),
+            ..Event::new(process, kind, actor, self.id.clone())
+        };
+        (Terms::Key(Arc::new(self)), event)
+    }
+
+    fn is_working_admin(&self) -> bool {
+        self.role == Role::Admin && !self.is_revoked()
+    }
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    let halves = Sha256::digest(bytes).into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    halves.map(|half| char::from(DIGITS[usize::from(half)])).collect()
+}
+
+fn present(policy: &Policy) -> Option<v1::Key> {
+    let Terms::Key(key) = &policy.terms else { return None };
+    Some(v1::Key {
+        id: key.id.clone(),
+        key: None,
+        owner: key.owner.clone(),
+        role: key.role.name().into(),
+        rate_per_second: key.rate_per_second,
+        name: key.name.clone(),
+        created_at: key.created_at.to_string(),
+        revoked_at: key.revoked_at.map(|time| time.to_string()),
+    })
+}
+
+impl Instance {
+    pub(crate) fn api_key(&self, id: &str) -> Option<Arc<ApiKey>> {
+        let Terms::Key(key) = self.policies.get(&format!("{KEY}{id}"))?.terms else { return None };
+        Some(key)
+    }
+
+    /// For a stream, which can outlast the key that opened it.
+    pub(crate) fn check_not_revoked(&self, caller: &Caller) -> Result<(), ApiError> {
+        match caller.key_id.as_ref().and_then(|id| self.api_key(id)) {
+            Some(key) if key.is_revoked() => Err(ApiKey::revoked()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Service {
+    pub(crate) async fn create_key(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::CreateKeyRequest,
+    ) -> Result<v1::Key, ApiError> {
+        self.call("create_key", caller, Role::Admin, async {
+            let v1::CreateKeyRequest { owner, role, rate_per_second, name } = request;
+            check_owner(&owner).in_field("owner")?;
+            let role = Role::named(&role).in_field("role")?;
+            if rate_per_second.is_some_and(|rate| !RATES.contains(&rate)) {
+                let cause = format!("it must be {} to {}, or left out", RATES.start(), RATES.end());
+                return Err(ApiError::invalid("rate_per_second", cause));
+            }
+            let (process, name) = (&self.instance.process, note("name", name)?);
+            let text = ApiKey::draw(process);
+            let key =
+                ApiKey { rate_per_second, name, ..ApiKey::new(&text, &owner, role, process.now()) };
+            let change = key.into_change(process, &caller.actor());
+            let policy = self.amend_policy(|_| Ok(change)).await?;
+            Ok(v1::Key { key: Some(text), ..present(&policy).unwrap_or_default() })
+        })
+        .await
+    }
+
+    pub(crate) async fn list_keys(
+        &self,
+        caller: &Caller,
+        request: v1::ListKeysRequest,
+    ) -> Result<v1::ListKeysResponse, ApiError> {
+        self.call("list_keys", caller, Role::Admin, async {
+            self.instance.refresh_policies().await?;
+            let wanted =
+                |key: &v1::Key| given(&request.owner).is_none_or(|owner| key.owner == owner);
+            let page = (request.page_size, &request.page_token);
+            let (keys, next_page_token) =
+                self.instance.policies.page(KEY, page, |policy| present(policy).filter(wanted))?;
+            Ok(v1::ListKeysResponse { keys, next_page_token })
+        })
+        .await
+    }
+
+    pub(crate) async fn revoke_key(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::RevokeKeyRequest,
+    ) -> Result<v1::Key, ApiError> {
+        self.call("revoke_key", caller, Role::Admin, async {
+            let (actor, reason) = (caller.actor(), note("reason", request.reason)?);
+            let revoke = move |Self { instance, .. }: &Self| {
+                // Whoever has found a leaked key can give all of it.
+                let id = ApiKey::id_of(&request.id).unwrap_or(&request.id);
+                let key = instance.api_key(id).ok_or_else(|| Code::NotFound.because("there is no key with that id"))?;
+                let is_another = |terms: &Terms| matches!(terms, Terms::Key(other) if other.is_working_admin() && other.id != id);
+                if key.is_working_admin() && !instance.policies.any(KEY, is_another) {
+                    return Err(Code::Conflict.because("it is the last admin key; create another first"));
+                }
+                let revoked_at = key.revoked_at.or(Some(instance.process.now()));
+                let (terms, event) = ApiKey { revoked_at, ..ApiKey::clone(&key) }.into_change(&instance.process, &actor);
+                Ok((terms, Event { reason, ..event }))
+            };
+            Ok(present(&self.amend_policy(revoke).await?).unwrap_or_default())
+        })
+        .await
+    }
+}

@@ -1,0 +1,109 @@
+//! Who is calling, what they may do, and how much of it.
+
+mod first_key;
+mod keys;
+mod quota;
+mod rates;
+mod shares;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{ApiError, Code};
+use crate::trail::Actor;
+pub(crate) use first_key::ADMIN_KEY_FILE;
+pub use first_key::recover_admin_key;
+pub(crate) use keys::{ApiKey, sha256};
+pub(crate) use quota::{Usage, UsageRow};
+pub(crate) use rates::{Rates, client_address};
+pub(crate) use shares::Shares;
+
+/// Each from `Viewer` on may do all that those before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    /// Follows the feed, which beside it only an admin may.
+    Node,
+    /// Reads its owner's links.
+    Viewer,
+    /// Writes them.
+    Editor,
+    /// Reads and blocks everyone's.
+    Moderator,
+    Admin,
+}
+
+impl Role {
+    const ALL: [Self; 5] = [Self::Admin, Self::Moderator, Self::Editor, Self::Viewer, Self::Node];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Node => "node",
+            Self::Viewer => "viewer",
+            Self::Editor => "editor",
+            Self::Moderator => "moderator",
+            Self::Admin => "admin",
+        }
+    }
+
+    fn named(name: &str) -> Result<Self, String> {
+        let role = Self::ALL.into_iter().find(|role| role.name() == name);
+        role.ok_or_else(|| format!("expected one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Caller {
+    pub(crate) owner: String,
+    pub(crate) role: Role,
+    /// None for a part of atalho itself.
+    pub(crate) key_id: Option<String>,
+    /// Calls a second.
+    pub(crate) rate: Option<f64>,
+}
+
+impl Caller {
+    pub(crate) fn internal(name: &str, role: Role) -> Self {
+        Self { owner: name.into(), role, key_id: None, rate: None }
+    }
+
+    pub(crate) fn actor(&self) -> Actor {
+        Actor { name: self.owner.clone(), key_id: self.key_id.clone() }
+    }
+
+    pub(crate) fn must_be(&self, needed: Role) -> Result<(), ApiError> {
+        let suffices = match needed {
+            Role::Node => matches!(self.role, Role::Node | Role::Admin),
+            _ => self.role >= needed,
+        };
+        let (needed, held) = (needed.name(), self.role.name());
+        let refusal = || {
+            Code::Forbidden.because(format_args!(
+                "this needs the role {needed}, and the key has the role {held}"
+            ))
+        };
+        suffices.then_some(()).ok_or_else(refusal)
+    }
+
+    /// Whether the links of `owner` exist, as far as this caller can tell.
+    pub(crate) fn sees(&self, owner: &str) -> bool {
+        self.role >= Role::Moderator || self.owner == owner
+    }
+
+    /// Only an admin creates or changes links for another owner.
+    pub(crate) fn must_act_for(&self, owner: &str) -> Result<(), ApiError> {
+        if self.owner == owner { Ok(()) } else { self.must_be(Role::Admin) }
+    }
+}
+
+pub(crate) fn check_owner(name: &str) -> Result<(), String> {
+    const BYTES_MAX: usize = 128;
+    let sound = (1..=BYTES_MAX).contains(&name.len())
+        && name.trim() == name
+        && !name.contains(char::is_control);
+    let rule = || {
+        format!(
+            "an owner's name has 1 to {BYTES_MAX} bytes, no control character, and no space at either end"
+        )
+    };
+    sound.then_some(()).ok_or_else(rule)
+}

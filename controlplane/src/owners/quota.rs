@@ -1,0 +1,260 @@
+//! Quotas. Each region counts the links that it has added for an owner less those that it has
+//! ended, in a row of its own. Their sum is what the owner uses.
+//!
+//! The count rises before a write and falls after one, so a crash leaves it too high. It is put
+//! right by counting the links again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::Timestamp;
+use atalho_protocol::v1;
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::{Caller, Role, check_owner};
+use crate::db::Stored;
+use crate::error::{ApiError, Code, InField};
+use crate::policy::{QUOTA, Terms};
+use crate::record::Record;
+use crate::service::Service;
+use crate::trail::Event;
+
+/// A count that has stood for this long has no write under way behind it.
+const SETTLED_AFTER: Duration = Duration::from_secs(15);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct UsageRow {
+    owner_id: String,
+    region: String,
+    request_id: String,
+    links: i64,
+    written_at: Timestamp,
+    /// It was written by a recount.
+    counted: bool,
+}
+
+impl Stored for UsageRow {
+    const TABLE: &'static Table = &Table {
+        name: "owner_usage",
+        conditional: true,
+        partition: "owner_id",
+        sort: "region",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("links", Kind::Integer),
+            ("written_at", Kind::Integer),
+            ("counted", Kind::Boolean),
+        ],
+    };
+}
+
+/// The changes that wait for each owner's row, so that one write serves them all.
+#[derive(Default)]
+pub(crate) struct Usage(Mutex<HashMap<String, Arc<Line>>>);
+
+#[derive(Default)]
+struct Line {
+    waiting: Mutex<Vec<(i64, Reply)>>,
+    writing: tokio::sync::Mutex<()>,
+    counting: tokio::sync::Mutex<()>,
+}
+
+type Reply = oneshot::Sender<Result<(), ApiError>>;
+
+impl Usage {
+    fn line(&self, owner: &str) -> Arc<Line> {
+        self.0.lock().entry(owner.into()).or_default().clone()
+    }
+}
+
+/// An expired link counts until its grace is over, since no write marks its end.
+fn counted_for(record: &Record) -> Option<&str> {
+    let behaviour = &record.link.behaviour;
+    (!behaviour.deleted && !behaviour.tombstone).then_some(&record.owner)
+}
+
+impl Service {
+    fn max_links(&self, owner: &str) -> Option<u64> {
+        match self.instance.policies.get(&format!("{QUOTA}{owner}"))?.terms {
+            Terms::Quota { max_links, .. } => max_links,
+            _ => None,
+        }
+    }
+
+    /// Runs `write`, which says whether it put `after` in the place of `before`, if there is room.
+    pub(crate) async fn within_quota(
+        self: &Arc<Self>,
+        (before, after): (Option<&Record>, &Record),
+        write: impl Future<Output = Result<bool, ApiError>>,
+    ) -> Result<bool, ApiError> {
+        let owners = [before.and_then(counted_for), counted_for(after)];
+        let [loser, gainer] = owners.map(|owner| {
+            owner.filter(|&owner| owners[0] != owners[1] && self.max_links(owner).is_some())
+        });
+        if let Some(owner) = gainer {
+            self.adjust(owner, 1).await?;
+        }
+        let outcome = write.await;
+        if let Some(owner) = if matches!(outcome, Ok(true)) { loser } else { gainer } {
+            // If this fails, the count stays too high until it is taken again.
+            drop(self.adjust(owner, -1).await);
+        }
+        outcome
+    }
+
+    async fn adjust(self: &Arc<Self>, owner: &str, by: i64) -> Result<(), ApiError> {
+        let (line, (reply, answer)) = (self.usage.line(owner), oneshot::channel());
+        line.waiting.lock().push((by, reply));
+        {
+            let _writing = line.writing.lock().await;
+            let (changes, replies): (Vec<_>, Vec<_>) = line.waiting.lock().drain(..).unzip();
+            let outcome =
+                if changes.is_empty() { Ok(Vec::new()) } else { self.apply(owner, &changes).await };
+            for (index, reply) in replies.into_iter().enumerate() {
+                let own = outcome
+                    .as_ref()
+                    .map_or_else(|error| Err(error.clone().into()), |all| all[index].clone());
+                drop(reply.send(own));
+            }
+        }
+        answer.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the count was cut short")))
+    }
+
+    /// Applies those of `changes` for which there is room.
+    async fn apply(
+        self: &Arc<Self>,
+        owner: &str,
+        changes: &[i64],
+    ) -> Result<Vec<Result<(), ApiError>>, StoreError> {
+        let max = self.max_links(owner).unwrap_or(u64::MAX);
+        loop {
+            let (ours, used) = self.read_usage(owner).await?;
+            let mut added = 0;
+            let outcomes = Vec::from_iter(changes.iter().map(|&by| {
+                if by > 0 && (used + added).max(0).cast_unsigned() >= max {
+                    return Err(Code::QuotaExceeded.because(format_args!(
+                        "the owner {owner:?} may have {max} links, expired ones included; delete some, or ask for more"
+                    )));
+                }
+                added += by;
+                Ok(())
+            }));
+            if added == 0
+                && !ours.counted
+                && ours.written_at + SETTLED_AFTER < self.instance.process.now()
+            {
+                let (this, owner) = (self.clone(), owner.to_owned());
+                self.instance.process.spawn(async move { this.recount(&owner, false).await });
+            }
+            if added == 0 || self.write_usage(ours, added, false).await? {
+                return Ok(outcomes);
+            }
+        }
+    }
+
+    /// Whether one of the owner's writes may still be under way.
+    pub(crate) async fn usage_is_moving(&self, owner: &str) -> Result<bool, StoreError> {
+        let (ours, _) = self.read_usage(owner).await?;
+        Ok(!ours.counted
+            && self.instance.process.now().since(ours.written_at) < Duration::from_secs(1))
+    }
+
+    /// Our region's row, and the sum of all.
+    async fn read_usage(&self, owner: &str) -> Result<(UsageRow, i64), StoreError> {
+        let rows = self.instance.db.range::<UsageRow>(Range::all(owner)).await?;
+        let (used, region) = (rows.iter().map(|row| row.links).sum(), &self.instance.regions.name);
+        let new =
+            || UsageRow { owner_id: owner.into(), region: region.clone(), ..UsageRow::default() };
+        Ok((rows.into_iter().find(|row| row.region == *region).unwrap_or_else(new), used))
+    }
+
+    async fn write_usage(
+        &self,
+        mut row: UsageRow,
+        added: i64,
+        counted: bool,
+    ) -> Result<bool, StoreError> {
+        let db = &self.instance.db;
+        let expected = std::mem::replace(&mut row.request_id, db.process.request_id());
+        (row.links, row.written_at, row.counted) = (row.links + added, db.process.now(), counted);
+        db.swap(&row, Some(&*expected).filter(|id| !id.is_empty())).await
+    }
+
+    /// Unless `forced`, it leaves a count alone that someone else is taking or has taken.
+    async fn recount(&self, owner: &str, forced: bool) -> Result<(), StoreError> {
+        let line = self.usage.line(owner);
+        let counting =
+            if forced { Ok(line.counting.lock().await) } else { line.counting.try_lock() };
+        let Ok(_counting) = counting else { return Ok(()) };
+        let (before, used) = self.read_usage(owner).await?;
+        if before.counted && !forced {
+            return Ok(());
+        }
+        let found = self.count_links(owner, |record| counted_for(record) == Some(owner)).await?;
+        loop {
+            // Links that came meanwhile are newer than the walk, and have counted themselves.
+            let (ours, _) = self.read_usage(owner).await?;
+            let undisturbed = ours.request_id == before.request_id;
+            if (ours.counted && !undisturbed)
+                || self.write_usage(ours, found - used, undisturbed).await?
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(crate) async fn get_owner(
+        &self,
+        caller: &Caller,
+        v1::GetOwnerRequest { owner }: v1::GetOwnerRequest,
+    ) -> Result<v1::Owner, ApiError> {
+        self.call("get_owner", caller, Role::Viewer, async {
+            check_owner(&owner).in_field("owner")?;
+            if !caller.sees(&owner) {
+                return Err(Code::NotFound.because(format_args!("there is no owner {owner:?}")));
+            }
+            self.present_owner(owner.clone()).await
+        })
+        .await
+    }
+
+    pub(crate) async fn set_owner(
+        self: &Arc<Self>,
+        caller: &Caller,
+        v1::SetOwnerRequest { owner, quota }: v1::SetOwnerRequest,
+    ) -> Result<v1::Owner, ApiError> {
+        self.call("set_owner", caller, Role::Admin, async {
+            check_owner(&owner).in_field("owner")?;
+            let (process, max_links) =
+                (&self.instance.process, quota.and_then(|quota| quota.max_links));
+            let event = Event {
+                owner: Some(owner.clone()),
+                fields: vec!["max_links".into()],
+                ..Event::new(process, "owner.edited", &caller.actor(), owner.clone())
+            };
+            let terms = Terms::Quota { owner: owner.clone(), max_links };
+            self.amend_policy(|_| Ok((terms, event))).await?;
+            if max_links.is_some() {
+                // It goes on if the caller hangs up.
+                let (this, owner) = (self.clone(), owner.clone());
+                let counted = process.spawn(async move { this.recount(&owner, true).await }).await;
+                counted.ok().flatten().transpose()?;
+            }
+            self.present_owner(owner.clone()).await
+        })
+        .await
+    }
+
+    async fn present_owner(&self, owner: String) -> Result<v1::Owner, ApiError> {
+        let (max_links, (_, used)) = (self.max_links(&owner), self.read_usage(&owner).await?);
+        let (links, blocked) = (
+            max_links.map(|_| used.max(0).cast_unsigned()),
+            self.check_not_blocked(&owner).is_err(),
+        );
+        Ok(v1::Owner { owner, max_links, links, blocked })
+    }
+}

@@ -1,0 +1,176 @@
+//! Every policy in memory: read from the store once, and then kept up to date from the log.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::time::Duration;
+
+use atalho_link::Rules;
+use atalho_snapshot::Cursor;
+use atalho_store::StoreError;
+
+use super::{Policy, PolicyRow, Terms};
+use crate::coalesce::Coalesced;
+use crate::db::json_bytes;
+use crate::error::{ApiError, Code};
+use crate::instance::Instance;
+use crate::log::ReadError;
+use crate::paging::{given, page_size};
+use crate::process::every;
+use crate::watched::Watched;
+
+/// Lifted ones count too. Each takes about 500 bytes of memory.
+const POLICIES_MAX: usize = 1_000_000;
+/// A node writes its rules into every manifest. This is about 200,000 blocks.
+const RULE_BYTES_MAX: usize = 32 << 20;
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Policies {
+    book: Watched<Book>,
+    refreshes: Coalesced,
+    /// Held from reading a policy to writing it, so that two changes here do not undo each other.
+    pub(crate) amending: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Book {
+    all: BTreeMap<String, Policy>,
+    rules: Rules,
+    rule_bytes: usize,
+    /// The entries whose policies are here.
+    cursor: Cursor,
+}
+
+impl Policies {
+    pub(crate) fn get(&self, name: &str) -> Option<Policy> {
+        self.book.with(|book| book.all.get(name).cloned())
+    }
+
+    pub(crate) fn rules<T>(&self, look: impl FnOnce(&Rules) -> T) -> T {
+        self.book.with(|book| look(&book.rules))
+    }
+
+    /// Whether any of those whose names begin with `prefix` passes `test`.
+    pub(crate) fn any(&self, prefix: &str, test: impl Fn(&Terms) -> bool) -> bool {
+        self.book.with(|book| book.under(prefix, None).any(|(_, policy)| test(&policy.terms)))
+    }
+
+    /// A page of what `pick` makes of those whose names begin with `prefix`, and the next token.
+    pub(crate) fn page<T>(
+        &self,
+        prefix: &str,
+        (size, token): (Option<u32>, &Option<String>),
+        pick: impl Fn(&Policy) -> Option<T>,
+    ) -> Result<(Vec<T>, Option<String>), ApiError> {
+        let size = page_size(size)? as usize;
+        self.book.with(|book| {
+            let all = book.under(prefix, given(token));
+            let mut picked = all.filter_map(|(name, policy)| Some((name, pick(policy)?)));
+            let (names, page): (Vec<_>, _) = picked.by_ref().take(size).unzip();
+            Ok((page, picked.next().and(names.last()).map(|name| name[prefix.len()..].into())))
+        })
+    }
+
+    /// Only growth is refused, so that a key can always be revoked and a block lifted.
+    pub(super) fn check_room(&self, policy: &Policy) -> Result<(), ApiError> {
+        /// Covers a longer stamp, and `false` for `true`.
+        const SLACK_BYTES: usize = 16;
+        self.book.with(|book| {
+            let held = book.all.get(&policy.terms.name());
+            let growth = rule_bytes(policy).saturating_sub(held.map_or(0, rule_bytes));
+            let full = if held.is_none() && book.all.len() >= POLICIES_MAX {
+                format!("{POLICIES_MAX} keys, quotas, domains and blocks")
+            } else if growth > SLACK_BYTES && book.rule_bytes + growth > RULE_BYTES_MAX {
+                format!("{} MiB of domains and blocks", RULE_BYTES_MAX >> 20)
+            } else {
+                return Ok(());
+            };
+            Err(Code::QuotaExceeded.because(format_args!("a cluster holds at most {full}")))
+        })
+    }
+
+    pub(super) fn merge(&self, policies: impl IntoIterator<Item = Policy>, up_to: &Cursor) {
+        self.book.change(|book| {
+            let mut rules = Vec::new();
+            for policy in policies {
+                let name = policy.terms.name();
+                if book.all.get(&name).is_none_or(|held| held.stamp < policy.stamp) {
+                    rules.extend(policy.rule());
+                    book.rule_bytes += rule_bytes(&policy);
+                    book.rule_bytes -= book.all.insert(name, policy).as_ref().map_or(0, rule_bytes);
+                }
+            }
+            book.rules.extend(rules);
+            book.cursor = book.cursor.union(up_to);
+        });
+    }
+
+    async fn wait_for(&self, cursor: &Cursor) -> Result<(), StoreError> {
+        let covered = self.book.until(|book| book.cursor.covers(cursor));
+        let late = |_| StoreError("the log cannot be read to its end".into());
+        tokio::time::timeout(PATIENCE, covered).await.map_err(late)
+    }
+}
+
+impl Book {
+    fn under<'a>(
+        &'a self,
+        prefix: &'a str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = (&'a String, &'a Policy)> + use<'a> {
+        let start = Bound::Excluded(format!("{prefix}{}", after.unwrap_or_default()));
+        self.all
+            .range((start, Bound::Unbounded))
+            .take_while(move |(name, _)| name.starts_with(prefix))
+    }
+}
+
+fn rule_bytes(policy: &Policy) -> usize {
+    policy.rule().map_or(0, |rule| json_bytes(&rule))
+}
+
+impl Instance {
+    pub(crate) async fn load_policies(&self) -> Result<(), StoreError> {
+        let cursor = self.log.in_store();
+        let rows = futures_util::future::try_join_all(
+            PolicyRow::stripes().map(|stripe| PolicyRow::all_in(&self.db, stripe)),
+        );
+        self.policies.merge(rows.await?.into_iter().flatten().map(PolicyRow::into_policy), &cursor);
+        Ok(())
+    }
+
+    pub(crate) async fn follow_policies(&self) {
+        let follow = async || loop {
+            let changed = self.log.changed();
+            let mut cursor = self.policies.book.with(|book| book.cursor.clone());
+            match self.log.follow(&cursor, |_| true).await {
+                Ok(steps) if steps.is_empty() => changed.await,
+                Ok(steps) => {
+                    steps.iter().for_each(|step| step.move_on(&mut cursor));
+                    let rows = steps.iter().filter_map(|step| step.row());
+                    self.policies.merge(rows.flat_map(|row| row.policies.clone()), &cursor);
+                }
+                Err(ReadError::BelowFloor) => return self.load_policies().await,
+                Err(ReadError::Store(error)) => return Err(error),
+            }
+        };
+        every(Duration::from_millis(100), "follow keys, domains and blocks", follow).await;
+    }
+
+    /// The rules, with at least those of the entries that both `cursor` and our log have.
+    pub(crate) async fn rules_covering(&self, cursor: &Cursor) -> Result<Rules, StoreError> {
+        self.policies.wait_for(&cursor.intersection(&self.log.head())).await?;
+        Ok(self.policies.rules(Rules::clone))
+    }
+
+    /// Returns once we have every policy that our region had acknowledged when this was called.
+    pub(crate) async fn refresh_policies(&self) -> Result<(), StoreError> {
+        let here = self.regions.here;
+        let read = async {
+            self.regions.read_ours().await?;
+            self.log.poll(here).await?;
+            self.policies.wait_for(&self.log.head().only(|region| region == here)).await
+        };
+        self.db.unless_away(self.policies.refreshes.run(read)).await?
+    }
+}

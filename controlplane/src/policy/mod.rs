@@ -1,0 +1,74 @@
+//! Policies: keys, quotas, domains and blocks. They are few beside links and every call needs some,
+//! so each control plane holds them all in memory.
+//!
+//! They travel in the log like links, and the higher stamp wins. Those that nodes need become rules.
+
+mod book;
+mod stored;
+
+use std::sync::Arc;
+
+use atalho_link::{DomainId, Effect, Host, OwnerMark, Rule, Stamp};
+use serde::{Deserialize, Serialize};
+
+use crate::domains::ShortDomain;
+use crate::owners::ApiKey;
+pub(crate) use book::Policies;
+pub(crate) use stored::PolicyRow;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Policy {
+    pub(crate) stamp: Stamp,
+    pub(crate) terms: Terms,
+}
+
+/// None is ever removed, since an older state could then come back. It is lifted instead.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Terms {
+    Key(Arc<ApiKey>),
+    Quota { owner: String, max_links: Option<u64> },
+    Domain(Arc<ShortDomain>),
+    PublicHost { region: String, host: Host },
+    HostBlock { host: Host, blocked: bool, reason: Option<String> },
+    OwnerBlock { owner: String, blocked: bool, reason: Option<String> },
+}
+
+/// How the names of each kind begin.
+pub(crate) const KEY: &str = "key/";
+pub(crate) const QUOTA: &str = "quota/";
+pub(crate) const DOMAIN: &str = "domain/";
+pub(crate) const BLOCK: &str = "block/";
+
+pub(crate) fn domain_name(DomainId(id): DomainId) -> String {
+    format!("{DOMAIN}{id:08x}")
+}
+
+impl Terms {
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Key(key) => format!("{KEY}{}", key.id),
+            Self::Quota { owner, .. } => format!("{QUOTA}{owner}"),
+            Self::Domain(domain) => domain_name(domain.served.id),
+            Self::PublicHost { region, .. } => format!("public/{region}"),
+            Self::HostBlock { host, .. } => format!("{BLOCK}host/{host}"),
+            Self::OwnerBlock { owner, .. } => format!("{BLOCK}owner/{owner}"),
+        }
+    }
+}
+
+impl Policy {
+    /// What nodes need of it.
+    pub(crate) fn rule(&self) -> Option<Rule> {
+        let effect = match self.terms.clone() {
+            Terms::Key(_) | Terms::Quota { .. } => return None,
+            Terms::Domain(domain) => Effect::Domain(domain.served.clone()),
+            Terms::PublicHost { host, .. } => Effect::PublicHost { host },
+            Terms::HostBlock { host, blocked, .. } => Effect::Host { host, blocked },
+            Terms::OwnerBlock { owner, blocked, .. } => {
+                Effect::Owner { mark: OwnerMark::of(&owner)?, blocked }
+            }
+        };
+        Some(Rule { name: self.terms.name(), stamp: self.stamp, effect })
+    }
+}

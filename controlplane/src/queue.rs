@@ -1,0 +1,236 @@
+//! A durable queue in the store, whose items each wait for their time.
+//!
+//! Items that fall due in the same second share a row, a **parcel**. Parcels lie in lanes, each
+//! within a bucket of about 17 minutes, and the queue's own partition names the lanes in use. So
+//! finding what is due costs the same however much is waiting.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use atalho_link::Timestamp;
+use atalho_store::{Kind, Range, StoreError, Table};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::db::{Db, Numeral, Stored};
+
+/// With the longest slugs, a parcel is about 100 KB.
+const PARCEL_ITEMS: usize = 200;
+/// Cassandra steps over every row that was removed from a partition, and gives up at 100,000.
+const LANE_PARCELS: u32 = 1000;
+const BUCKET_BITS: u32 = 20;
+/// Buckets whose parcels are counted. When it is full it is emptied, and some lanes grow longer.
+const COUNTED_BUCKETS_MAX: usize = 65_536;
+const LANES_PER_READ: u32 = 8;
+const REPLICATION_MAX: Duration = Duration::from_secs(60 * 60);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct QueueRow {
+    /// The queue, and for a parcel its lane.
+    list: String,
+    /// A lane, or a parcel's time and a name of its own.
+    entry: String,
+    items: Option<Value>,
+}
+
+impl Stored for QueueRow {
+    const TABLE: &'static Table = &Table {
+        name: "queues",
+        conditional: false,
+        partition: "list",
+        sort: "entry",
+        fields: &[("items", Kind::Json)],
+    };
+}
+
+pub(crate) struct Queue<T> {
+    db: Db,
+    name: String,
+    pushed: Mutex<BTreeMap<u64, u32>>,
+    /// How old an empty lane must be to lose its name.
+    patience: Duration,
+    items: PhantomData<fn() -> T>,
+}
+
+/// It stays in the queue until it is removed, so whoever dies with one in hand loses nothing.
+pub(crate) struct Parcel<T> {
+    pub(crate) items: Vec<T>,
+    pub(crate) due: Timestamp,
+    list: String,
+    entry: String,
+}
+
+impl<T: Serialize + DeserializeOwned> Queue<T> {
+    pub(crate) fn new(db: &Db, name: std::fmt::Arguments<'_>) -> Self {
+        let name = format!("{}/{name}", String::from(db.cluster));
+        Self {
+            db: db.clone(),
+            name,
+            pushed: Mutex::default(),
+            patience: Duration::ZERO,
+            items: PhantomData,
+        }
+    }
+
+    /// If another region wrote it, a lane's name may get here before its parcels.
+    pub(crate) fn replicated(self, is_so: bool) -> Self {
+        Self { patience: if is_so { REPLICATION_MAX } else { Duration::ZERO }, ..self }
+    }
+
+    /// A time in the past means now.
+    pub(crate) async fn push(&self, items: Vec<(Timestamp, T)>) -> Result<(), StoreError> {
+        let (now, mut by_time) = (self.db.process.now(), BTreeMap::<_, Vec<_>>::new());
+        for (at, item) in items {
+            let due = if at <= now { now.millis() } else { at.millis().next_multiple_of(1000) };
+            by_time.entry(due).or_default().push(item);
+        }
+        let (mut parcels, mut lanes) = (Vec::new(), BTreeSet::new());
+        for (&due, items) in &by_time {
+            for items in items.chunks(PARCEL_ITEMS) {
+                let lane = self.lane_for(due);
+                parcels.push(QueueRow {
+                    list: self.list(&lane),
+                    entry: format!(
+                        "{}/{}",
+                        String::from(Numeral(due)),
+                        self.db.process.request_id()
+                    ),
+                    items: serde_json::to_value(items).ok(),
+                });
+                lanes.insert(lane);
+            }
+        }
+        if !parcels.is_empty() {
+            // In this order, because a lane that is found empty loses its name.
+            self.db.put(&parcels).await?;
+            self.name_lanes(lanes).await?;
+        }
+        Ok(())
+    }
+
+    /// Up to `limit` parcels that are due by `now`, those of earlier buckets first.
+    pub(crate) async fn due(
+        &self,
+        now: Timestamp,
+        limit: u32,
+    ) -> Result<Vec<Parcel<T>>, StoreError> {
+        let (mut parcels, mut after) = (Vec::new(), None);
+        loop {
+            let named = Range { after, limit: LANES_PER_READ, ..Range::all(&*self.name) };
+            let mut lanes = self.db.range::<QueueRow>(named).await?;
+            for QueueRow { entry: lane, .. } in &lanes {
+                let left = limit.saturating_sub(parcels.len().try_into().unwrap_or(limit));
+                if left == 0 || time_of(lane) > now {
+                    return Ok(parcels);
+                }
+                for row in self.read_lane(lane, left).await? {
+                    parcels.extend(Some(open(row)?).filter(|parcel| parcel.due <= now));
+                }
+            }
+            after = lanes.drain(..).nth(LANES_PER_READ as usize - 1).map(|last| last.entry);
+            if after.is_none() {
+                return Ok(parcels);
+            }
+        }
+    }
+
+    pub(crate) async fn remove(&self, parcel: &Parcel<T>) -> Result<(), StoreError> {
+        self.db.delete::<QueueRow>(&parcel.list, &parcel.entry).await
+    }
+
+    async fn read_lane(&self, lane: &str, limit: u32) -> Result<Vec<QueueRow>, StoreError> {
+        let read = || self.db.range::<QueueRow>(Range { limit, ..Range::all(self.list(lane)) });
+        let mut rows = read().await?;
+        if rows.is_empty() && self.db.process.now().since(time_of(lane)) >= self.patience {
+            let forgotten = self.db.delete::<QueueRow>(&self.name, lane).await;
+            // Someone may have pushed, and named the lane, just before that.
+            let again = read().await;
+            if !again.as_ref().is_ok_and(Vec::is_empty) {
+                crate::db::insist(|| self.name_lanes([lane.to_owned()].into())).await;
+            }
+            rows = forgotten.and(again)?;
+        }
+        Ok(rows)
+    }
+
+    async fn name_lanes(&self, lanes: BTreeSet<String>) -> Result<(), StoreError> {
+        let row = |entry| QueueRow { list: self.name.clone(), entry, items: None };
+        self.db.put(&Vec::from_iter(lanes.into_iter().map(row))).await
+    }
+
+    fn lane_for(&self, due: u64) -> String {
+        let (bucket, mut pushed) = (due >> BUCKET_BITS << BUCKET_BITS, self.pushed.lock());
+        if pushed.len() >= COUNTED_BUCKETS_MAX {
+            pushed.clear();
+        }
+        let count = pushed.entry(bucket).or_default();
+        *count = count.wrapping_add(1);
+        format!("{}/{:06x}", String::from(Numeral(bucket)), *count / LANE_PARCELS)
+    }
+
+    fn list(&self, lane: &str) -> String {
+        format!("{}/{lane}", self.name)
+    }
+}
+
+fn open<T: DeserializeOwned>(
+    QueueRow { list, entry, items }: QueueRow,
+) -> Result<Parcel<T>, StoreError> {
+    let malformed =
+        |cause| StoreError(format!("row ({list}, {entry}) of queues is malformed: {cause}"));
+    let items = serde_json::from_value(items.unwrap_or_default()).map_err(malformed)?;
+    Ok(Parcel { items, due: time_of(&entry), list, entry })
+}
+
+fn time_of(entry: &str) -> Timestamp {
+    let millis = entry.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+    Timestamp::from_millis(millis.unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use atalho_store::Segment;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn each_item_comes_once_and_never_early_and_nothing_is_left() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = atalho_store_sqlite::Sqlite::open(&folder.path().join("db")).unwrap();
+        let db = Db::new(Arc::new(store), crate::process::Process::real());
+        db.store.prepare(&[QueueRow::TABLE]).await.unwrap();
+        let (queue, start) = (Queue::new(&db, format_args!("test")), db.process.now());
+        // Several lanes in one bucket, one second with several parcels, and buckets far apart.
+        let seconds =
+            (0..3000).map(|n| 100 + n / 3).chain([5000; 500]).chain((1..30).map(|n| n << 20));
+        let times = Vec::from_iter(seconds.map(|seconds| start + Duration::from_secs(seconds)));
+        for third in 0..3 {
+            let items = times.iter().copied().zip(0_usize..).skip(third).step_by(3);
+            queue.push(items.collect()).await.unwrap();
+        }
+
+        let mut taken = Vec::new();
+        for now in [50, 600, 6000, 1 << 30].map(|seconds| start + Duration::from_secs(seconds)) {
+            while let parcels = queue.due(now, 100).await.unwrap()
+                && !parcels.is_empty()
+            {
+                futures_util::future::try_join_all(parcels.iter().map(|p| queue.remove(p)))
+                    .await
+                    .unwrap();
+                taken.extend(parcels.into_iter().flat_map(|parcel| parcel.items));
+            }
+            let due =
+                times.iter().filter(|time| time.millis().next_multiple_of(1000) <= now.millis());
+            taken.sort();
+            assert!(taken.iter().copied().eq(0..due.count()));
+        }
+        assert!(
+            db.scan::<QueueRow>(Segment { index: 0, count: 1 }, None).await.unwrap().0.is_empty()
+        );
+    }
+}

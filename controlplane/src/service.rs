@@ -1,0 +1,180 @@
+//! The service behind both REST and gRPC, and what every one of its calls goes through.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use atalho_link::OwnerMark;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+use crate::Settings;
+use crate::error::{ApiError, Code};
+use crate::instance::Instance;
+use crate::log::Ticket;
+use crate::owners::{Caller, Rates, Role, Shares, Usage};
+use crate::policy::{Policy, Terms};
+use crate::region::State;
+use crate::tokens::Tokens;
+use crate::trail::Event;
+
+/// Links being written at once. Past it, writes get 503.
+const WRITES_MAX: usize = 16_384;
+/// How long a caller waits. The write itself goes on to a known end.
+const WRITE_DEADLINE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Service {
+    pub(crate) instance: Arc<Instance>,
+    room: Arc<Semaphore>,
+    /// Held while writing a link whose target is another of our links.
+    pub(crate) chaining: tokio::sync::Mutex<()>,
+    /// The writes under way, which a clean stop waits for.
+    pub(crate) writes: TaskTracker,
+    pub(crate) shares: Shares,
+    pub(crate) key_rates: Rates<String>,
+    pub(crate) usage: Usage,
+    pub(crate) tokens: Tokens,
+}
+
+impl Service {
+    /// Starts its workers too. They end with the process.
+    pub(crate) fn start(instance: Arc<Instance>) -> Arc<Self> {
+        let this = Arc::new(Self {
+            room: Arc::new(Semaphore::new(WRITES_MAX)),
+            chaining: Default::default(),
+            writes: TaskTracker::new(),
+            shares: Shares::default(),
+            key_rates: Rates::default(),
+            usage: Usage::default(),
+            tokens: Tokens::new(&instance.process),
+            instance,
+        });
+        this.instance.spawn(async |instance| instance.file_for_ever().await);
+        this.instance.process.spawn(this.clone().move_links_on_for_ever());
+        this
+    }
+
+    /// Checks that the caller has at least the role `needed`, runs an operation, and counts it.
+    pub(crate) async fn call<T>(
+        &self,
+        operation: &'static str,
+        caller: &Caller,
+        needed: Role,
+        run: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let (started, metrics) = (Instant::now(), &self.instance.metrics);
+        let result = async {
+            caller.must_be(needed)?;
+            if needed > Role::Viewer && caller.role != Role::Admin {
+                self.check_not_blocked(&caller.owner)?;
+            }
+            self.instance.db.unless_away(run).await?
+        };
+        let result = result.await;
+        let (operation, outcome) =
+            (("operation", operation), result.as_ref().map_or_else(|e| e.code.name(), |_| "ok"));
+        metrics.calls.get_or_create(&[operation, ("outcome", outcome)]).inc();
+        metrics.call_seconds.get_or_create(&[operation]).observe(started.elapsed().as_secs_f64());
+        result
+    }
+
+    pub(crate) fn check_not_blocked(&self, owner: &str) -> Result<(), ApiError> {
+        match self.instance.policies.rules(|rules| rules.blocks(OwnerMark::of(owner), b"")) {
+            true => Err(Code::OwnerBlocked.because(format_args!("the owner {owner:?} is blocked"))),
+            false => Ok(()),
+        }
+    }
+
+    /// Runs a write of `links` links as a task of its own, so that a caller who hangs up cannot
+    /// leave a link stored and not logged.
+    pub(crate) async fn write<T, F>(
+        self: &Arc<Self>,
+        links: usize,
+        write: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<T, ApiError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, ApiError>> + Send + 'static,
+    {
+        if self.writes.is_closed() {
+            return Err(Code::Unavailable.because("the control plane is stopping"));
+        }
+        let overflow = |bound, detail| {
+            self.instance.metrics.overflow(bound);
+            Code::Unavailable.because(detail)
+        };
+        let room = self.room.clone().try_acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
+        let room = room.map_err(|_| overflow("writes", "too many writes are under way"))?;
+        let write = write(self.clone());
+        let write = self.writes.track_future(async move { (write.await, room).0 });
+        let task = self.instance.process.spawn(write);
+        match tokio::time::timeout(WRITE_DEADLINE, task).await {
+            Ok(Ok(Some(result))) => result,
+            _ => Err(overflow(
+                "write_deadline",
+                "the write is taking too long, and may yet be applied",
+            )),
+        }
+    }
+
+    /// The same, out of one caller's share of the room.
+    pub(crate) async fn write_as<T, F>(
+        self: &Arc<Self>,
+        caller: &Caller,
+        links: usize,
+        write: impl FnOnce(Arc<Self>, Caller) -> F,
+    ) -> Result<T, ApiError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, ApiError>> + Send + 'static,
+    {
+        let share = self.shares.of(&caller.owner).room_for_links(links);
+        let share = share.inspect_err(|_| self.instance.metrics.overflow("owner_share"))?;
+        if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
+            // The call itself has been charged for.
+            self.key_rates.charge(id, rate, links.saturating_sub(1));
+        }
+        self.write(links, |service| {
+            let write = write(service, caller.clone());
+            async move { (write.await, share).0 }
+        })
+        .await
+    }
+
+    /// Changes a policy. `decide` sees every one that the region has acknowledged.
+    pub(crate) async fn amend_policy(
+        self: &Arc<Self>,
+        decide: impl FnOnce(&Self) -> Result<(Terms, Event), ApiError> + Send + 'static,
+    ) -> Result<Policy, ApiError> {
+        self.write(1, async move |service| {
+            let instance = &service.instance;
+            let _amending = instance.policies.amending.lock().await;
+            let ticket = service.ticket()?;
+            instance.refresh_policies().await?;
+            let (terms, event) = decide(&service)?;
+            instance.enact(&ticket, terms, Some(event)).await
+        })
+        .await
+    }
+
+    /// Begins one attempt at a write, unless this region takes none.
+    pub(crate) fn ticket(&self) -> Result<Ticket<'_>, ApiError> {
+        let (ticket, regions) = (self.instance.ticket(), &self.instance.regions);
+        match ticket.roster.membership.state(regions.here) {
+            _ if self.instance.is_stray.load(Relaxed) => {
+                Err(Code::Unavailable.because("the store belongs to an older cluster; see the log"))
+            }
+            State::Active => Ok(ticket),
+            state => Err(Code::Unavailable.because(format_args!(
+                "region {} is {}, and takes no writes",
+                regions.name,
+                state.name()
+            ))),
+        }
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.instance.settings
+    }
+}

@@ -1,0 +1,121 @@
+//! What must hold of the end of links' lives, and of the events that tell of it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use atalho_link::Timestamp;
+use serde::Deserialize;
+
+use super::checks::rank;
+use super::planes::GRACE;
+use super::world::{NAMES, World};
+use crate::db::Stored;
+use crate::record::Record;
+use crate::trail::{Event, Page};
+
+fn end(record: &Record) -> Option<Timestamp> {
+    record.ended_at(Timestamp::MAX)
+}
+
+impl World {
+    /// A worker's tombstone hides no change that a person made, however the clocks and cuts fall.
+    pub(super) fn check_burials(&self) {
+        let state = self.state.lock();
+        let versions = &state.ledger.versions;
+        let is_acknowledged = |record: &Record| {
+            state.ledger.acknowledged.iter().any(|(told, _)| told.etag() == record.etag())
+        };
+        for (tombstone, _) in
+            versions.values().filter(|(record, _)| record.link.behaviour.tombstone)
+        {
+            let below = versions.values().map(|(record, _)| record).filter(|record| {
+                record.id == tombstone.id
+                    && rank(&record.link) < rank(&tombstone.link)
+                    && !record.link.behaviour.tombstone
+            });
+            // An erasure moves the time of moderation, and a worker never does.
+            let hidden = below.max_by_key(|record| rank(&record.link));
+            let Some(hidden) = hidden
+                .filter(|hidden| hidden.link.version.moderated == tombstone.link.version.moderated)
+            else {
+                continue;
+            };
+            self.count("burial", 1);
+            if is_acknowledged(hidden)
+                && (end(hidden) != end(tombstone) || hidden.link.behaviour.blocked)
+            {
+                self.broken(format!("{:?} was buried as {:?}", hidden.link, tombstone.link));
+            }
+        }
+    }
+
+    /// Nobody's live link was replaced by another owner's, and no token went back to its last owner.
+    pub(super) fn check_take_overs(&self) {
+        let state = self.state.lock();
+        let all = || state.ledger.versions.values().map(|(record, _)| record);
+        for new in all().filter(|record| record.link.version.generation > 0) {
+            let before = || {
+                all().filter(|old| {
+                    old.link.key == new.link.key
+                        && old.link.version.generation + 1 == new.link.version.generation
+                })
+            };
+            let Some(old) = before().max_by_key(|old| rank(&old.link)) else { continue };
+            if old.owner == new.owner {
+                if !new.chosen {
+                    self.broken(format!("{} got the token {} back", new.owner, new.link.key.slug));
+                }
+                continue;
+            }
+            self.count("version after another owner's link", 1);
+            // Only a region that had not heard of its end could change it after its grace.
+            let is_stale =
+                before().filter_map(end).any(|end| end + GRACE <= old.link.version.changed_at());
+            if old.ended_at(new.created_at + Duration::from_secs(10)).is_none() && !is_stale {
+                self.broken(format!("{:?} was alive, and {} took its slug", old.link, new.owner));
+            }
+        }
+    }
+
+    /// Every acknowledged change has its event, and every link that ended has gone all the way.
+    pub(super) fn unfinished_life(&self) -> Option<String> {
+        let plane = self.planes().pop()?;
+        let region = plane.machine.region;
+        let pages = self.site(region, |site| site.table(Page::TABLE));
+        let events = Vec::from_iter(
+            pages.iter().flat_map(|page| Vec::<Event>::deserialize(&page["events"]).unwrap()),
+        );
+        let ids = BTreeSet::from_iter(events.iter().map(|event| &event.id));
+        let mut latest = self.stored(region);
+        latest
+            .sort_by_key(|record| (record.link.key.clone(), std::cmp::Reverse(rank(&record.link))));
+        latest.dedup_by_key(|record| record.link.key.clone());
+
+        let ledger = &self.state.lock().ledger;
+        let untold = ledger.acknowledged.iter().find(|(record, _)| {
+            let first = ledger
+                .versions
+                .values()
+                .filter(|(other, _)| other.id == record.id)
+                .map(|(other, _)| rank(&other.link))
+                .min();
+            let id =
+                if first == Some(rank(&record.link)) { &record.id } else { &record.request_id };
+            !ids.contains(id) && !record.link.behaviour.tombstone
+        });
+        let is_free =
+            |record: &&Record| end(record).is_some() && plane.service.blocked_by(record).is_none();
+        let is_reclaimed = |record: &Record| {
+            events.iter().any(|event| {
+                event.kind == "link.reclaimed" && event.link_id.as_ref() == Some(&record.id)
+            })
+        };
+        let stuck = latest.iter().filter(is_free).find(|record| {
+            ledger.told.contains(record.link.key.slug.as_str()) && !is_reclaimed(record)
+        });
+        (untold.map(|(record, at)| {
+            format!("no event tells of {:?}, from {}", record.link, NAMES[*at])
+        }))
+        .or(stuck.map(|record| format!("{:?} was never reclaimed", record.link)))
+    }
+}

@@ -1,0 +1,101 @@
+//! Where a new link's token comes from: the generator, or the pool.
+
+mod guard;
+mod pool;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use atalho_link::{Domain, Key, Token};
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use crate::error::{ApiError, Code};
+use crate::process::Process;
+use crate::service::Service;
+use guard::Guard;
+
+/// With one slot of 256, this many draws all miss it once in 10^17 times.
+const DRAWS_MAX: usize = 10_000;
+
+pub(crate) struct Tokens {
+    generator: Mutex<StdRng>,
+    guard: Mutex<Guard>,
+    hands: pool::Hands,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Generator,
+    Pool,
+}
+
+impl Tokens {
+    pub(crate) fn new(process: &Process) -> Self {
+        let generator = Mutex::new(process.draw(StdRng::from_rng));
+        Self { generator, guard: Mutex::default(), hands: pool::Hands::default() }
+    }
+}
+
+impl Service {
+    /// Whether this create is among the share that draws from the pool.
+    pub(crate) fn prefers_pool(&self) -> bool {
+        let share = self.settings().pool_share;
+        share > 0.0 && self.instance.process.draw(|random| random.random::<f64>()) < share
+    }
+
+    pub(crate) async fn token(
+        &self,
+        domain: &Domain,
+        owner: &str,
+        prefers_pool: bool,
+    ) -> Result<(Key, Source), ApiError> {
+        let sound = self.check_generator();
+        let uses_pool = if sound.is_ok() { prefers_pool } else { self.settings().pool_stands_in };
+        if uses_pool && let Some(key) = self.take_from_pool(domain.id, owner).await? {
+            self.instance.metrics.pooled_tokens.inc();
+            return Ok((key, Source::Pool));
+        }
+        sound.map(|()| (self.generate(domain), Source::Generator))
+    }
+
+    /// Tells the guard what became of a token from the generator.
+    pub(crate) fn note_draw(&self, domain: &Domain, collided: bool) {
+        let space = if domain.case_insensitive { Token::LOWER_CASE_COUNT } else { Token::COUNT };
+        let occupancy = self.instance.keys_taken.load(Relaxed) as f64 / space as f64;
+        self.instance.metrics.token_collisions.inc_by(collided.into());
+        if self.tokens.guard.lock().observe(collided, occupancy.min(1.0)) {
+            self.instance.metrics.token_guard_trips.inc();
+            tracing::error!(
+                "tokens collide far too often, so none is generated for a minute; restart this control plane"
+            );
+        }
+    }
+
+    fn check_generator(&self) -> Result<(), ApiError> {
+        match self.tokens.guard.lock().is_tripped() {
+            true => Err(Code::Unavailable
+                .because("the token generator collides too often; a chosen slug still works")),
+            false => Ok(()),
+        }
+    }
+
+    /// A token in one of our slots, if we have any. To anyone without the slots' secret it looks like
+    /// any other.
+    fn generate(&self, domain: &Domain) -> Key {
+        let (slots, generator) =
+            (self.instance.regions.ours().slots, &mut *self.tokens.generator.lock());
+        let mut draw = || {
+            let token = if domain.case_insensitive {
+                Token::draw_lower_case(generator)
+            } else {
+                Token::draw(generator)
+            };
+            Key { domain: domain.id, slug: token.into() }
+        };
+        let is_ours = |key: &Key| slots.len() == 0 || slots.contains(self.slot(key));
+        std::iter::repeat_with(&mut draw).take(DRAWS_MAX).find(is_ours).unwrap_or_else(draw)
+    }
+}

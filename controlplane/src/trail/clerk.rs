@@ -1,0 +1,130 @@
+//! The job that reads a region's log and does what each change leaves to be done: it files events,
+//! puts each link's next step on the agenda, and queues new targets for the scanner.
+//!
+//! So a write pays for none of that, and a crash loses none of it. The log is not trimmed until the
+//! clerk has passed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use atalho_link::RegionId;
+use atalho_store::StoreError;
+use tokio::time::{sleep, timeout};
+
+use super::{CREATED, Event, Progress};
+use crate::abuse::Suspect;
+use crate::instance::{Instance, Job};
+use crate::life::Due;
+use crate::log::{EntryRow, ReadError};
+use crate::process::{TICK, every};
+use crate::queue::Queue;
+
+/// Once it has caught up, it lets entries gather for this long, so that they share rows.
+const LINGER: Duration = Duration::from_millis(200);
+/// A page of events is one row. One entry's events always fit it.
+const PAGE_BYTES: usize = 128 << 10;
+
+impl Instance {
+    pub(crate) async fn file_for_ever(&self) {
+        every(TICK, "file the log's events", || self.file_while_steward()).await;
+    }
+
+    async fn file_while_steward(&self) -> Result<(), StoreError> {
+        if !self.holds(Job::Steward) {
+            return Ok(());
+        }
+        let (care, here) = (self.regions.in_our_care(), self.regions.here);
+        let wanted = |region: RegionId| care.contains(&region);
+        let queues = (Due::queue(&self.db, here), Suspect::queue(&self.db, here));
+        let mut progress = Progress::take_up(&self.db, here, wanted).await?;
+        while self.holds(Job::Steward) && self.regions.in_our_care() == care {
+            self.filed.change(|filed| *filed = progress.cursor.clone());
+            let (changed, mut cursor) =
+                (self.log.changed(), progress.cursor.union(&self.log.floor().only(wanted)));
+            let steps = match self.log.follow(&cursor, wanted).await {
+                Err(ReadError::Store(error)) => return Err(error),
+                Err(ReadError::BelowFloor) => break,
+                Ok(steps) => steps,
+            };
+            if steps.is_empty() {
+                drop(timeout(TICK, changed).await);
+                continue;
+            }
+            let (mut rows, mut bytes, mut caught_up) = (Vec::new(), 0, true);
+            for step in &steps {
+                bytes +=
+                    step.row().iter().flat_map(|row| &row.events).map(Event::weight).sum::<usize>();
+                if bytes > PAGE_BYTES && !rows.is_empty() {
+                    caught_up = false;
+                    break;
+                }
+                rows.extend(step.row());
+                step.move_on(&mut cursor);
+            }
+            let events = Vec::from_iter(rows.iter().flat_map(|row| row.events.iter().cloned()));
+            self.follow_up(&rows, &events, &queues).await?;
+            if !progress.advance(self, cursor, events).await? {
+                break;
+            }
+            // A batch ends with its partition of the log, and more may be waiting.
+            if caught_up && steps.len() < 16 {
+                sleep(LINGER).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// All of this is safe to repeat.
+    async fn follow_up(
+        &self,
+        rows: &[&EntryRow],
+        events: &[Event],
+        (agenda, scans): &(Queue<Due>, Queue<Suspect>),
+    ) -> Result<(), StoreError> {
+        let membership = self.regions.membership();
+        // A region that is still there sees to the links that it wrote.
+        let is_ours = |region: &str| {
+            region == self.regions.name
+                || membership.named(region).is_none_or(|id| membership.state(id).is_gone())
+        };
+        let by_id = BTreeMap::from_iter(events.iter().map(|event| (&event.id, event)));
+        let (mut steps, mut suspects) = (Vec::new(), Vec::new());
+        for record in
+            rows.iter().flat_map(|row| &row.links).filter(|record| is_ours(&record.region))
+        {
+            let is_new = record.link.version.changed_at() == record.created_at
+                || by_id.get(&record.id).is_some_and(|event| event.kind == CREATED);
+            let sets = |field: &str| {
+                is_new
+                    || by_id
+                        .get(&record.request_id)
+                        .is_some_and(|event| event.fields.iter().any(|name| name == field))
+            };
+            steps.extend(Due::first(record, sets("expires_at"), &self.settings));
+            if self.settings.scanner.is_some() && sets("url") {
+                suspects
+                    .push((atalho_link::Timestamp::ZERO, Suspect::new(record, self.process.now())));
+            }
+        }
+        futures_util::try_join!(
+            agenda.push(steps),
+            scans.push(suspects),
+            self.file_histories(events)
+        )
+        .map(drop)
+    }
+
+    /// Gives our region's clerk a moment to file what has been acknowledged.
+    pub(crate) async fn wait_for_clerk(&self) -> Result<(), StoreError> {
+        let here = self.regions.here;
+        self.log.poll(here).await?;
+        let head = self.log.head().only(|region| region == here);
+        let filed = async {
+            while !Progress::of(&self.db, here).await?.cursor.covers(&head) {
+                sleep(LINGER / 4).await;
+            }
+            Ok(())
+        };
+        timeout(2 * TICK, filed).await.unwrap_or(Ok(()))
+    }
+}

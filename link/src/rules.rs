@@ -1,0 +1,208 @@
+//! What holds for many links at once. Rules are few, so a node keeps them all in memory.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+
+use crate::host::{ByHost, HOST_BYTES_MAX};
+use crate::{Domain, DomainId, Host, HostSet, OwnerMark, Timestamp};
+
+/// One state of a rule. Of two with one name, the one with the higher stamp wins whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    /// What it is about.
+    pub name: String,
+    /// When it was made.
+    pub stamp: Stamp,
+    /// What it does.
+    pub effect: Effect,
+}
+
+/// The order of a rule's states: a time, and a random number that breaks ties.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stamp(pub Timestamp, pub u32);
+
+/// What a rule does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the variants say what their fields are")]
+pub enum Effect {
+    /// Declares a domain.
+    Domain(Arc<Domain>),
+    /// Names the host of one region's public URL, which means the default domain.
+    PublicHost { host: Host },
+    /// Stops the links to a host and its subdomains, or no longer does.
+    Host { host: Host, blocked: bool },
+    /// Stops the links of an owner, or no longer does.
+    Owner { mark: OwnerMark, blocked: bool },
+    /// A kind from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The latest state of every rule, arranged for lookups. Cloning it is cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    all: OrdMap<String, Rule>,
+    digest: u64,
+    default: Arc<Domain>,
+    /// All but the default.
+    domains: OrdMap<DomainId, Arc<Domain>>,
+    public_hosts: OrdMap<String, Host>,
+    hosts: ByHost<Arc<Domain>>,
+    blocked_hosts: HostSet,
+    blocked_owners: OrdSet<OwnerMark>,
+}
+
+impl Rules {
+    /// Whether `rule` is newer than the state that is held.
+    pub fn lacks(&self, rule: &Rule) -> bool {
+        self.all.get(&rule.name).is_none_or(|held| held.stamp < rule.stamp)
+    }
+
+    /// Every rule, by name.
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.all.values()
+    }
+
+    /// A sum that is the same for the same rules.
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+
+    /// The domain with this number, even if it is removed.
+    pub fn domain(&self, id: DomainId) -> Option<&Arc<Domain>> {
+        if id == DomainId::DEFAULT { Some(&self.default) } else { self.domains.get(&id) }
+    }
+
+    /// The domain that a visitor's `Host` means. Until one is registered, that is the default.
+    #[inline]
+    pub fn domain_for(&self, authority: &[u8]) -> Option<&Domain> {
+        if self.domains.is_empty() { Some(&self.default) } else { self.domain_named(authority) }
+    }
+
+    /// The domain that has this host as its name or an alias.
+    pub fn domain_named(&self, authority: &[u8]) -> Option<&Domain> {
+        let (host, mut buffer) = (Host::in_authority(authority), [0; HOST_BYTES_MAX]);
+        let lower = buffer.get_mut(..host.len())?;
+        lower.copy_from_slice(host);
+        lower.make_ascii_lowercase();
+        self.hosts.get(&*lower).map(Arc::as_ref)
+    }
+
+    /// The hosts that no link may lead to.
+    pub fn blocked_hosts(&self) -> &HostSet {
+        &self.blocked_hosts
+    }
+
+    /// Whether a rule stops a link with this owner and target.
+    #[inline]
+    pub fn blocks(&self, owner: Option<OwnerMark>, target: &[u8]) -> bool {
+        owner.is_some_and(|mark| self.blocked_owners.contains(&mark))
+            || self.blocked_hosts.covering(target).is_some()
+    }
+
+    /// Two regions may have given one host to two domains. Whatever the order of arrival, a name
+    /// then beats an alias, and a higher number a lower.
+    fn index_hosts(&mut self) {
+        let domains = || [&self.default].into_iter().chain(self.domains.values());
+        let served = || domains().filter(|domain| !domain.removed);
+        let aliases = served().flat_map(|domain| domain.aliases.iter().map(move |a| (a, domain)));
+        let public = self.public_hosts.values().map(|host| (host, &self.default));
+        let names = served().filter_map(|domain| Some((domain.name.as_ref()?, domain)));
+        let all = aliases.chain(public).chain(names);
+        self.hosts = all
+            .map(|(host, domain)| (Box::from(host.as_str().as_bytes()), domain.clone()))
+            .collect();
+    }
+}
+
+/// Merges rules, which may repeat and come in any order.
+impl Extend<Rule> for Rules {
+    fn extend<I: IntoIterator<Item = Rule>>(&mut self, rules: I) {
+        let term = |&Rule { stamp: Stamp(at, tie), .. }: &Rule| {
+            at.millis().wrapping_add(u64::from(tie) << 32)
+        };
+        let mut hosts_changed = false;
+        for rule in rules {
+            if !self.lacks(&rule) {
+                continue;
+            }
+            hosts_changed |= matches!(rule.effect, Effect::Domain(_) | Effect::PublicHost { .. });
+            match rule.effect.clone() {
+                Effect::Domain(domain) if domain.id == DomainId::DEFAULT => self.default = domain,
+                Effect::Domain(domain) => drop(self.domains.insert(domain.id, domain)),
+                Effect::PublicHost { host } => {
+                    drop(self.public_hosts.insert(rule.name.clone(), host))
+                }
+                Effect::Host { host, blocked } => self.blocked_hosts.set(&host, blocked),
+                Effect::Owner { mark, blocked: true } => _ = self.blocked_owners.insert(mark),
+                Effect::Owner { mark, blocked: false } => _ = self.blocked_owners.remove(&mark),
+                Effect::Unknown => {}
+            }
+            self.digest = self.digest.wrapping_add(term(&rule));
+            let replaced = self.all.insert(rule.name.clone(), rule);
+            self.digest = self.digest.wrapping_sub(replaced.as_ref().map_or(0, term));
+        }
+        if hosts_changed {
+            self.index_hosts();
+        }
+    }
+}
+
+impl FromIterator<Rule> for Rules {
+    fn from_iter<I: IntoIterator<Item = Rule>>(rules: I) -> Self {
+        let mut all = Self::default();
+        all.extend(rules);
+        all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand::rngs::StdRng;
+    use rand::seq::SliceRandom;
+
+    use super::*;
+
+    fn rule(name: &str, at: u64, effect: Effect) -> Rule {
+        Rule { name: name.into(), stamp: Stamp(Timestamp::from_millis(at), 0), effect }
+    }
+
+    fn domain(id: u32, name: &str, alias: &str) -> Effect {
+        let (name, aliases) = (name.parse().ok(), vec![alias.parse().unwrap()]);
+        Effect::Domain(Arc::new(Domain { id: DomainId(id), name, aliases, ..Domain::default() }))
+    }
+
+    #[test]
+    fn the_order_of_arrival_changes_no_answer() {
+        let host = |blocked| Effect::Host { host: "bad.example".parse().unwrap(), blocked };
+        let mut all = [
+            rule("h", 1, host(true)),
+            rule("h", 2, host(false)),
+            rule("1", 1, domain(1, "a.example", "old.example")),
+            rule("1", 2, domain(1, "a.example", "both.example")),
+            rule("2", 1, domain(2, "b.example", "both.example")),
+            rule("3", 1, domain(3, "c.example", "a.example")),
+            rule("p", 1, Effect::PublicHost { host: "sho.example".parse().unwrap() }),
+        ];
+        let digest = Rules::from_iter(all.clone()).digest();
+        for seed in 0..50 {
+            all.shuffle(&mut StdRng::seed_from_u64(seed));
+            let mut rules = Rules::default();
+            all.iter().chain(&all).for_each(|rule| rules.extend([rule.clone()]));
+            let id = |host: &str| rules.domain_for(host.as_bytes()).map(|domain| domain.id.0);
+            let hosts = ["A.example.:80", "both.example", "sho.example", "old.example", ""];
+            assert_eq!(hosts.map(id), [Some(1), Some(2), Some(0), None, None]);
+            assert!(!rules.blocks(None, b"https://bad.example/") && rules.digest() == digest);
+        }
+    }
+
+    #[test]
+    fn a_rule_from_a_later_release_is_kept_and_does_nothing() {
+        let text = r#"{"name": "x", "stamp": [1, 2], "effect": {"kind": "new", "a": 1}}"#;
+        assert_eq!(serde_json::from_str::<Rule>(text).unwrap().effect, Effect::Unknown);
+    }
+}
