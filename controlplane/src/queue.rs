@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::db::{Db, Numeral, Stored};
 
@@ -25,6 +26,10 @@ const BUCKET_BITS: u32 = 20;
 /// Buckets whose parcels are counted. When it is full it is emptied, and some lanes grow longer.
 const COUNTED_BUCKETS_MAX: usize = 65_536;
 const LANES_PER_READ: u32 = 8;
+const BUCKET: Duration = Duration::from_millis(1 << BUCKET_BITS);
+/// While a backlog is worked through, a lane that was empty is left alone for this long.
+const EMPTY_FOR: Duration = Duration::from_secs(5);
+const CLOCK_ERROR: Duration = Duration::from_secs(60);
 const REPLICATION_MAX: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Serialize, Deserialize)]
@@ -50,7 +55,8 @@ pub(crate) struct Queue<T> {
     db: Db,
     name: String,
     pushed: Mutex<BTreeMap<u64, u32>>,
-    /// How old an empty lane must be to lose its name.
+    emptied: Mutex<BTreeMap<String, Instant>>,
+    /// How long after its bucket an empty lane keeps its name.
     patience: Duration,
     items: PhantomData<fn() -> T>,
 }
@@ -70,14 +76,15 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
             db: db.clone(),
             name,
             pushed: Mutex::default(),
-            patience: Duration::ZERO,
+            emptied: Mutex::default(),
+            patience: CLOCK_ERROR,
             items: PhantomData,
         }
     }
 
     /// If another region wrote it, a lane's name may get here before its parcels.
     pub(crate) fn replicated(self, is_so: bool) -> Self {
-        Self { patience: if is_so { REPLICATION_MAX } else { Duration::ZERO }, ..self }
+        Self { patience: if is_so { REPLICATION_MAX } else { CLOCK_ERROR }, ..self }
     }
 
     /// A time in the past means now.
@@ -104,9 +111,9 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
             }
         }
         if !parcels.is_empty() {
-            // In this order, because a lane that is found empty loses its name.
             self.db.put(&parcels).await?;
-            self.name_lanes(lanes).await?;
+            let name = |entry| QueueRow { list: self.name.clone(), entry, items: None };
+            self.db.put(&Vec::from_iter(lanes.into_iter().map(name))).await?;
         }
         Ok(())
     }
@@ -142,23 +149,20 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
     }
 
     async fn read_lane(&self, lane: &str, limit: u32) -> Result<Vec<QueueRow>, StoreError> {
-        let read = || self.db.range::<QueueRow>(Range { limit, ..Range::all(self.list(lane)) });
-        let mut rows = read().await?;
-        if rows.is_empty() && self.db.process.now().since(time_of(lane)) >= self.patience {
-            let forgotten = self.db.delete::<QueueRow>(&self.name, lane).await;
-            // Someone may have pushed, and named the lane, just before that.
-            let again = read().await;
-            if !again.as_ref().is_ok_and(Vec::is_empty) {
-                crate::db::insist(|| self.name_lanes([lane.to_owned()].into())).await;
-            }
-            rows = forgotten.and(again)?;
+        if self.emptied.lock().get(lane).is_some_and(|at| at.elapsed() < EMPTY_FOR) {
+            return Ok(Vec::new());
+        }
+        let rows =
+            self.db.range::<QueueRow>(Range { limit, ..Range::all(self.list(lane)) }).await?;
+        if rows.is_empty() && self.db.process.now().since(time_of(lane)) >= BUCKET + self.patience {
+            // Nothing is pushed into a bucket that has ended.
+            self.db.delete::<QueueRow>(&self.name, lane).await?;
+        } else if rows.is_empty() {
+            let mut emptied = self.emptied.lock();
+            emptied.retain(|_, at| at.elapsed() < EMPTY_FOR);
+            emptied.insert(lane.into(), Instant::now());
         }
         Ok(rows)
-    }
-
-    async fn name_lanes(&self, lanes: BTreeSet<String>) -> Result<(), StoreError> {
-        let row = |entry| QueueRow { list: self.name.clone(), entry, items: None };
-        self.db.put(&Vec::from_iter(lanes.into_iter().map(row))).await
     }
 
     fn lane_for(&self, due: u64) -> String {
@@ -197,12 +201,18 @@ mod tests {
     use atalho_store::Segment;
 
     use super::*;
+    use crate::process::Process;
 
     #[tokio::test]
     async fn each_item_comes_once_and_never_early_and_nothing_is_left() {
         let folder = tempfile::tempdir().unwrap();
         let store = atalho_store_sqlite::Sqlite::open(&folder.path().join("db")).unwrap();
-        let db = Db::new(Arc::new(store), crate::process::Process::real());
+        let clock = Arc::new(Mutex::new(Timestamp::ZERO));
+        let time = clock.clone();
+        let db = Db::new(
+            Arc::new(store),
+            Process::new(move || *time.lock(), rand::SeedableRng::seed_from_u64(1)),
+        );
         db.store.prepare(&[QueueRow::TABLE]).await.unwrap();
         let (queue, start) = (Queue::new(&db, format_args!("test")), db.process.now());
         // Several lanes in one bucket, one second with several parcels, and buckets far apart.
@@ -216,6 +226,8 @@ mod tests {
 
         let mut taken = Vec::new();
         for now in [50, 600, 6000, 1 << 30].map(|seconds| start + Duration::from_secs(seconds)) {
+            *clock.lock() = now;
+            let queue = Queue::<usize>::new(&db, format_args!("test"));
             while let parcels = queue.due(now, 100).await.unwrap()
                 && !parcels.is_empty()
             {

@@ -21,6 +21,8 @@ use crate::trail::Event;
 
 /// Links being written at once. Past it, writes get 503.
 const WRITES_MAX: usize = 16_384;
+/// So that floods of batches leave room for single writes, takedowns among them.
+const KEPT_FROM_BATCHES: usize = 4096;
 /// How long a caller waits. The write itself goes on to a known end.
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -65,6 +67,8 @@ impl Service {
     ) -> Result<T, ApiError> {
         let (started, metrics) = (Instant::now(), &self.instance.metrics);
         let result = async {
+            // Its message may have come long after its key was checked.
+            self.instance.check_not_revoked(caller)?;
             caller.must_be(needed)?;
             if needed > Role::Viewer && caller.role != Role::Admin {
                 self.check_not_blocked(&caller.owner)?;
@@ -105,7 +109,9 @@ impl Service {
             Code::Unavailable.because(detail)
         };
         let room = self.room.clone().try_acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
-        let room = room.map_err(|_| overflow("writes", "too many writes are under way"))?;
+        let room =
+            room.ok().filter(|_| links <= 1 || self.room.available_permits() >= KEPT_FROM_BATCHES);
+        let room = room.ok_or_else(|| overflow("writes", "too many writes are under way"))?;
         let write = write(self.clone());
         let write = self.writes.track_future(async move { (write.await, room).0 });
         let task = self.instance.process.spawn(write);
@@ -129,7 +135,7 @@ impl Service {
         T: Send + 'static,
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
-        let share = self.shares.of(&caller.owner).room_for_links(links);
+        let share = self.shares.of(&caller.owner).room_for_links(links).await;
         let share = share.inspect_err(|_| self.instance.metrics.overflow("owner_share"))?;
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
             // The call itself has been charged for.
@@ -147,7 +153,7 @@ impl Service {
         self: &Arc<Self>,
         decide: impl FnOnce(&Self) -> Result<(Terms, Event), ApiError> + Send + 'static,
     ) -> Result<Policy, ApiError> {
-        self.write(1, async move |service| {
+        self.write(0, async move |service| {
             let instance = &service.instance;
             let _amending = instance.policies.amending.lock().await;
             let ticket = service.ticket()?;

@@ -1,6 +1,7 @@
 //! Host names: those of our short domains, and those that targets lead to.
 
 use std::fmt;
+use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 use foldhash::fast::RandomState;
@@ -84,10 +85,17 @@ pub struct HostSet(ByHost<()>);
 impl HostSet {
     /// Adds or removes a host.
     pub fn set(&mut self, host: &Host, present: bool) {
-        if present {
-            self.0.insert(host.0.as_bytes().into(), ());
-        } else {
-            self.0.remove(host.0.as_bytes());
+        // A URL can also spell an IPv4 address as an IPv6 one.
+        let mapped = host
+            .0
+            .parse::<Ipv4Addr>()
+            .map(|v4| url::Host::<String>::Ipv6(v4.to_ipv6_mapped()).to_string());
+        for name in [host.as_str()].into_iter().chain(mapped.as_deref()).map(str::as_bytes) {
+            if present {
+                self.0.insert(name.into(), ());
+            } else {
+                self.0.remove(name);
+            }
         }
     }
 
@@ -139,6 +147,7 @@ mod tests {
             "https:\\\\b%61d。example",
             "É.example",
             "http://0xC0000201",
+            "http://[::ffff:192.0.2.1]",
             "http://[0::1]:80",
             &deep,
         ] {

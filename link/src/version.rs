@@ -56,10 +56,11 @@ impl Version {
         Self { generation: 0, moderated, toggled, edited: now, region }
     }
 
-    /// The version of a new link that takes the key over from this one.
+    /// The version of a new link that takes the key over from this one. It keeps the time of the last
+    /// block or unblock, so that a later one can be told to have been unknown to it.
     pub fn next_generation(self, now: Timestamp, region: RegionId) -> Self {
         let generation = self.generation.saturating_add(1);
-        Self { generation, ..Self::first(self.time_above(now), region) }
+        Self { generation, moderated: self.moderated, ..Self::first(self.time_above(now), region) }
     }
 
     /// The version after `change`. It is higher than this one even if the clock went back.

@@ -9,7 +9,8 @@ use atalho_link::Timestamp;
 use serde_json::{Value, json};
 
 use crate::Bench;
-use crate::load::{Between, Load, Sample};
+use crate::host::Round;
+use crate::load::{Between, Load};
 use crate::peers::{Api, agent, metric};
 use crate::process::free_address;
 use crate::report::{Goal, Series, goals, latency_cells, percentile, table};
@@ -20,6 +21,7 @@ const BATCH: u64 = 1000;
 const CREATES_PER_SECOND: u32 = 200;
 const REDIRECTS_PER_SECOND: u32 = 5000;
 const FLOODERS: usize = 8;
+const COLUMNS: [&str; 5] = ["", "CPU stolen, %", "p50, µs", "p95, µs", "p99, µs"];
 
 fn post(api: &Api, key: &str, path: &str, body: &Value) -> anyhow::Result<Value> {
     let request = agent().post(format!("http://{}{path}", api.address));
@@ -42,13 +44,17 @@ fn create_batch(
     })
 }
 
-fn row(name: &str, rounds: &[Vec<Sample>]) -> [String; 4] {
+fn row(name: &str, rounds: &[Round]) -> [String; 5] {
     let [p50, p95, p99] = latency_cells(rounds);
-    [name.into(), p50, p95, p99]
+    [name.into(), Round::stolen(rounds), p50, p95, p99]
 }
 
-fn p99_goal(name: &'static str, rounds: &[Vec<Sample>]) -> (&'static str, Series, Goal) {
-    (name, Series::from(percentile(rounds.iter().flatten(), 99) / 1e3), Goal::AtMost(100.0))
+fn p99_goal(name: &'static str, rounds: &[Round]) -> (&'static str, Series, Goal) {
+    (
+        name,
+        Series::from(percentile(rounds.iter().flat_map(|round| &round.samples), 99) / 1e3),
+        Goal::AtMost(100.0),
+    )
 }
 
 /// All the links expire within `window`. With `bury`, their grace ends a second later.
@@ -63,13 +69,13 @@ pub(crate) fn expiry(bench: &Bench, window: Duration, bury: bool) -> anyhow::Res
     };
     // A trial with links that expire in the far future says how long the others will take to create.
     let (trial, began) = ((links / 50).max(BATCH), Instant::now());
-    (0..trial)
-        .step_by(BATCH as usize)
+    (0..trial / BATCH)
+        .map(|batch| batch * BATCH)
         .try_for_each(|first| fill(first, Timestamp::MAX - 2 * window))?;
     let start = Timestamp::now()
-        + began.elapsed().mul_f64(2.0 * links as f64 / trial as f64)
+        + began.elapsed().mul_f64(1.5 * links as f64 / trial as f64)
         + 2 * bench.length * bench.rounds;
-    (0..links).step_by(BATCH as usize).try_for_each(|first| fill(first, start))?;
+    (0..links / BATCH).map(|batch| batch * BATCH).try_for_each(|first| fill(first, start))?;
 
     let steps = |event: &str| {
         metric(api.ops, &format!("control_life_steps_total{{event=\"link.{event}\"}}"))
@@ -79,7 +85,8 @@ pub(crate) fn expiry(bench: &Bench, window: Duration, bury: bool) -> anyhow::Res
         std::thread::sleep(Duration::from_millis(100));
     }
     let mut load = Load::connect(api.address, Creates::new(bench, &api))?;
-    let mut round = || load.open_loop(CREATES_PER_SECOND, bench.length, Between::Sleep);
+    let mut round =
+        || Round::of(|| load.open_loop(CREATES_PER_SECOND, bench.length, Between::Sleep));
     let quiet = (0..bench.rounds).map(|_| round()).collect::<Result<Vec<_>, _>>()?;
     ensure!(
         Timestamp::now() < start,
@@ -100,7 +107,7 @@ pub(crate) fn expiry(bench: &Bench, window: Duration, bury: bool) -> anyhow::Res
         &format!(
             "{CREATES_PER_SECOND} creates a second, while {links} links expire within {window:?}"
         ),
-        ["", "p50, µs", "p95, µs", "p99, µs"],
+        COLUMNS,
         [row("before", &quiet), row("meanwhile", &busy)],
     );
     println!(
@@ -131,15 +138,21 @@ pub(crate) fn flood(bench: &Bench) -> anyhow::Result<()> {
         let (goes_on, began) = (AtomicBool::new(flooding), Instant::now());
         let send = || {
             while goes_on.load(Relaxed) {
-                create_batch(&api, &flooder, 0, |n| json!({"url": visited.target(n)}))?;
-                flooded.fetch_add(BATCH, Relaxed);
+                match create_batch(&api, &flooder, 0, |n| json!({"url": visited.target(n)})) {
+                    Ok(()) => _ = flooded.fetch_add(BATCH, Relaxed),
+                    Err(error)
+                        if matches!(error.downcast_ref(), Some(ureq::Error::StatusCode(429))) => {}
+                    Err(error) => return Err(error),
+                }
             }
             anyhow::Ok(())
         };
         let measured = std::thread::scope(|scope| {
             let flooders = Vec::from_iter((0..FLOODERS).map(|_| scope.spawn(send)));
-            let created = creates.open_loop(CREATES_PER_SECOND, bench.length, Between::Sleep);
-            let redirected = visits.open_loop(REDIRECTS_PER_SECOND, bench.length, Between::Sleep);
+            let created =
+                Round::of(|| creates.open_loop(CREATES_PER_SECOND, bench.length, Between::Sleep));
+            let redirected =
+                Round::of(|| visits.open_loop(REDIRECTS_PER_SECOND, bench.length, Between::Sleep));
             goes_on.store(false, Relaxed);
             flooders
                 .into_iter()
@@ -157,14 +170,14 @@ pub(crate) fn flood(bench: &Bench) -> anyhow::Result<()> {
         ["creates, quiet", "creates, in the flood", "redirects, quiet", "redirects, in the flood"];
     table(
         "Another owner's creates, and redirects, under `atalho up`",
-        ["", "p50, µs", "p95, µs", "p99, µs"],
+        COLUMNS,
         names.iter().zip(&rounds).map(|(name, rounds)| row(name, rounds)),
     );
     println!(
         "\nThe flood got {:.0} links a second.",
         flooded.load(Relaxed) as f64 / flood_time.as_secs_f64()
     );
-    let p95 = Series::from(percentile(rounds[3].iter().flatten(), 95) / 1e3);
+    let p95 = Series::from(percentile(rounds[3].iter().flat_map(|round| &round.samples), 95) / 1e3);
     goals([
         p99_goal("p99 of creates in the flood, ms", &rounds[1]),
         ("p95 of redirects in the flood, ms", p95, Goal::AtMost(10.0)),

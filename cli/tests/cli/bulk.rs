@@ -30,6 +30,7 @@ fn an_owners_links_are_edited_transferred_and_deleted_a_page_at_a_time() {
     for (body, field) in [
         (json!({"changes": {"title": "t"}}), "owner"),
         (json!({"tag": "odd"}), "changes"),
+        (json!({"owner": "ann", "tag": "", "changes": {"title": "t"}}), "tag"),
         (json!({"tag": "odd", "changes": {"ttl": "soon"}}), "ttl"),
     ] {
         assert_eq!(ann.send("POST /v1/links:update", body).expect(400)["field"], field);

@@ -151,3 +151,25 @@ fn a_quota_holds_across_the_control_planes_of_a_region() {
     a_quota_is_exact(&[first.api(), second.api()]);
     assert!(second.tell("owner set ann --max-links 9").contains("7 of 9 links"));
 }
+
+#[test]
+fn a_call_that_was_opened_before_a_revocation_cannot_be_finished_after_it() {
+    use std::io::{Read, Write};
+    let control = Server::control(&[]);
+    let (leaked, body) =
+        (control.api().acting_as("ann", "admin"), r#"{"owner": "thief", "role": "admin"}"#);
+    let mut stream = std::net::TcpStream::connect(leaked.url.replace("http://", "")).unwrap();
+    let head = format!(
+        "Authorization: Bearer {}\r\nContent-Length: {}\r\nExpect: 100-continue",
+        leaked.key,
+        body.len()
+    );
+    write!(stream, "POST /v1/keys HTTP/1.1\r\nHost: h\r\nConnection: close\r\n{head}\r\n\r\n")
+        .unwrap();
+    let mut answer = [0; 25];
+    stream.read_exact(&mut answer).unwrap();
+    assert!(answer.starts_with(b"HTTP/1.1 100"));
+    control.tell(&format!("key revoke {}", leaked.key));
+    stream.write_all(body.as_bytes()).and_then(|()| stream.read_exact(&mut answer)).unwrap();
+    assert!(answer.starts_with(b"HTTP/1.1 401"));
+}

@@ -38,8 +38,9 @@ impl Suspect {
         Self(short_id(&record.link.key), now)
     }
 
-    pub(crate) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
-        Queue::new(db, format_args!("scans/{}", region.0))
+    /// Retries have a queue of their own, so that no new target waits behind them.
+    pub(crate) fn queue(db: &Db, region: RegionId, retries: bool) -> Queue<Self> {
+        Queue::new(db, format_args!("{}/{}", if retries { "rescans" } else { "scans" }, region.0))
     }
 }
 
@@ -62,16 +63,20 @@ pub(crate) fn client(scanner: &Scanner) -> Result<reqwest::Client, reqwest::Erro
 impl Service {
     pub(crate) async fn scan_for_ever(self: Arc<Self>, scanner: Scanner, client: reqwest::Client) {
         let (instance, db) = (&self.instance, &self.instance.db);
-        let ours = Suspect::queue(db, instance.regions.here);
-        let round = async || {
+        let ours = Suspect::queue(db, instance.regions.here, true);
+        let round = async |retries: bool| {
             for region in instance.regions.in_our_care() {
-                let queue = Suspect::queue(db, region).replicated(region != instance.regions.here);
+                let queue =
+                    Suspect::queue(db, region, retries).replicated(region != instance.regions.here);
                 while self.may_work() && self.scan_some(&queue, &ours, (&scanner, &client)).await? {
                 }
             }
             Ok(())
         };
-        every(TICK, "scan targets", round).await;
+        tokio::join!(
+            every(TICK, "scan targets", || round(false)),
+            every(TICK, "scan targets again", || round(true))
+        );
     }
 
     /// Says whether there were any. An error means that the service answered for none.
@@ -84,12 +89,15 @@ impl Service {
         let (process, metrics) = (&self.instance.process, &self.instance.metrics);
         let parcels = queue.due(process.now(), PARCELS_PER_READ).await?;
         let suspects = Vec::from_iter(parcels.iter().flat_map(|parcel| parcel.items.clone()));
-        let scans = Vec::from_iter(suspects.iter().map(|suspect| self.scan(suspect, service)));
-        let outcomes: Vec<_> =
-            stream::iter(scans).buffered(service.0.concurrency.get()).collect().await;
+        let scan = async |index: usize| (index, self.scan(&suspects[index], service).await);
+        let scans = Vec::from_iter((0..suspects.len()).map(scan));
+        let (order, outcomes): (Vec<usize>, Vec<_>) =
+            stream::iter(scans).buffer_unordered(service.0.concurrency.get()).unzip().await;
 
         let (mut again, now) = (Vec::new(), process.now());
-        for (suspect, outcome) in suspects.into_iter().zip(&outcomes) {
+        for (suspect, outcome) in
+            order.into_iter().map(|index| suspects[index].clone()).zip(&outcomes)
+        {
             metrics
                 .scans
                 .get_or_create(&[("outcome", *outcome.as_ref().unwrap_or(&"failed"))])
@@ -121,10 +129,8 @@ impl Service {
         (scanner, client): (&Scanner, &reqwest::Client),
     ) -> Result<&'static str, Failure> {
         let held = self.instance.held(&key_of(&suspect.0)).await?.record;
-        // A deleted link is scanned too, or a restore would bring it back unseen.
-        let Some(record) = held
-            .filter(|record| !record.link.behaviour.tombstone && !record.link.behaviour.blocked)
-        else {
+        // A deleted or blocked link is scanned too, since it may come back.
+        let Some(record) = held.filter(|record| !record.link.behaviour.tombstone) else {
             return Ok("skipped");
         };
         let (key, url) = (&record.link.key, record.link.target.as_str());

@@ -3,15 +3,18 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::StreamExt;
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::sleep;
 
 use super::{is_grpc, refuse};
 use crate::error::{ApiError, Code};
@@ -22,6 +25,10 @@ use crate::service::Service;
 const CALLS_MAX: usize = 4096;
 /// Those of them that wait to learn whether their key is a new one.
 const STRANGERS_MAX: usize = 256;
+
+/// A little longer than REST waits, which can say what went wrong.
+const BODY_TIMEOUT: Duration = Duration::from_secs(65);
+const UNCOUNTED_BYTES: u64 = 32 << 10;
 
 pub(crate) struct Gate {
     service: Arc<Service>,
@@ -72,14 +79,14 @@ impl Gate {
         let (share, metrics) =
             (self.service.shares.of(&caller.owner), &self.service.instance.metrics);
         let _share = share.room_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
-        let _place = self
-            .room
-            .try_acquire()
-            .map_err(|_| Code::Unavailable.because("too many calls are under way"));
-        let _place = _place.inspect_err(|_| metrics.overflow("calls"))?;
+        let place = self.room.try_acquire();
+        if place.is_err() && !share.has_few_calls() {
+            metrics.overflow("calls");
+            return Err(Code::Unavailable.because("too many calls are under way"));
+        }
 
         let room = Arc::new(Mutex::new(share.room_for_body(0)));
-        let taken = room.clone();
+        let (taken, for_answer) = (room.clone(), share.clone());
         let count = move |chunk: Result<Bytes, axum::Error>| {
             let (chunk, taken) = (chunk?, &mut *taken.lock());
             match (&mut *taken, share.room_for_body(chunk.len())) {
@@ -89,8 +96,17 @@ impl Gate {
             }
             taken.as_ref().map(|_| chunk).map_err(|full| axum::Error::new(full.clone()))
         };
-        let body = Body::from_stream(body.into_data_stream().map(count));
+        let body =
+            Body::from_stream(body.into_data_stream().take_until(sleep(BODY_TIMEOUT)).map(count));
         let response = next.run(Request::from_parts(parts, body)).await;
+        let charge = move |bytes: Bytes| {
+            Bytes::from_owner(Unsent { _room: for_answer.room_for_answer(bytes.len()), bytes })
+        };
+        // Mapping a body hides its length, which most answers are too small to be worth.
+        let response = response.map(|body| match body.size_hint().exact() {
+            Some(..UNCOUNTED_BYTES) => body,
+            _ => Body::new(body.map_frame(move |frame| frame.map_data(&charge))),
+        });
         // If the body was cut short, the adapter's answer blames the wrong thing.
         let outcome = room.lock().as_ref().map(|_| response).map_err(Clone::clone);
         outcome.inspect_err(|_| metrics.overflow("owner_share"))
@@ -128,6 +144,18 @@ impl Gate {
             rate,
             "one address",
         )
+    }
+}
+
+/// Part of an answer. It counts against its owner until it has gone out.
+struct Unsent {
+    bytes: Bytes,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

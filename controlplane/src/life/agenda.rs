@@ -6,7 +6,7 @@ use std::time::Duration;
 use atalho_link::Timestamp;
 use atalho_store::StoreError;
 use futures_util::future::try_join_all;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::{Due, Step};
@@ -66,10 +66,18 @@ impl Service {
         for spell in all.chunks(LINKS_PER_SPELL) {
             let began = Instant::now();
             let steps = Vec::from_iter(spell.iter().map(|due| self.take(due)));
-            let outcomes =
-                stream::iter(steps).buffered(LINKS_AT_ONCE).try_collect::<Vec<_>>().await;
+            let outcomes = stream::iter(steps).buffered(LINKS_AT_ONCE).collect::<Vec<_>>().await;
             let (mut events, mut next, mut freed) = (Vec::new(), Vec::new(), Vec::new());
-            for outcome in outcomes.map_err(|error| StoreError(error.to_string()))? {
+            for (outcome, due) in outcomes.into_iter().zip(spell) {
+                // One bad row must not hold up the others.
+                let outcome = outcome.unwrap_or_else(|error| {
+                    tracing::debug!("a step for {:?} will be tried again: {error}", due.0);
+                    instance.metrics.life_steps.get_or_create(&[("event", "failed")]).inc();
+                    Outcome {
+                        next: Some((later(due.3, instance.process.now()), Due::clone(due))),
+                        ..Outcome::default()
+                    }
+                });
                 events.extend(outcome.event);
                 next.extend(outcome.next);
                 freed.extend(outcome.freed);
@@ -124,7 +132,7 @@ impl Service {
             return Ok(Outcome::default());
         } else if unheard || self.blocked_by(&record).is_some() {
             // Another region may have revived it at the last moment, or a rule holds it as it is.
-            return Ok(again(ticket.now + (ticket.now.since(at) / 4).clamp(TICK, POSTPONED_MAX)));
+            return Ok(again(later(at, ticket.now)));
         } else if step == Step::Release {
             self.instance.index.remove(&record).await?;
             let freed = self.domain(record.link.key.domain).reuse.then_some(record);
@@ -158,4 +166,9 @@ impl Service {
             if step == Step::Warn { at.max(event.at + Duration::from_millis(1)) } else { at };
         Event { id: format!("{}.{}.{:x}", record.id, step as u8, at.millis()), at: time, ..event }
     }
+}
+
+/// When to look again at a step that was due `at`. The longer it has waited, the longer it waits.
+fn later(at: Timestamp, now: Timestamp) -> Timestamp {
+    now + (now.since(at) / 4).clamp(TICK, POSTPONED_MAX)
 }

@@ -67,7 +67,11 @@ impl Service {
             page_token,
             ..
         } = request;
-        if given(&owner).or(given(&tag)).is_none() {
+        // A variable that a script forgot to set must not widen a delete.
+        let selectors = [("owner", &owner), ("tag", &tag), ("domain", &domain), ("state", &state)];
+        if let Some((field, _)) = selectors.iter().find(|(_, value)| value.as_deref() == Some("")) {
+            return Err(ApiError::invalid(field, "it is empty"));
+        } else if owner.is_none() && tag.is_none() {
             return Err(ApiError::invalid("owner", "give owner or tag, to say which links"));
         } else if caller.role != Role::Admin {
             // A moderator sees every link, and still changes only its own.

@@ -116,7 +116,13 @@ impl Service {
         wanted: &Wanted,
         action: &Action,
     ) -> Result<(Record, bool), ApiError> {
-        let _turn = self.shares.turn(&caller.owner).await;
+        let tags = match action {
+            Action::Edit(edit) => {
+                edit.tags.iter().flat_map(|tags| &tags.values).chain(&edit.add_tags).count()
+            }
+            _ => 0,
+        };
+        let _turn = self.shares.turn_to_write(&caller.owner, tags).await;
         for _ in 0..ATTEMPTS_MAX {
             if let Some(outcome) = self.attempt(caller, wanted, action).await? {
                 return Ok(outcome);
@@ -152,7 +158,8 @@ impl Service {
         let is_live = |record: &Record| record.link.behaviour.state(now).is_live();
         let leads_anew =
             is_live(&record) && (record.link.target != before.link.target || !is_live(&before));
-        let _no_loop = if leads_anew { self.refuse_loop(&record.link).await? } else { None };
+        let _no_loop =
+            if leads_anew { self.refuse_loop(&record.link, &caller.owner).await? } else { None };
 
         let (old, new) = (before.link.behaviour, record.link.behaviour);
         let toggles = (new.deleted != old.deleted).then_some(Change::Toggle);
@@ -224,6 +231,7 @@ impl Service {
                 if let Some(owner) = &changes.owner {
                     caller.must_act_for(owner)?;
                     check_owner(owner).in_field("owner")?;
+                    self.check_not_blocked(owner)?;
                     record.give_to(owner);
                 }
             }

@@ -98,6 +98,10 @@ impl Service {
         } else {
             self.instance.commit(ticket, &intent, None).await?
         };
+        if let Some(old) = held.record.filter(|_| claimed) {
+            // A row that stays is skipped by every reader.
+            drop(self.instance.index.remove(&old).await);
+        }
         Ok(claimed.then_some(intent.record))
     }
 

@@ -1,6 +1,6 @@
 //! The path of every write: conditional put, log, wait for the region's healthy nodes.
 
-use atalho_link::Key;
+use atalho_link::{Key, Version};
 use atalho_store::StoreError;
 
 use crate::db::insist;
@@ -8,7 +8,7 @@ use crate::instance::Instance;
 use crate::log::{Intent, Item, Ticket};
 use crate::record::{Held, Record, short_id};
 use crate::region::State;
-use crate::trail::Event;
+use crate::trail::{Actor, Event};
 
 impl Instance {
     /// The highest version of `key` in the store and among what other regions have sent.
@@ -97,6 +97,37 @@ impl Instance {
             self.db.swap(&copy, Some(&ours.request_id)).await?;
         }
         Ok(())
+    }
+
+    /// An owner who could not know of a block may have created the slug anew, and a later generation
+    /// wins whole. So the block is made again on the new link.
+    pub(crate) async fn pass_block_on(&self, blocked: &Record) -> Result<(), StoreError> {
+        let theirs = blocked.link.version;
+        loop {
+            let ticket = self.ticket();
+            let Held { record, expected } = self.held(&blocked.link.key).await?;
+            let escaped = |held: &Record| {
+                let ours = held.link.version;
+                (ours.generation > theirs.generation && ours.moderated < theirs.moderated)
+                    && (held.owner == blocked.owner && !held.link.behaviour.blocked)
+            };
+            let Some(before) = record.filter(escaped) else { return Ok(()) };
+            let mut record = before.clone();
+            record.link.behaviour.blocked = true;
+            record.link.version = Version {
+                moderated: theirs.moderated,
+                region: self.regions.here,
+                ..before.link.version
+            };
+            self.sign(&mut record);
+            let event = Event::of_link(
+                "link.blocked",
+                &Actor { name: "replication".into(), key_id: None },
+                &record,
+            );
+            let intent = Intent { record, expected, event };
+            self.commit(&ticket, &intent, Some(&before)).await?;
+        }
     }
 
     /// For an erasure, since nobody is left there to do it.

@@ -113,7 +113,7 @@ impl Service {
         let Instance { db, regions, process, metrics, index, .. } = &*self.instance;
         // Before any wait, so that the links of a batch are listed in its order.
         let id = index.link_id();
-        let _turn = self.shares.turn(&caller.owner).await;
+        let _turn = self.shares.turn_to_write(&caller.owner, new.tags.len()).await;
         let domain = self.find_domain(new.domain.as_deref()).await.map_err(as_input)?;
         let chosen =
             new.slug.as_deref().map(|slug| domain.key(slug)).transpose().in_field("slug")?;
@@ -184,7 +184,8 @@ impl Service {
             self.check_allowed(caller, &domain, &record)?;
             // Nobody can have linked to a token that is new.
             let is_fresh = chosen.is_none() && held.record.is_none();
-            let _no_loop = if is_fresh { None } else { self.refuse_loop(&record.link).await? };
+            let _no_loop =
+                if is_fresh { None } else { self.refuse_loop(&record.link, &caller.owner).await? };
             let generation = record.link.version.generation;
             if let Some(once) = &once
                 && !once.record(db, &regions.name, &mut plan, generation).await?

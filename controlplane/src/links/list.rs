@@ -18,6 +18,8 @@ use crate::service::Service;
 
 /// Links read side by side.
 const READS_MAX: u32 = 128;
+/// A page of very large links ends early.
+const PAGE_BYTES_MAX: usize = 4 << 20;
 
 struct Filter<'a> {
     owner: Option<&'a str>,
@@ -58,11 +60,12 @@ impl Service {
     ) -> Result<BoxStream<'static, Result<v1::Link, ApiError>>, ApiError> {
         let request =
             v1::ListLinksRequest { page_size: request.page_size.or(Some(READS_MAX)), ..request };
+        let place = self.shares.of(&caller.owner).room_for_an_export()?;
         let first =
             self.call("export", caller, Role::Viewer, self.present_page(caller, &request)).await?;
         let (service, caller) = (self.clone(), caller.clone());
         let rest = stream::try_unfold(first.next_page_token, move |page_token| {
-            let (service, caller) = (service.clone(), caller.clone());
+            let (service, caller, _place) = (service.clone(), caller.clone(), &place);
             let request = v1::ListLinksRequest { page_token, ..request.clone() };
             async move {
                 if request.page_token.is_none() {
@@ -111,7 +114,7 @@ impl Service {
         }
         let (list, now) =
             (List { owner: filter.owner, tag: filter.tag }, self.instance.process.now());
-        let (mut records, mut examined) = (Vec::new(), 0);
+        let (mut records, mut examined, mut bytes) = (Vec::new(), 0, 0);
         while examined < EXAMINED_MAX {
             // The first read is enough for a page unless the filter drops some.
             let limit = if examined == 0 { READS_MAX.min(size + 1) } else { READS_MAX };
@@ -124,9 +127,10 @@ impl Service {
                 if let Some(record) =
                     record.filter(|record| filter.admits(record, self.state(record, now)))
                 {
-                    if records.len() == size as usize {
+                    if records.len() == size as usize || bytes >= PAGE_BYTES_MAX {
                         return Ok((records, last));
                     }
+                    bytes += record.weight();
                     records.push(record);
                 }
                 last = Some(id);

@@ -1,7 +1,7 @@
 //! Refuses a target that leads back to its own link through our short links.
 
 use atalho_link::{Key, Link, PathBuffer, Target};
-use tokio::sync::MutexGuard;
+use tokio::sync::{MutexGuard, OwnedMutexGuard};
 
 use crate::error::ApiError;
 use crate::service::Service;
@@ -17,11 +17,13 @@ impl Service {
     pub(super) async fn refuse_loop(
         &self,
         link: &Link,
-    ) -> Result<Option<MutexGuard<'_, ()>>, ApiError> {
+        writer: &str,
+    ) -> Result<Option<(MutexGuard<'_, ()>, OwnedMutexGuard<()>)>, ApiError> {
         if self.locate(link.target.as_str()).is_none() {
             return Ok(None);
         }
-        let guard = self.chaining.lock().await;
+        let first_of_its_owner = self.shares.of(writer).chaining.lock_owned().await;
+        let guard = (self.chaining.lock().await, first_of_its_owner);
         let mut target = link.target.clone();
         for _ in 0..HOPS_MAX {
             match self.next_hop(&target, &link.key).await? {

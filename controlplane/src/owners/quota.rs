@@ -1,7 +1,7 @@
 //! Quotas. Each region counts the links that it has added for an owner less those that it has
 //! ended, in a row of its own. Their sum is what the owner uses.
 //!
-//! The count rises before a write and falls after one, so a crash leaves it too high. It is put
+//! The count rises before a write and falls after one, so a failure leaves it too high. It is put
 //! right by counting the links again.
 
 use std::collections::HashMap;
@@ -32,6 +32,8 @@ pub(crate) struct UsageRow {
     region: String,
     request_id: String,
     links: i64,
+    /// How often that has fallen.
+    ended: i64,
     written_at: Timestamp,
     /// It was written by a recount.
     counted: bool,
@@ -46,6 +48,7 @@ impl Stored for UsageRow {
         fields: &[
             (REQUEST_ID, Kind::Text),
             ("links", Kind::Integer),
+            ("ended", Kind::Integer),
             ("written_at", Kind::Integer),
             ("counted", Kind::Boolean),
         ],
@@ -99,7 +102,10 @@ impl Service {
             self.adjust(owner, 1).await?;
         }
         let outcome = write.await;
-        if let Some(owner) = if matches!(outcome, Ok(true)) { loser } else { gainer } {
+        // A write that failed may have been applied all the same, and so keeps its place.
+        if let Some(owner) =
+            outcome.as_ref().ok().and_then(|&applied| if applied { loser } else { gainer })
+        {
             // If this fails, the count stays too high until it is taken again.
             drop(self.adjust(owner, -1).await);
         }
@@ -132,7 +138,7 @@ impl Service {
     ) -> Result<Vec<Result<(), ApiError>>, StoreError> {
         let max = self.max_links(owner).unwrap_or(u64::MAX);
         loop {
-            let (ours, used) = self.read_usage(owner).await?;
+            let (mut ours, used) = self.read_usage(owner).await?;
             let mut added = 0;
             let outcomes = Vec::from_iter(changes.iter().map(|&by| {
                 if by > 0 && (used + added).max(0).cast_unsigned() >= max {
@@ -150,7 +156,9 @@ impl Service {
                 let (this, owner) = (self.clone(), owner.to_owned());
                 self.instance.process.spawn(async move { this.recount(&owner, false).await });
             }
-            if added == 0 || self.write_usage(ours, added, false).await? {
+            let ended = changes.iter().map(|&by| i64::from(by < 0)).sum::<i64>();
+            ours.ended += ended;
+            if (added, ended) == (0, 0) || self.write_usage(ours, added, false).await? {
                 return Ok(outcomes);
             }
         }
@@ -196,11 +204,13 @@ impl Service {
         }
         let found = self.count_links(owner, |record| counted_for(record) == Some(owner)).await?;
         loop {
-            // Links that came meanwhile are newer than the walk, and have counted themselves.
+            // Links that came meanwhile are newer than the walk, and have counted themselves. So have
+            // those that ended, which the walk may have left out too.
             let (ours, _) = self.read_usage(owner).await?;
+            let correction = found - used + (ours.ended - before.ended);
             let undisturbed = ours.request_id == before.request_id;
             if (ours.counted && !undisturbed)
-                || self.write_usage(ours, found - used, undisturbed).await?
+                || self.write_usage(ours, correction, undisturbed).await?
             {
                 return Ok(());
             }
@@ -217,6 +227,7 @@ impl Service {
             if !caller.sees(&owner) {
                 return Err(Code::NotFound.because(format_args!("there is no owner {owner:?}")));
             }
+            let _turn = self.shares.turn(&caller.owner).await;
             self.present_owner(owner.clone()).await
         })
         .await

@@ -10,15 +10,20 @@ use tokio::time::Instant;
 
 use crate::error::{ApiError, Code};
 
-/// A quarter of the control plane's calls, and half of its links under way.
+/// A quarter of the control plane's calls.
 const CALLS_MAX: usize = 1024;
-const LINKS_MAX: usize = 8192;
-/// Eight of the largest bodies, being read or answered.
+/// An owner with no more than this under way is let in however busy the others keep us.
+const FEW_CALLS: usize = 4;
+/// Two batches, which finish well within a write's deadline. More wait, and then get 429.
+const LINKS_MAX: usize = 2048;
+const LINKS_WAIT: Duration = Duration::from_secs(5);
+const EXPORTS_MAX: usize = 8;
+/// Eight of the largest requests, together with the answers that it has not taken yet.
 const BODY_BYTES_MAX: usize = 128 << 20;
 /// Links that one owner has at the store at once, when it is alone and when it is not. Another's
 /// write waits behind these, and behind no more.
 const TURNS_ALONE: u32 = 512;
-const TURNS_IN_COMPANY: u32 = 16;
+const TURNS_IN_COMPANY: u32 = 32;
 const COMPANY_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -35,6 +40,9 @@ pub(crate) struct Share {
     links: Arc<Semaphore>,
     body_bytes: Arc<Semaphore>,
     turns: Arc<Semaphore>,
+    exports: Arc<Semaphore>,
+    /// Held by the one of its writes that may wait for the lock on chains of links.
+    pub(crate) chaining: Arc<tokio::sync::Mutex<()>>,
 }
 
 type Room = Result<OwnedSemaphorePermit, ApiError>;
@@ -43,10 +51,10 @@ impl Shares {
     pub(crate) fn of(&self, owner: &str) -> Share {
         let mut all = self.all.lock();
         let new = || {
-            let sizes = [CALLS_MAX, LINKS_MAX, BODY_BYTES_MAX, TURNS_ALONE as usize];
-            let [calls, links, body_bytes, turns] =
+            let sizes = [CALLS_MAX, LINKS_MAX, BODY_BYTES_MAX, TURNS_ALONE as usize, EXPORTS_MAX];
+            let [calls, links, body_bytes, turns, exports] =
                 sizes.map(|size| Arc::new(Semaphore::new(size)));
-            Share { calls, links, body_bytes, turns }
+            Share { calls, links, body_bytes, turns, exports, chaining: Arc::default() }
         };
         all.get(owner)
             .cloned()
@@ -55,6 +63,15 @@ impl Shares {
 
     /// Waits until `owner` may go to the store with one more link.
     pub(crate) async fn turn(&self, owner: &str) -> Option<OwnedSemaphorePermit> {
+        self.turn_to_write(owner, 0).await
+    }
+
+    /// The same for a link with `tags`, each of which adds rows to the index.
+    pub(crate) async fn turn_to_write(
+        &self,
+        owner: &str,
+        tags: usize,
+    ) -> Option<OwnedSemaphorePermit> {
         let in_company = {
             let (last, last_at, other_at) = &mut *self.latest.lock();
             if last != owner {
@@ -64,29 +81,51 @@ impl Shares {
             other_at.is_some_and(|at| at.elapsed() < COMPANY_LASTS)
         };
         let weight = if in_company { TURNS_ALONE / TURNS_IN_COMPANY } else { 1 };
-        self.of(owner).turns.acquire_many_owned(weight).await.ok()
+        let weight = weight.saturating_mul((1 + tags / 2).try_into().unwrap_or(u32::MAX));
+        self.of(owner).turns.acquire_many_owned(weight.min(TURNS_ALONE)).await.ok()
     }
 }
 
 impl Share {
     pub(crate) fn room_for_a_call(&self) -> Room {
+        drop(self.room_for_body(1)?);
         take(&self.calls, 1, "calls")
     }
 
-    pub(crate) fn room_for_links(&self, links: usize) -> Room {
-        take(&self.links, links, "links")
+    pub(crate) fn has_few_calls(&self) -> bool {
+        CALLS_MAX - self.calls.available_permits() <= FEW_CALLS
+    }
+
+    pub(crate) fn room_for_an_export(&self) -> Room {
+        take(&self.exports, 1, "exports")
+    }
+
+    /// An answer cannot be refused any more, so it takes what is left, and later calls are refused.
+    pub(crate) fn room_for_answer(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.room_for_body(bytes.min(self.body_bytes.available_permits())).ok()
+    }
+
+    pub(crate) async fn room_for_links(&self, links: usize) -> Room {
+        let room = self.links.clone().acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
+        tokio::time::timeout(LINKS_WAIT, room)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .ok_or_else(|| too_many("links"))
     }
 
     pub(crate) fn room_for_body(&self, bytes: usize) -> Room {
-        take(&self.body_bytes, bytes, "large requests")
+        take(&self.body_bytes, bytes, "large requests and answers")
     }
 }
 
 fn take(room: &Arc<Semaphore>, amount: usize, what: &str) -> Room {
     let taken = room.clone().try_acquire_many_owned(amount.try_into().unwrap_or(u32::MAX));
-    taken.map_err(|_| {
-        Code::RateLimited.because(format_args!("this owner has too many {what} under way"))
-    })
+    taken.map_err(|_| too_many(what))
+}
+
+fn too_many(what: &str) -> ApiError {
+    Code::RateLimited.because(format_args!("this owner has too many {what} under way"))
 }
 
 #[cfg(test)]
@@ -107,8 +146,8 @@ mod tests {
         tokio::time::advance(COMPANY_LASTS).await;
         assert_eq!(flood().len(), TURNS_ALONE as usize);
 
-        let _all = shares.of("flood").room_for_links(LINKS_MAX).unwrap();
-        assert_eq!(shares.of("flood").room_for_links(1).unwrap_err().code, Code::RateLimited);
-        assert!(shares.of("quiet").room_for_links(1000).is_ok());
+        let _all = shares.of("flood").room_for_links(LINKS_MAX).await.unwrap();
+        assert_eq!(shares.of("flood").room_for_links(1).await.unwrap_err().code, Code::RateLimited);
+        assert!(shares.of("quiet").room_for_links(1000).await.is_ok());
     }
 }

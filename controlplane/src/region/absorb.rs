@@ -14,7 +14,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::instance::Instance;
 use crate::log::{Entry, EntryRow};
-use crate::record::Held;
+use crate::record::{Held, Record};
 
 /// Replication usually takes under a second. A copy made sooner would waste a row.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -28,6 +28,11 @@ impl Instance {
         let (mut stored, waiting) = self.log.unstored();
         for (writer, entries, closes_at) in waiting {
             stored.advance(writer, 1);
+            // One by one, since the checks below are dropped when an earlier one ends the round.
+            let links = entries.iter().flat_map(|entry| &entry.row.links);
+            for record in Vec::from_iter(links.filter(|record| is_block(record))) {
+                self.pass_block_on(record).await?;
+            }
             let each = Vec::from_iter(entries.into_iter().map(|entry| self.absorb_entry(entry)));
             let mut absorbed = pin!(stream::iter(each).buffered(ENTRIES_AT_ONCE));
             while let Some(Some(sequence)) = absorbed.try_next().await? {
@@ -60,6 +65,7 @@ impl Instance {
         for policy in &entry.row.policies {
             self.keep_policy(policy).await?;
         }
+        self.erase_histories(&entry.row.events).await?;
         if EntryRow::get(&self.db, entry.position).await?.is_none() {
             if !overdue {
                 return Ok(None);
@@ -69,4 +75,8 @@ impl Instance {
         }
         Ok(Some(entry.position.sequence))
     }
+}
+
+fn is_block(Record { link, .. }: &Record) -> bool {
+    link.behaviour.blocked && link.version.moderated == link.version.changed_at()
 }

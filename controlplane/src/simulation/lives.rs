@@ -77,6 +77,30 @@ impl World {
         }
     }
 
+    /// No owner got out of a block by creating the slug anew where the block was not known yet.
+    pub(super) fn escaped_block(&self) -> Option<String> {
+        let latest = self.latest(self.planes().pop()?.machine.region);
+        let versions = &self.state.lock().ledger.versions;
+        latest.iter().filter(|new| !new.link.behaviour.blocked).find_map(|new| {
+            let earlier = versions.values().map(|(old, _)| old).filter(|old| {
+                old.link.key == new.link.key
+                    && old.link.version.generation < new.link.version.generation
+            });
+            let last = earlier.max_by_key(|old| old.link.version.moderated)?;
+            let stands = last.link.version.moderated > new.link.version.moderated;
+            (stands && last.link.behaviour.blocked && last.owner == new.owner)
+                .then(|| format!("{:?} got round the block of {:?}", new.link, last.link))
+        })
+    }
+
+    fn latest(&self, region: usize) -> Vec<Record> {
+        let mut latest = self.stored(region);
+        latest
+            .sort_by_key(|record| (record.link.key.clone(), std::cmp::Reverse(rank(&record.link))));
+        latest.dedup_by_key(|record| record.link.key.clone());
+        latest
+    }
+
     /// Every acknowledged change has its event, and every link that ended has gone all the way.
     pub(super) fn unfinished_life(&self) -> Option<String> {
         let plane = self.planes().pop()?;
@@ -86,10 +110,7 @@ impl World {
             pages.iter().flat_map(|page| Vec::<Event>::deserialize(&page["events"]).unwrap()),
         );
         let ids = BTreeSet::from_iter(events.iter().map(|event| &event.id));
-        let mut latest = self.stored(region);
-        latest
-            .sort_by_key(|record| (record.link.key.clone(), std::cmp::Reverse(rank(&record.link))));
-        latest.dedup_by_key(|record| record.link.key.clone());
+        let latest = self.latest(region);
 
         let ledger = &self.state.lock().ledger;
         let untold = ledger.acknowledged.iter().find(|(record, _)| {
@@ -101,7 +122,10 @@ impl World {
                 .min();
             let id =
                 if first == Some(rank(&record.link)) { &record.id } else { &record.request_id };
-            !ids.contains(id) && !record.link.behaviour.tombstone
+            // A dead writer's change can be vouched for, and then replaced before recovery looks.
+            let is_replaced = || latest.iter().all(|last| last.etag() != record.etag());
+            let is_excused = self.weather.local_faults && *id != record.id && is_replaced();
+            !ids.contains(id) && !record.link.behaviour.tombstone && !is_excused
         });
         let is_free =
             |record: &&Record| end(record).is_some() && plane.service.blocked_by(record).is_none();

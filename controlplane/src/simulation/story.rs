@@ -62,8 +62,12 @@ impl World {
         .await;
         if self.weather.skew_millis < 3000 {
             if !any_lost {
-                self.await_end_of(|| self.unfinished_life().or_else(|| self.disagreement(true)))
-                    .await;
+                self.await_end_of(|| {
+                    self.unfinished_life()
+                        .or_else(|| self.escaped_block())
+                        .or_else(|| self.disagreement(true))
+                })
+                .await;
             }
             if self.state.lock().gone.is_none() {
                 self.check_take_overs();

@@ -48,6 +48,7 @@ impl Service {
     fn pool(&self, region: RegionId, domain: DomainId, origin: Origin) -> Queue<Pooled> {
         let origin = if origin == Origin::Reclaimed { "reclaimed" } else { "generated" };
         Queue::new(&self.instance.db, format_args!("{origin}/{}/{}", region.0, domain.0))
+            .replicated(true)
     }
 
     /// Puts the tokens of links that have cooled down in the pools of their homes.

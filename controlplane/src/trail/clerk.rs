@@ -4,7 +4,7 @@
 //! So a write pays for none of that, and a crash loses none of it. The log is not trimmed until the
 //! clerk has passed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use atalho_link::RegionId;
@@ -35,7 +35,7 @@ impl Instance {
         }
         let (care, here) = (self.regions.in_our_care(), self.regions.here);
         let wanted = |region: RegionId| care.contains(&region);
-        let queues = (Due::queue(&self.db, here), Suspect::queue(&self.db, here));
+        let queues = (Due::queue(&self.db, here), Suspect::queue(&self.db, here, false));
         let mut progress = Progress::take_up(&self.db, here, wanted).await?;
         while self.holds(Job::Steward) && self.regions.in_our_care() == care {
             self.filed.change(|filed| *filed = progress.cursor.clone());
@@ -75,25 +75,21 @@ impl Instance {
     }
 
     /// All of this is safe to repeat.
-    async fn follow_up(
+    async fn follow_up<'a>(
         &self,
-        rows: &[&EntryRow],
+        rows: &[&'a EntryRow],
         events: &[Event],
         (agenda, scans): &(Queue<Due>, Queue<Suspect>),
     ) -> Result<(), StoreError> {
-        let membership = self.regions.membership();
-        // A region that is still there sees to the links that it wrote.
-        let is_ours = |region: &str| {
-            region == self.regions.name
-                || membership.named(region).is_none_or(|id| membership.state(id).is_gone())
+        // A link that is logged without an event is a copy of one that was logged with it.
+        let first_hand = |row: &&'a EntryRow| {
+            let told = BTreeSet::from_iter(row.events.iter().flat_map(|event| &event.link_id));
+            row.links.iter().filter(move |record| told.contains(&record.id))
         };
         let by_id = BTreeMap::from_iter(events.iter().map(|event| (&event.id, event)));
         let (mut steps, mut suspects) = (Vec::new(), Vec::new());
-        for record in
-            rows.iter().flat_map(|row| &row.links).filter(|record| is_ours(&record.region))
-        {
-            let is_new = record.link.version.changed_at() == record.created_at
-                || by_id.get(&record.id).is_some_and(|event| event.kind == CREATED);
+        for record in rows.iter().flat_map(first_hand) {
+            let is_new = by_id.get(&record.id).is_some_and(|event| event.kind == CREATED);
             let sets = |field: &str| {
                 is_new
                     || by_id

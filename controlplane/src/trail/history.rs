@@ -3,6 +3,7 @@
 
 use atalho_protocol::v1;
 use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::{CREATED, ERASED, Event};
@@ -11,6 +12,7 @@ use crate::error::ApiError;
 use crate::instance::Instance;
 use crate::owners::{Caller, Role};
 use crate::paging::{bad_token, given, page_size};
+use crate::record::key_of;
 use crate::service::Service;
 
 #[derive(Serialize, Deserialize)]
@@ -35,8 +37,8 @@ impl Stored for HistoryRow {
 impl Instance {
     pub(super) async fn file_histories(&self, events: &[Event]) -> Result<(), StoreError> {
         let purge_at = self.events_purge_at();
-        let rows = Vec::from_iter(events.iter().filter(|event| event.kind != CREATED).filter_map(
-            |event| {
+        let mut rows = Vec::from_iter(
+            events.iter().filter(|event| event.kind != CREATED).filter_map(|event| {
                 let place = format!("{}.{}", String::from(Numeral(event.at.millis())), event.id);
                 Some(HistoryRow {
                     link_id: event.link_id.clone()?,
@@ -44,13 +46,34 @@ impl Instance {
                     event: event.clone(),
                     purge_at,
                 })
-            },
-        ));
+            }),
+        );
+        let late = rows
+            .iter_mut()
+            .filter(|row| row.event.urls.is_some())
+            .map(|row| self.spare_erased(row));
+        try_join_all(Vec::from_iter(late)).await?;
         if !rows.is_empty() {
             self.db.put(&rows).await?;
         }
-        for row in rows.iter().filter(|row| row.event.kind == ERASED) {
-            self.erase_history(&row.link_id).await?;
+        self.erase_histories(events).await
+    }
+
+    /// An edit may be filed after the erasure that followed it.
+    async fn spare_erased(&self, row: &mut HistoryRow) -> Result<(), StoreError> {
+        let held = self.held(&key_of(&row.event.subject)).await?.record;
+        row.event.urls.take_if(|_| {
+            held.is_none_or(|held| held.id != row.link_id || held.link.behaviour.tombstone)
+        });
+        Ok(())
+    }
+
+    /// Every region does this, since each has the rows that it filed before the others do.
+    pub(crate) async fn erase_histories(&self, events: &[Event]) -> Result<(), StoreError> {
+        for link_id in
+            events.iter().filter(|event| event.kind == ERASED).flat_map(|event| &event.link_id)
+        {
+            self.erase_history(link_id).await?;
         }
         Ok(())
     }
@@ -80,6 +103,7 @@ impl Service {
         self.call("history", caller, Role::Viewer, async {
             let (limit, after) =
                 (page_size(request.page_size)?, given(&request.page_token).map(String::from));
+            let _turn = self.shares.turn(&caller.owner).await;
             let record = self.find(caller, &request.link.unwrap_or_default()).await?;
             match &after {
                 Some(place)

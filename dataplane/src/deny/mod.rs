@@ -16,6 +16,7 @@ pub(crate) use list::DenyList;
 
 /// Looking is one `stat`, and unlike inotify it also works through links and on any file system.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(2);
 const FILE_BYTES_MAX: u64 = 64 << 20;
 const FAULTS_LOGGED: usize = 10;
 
@@ -41,10 +42,12 @@ impl DenyFile {
                 let now = signature(&path);
                 // A file that is still being written would lift denials for a moment.
                 if std::mem::replace(&mut before, now) == now && now != seen {
-                    seen = now;
                     match read(&path) {
-                        Ok(list) => _retired = Some(shared.swap(Arc::new(list))),
-                        Err(error) => tracing::error!("the last deny list still holds: {error}"),
+                        Ok(list) => (seen, _retired) = (now, Some(shared.swap(Arc::new(list)))),
+                        Err(error) => {
+                            tracing::error!("the last deny list still holds: {error}");
+                            let _ = stopped.recv_timeout(RETRY);
+                        }
                     }
                 }
             }
