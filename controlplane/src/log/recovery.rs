@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use atalho_link::Version;
 use atalho_snapshot::WriterId;
 use atalho_store::StoreError;
 use futures_util::future::try_join_all;
@@ -74,8 +75,11 @@ impl Instance {
         let applied = self.db.swap(record, expected.as_deref()).await?;
         let held = Held::stored(&self.db, &record.link.key, &self.regions.name).await?;
         if let Some(found) = held.record {
-            // A link that has changed again since was created all the same.
-            let happened = applied || found.id == event.id;
+            // If the link has changed again since, its version may still show the time of this put.
+            let Version { moderated, toggled, edited, .. } = found.link.version;
+            let shows = found.id == record.id
+                && [moderated, toggled, edited].contains(&record.link.version.changed_at());
+            let happened = applied || shows || found.id == event.id;
             let event = happened.then(|| Item::Event(event.clone()));
             self.writer.log(&Vec::from_iter([Item::Link(found)].into_iter().chain(event))).await?;
         }

@@ -32,7 +32,8 @@ impl World {
         let operator = tokio::spawn(self.clone().operate(cluster));
         let mut next_fault = Instant::now() + self.millis(0..5000);
         // Some last until many links have cooled down.
-        let storm = if self.chance(0.2) { 2 * STORM } else { STORM };
+        let sees_lives_out = self.chance(0.3);
+        let storm = if sees_lives_out && self.chance(0.5) { 2 * STORM } else { STORM };
         while self.began.elapsed() < storm {
             self.wait(0..500).await;
             self.call_somewhere();
@@ -61,7 +62,7 @@ impl World {
         })
         .await;
         if self.weather.skew_millis < 3000 {
-            if !any_lost {
+            if sees_lives_out && !any_lost {
                 self.await_end_of(|| {
                     self.unfinished_life()
                         .or_else(|| self.escaped_block())
