@@ -116,22 +116,26 @@ pub(crate) fn delete(db: &Connection, table: &Table, key: [String; 2]) -> Result
 /// Drops some of the rows whose time has come, and says whether there may be more.
 pub(crate) fn purge(db: &Connection) -> Result<bool> {
     let mut tables = db.prepare_cached(
-        "SELECT tbl_name, (SELECT group_concat('`' || name || '`') FROM pragma_table_info(tbl_name) WHERE pk)
+        "SELECT tbl_name, (SELECT name FROM pragma_table_info(tbl_name) WHERE pk = 1),
+           (SELECT name FROM pragma_table_info(tbl_name) WHERE pk = 2)
          FROM sqlite_schema WHERE type = 'index' AND name = tbl_name || ?",
     )?;
-    let tables = tables.query_map([PURGE_INDEX_SUFFIX], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    tables.collect::<Result<Vec<(String, String)>>>()?.iter().try_fold(
-        false,
-        |more, (name, key)| {
-            let due = format!(
-                "SELECT {key} FROM `{name}` WHERE {PURGE_AT} < unixepoch() LIMIT {PURGE_ROWS}"
-            );
-            let purged = db
-                .prepare_cached(&format!("DELETE FROM `{name}` WHERE ({key}) IN ({due})"))?
-                .execute([])?;
-            Ok(more || purged == PURGE_ROWS)
-        },
-    )
+    let tables = tables.query_map([PURGE_INDEX_SUFFIX], |row| row.try_into())?;
+    let (transaction, mut more) = (db.unchecked_transaction()?, false);
+    for (name, partition, sort) in tables.collect::<Result<Vec<(String, String, String)>>>()? {
+        // In two steps, because for one DELETE with a subquery SQLite reads the whole table.
+        let mut due = db.prepare_cached(&format!(
+            "SELECT `{partition}`, `{sort}` FROM `{name}` WHERE {PURGE_AT} < unixepoch() LIMIT {PURGE_ROWS}"
+        ))?;
+        let keys: Vec<(String, String)> =
+            due.query_map([], |row| row.try_into())?.collect::<Result<_>>()?;
+        more |= keys.len() == PURGE_ROWS;
+        let mut delete = db.prepare_cached(&format!(
+            "DELETE FROM `{name}` WHERE `{partition}` = ? AND `{sort}` = ?"
+        ))?;
+        keys.into_iter().try_for_each(|key| delete.execute(key).map(drop))?;
+    }
+    transaction.commit().map(|()| more)
 }
 
 fn by_key(Table { partition, sort, .. }: &Table) -> String {
@@ -183,4 +187,49 @@ fn select(
         Ok(row)
     })?;
     rows.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use serde_json::json;
+
+    use super::*;
+
+    /// One thread does all the writing, so reading a large table would stop every write for seconds.
+    #[test]
+    fn no_statement_reads_more_of_a_table_than_it_needs() {
+        const ROWS: usize = 30_000;
+        let fields = &[(REQUEST_ID, Kind::Text), (PURGE_AT, Kind::Integer)];
+        let table = &Table { name: "t", conditional: true, partition: "a", sort: "b", fields };
+        let row = |n: usize| -> Row {
+            let purge_at = if n < 3 { 1 } else { i64::MAX };
+            serde_json::from_value(
+                json!({"a": "p", "b": n.to_string(), REQUEST_ID: "r", PURGE_AT: purge_at}),
+            )
+            .unwrap()
+        };
+        let (mut db, steps) = (Connection::open_in_memory().unwrap(), Arc::new(AtomicUsize::new(0)));
+        prepare(&db, table).unwrap();
+        (0..ROWS).for_each(|n| put(&db, table, &row(n)).unwrap());
+        let counted = steps.clone();
+        db.progress_handler(1, Some(move || counted.fetch_add(1, Relaxed) == usize::MAX)).unwrap();
+
+        let key = |n: &str| ["p", n].map(String::from);
+        assert!(!purge(&db).unwrap() && get(&db, table, key("2")).unwrap().is_none());
+        assert!(put_if(&db, table, &row(7), Some("r".into())).unwrap());
+        delete(&db, table, key("8")).unwrap();
+        for (after, descending) in
+            [(None, false), (None, true), (Some("5"), false), (Some("5"), true)]
+        {
+            let some =
+                Range { after: after.map(String::from), descending, limit: 2, ..Range::all("p") };
+            assert_eq!(range(&db, table, some).unwrap().len(), 2);
+        }
+        let from = Some(json!(key("9")).to_string());
+        assert!(scan(&db, table, Segment { index: 0, count: 1 }, from).unwrap().next.is_some());
+        assert!(steps.load(Relaxed) < ROWS / 2, "{steps:?}");
+    }
 }
