@@ -72,29 +72,22 @@ pub(crate) fn expiry(bench: &Bench, window: Duration, bury: bool) -> anyhow::Res
     (0..trial / BATCH)
         .map(|batch| batch * BATCH)
         .try_for_each(|first| fill(first, Timestamp::MAX - 2 * window))?;
+    // Creates slow down as the store grows, and each link is then warned of.
     let start = Timestamp::now()
-        + began.elapsed().mul_f64(1.5 * links as f64 / trial as f64)
-        + 2 * bench.length * bench.rounds;
+        + began.elapsed().mul_f64(2.5 * links as f64 / trial as f64)
+        + bench.length;
     (0..links / BATCH).map(|batch| batch * BATCH).try_for_each(|first| fill(first, start))?;
 
     let steps = |event: &str| {
         metric(api.ops, &format!("control_life_steps_total{{event=\"link.{event}\"}}"))
             .unwrap_or(0.0)
     };
-    while steps("expiring") < links as f64 && Timestamp::now() < start {
-        std::thread::sleep(Duration::from_millis(100));
-    }
+    ensure!(Timestamp::now() < start, "the links began to expire before all were created");
+    std::thread::sleep(start.since(Timestamp::now()));
+    let warned = steps("expiring");
     let mut load = Load::connect(api.address, Creates::new(bench, &api))?;
     let mut round =
         || Round::of(|| load.open_loop(CREATES_PER_SECOND, bench.length, Between::Sleep));
-    let quiet = (0..bench.rounds).map(|_| round()).collect::<Result<Vec<_>, _>>()?;
-    ensure!(
-        Timestamp::now() < start,
-        "the links began to expire before the quiet rounds were over"
-    );
-    while Timestamp::now() + bench.length < start {
-        round()?;
-    }
     let (mut busy, mut lag, last) =
         (Vec::new(), 0.0_f64, if bury { "grace_ended" } else { "expired" });
     while steps(last) < links as f64 {
@@ -103,15 +96,16 @@ pub(crate) fn expiry(bench: &Bench, window: Duration, bury: bool) -> anyhow::Res
         ensure!(lag < 3600.0, "the worker is an hour behind");
     }
     let took = Timestamp::now().since(start).as_secs_f64();
+    let quiet = (0..bench.rounds).map(|_| round()).collect::<Result<Vec<_>, _>>()?;
     table(
         &format!(
             "{CREATES_PER_SECOND} creates a second, while {links} links expire within {window:?}"
         ),
         COLUMNS,
-        [row("before", &quiet), row("meanwhile", &busy)],
+        [row("meanwhile", &busy), row("afterwards", &quiet)],
     );
     println!(
-        "\nThe last `link.{last}` came {took:.0} s after the first expiry. The worker lagged by up to {lag:.0} s."
+        "\n{warned} were warned of in time. The last `link.{last}` came {took:.0} s after the first expiry. The worker lagged by up to {lag:.0} s."
     );
     goals([p99_goal("p99 of all creates meanwhile, ms", &busy)]);
     Ok(())
