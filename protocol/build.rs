@@ -32,6 +32,7 @@ const MESSAGES: &[(&str, &str)] = &[
     ("Region", OUTPUT),
     ("WriterStatus", OUTPUT),
     ("NodeStatus", OUTPUT),
+    ("EdgeStatus", OUTPUT),
     ("BulkRequest", INPUT),
     ("CreateKeyRequest", INPUT),
     ("Quota", INPUT),
@@ -52,6 +53,19 @@ const MESSAGES: &[(&str, &str)] = &[
     ("Domain", OUTPUT),
     ("ListDomainsResponse", OUTPUT),
     ("Pool", OUTPUT),
+    ("StatsRequest", QUERY),
+    ("CreateWebhookRequest", INPUT),
+    ("Stats", OUTPUT),
+    ("Step", OUTPUT),
+    ("Share", OUTPUT),
+    ("EdgeLogResult", OUTPUT),
+    ("LineError", OUTPUT),
+    ("CloudEvent", OUTPUT),
+    ("EventData", OUTPUT),
+    ("ClickTotals", OUTPUT),
+    ("Webhook", OUTPUT),
+    ("ListWebhooksResponse", OUTPUT),
+    ("SinkStatus", OUTPUT),
 ];
 
 const OMITTED: &str =
@@ -93,6 +107,11 @@ const FIELDS: &[(&str, &str)] = &[
     ("BatchResult.error", OMITTED),
     ("Problem.field", OMITTED),
     ("Key.key", OMITTED),
+    ("Webhook.secret", OMITTED),
+    ("EventData.url", OMITTED),
+    ("EventData.totals", OMITTED),
+    ("CreateWebhookRequest.url", "#[schema(required = true)]"),
+    ("StatsRequest.link", "#[serde(skip)]"),
     ("CreateKeyRequest.owner", "#[schema(required = true)]"),
     ("CreateKeyRequest.role", "#[schema(required = true)]"),
     ("DomainSettings.aliases", CLEARED),
@@ -109,7 +128,7 @@ const FIELDS: &[(&str, &str)] = &[
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     let descriptors = protox::compile(
-        ["links", "events", "owners", "moderation", "domains", "cluster", "feed", "peer"]
+        ["links", "clicks", "events", "owners", "moderation", "domains", "cluster", "feed", "peer"]
             .map(|name| format!("atalho/v1/{name}.proto")),
         ["proto"],
     )?;

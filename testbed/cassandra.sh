@@ -1,15 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # common.sh comes first
 # Apache Cassandra, from Maven Central. It needs Java 17 and Maven.
 
-install_cassandra() {
-    if ! cmp -s "$testbed/files/pom.xml" "$installed/cassandra/pom.xml"; then
-        rm -rf "$installed/cassandra"
-        mvn -B -q -f "$testbed/files/pom.xml" dependency:copy-dependencies \
-            -DincludeScope=runtime -DoutputDirectory="$installed/cassandra"
-        cp "$testbed/files/pom.xml" "$installed/cassandra"
-    fi
-}
-
 # start_cassandra DATACENTER ADDRESS SEEDS [PREFIX...], with more of cassandra.yaml on standard
 # input. The prefix is a command that runs Java somewhere else.
 start_cassandra() {

@@ -18,6 +18,16 @@ finish() {
 }
 trap finish EXIT
 
+# fetch_jars NAME: those that files/NAME.xml lists, from Maven Central.
+fetch_jars() {
+    if ! cmp -s "$testbed/files/$1.xml" "$installed/$1/pom.xml"; then
+        rm -rf "${installed:?}/$1"
+        mvn -B -q -f "$testbed/files/$1.xml" dependency:copy-dependencies \
+            -DincludeScope=runtime -DoutputDirectory="$installed/$1"
+        cp "$testbed/files/$1.xml" "$installed/$1/pom.xml"
+    fi
+}
+
 # serve NAME COMMAND...
 serve() {
     "${@:2}" >"$run/$1.log" 2>&1 </dev/null &

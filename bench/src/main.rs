@@ -71,6 +71,10 @@ enum Suite {
     },
     /// Latency of one owner's creates, and of redirects, while another owner floods the API
     Flood,
+    /// CPU of a redirect with and without counting, and the time until a click shows
+    Clicks,
+    /// The time for a change to show through Varnish, which it needs
+    Edge,
     /// Creates at rising rates, until the store falls behind
     Stores {
         /// As for atalho, whose other settings can be given as variables [default: SQLite]
@@ -132,6 +136,8 @@ fn main() -> anyhow::Result<()> {
         Some(Suite::Expiry { window, bury }) => {
             suites::tenants::expiry(&bench, Duration::from_secs(window), bury)
         }
+        Some(Suite::Clicks) => suites::clicks::run(&bench),
+        Some(Suite::Edge) => suites::edge::run(&bench),
         Some(Suite::Flood) => suites::tenants::flood(&bench),
         Some(Suite::Stores { store }) => suites::stores::run(&bench, store.as_deref()),
         Some(Suite::Regions { rate, delay_ms }) => {

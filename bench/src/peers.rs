@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Context;
+use serde_json::{Value, json};
 
 use crate::Bench;
 use crate::dataset::Dataset;
@@ -21,7 +22,7 @@ pub(crate) struct Server {
     pub(crate) process: Process,
     /// From its start to its first correct redirect.
     pub(crate) start_time: Duration,
-    address: SocketAddr,
+    pub(crate) address: SocketAddr,
     ops: Option<SocketAddr>,
     dataset: Dataset,
     canned: Option<u64>,
@@ -233,13 +234,81 @@ impl Api {
     pub(crate) fn start(bench: &Bench, subcommand: &str, flags: &[&str]) -> anyhow::Result<Self> {
         let (address, ops) = (free_address()?, free_address()?);
         let data = bench.scratch.path().join(format!("{subcommand}-{}", address.port()));
-        let mut command = atalho(subcommand, &data)?;
-        command
-            .args(["--api-listen", &address.to_string(), "--ops", &ops.to_string()])
-            .args(flags)
-            .env("ATALHO_LISTEN", "127.0.0.1:0");
-        let process = Process::start(&mut command, None, bench.scratch.path())?;
-        Self::ready(process, address, ops, data.join("admin.key"))
+        Self::start_at(
+            bench,
+            atalho(subcommand, &data)?.args(flags),
+            [address, ops],
+            data.join("admin.key"),
+        )
+    }
+
+    /// Kills a control plane, and starts another in its place.
+    pub(crate) fn restart(self, bench: &Bench, flags: &[&str]) -> anyhow::Result<Self> {
+        let Self { process, address, ops, key_file, .. } = self;
+        drop(process);
+        Self::start_at(
+            bench,
+            atalho("control", &key_file.with_file_name(""))?.args(flags),
+            [address, ops],
+            key_file,
+        )
+    }
+
+    fn start_at(
+        bench: &Bench,
+        command: &mut Command,
+        [address, ops]: [SocketAddr; 2],
+        key_file: PathBuf,
+    ) -> anyhow::Result<Self> {
+        command.args(["--api-listen", &address.to_string(), "--ops", &ops.to_string()]);
+        let process = Process::start(
+            command.env("ATALHO_LISTEN", "127.0.0.1:0"),
+            None,
+            bench.scratch.path(),
+        )?;
+        Self::ready(process, address, ops, key_file)
+    }
+
+    pub(crate) fn send(&self, method: &str, path: &str, body: &Value) -> anyhow::Result<Value> {
+        self.send_as(&self.key, method, path, body)
+    }
+
+    pub(crate) fn send_as(
+        &self,
+        key: &str,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> anyhow::Result<Value> {
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}", self.address));
+        let request =
+            request.header("Authorization", format!("Bearer {key}")).body(body.to_string())?;
+        Ok(agent().run(request)?.body_mut().read_json()?)
+    }
+
+    pub(crate) fn create_batch(
+        &self,
+        key: &str,
+        links: impl Iterator<Item = Value>,
+    ) -> anyhow::Result<()> {
+        let answer =
+            self.send_as(key, "POST", "/v1/links:batch", &json!({"links": Vec::from_iter(links)}))?;
+        let mut errors =
+            answer["results"].as_array().into_iter().flatten().map(|result| &result["error"]);
+        errors
+            .find(|error| !error.is_null())
+            .map_or(Ok(()), |error| Err(anyhow::anyhow!("a create failed: {error}")))
+    }
+
+    /// Creates every link of `dataset` under its slug.
+    pub(crate) fn create_all(&self, dataset: &Dataset) -> anyhow::Result<()> {
+        let link = |n| json!({"url": dataset.target(n), "slug": Dataset::slug(n).escape_ascii().to_string()});
+        let mut firsts = (0..dataset.links).step_by(1000);
+        firsts.try_for_each(|first| {
+            self.create_batch(&self.key, (first..dataset.links.min(first + 1000)).map(link))
+        })
     }
 
     pub(crate) fn ready(

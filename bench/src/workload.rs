@@ -12,6 +12,17 @@ use crate::Bench;
 use crate::dataset::Dataset;
 use crate::peers::Api;
 
+const USER_AGENTS: [&str; 2] = [
+    "User-Agent: Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 Chrome/140.0.0.0 Safari/537.36\r\n",
+    "User-Agent: Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148\r\n",
+];
+const REFERRERS: [&str; 4] = [
+    "",
+    "Referer: https://www.search.example/\r\n",
+    "Referer: https://social.example/\r\n",
+    "Referer: https://mail.example/\r\n",
+];
+
 pub(crate) struct Response<'a> {
     pub(crate) status: u16,
     pub(crate) location: &'a [u8],
@@ -39,6 +50,7 @@ pub(crate) struct Redirects {
     canned: Option<u64>,
     random: SmallRng,
     expected: Vec<u8>,
+    has_browsers: bool,
 }
 
 impl Redirects {
@@ -49,7 +61,13 @@ impl Redirects {
             canned,
             random: SmallRng::from_rng(&mut rand::rng()),
             expected: Vec::new(),
+            has_browsers: false,
         }
+    }
+
+    /// Each request gets a browser's user agent, and three in four one of a few referrers.
+    pub(crate) fn with_browsers(self) -> Self {
+        Self { has_browsers: true, ..self }
     }
 }
 
@@ -63,7 +81,16 @@ impl Workload for Redirects {
         };
         out.extend_from_slice(b"GET /");
         out.extend_from_slice(&Dataset::slug(link));
-        out.extend_from_slice(b" HTTP/1.1\r\nHost: sho.example\r\n\r\n");
+        out.extend_from_slice(b" HTTP/1.1\r\nHost: sho.example\r\n");
+        if self.has_browsers {
+            out.extend_from_slice(
+                USER_AGENTS[self.random.random_range(0..USER_AGENTS.len())].as_bytes(),
+            );
+            out.extend_from_slice(
+                REFERRERS[self.random.random_range(0..REFERRERS.len())].as_bytes(),
+            );
+        }
+        out.extend_from_slice(b"\r\n");
         link
     }
 

@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
-use crate::{client, cluster, domain, export, link, moderation, owner, serve, snapshot, store};
+use crate::{
+    clicks, client, cluster, domain, events, export, link, moderation, owner, serve, snapshot,
+    stats, store,
+};
 
 /// A fast URL shortener, from one small server to many regions.
 ///
@@ -52,6 +55,14 @@ pub(crate) enum Command {
     Link(Box<link::Arguments>),
     /// Write links as JSON Lines or CSV
     Export(Box<export::Arguments>),
+    /// Show the clicks and the top links of an owner, a tag, a domain or everything
+    Stats(Box<stats::Arguments>),
+    /// Send edges' logs, so that what they answered is counted
+    Clicks(clicks::Arguments),
+    /// Print each event as it happens
+    Events(events::WatchArguments),
+    /// Add, list and remove webhooks
+    Webhook(events::WebhookArguments),
     /// Create, list, revoke and recover API keys
     Key(Box<owner::KeyArguments>),
     /// Show an owner, and set its quota

@@ -72,11 +72,36 @@ pub(crate) fn status(api: Api, output: Output) -> anyhow::Result<()> {
         let nodes = status.nodes.iter().cloned();
         let nodes =
             nodes.map(|n| [n.name, n.region, n.writer, yes(n.leased), seconds(n.lag_seconds)]);
-        let tables = [
+        let mut tables = vec![
             regions(&status.regions),
             titled(["WRITER", "REGION", "ADDRESS", "FEEDS", "CONNECTED", "LAG", "HEARD"], writers),
             titled(["NODE", "REGION", "WRITER", "LEASED", "LAG"], nodes),
         ];
+        let edges = status.edges.iter().cloned().map(|e| {
+            [
+                e.name,
+                e.region,
+                e.backlog.to_string(),
+                seconds(Some(e.heard_seconds)),
+                e.failure.unwrap_or_default(),
+            ]
+        });
+        tables.extend(
+            (edges.len() > 0)
+                .then(|| titled(["EDGE", "REGION", "BACKLOG", "HEARD", "FAILURE"], edges)),
+        );
+        let sinks = status.sinks.iter().cloned().map(|s| {
+            [
+                s.name,
+                s.region,
+                seconds(Some(s.lag_seconds)),
+                seconds(Some(s.heard_seconds)),
+                s.failure.unwrap_or_default(),
+            ]
+        });
+        tables.extend(
+            (sinks.len() > 0).then(|| titled(["SINK", "REGION", "LAG", "HEARD", "FAILURE"], sinks)),
+        );
         output.result(&status, tables.join("\n\n"))
     })
 }

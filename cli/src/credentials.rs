@@ -57,6 +57,24 @@ pub(crate) fn read(path: &PathBuf) -> anyhow::Result<String> {
     }
 }
 
+/// A user and the password in a file, from the settings in `section`.
+pub(crate) fn login(
+    section: &str,
+    user: &Option<String>,
+    password_file: &Option<PathBuf>,
+) -> anyhow::Result<Option<(String, String)>> {
+    match (user, password_file) {
+        (Some(user), Some(path)) => {
+            let text = std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read the password in {}", path.display()))?;
+            let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+            Ok(Some((user.clone(), password.to_owned())))
+        }
+        (None, None) => Ok(None),
+        _ => bail!("{section}.user and {section}.password_file go together"),
+    }
+}
+
 fn is_local(url: &str) -> bool {
     Url::parse(url).is_ok_and(|url| match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),

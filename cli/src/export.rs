@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use atalho_protocol::csv_row;
 use atalho_protocol::v1::{self, links_client::LinksClient};
 use clap::{Args, ValueEnum};
 
@@ -35,15 +36,15 @@ pub(crate) fn run(Arguments { format, filter, domain, api }: Arguments) -> anyho
             LinksClient::new(channel).export_links(filter.into_request(domain)).await?.into_inner();
         let mut out = BufWriter::new(io::stdout().lock());
         if format == Format::Csv {
-            let names = cells(v1::Link::default()).map(|(name, _)| name.to_owned());
-            out.write_all(&row(names)?).map_err(write_failed)?;
+            let names = cells(v1::Link::default()).map(|(name, _)| name);
+            out.write_all(csv_row(names).as_bytes()).map_err(write_failed)?;
         }
         while let Some(link) = links.message().await? {
             let line = match format {
-                Format::Jsonl => (serde_json::to_string(&link)? + "\n").into_bytes(),
-                Format::Csv => row(cells(link).map(|(_, cell)| inert(cell)))?,
+                Format::Jsonl => serde_json::to_string(&link)? + "\n",
+                Format::Csv => csv_row(cells(link).map(|(_, cell)| cell)),
             };
-            out.write_all(&line).map_err(write_failed)?;
+            out.write_all(line.as_bytes()).map_err(write_failed)?;
         }
         out.flush().map_err(write_failed)
     })
@@ -68,21 +69,4 @@ fn cells(link: v1::Link) -> [(&'static str, String); 16] {
         ("metadata", link.metadata),
         ("id", link.id),
     ]
-}
-
-/// Every cell is quoted, since a spreadsheet may split at semicolons or tabs too.
-fn row(cells: impl IntoIterator<Item = String>) -> anyhow::Result<Vec<u8>> {
-    let mut writer = csv::WriterBuilder::new()
-        .quote_style(csv::QuoteStyle::Always)
-        .buffer_capacity(256)
-        .from_writer(Vec::new());
-    writer.write_record(cells)?;
-    Ok(writer.into_inner()?)
-}
-
-/// A cell that is no formula. One that begins with the mark gets it too, so that it can be undone.
-fn inert(cell: String) -> String {
-    let could_run = cell.starts_with(['\t', '\r', '\n', '\''])
-        || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if could_run { format!("'{cell}") } else { cell }
 }

@@ -1,11 +1,13 @@
 //! The `atalho` program: flags and configuration, and the wiring of the other crates.
 
 mod args;
+mod clicks;
 mod client;
 mod cluster;
 mod config;
 mod credentials;
 mod domain;
+mod events;
 mod export;
 mod import;
 mod link;
@@ -14,6 +16,7 @@ mod output;
 mod owner;
 mod serve;
 mod snapshot;
+mod stats;
 mod store;
 
 use std::io::{self, IsTerminal};
@@ -49,6 +52,10 @@ fn main() -> ExitCode {
         Command::Node(node) => serve::node(*node, output),
         Command::Link(link) => link::run(*link, output),
         Command::Export(export) => export::run(*export),
+        Command::Stats(stats) => stats::run(*stats, output),
+        Command::Clicks(clicks) => clicks::run(clicks, output),
+        Command::Events(events) => events::watch(events, output),
+        Command::Webhook(webhook) => events::webhook(webhook, output),
         Command::Key(key) => owner::key(*key, output),
         Command::Owner(owner) => owner::owner(owner, output),
         Command::Domain(domain) => domain::run(*domain, output),

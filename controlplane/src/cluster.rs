@@ -8,7 +8,10 @@ use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
+use crate::clicks::{DayRow, Ledger, Receipt};
 use crate::db::{Db, Numeral, Stored};
+use crate::edge::PurgeRow;
+use crate::events::SinkRow;
 use crate::instance::Instance;
 use crate::links::{IdempotencyRow, IndexRow};
 use crate::log::{EntryRow, Heartbeat};
@@ -37,6 +40,11 @@ pub const TABLES: &[&Table] = &[
     Page::TABLE,
     Progress::TABLE,
     HistoryRow::TABLE,
+    PurgeRow::TABLE,
+    SinkRow::TABLE,
+    DayRow::TABLE,
+    Ledger::TABLE,
+    Receipt::TABLE,
 ];
 
 /// The layout of the tables.

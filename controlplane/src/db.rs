@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
+use futures_util::stream::{self, Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -195,6 +196,14 @@ impl Db {
         let held = self.store.get(table, partition, sort).await?;
         Ok(held.is_some_and(|held| held.get(REQUEST_ID) == row.get(REQUEST_ID)))
     }
+}
+
+/// Runs many calls to the store, a few at a time, and keeps their order.
+pub(crate) fn all<T, E, F: Future<Output = Result<T, E>>>(
+    calls: impl Iterator<Item = F>,
+) -> TryCollect<Buffered<Iter<std::vec::IntoIter<F>>>, Vec<T>> {
+    const AT_ONCE: usize = 32;
+    stream::iter(Vec::from_iter(calls)).buffered(AT_ONCE).try_collect()
 }
 
 /// The length of `value` as JSON.

@@ -7,6 +7,7 @@ use atalho_snapshot::Cursor;
 use atalho_store::StoreError;
 use tokio::time::Instant;
 
+use crate::clicks::Inbox;
 use crate::cluster::Cluster;
 use crate::db::{Db, Numeral};
 use crate::leases::{Leases, NodeReport};
@@ -39,6 +40,9 @@ pub(crate) struct Instance {
     pub(crate) policies: Policies,
     /// How far our clerk has come in the logs, if we have run one.
     pub(crate) filed: Watched<Cursor>,
+    pub(crate) inbox: Inbox,
+    /// Where an edge that is new to us begins.
+    pub(crate) head_at_start: Watched<Cursor>,
     /// About how many keys are taken. Without a replica to count in, the most that we plan for.
     pub(crate) keys_taken: AtomicU64,
     /// The store has turned out to hold an older cluster than ours.
@@ -52,6 +56,8 @@ pub(crate) enum Job {
     Steward,
     /// Holds the store against its replica, and so must have one.
     Auditor,
+    /// Purges edges. It goes to the newest writer, so that a restart need not wait for a fence.
+    Purger,
 }
 
 impl Instance {
@@ -73,6 +79,7 @@ impl Instance {
             process: db.process.clone(),
             log: regions.log.clone(),
             index: Index::new(db.clone()),
+            inbox: Inbox::new(&db, regions.here),
             db,
             metrics,
             regions,
@@ -82,11 +89,13 @@ impl Instance {
             peers: Peers::new(network),
             policies: Policies::default(),
             filed: Watched::default(),
+            head_at_start: Watched::default(),
             keys_taken: AtomicU64::new(60_000_000_000),
             is_stray: AtomicBool::new(false),
         });
         let heartbeats = this.survey().await?;
         let alone = this.log.open_writers(this.regions.here).is_empty();
+        this.head_at_start.with(|head| *head = this.log.head());
         this.load_policies().await?;
         this.beat(None).await?;
         if let Some(predecessor) = heartbeats.last().filter(|_| alone && this.settings.feeds) {
@@ -117,8 +126,15 @@ impl Instance {
     /// a writer stops counting on its heartbeat before anyone can fence it.
     pub(crate) fn holds(&self, job: Job) -> bool {
         let open = self.log.open_writers(self.regions.here);
-        let mut able = open.iter().filter(|(_, listed)| listed.feeds || job == Job::Steward);
-        let holder = able.find(|&&(id, _)| !self.siblings.is_fenced(id));
+        let mut able = open.iter().filter(|(id, listed)| {
+            !self.siblings.is_fenced(*id) && (listed.feeds || job != Job::Auditor)
+        });
+        // A writer without an address is only passing through.
+        let holder = if job == Job::Purger {
+            able.rfind(|(_, listed)| !listed.address.is_empty())
+        } else {
+            able.next()
+        };
         holder.is_some_and(|&(id, _)| id == self.writer.id())
             && self.writer.alive_until().is_some_and(|until| until > Instant::now())
     }

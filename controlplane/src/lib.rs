@@ -7,18 +7,23 @@
 //! - `log` numbers every change, and recovers what a dead writer left half done.
 //! - `feed` sends shards and deltas to nodes; `leases` and `siblings` make a write wait for the
 //!   region's healthy ones.
+//! - `edge` purges the caches in front of them.
+//! - `clicks` adds up what nodes and edges have counted, and `events` sends the trail out.
 //! - `region` decides where a key may be claimed, and `peer` carries changes between control planes.
 //! - `db`, `cluster`, `queue` and `record` declare what is in the store.
 //! - `instance` joins all that, and `plane` gives it sockets and a disk.
 
 mod abuse;
 mod api;
+mod clicks;
 mod cluster;
 mod coalesce;
 mod copy;
 mod db;
 mod domains;
+mod edge;
 mod error;
+mod events;
 mod feed;
 mod instance;
 mod leases;
@@ -26,6 +31,7 @@ mod life;
 mod links;
 mod log;
 mod metrics;
+mod outbound;
 mod owners;
 mod paging;
 mod peer;
@@ -44,9 +50,13 @@ mod tokens;
 mod trail;
 mod watched;
 
+pub use clicks::{LogExcerpt, split_edge_log};
 pub use cluster::TABLES;
 pub use copy::{CopyError, copy_store};
+pub use edge::{Edge, Limits};
 pub use error::StartError;
+pub use events::Sink;
+pub use outbound::{Endpoint, Refusal};
 pub use owners::recover_admin_key;
 pub use plane::{ControlPlane, Listeners};
 pub use region::region_name;

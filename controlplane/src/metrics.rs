@@ -8,149 +8,66 @@ use prometheus_client::registry::Registry;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
-pub(crate) struct Metrics {
-    pub(crate) calls: Family<Labels<2>, Counter>,
-    pub(crate) call_seconds: Family<Labels<1>, Histogram>,
-    pub(crate) overflows: Family<Labels<1>, Counter>,
-    pub(crate) token_collisions: Counter,
-    pub(crate) token_guard_trips: Counter,
-    pub(crate) pooled_tokens: Counter,
-    pub(crate) life_steps: Family<Labels<1>, Counter>,
-    pub(crate) life_lag_seconds: Gauge,
-    pub(crate) events: Counter,
-    pub(crate) scans: Family<Labels<1>, Counter>,
-    pub(crate) refusals: Family<Labels<1>, Counter>,
-    pub(crate) log_entries: Counter,
-    pub(crate) recovered_intents: Counter,
-    pub(crate) leases: Gauge,
-    pub(crate) peers: Gauge,
-    pub(crate) forwarded_claims: Counter,
-    pub(crate) copied_links: Counter,
-    pub(crate) sent_shard_bytes: Counter,
-    pub(crate) rebuilds: Counter,
-    pub(crate) audit_repairs: Counter,
-    pub(crate) trimmed_entries: Counter,
+/// By an edge or a sink.
+type Named<M> = Family<[(&'static str, String); 1], M>;
+
+/// Declares each metric once: its name, its type and its help.
+macro_rules! metrics {
+    ($($name:ident: $kind:ty $(= $new:expr)?, $help:literal;)*) => {
+        pub(crate) struct Metrics {
+            $(pub(crate) $name: $kind,)*
+        }
+
+        impl Metrics {
+            pub(crate) fn register(registry: &mut Registry) -> Self {
+                let metrics = Self { $($name: metrics!(@new $($new)?),)* };
+                let registry = registry.sub_registry_with_prefix("control");
+                $(registry.register(stringify!($name), $help, metrics.$name.clone());)*
+                metrics
+            }
+        }
+    };
+    (@new) => { Default::default() };
+    (@new $new:expr) => { $new };
+}
+
+metrics! {
+    calls: Family<Labels<2>, Counter>, "API calls by operation and outcome";
+    call_seconds: Family<Labels<1>, Histogram> = Family::new_with_constructor(seconds), "Time to answer a call";
+    overflows: Family<Labels<1>, Counter>, "Work refused because a bound was reached";
+    token_collisions: Counter, "Tokens that were taken, and drawn again";
+    token_guard_trips: Counter, "Times that the generator was stopped";
+    pooled_tokens: Counter, "Tokens taken from the pool";
+    life_steps: Family<Labels<1>, Counter>, "Steps taken at the end of links' lives";
+    life_lag_seconds: Gauge, "How overdue those steps are";
+    events: Counter, "Events filed in the audit trail";
+    scans: Family<Labels<1>, Counter>, "Targets sent to the scanner, by outcome";
+    refusals: Family<Labels<1>, Counter>, "Calls turned away before their body was read";
+    purged_tags: Named<Counter>, "Tags that an edge has dropped";
+    purge_failures: Named<Counter>, "Purges to be tried again";
+    purge_backlog: Named<Gauge>, "Tags that an edge is owed";
+    log_entries: Counter, "Entries appended to the log";
+    recovered_intents: Counter, "Writes repeated for dead writers";
+    leases: Gauge, "Nodes that hold a lease from this control plane";
+    peers: Gauge, "Other control planes that push to this one";
+    forwarded_claims: Counter, "Claims sent to the key's home region";
+    copied_links: Counter, "Links of other regions that we stored before replication did";
+    sent_shard_bytes: Counter, "Bytes of shards sent to nodes";
+    audit_repairs: Counter, "Rows that the replica lacked, and were logged again";
+    trimmed_entries: Counter, "Old entries removed from the log";
+    rebuilds: Counter, "Rebuilds of the replica from the store";
+    click_rows: Counter, "Rows of counts that were written";
+    click_lag_seconds: Gauge, "How long the clicks being added up have waited";
+    delivered_events: Named<Counter>, "Events that a sink has taken";
+    delivery_failures: Named<Counter>, "Deliveries to be tried again";
+    sink_lag_seconds: Named<Gauge>, "The age of the oldest event that a sink is owed";
+}
+
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(0.000_781_25, 2.0, 14))
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &mut Registry) -> Self {
-        fn add<M: prometheus_client::registry::Metric + Clone>(
-            to: &mut Registry,
-            name: &str,
-            help: &str,
-            metric: M,
-        ) -> M {
-            to.register(name, help, metric.clone());
-            metric
-        }
-        let to = registry.sub_registry_with_prefix("control");
-        let seconds: fn() -> Histogram =
-            || Histogram::new(exponential_buckets(0.000_781_25, 2.0, 14));
-        Self {
-            calls: add(to, "calls", "API calls by operation and outcome", Family::default()),
-            call_seconds: add(
-                to,
-                "call_seconds",
-                "Time to answer a call",
-                Family::new_with_constructor(seconds),
-            ),
-            overflows: add(
-                to,
-                "overflows",
-                "Work refused because a bound was reached",
-                Family::default(),
-            ),
-            token_collisions: add(
-                to,
-                "token_collisions",
-                "Tokens that were taken, and drawn again",
-                Counter::default(),
-            ),
-            token_guard_trips: add(
-                to,
-                "token_guard_trips",
-                "Times that the generator was stopped",
-                Counter::default(),
-            ),
-            pooled_tokens: add(
-                to,
-                "pooled_tokens",
-                "Tokens taken from the pool",
-                Counter::default(),
-            ),
-            life_steps: add(
-                to,
-                "life_steps",
-                "Steps taken at the end of links' lives",
-                Family::default(),
-            ),
-            life_lag_seconds: add(
-                to,
-                "life_lag_seconds",
-                "How overdue those steps are",
-                Gauge::default(),
-            ),
-            events: add(to, "events", "Events filed in the audit trail", Counter::default()),
-            scans: add(to, "scans", "Targets sent to the scanner, by outcome", Family::default()),
-            refusals: add(
-                to,
-                "refusals",
-                "Calls turned away before their body was read",
-                Family::default(),
-            ),
-            log_entries: add(to, "log_entries", "Entries appended to the log", Counter::default()),
-            recovered_intents: add(
-                to,
-                "recovered_intents",
-                "Writes repeated for dead writers",
-                Counter::default(),
-            ),
-            leases: add(
-                to,
-                "leases",
-                "Nodes that hold a lease from this control plane",
-                Gauge::default(),
-            ),
-            peers: add(to, "peers", "Other control planes that push to this one", Gauge::default()),
-            forwarded_claims: add(
-                to,
-                "forwarded_claims",
-                "Claims sent to the key's home region",
-                Counter::default(),
-            ),
-            copied_links: add(
-                to,
-                "copied_links",
-                "Links of other regions that we stored before replication did",
-                Counter::default(),
-            ),
-            sent_shard_bytes: add(
-                to,
-                "sent_shard_bytes",
-                "Bytes of shards sent to nodes",
-                Counter::default(),
-            ),
-            audit_repairs: add(
-                to,
-                "audit_repairs",
-                "Rows that the replica lacked, and were logged again",
-                Counter::default(),
-            ),
-            trimmed_entries: add(
-                to,
-                "trimmed_entries",
-                "Old entries removed from the log",
-                Counter::default(),
-            ),
-            rebuilds: add(
-                to,
-                "rebuilds",
-                "Rebuilds of the replica from the store",
-                Counter::default(),
-            ),
-        }
-    }
-
     pub(crate) fn overflow(&self, bound: &'static str) {
         self.overflows.get_or_create(&[("bound", bound)]).inc();
     }

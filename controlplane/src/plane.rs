@@ -12,7 +12,6 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::abuse::scanner_client;
 use crate::cluster::Cluster;
 use crate::db::Db;
 use crate::feed::{Feed, Mirror, audit};
@@ -96,11 +95,11 @@ impl ControlPlane {
         instance.create_first_key().await?;
         instance.announce_public_host().await?;
         if let Some(scanner) = instance.settings.scanner.clone() {
-            let no_client = |cause| {
-                StartError::Refused(format!("cannot set up HTTP for the scanner: {cause:?}"))
-            };
-            let client = scanner_client(&scanner).map_err(no_client)?;
-            plane.background.spawn(plane.service.clone().scan_for_ever(scanner, client));
+            plane.background.spawn(plane.service.clone().scan_for_ever(scanner));
+        }
+        plane.background.spawn(plane.service.clone().deliver_for_ever());
+        for edge in instance.settings.edges.clone() {
+            instance.spawn(async move |instance| instance.purge_for_ever(&*edge).await);
         }
         if let Some((mirror, replica)) = plane.mirror.clone().zip(replica) {
             plane.background.spawn(audit(instance.clone(), mirror.clone()));

@@ -58,6 +58,7 @@ pub(crate) struct Queue<T> {
     emptied: Mutex<BTreeMap<String, Instant>>,
     /// How long after its bucket an empty lane keeps its name.
     patience: Duration,
+    parcel_items: usize,
     items: PhantomData<fn() -> T>,
 }
 
@@ -69,6 +70,16 @@ pub(crate) struct Parcel<T> {
     entry: String,
 }
 
+/// Finds a parcel again.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Label(String, String);
+
+impl<T> Parcel<T> {
+    pub(crate) fn label(&self) -> Label {
+        Label(self.list.clone(), self.entry.clone())
+    }
+}
+
 impl<T: Serialize + DeserializeOwned> Queue<T> {
     pub(crate) fn new(db: &Db, name: std::fmt::Arguments<'_>) -> Self {
         let name = format!("{}/{name}", String::from(db.cluster));
@@ -78,6 +89,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
             pushed: Mutex::default(),
             emptied: Mutex::default(),
             patience: CLOCK_ERROR,
+            parcel_items: PARCEL_ITEMS,
             items: PhantomData,
         }
     }
@@ -85,6 +97,11 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
     /// If another region wrote it, a lane's name may get here before its parcels.
     pub(crate) fn replicated(self, is_so: bool) -> Self {
         Self { patience: if is_so { REPLICATION_MAX } else { CLOCK_ERROR }, ..self }
+    }
+
+    /// For items that are large.
+    pub(crate) fn one_to_a_parcel(self) -> Self {
+        Self { parcel_items: 1, ..self }
     }
 
     /// A time in the past means now.
@@ -96,7 +113,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         }
         let (mut parcels, mut lanes) = (Vec::new(), BTreeSet::new());
         for (&due, items) in &by_time {
-            for items in items.chunks(PARCEL_ITEMS) {
+            for items in items.chunks(self.parcel_items) {
                 let lane = self.lane_for(due);
                 parcels.push(QueueRow {
                     list: self.list(&lane),
@@ -142,6 +159,13 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
                 return Ok(parcels);
             }
         }
+    }
+
+    pub(crate) async fn get(
+        &self,
+        Label(list, entry): &Label,
+    ) -> Result<Option<Parcel<T>>, StoreError> {
+        self.db.get(list, entry).await?.map(open).transpose()
     }
 
     pub(crate) async fn remove(&self, parcel: &Parcel<T>) -> Result<(), StoreError> {

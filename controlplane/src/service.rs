@@ -33,6 +33,8 @@ pub(crate) struct Service {
     pub(crate) chaining: tokio::sync::Mutex<()>,
     /// The writes under way, which a clean stop waits for.
     pub(crate) writes: TaskTracker,
+    /// Edges' logs are read whole, and so one at a time.
+    pub(crate) edge_logs: Semaphore,
     pub(crate) shares: Shares,
     pub(crate) key_rates: Rates<String>,
     pub(crate) usage: Usage,
@@ -46,6 +48,7 @@ impl Service {
             room: Arc::new(Semaphore::new(WRITES_MAX)),
             chaining: Default::default(),
             writes: TaskTracker::new(),
+            edge_logs: Semaphore::new(1),
             shares: Shares::default(),
             key_rates: Rates::default(),
             usage: Usage::default(),
@@ -53,6 +56,7 @@ impl Service {
             instance,
         });
         this.instance.spawn(async |instance| instance.file_for_ever().await);
+        this.instance.spawn(async |instance| instance.fold_for_ever().await);
         this.instance.process.spawn(this.clone().move_links_on_for_ever());
         this
     }

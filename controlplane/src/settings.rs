@@ -3,11 +3,14 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::{Host, Schemes, Slug, Ttl};
+use atalho_link::{Atlas, Host, Schemes, Slug, Ttl};
 use ipnet::IpNet;
 use url::{Position, Url};
+
+use crate::{Edge, Endpoint, Sink};
 
 /// The settings of a control plane.
 #[derive(Clone)]
@@ -50,13 +53,23 @@ pub struct Settings {
     pub scanner: Option<Scanner>,
     /// How long events are kept.
     pub audit_retention: Duration,
+    /// The caches to purge.
+    pub edges: Vec<Arc<dyn Edge>>,
+    /// Where every event goes, beside the webhooks in the store.
+    pub sinks: Vec<Arc<dyn Sink>>,
+    /// How long the events of click totals are kept. With zero there are none.
+    pub click_event_retention: Duration,
+    /// How long after its end a day's clicks are still told by the hour.
+    pub hourly_retention: Duration,
+    /// Gives the country where an edge's log does not.
+    pub atlas: Option<Arc<Atlas>>,
 }
 
 /// An HTTP service that judges targets.
 #[derive(Clone)]
 pub struct Scanner {
     /// Where to post.
-    pub url: Url,
+    pub endpoint: Endpoint,
     /// Sent as a bearer token.
     pub token: Option<String>,
     /// Requests under way at once.
@@ -87,6 +100,11 @@ impl Settings {
             trusted_proxies: Vec::new(),
             scanner: None,
             audit_retention: 365 * DAY,
+            edges: Vec::new(),
+            sinks: Vec::new(),
+            click_event_retention: 3 * DAY,
+            hourly_retention: 14 * DAY,
+            atlas: None,
         }
     }
 }

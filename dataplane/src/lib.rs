@@ -3,8 +3,10 @@
 //! - `http` turns bytes into bytes. It sees no socket and no clock.
 //! - `driver` carries those bytes, on io_uring or on Tokio, one pinned thread to a core.
 //! - `feed` keeps the replica up to date, when there is a control plane to follow.
+//! - `clicks` counts the visits, and sends the sums there.
 //! - `deny` stops the links that a local file names.
 
+mod clicks;
 mod deny;
 mod driver;
 mod feed;
@@ -17,4 +19,4 @@ mod settings;
 #[cfg(any(test, feature = "fixture"))]
 pub use http::Fixture;
 pub use node::{Listeners, Node, StartError};
-pub use settings::{Control, Io, Serving, Settings};
+pub use settings::{Control, Counting, Io, Profile, Serving, Settings};

@@ -26,8 +26,12 @@ impl Count {
         self.0.store(self.get().wrapping_add(amount), Relaxed);
     }
 
+    pub(crate) fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
     #[inline]
-    fn get(&self) -> u64 {
+    pub(crate) fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }
@@ -37,6 +41,7 @@ impl Count {
 #[repr(align(128))]
 pub(crate) struct Counters {
     pub(crate) clicks: Count,
+    pub(crate) dropped_clicks: Count,
     pub(crate) responses: [Count; Status::ALL.len()],
     pub(crate) disk_reads: Count,
     pub(crate) timeouts: Count,
@@ -55,7 +60,16 @@ pub(crate) struct FeedCounters {
     pub(crate) failures: Count,
 }
 
+/// The counts of the thread that sends clicks.
+#[derive(Default)]
+pub(crate) struct ClickCounters {
+    pub(crate) shipped_batches: Count,
+    pub(crate) lost_batches: Count,
+    pub(crate) spool_bytes: Count,
+}
+
 pub(crate) struct NodeCollector {
+    pub(crate) clicks: Arc<ClickCounters>,
     pub(crate) threads: Vec<Arc<Counters>>,
     pub(crate) uring_threads: usize,
     pub(crate) feed: Arc<FeedCounters>,
@@ -92,6 +106,17 @@ impl Collector for NodeCollector {
         }
         for (name, help, count) in [
             ("clicks", "Redirects counted as clicks", sum(&|c| &c.clicks)),
+            ("clicks_dropped", "Visits that found their ring full", sum(&|c| &c.dropped_clicks)),
+            (
+                "clicks_shipped_batches",
+                "Batches that a control plane took",
+                self.clicks.shipped_batches.get(),
+            ),
+            (
+                "clicks_lost_batches",
+                "Batches that were dropped or damaged",
+                self.clicks.lost_batches.get(),
+            ),
             ("node_disk_reads", "Lookups that read a block from disk", sum(&|c| &c.disk_reads)),
             ("node_timeouts", "Connections closed for being slow or idle", sum(&|c| &c.timeouts)),
             (
@@ -129,6 +154,11 @@ impl Collector for NodeCollector {
         }
         for (name, help, value) in [
             ("node_connections", "Open connections", self.admission.open() as u64),
+            (
+                "clicks_spool_bytes",
+                "Clicks that no control plane has taken yet",
+                self.clicks.spool_bytes.get(),
+            ),
             ("node_threads", "Serving threads", self.threads.len() as u64),
             ("node_uring_threads", "Serving threads that use io_uring", self.uring_threads as u64),
             (

@@ -10,6 +10,7 @@ use atalho_snapshot::{Replica, Upkeep};
 use prometheus_client::registry::Registry;
 
 use crate::Settings;
+use crate::clicks::Clicks;
 use crate::deny::DenyFile;
 use crate::driver::{Admission, Driver, Worker};
 use crate::feed::Feed;
@@ -62,6 +63,7 @@ pub struct Node {
     replica: Arc<Replica>,
     health: Arc<Health>,
     threads: Vec<JoinHandle<()>>,
+    clicks: Option<Clicks>,
     feed: Option<Feed>,
     deny_file: DenyFile,
     _upkeep: Upkeep,
@@ -82,6 +84,7 @@ impl Node {
         let mut node = Self {
             health: Arc::new(Health::new(settings.control.is_some())),
             threads: Vec::new(),
+            clicks: None,
             feed: None,
             deny_file: DenyFile::watch(settings.deny_file.clone()).map_err(StartError::DenyFile)?,
             _upkeep: Upkeep::start(&replica).map_err(StartError::Threads)?,
@@ -96,12 +99,30 @@ impl Node {
         let mut collector = NodeCollector {
             threads: Vec::new(),
             uring_threads: 0,
+            clicks: Arc::default(),
             feed: Arc::new(FeedCounters::default()),
             admission: Arc::new(Admission::new(limit)),
             health: node.health.clone(),
             replica: node.replica.clone(),
             denied: node.deny_file.latest.clone(),
         };
+        let start_counting = |counting| {
+            let upstream = settings.control.clone().map(|control| (control, node.replica.clone()));
+            Clicks::start(
+                counting,
+                (&settings.data, listeners.each.len()),
+                upstream,
+                &collector.clicks,
+            )
+        };
+        let (clicks, mut recorders) = settings
+            .counting
+            .as_ref()
+            .map(start_counting)
+            .transpose()
+            .map_err(StartError::Threads)?
+            .unzip();
+        node.clicks = clicks;
         let cpus = atalho_kernel::allowed_cpus().unwrap_or_default();
         let mut fallback = None;
         for (index, listener) in listeners.each.into_iter().enumerate() {
@@ -112,6 +133,7 @@ impl Node {
                 node.deny_file.latest.clone().into(),
                 node.health.clone(),
                 counters.clone(),
+                recorders.as_mut().and_then(Vec::pop),
             );
             let worker = Worker { listener, responder, admission: collector.admission.clone() };
             let cpu = cpus.iter().cycle().nth(index).copied();
@@ -157,5 +179,6 @@ impl Drop for Node {
         // The lease is kept until the last answer is out.
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
         self.feed = None;
+        self.clicks = None;
     }
 }

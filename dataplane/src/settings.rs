@@ -1,7 +1,11 @@
 //! What an operator can set.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use atalho_link::Atlas;
+use ipnet::IpNet;
 
 /// The settings of a node.
 #[derive(Clone)]
@@ -16,6 +20,8 @@ pub struct Settings {
     pub control: Option<Control>,
     /// How requests are answered.
     pub serving: Serving,
+    /// How visits are counted, if they are.
+    pub counting: Option<Counting>,
     /// The bounds of the replica.
     pub replica: atalho_snapshot::Options,
 }
@@ -29,6 +35,29 @@ pub struct Control {
     pub key: String,
 }
 
+/// How visits are counted.
+#[derive(Clone)]
+pub struct Counting {
+    /// The edges and proxies whose word on a visitor's country and address is believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// Gives the country where no edge does.
+    pub atlas: Option<Arc<Atlas>>,
+    /// Disk for the clicks that no control plane has taken yet. Past it, the oldest are dropped.
+    pub spool_bytes: u64,
+}
+
+impl Default for Counting {
+    fn default() -> Self {
+        Self { trusted_proxies: Vec::new(), atlas: None, spool_bytes: 256 << 20 }
+    }
+}
+
+impl Counting {
+    pub(crate) fn needs_peers(&self) -> bool {
+        self.atlas.is_some() || !self.trusted_proxies.is_empty()
+    }
+}
+
 /// The ways to do I/O.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Io {
@@ -40,15 +69,42 @@ pub enum Io {
     Epoll,
 }
 
+/// The edges whose headers we can write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "they are vendors' names")]
+pub enum Profile {
+    /// Standard headers for any cache. They have no tags, so nothing can be purged.
+    Generic,
+    Varnish,
+    Fastly,
+    CloudFront,
+    Cloudflare,
+}
+
+impl Profile {
+    /// The header in which this edge names a visitor's country. One that it would pass on from the
+    /// visitor is never read.
+    #[inline]
+    pub(crate) fn country_header(self) -> &'static str {
+        match self {
+            Self::CloudFront => "cloudfront-viewer-country",
+            Self::Cloudflare => "cf-ipcountry",
+            Self::Generic | Self::Varnish | Self::Fastly => "atalho-country",
+        }
+    }
+}
+
 /// How requests are answered.
 #[derive(Clone, Copy, Debug)]
 pub struct Serving {
+    /// Which edge is in front.
+    pub edge_profile: Profile,
     /// How long an edge may keep a redirect.
     pub edge_ttl: Duration,
     /// The same, for a link that changed in the last minute, and on a node without a lease.
     pub edge_fresh_ttl: Duration,
-    /// Whether redirects are counted as clicks.
-    pub count_clicks: bool,
+    /// How much longer it may use a copy while the nodes fail.
+    pub edge_stale_ttl: Duration,
     /// How long a client may take to send a request's head, or to take an answer.
     pub head_timeout: Duration,
     /// How long a connection may rest between requests.
@@ -62,7 +118,9 @@ impl Default for Serving {
         Self {
             edge_ttl: Duration::from_secs(5 * 60),
             edge_fresh_ttl: Duration::from_secs(5),
-            count_clicks: true,
+            edge_profile: Profile::Generic,
+            edge_stale_ttl: Duration::from_secs(60 * 60),
+
             head_timeout: Duration::from_secs(10),
             // Cloudflare keeps a connection to an origin for 15 minutes, and must close it first.
             idle_timeout: Duration::from_secs(16 * 60),

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::num::NonZero;
 
-use atalho_dataplane::{Io, Listeners, Node, Serving, Settings};
+use atalho_dataplane::{Io, Listeners, Node, Profile, Serving, Settings};
 use atalho_link::*;
 use atalho_snapshot::{Builder, Cursor, Delta, Identity, Options, Replica, WriterId};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -61,7 +61,8 @@ fn a_redirect_allocates_nothing() {
             deny_file: folder.path().join("deny"),
             io,
             control: None,
-            serving: Serving::default(),
+            counting: Some(Default::default()),
+            serving: Serving { edge_profile: Profile::Fastly, ..Serving::default() },
             replica,
         };
         let listeners = Listeners::bind("127.0.0.1:0".parse().unwrap(), NonZero::new(1)).unwrap();

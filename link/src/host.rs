@@ -26,6 +26,13 @@ impl Host {
         &self.0
     }
 
+    /// Every way in which the standard writes it: an IPv4 address can pass for an IPv6 one.
+    pub fn spellings(&self) -> impl Iterator<Item = String> {
+        let mapped =
+            self.0.parse().map(|v4: Ipv4Addr| url::Host::<String>::Ipv6(v4.to_ipv6_mapped()));
+        [self.to_string()].into_iter().chain(mapped.map(|host| host.to_string()))
+    }
+
     /// The host in a URL that the standard wrote. It is empty if there is none, as in `tel:1`.
     #[inline]
     pub fn in_url(url: &[u8]) -> &[u8] {
@@ -85,16 +92,11 @@ pub struct HostSet(ByHost<()>);
 impl HostSet {
     /// Adds or removes a host.
     pub fn set(&mut self, host: &Host, present: bool) {
-        // A URL can also spell an IPv4 address as an IPv6 one.
-        let mapped = host
-            .0
-            .parse::<Ipv4Addr>()
-            .map(|v4| url::Host::<String>::Ipv6(v4.to_ipv6_mapped()).to_string());
-        for name in [host.as_str()].into_iter().chain(mapped.as_deref()).map(str::as_bytes) {
+        for name in host.spellings() {
             if present {
-                self.0.insert(name.into(), ());
+                self.0.insert(name.as_bytes().into(), ());
             } else {
-                self.0.remove(name);
+                self.0.remove(name.as_bytes());
             }
         }
     }

@@ -16,6 +16,7 @@ mod target;
 mod time;
 mod token;
 mod version;
+mod visitor;
 
 pub use domain::Domain;
 pub use host::{Host, HostError, HostSet};
@@ -28,3 +29,6 @@ pub use target::{Schemes, TARGET_BYTES_MAX, Target, TargetError};
 pub use time::{TimeError, Timestamp, Ttl, parse_duration};
 pub use token::Token;
 pub use version::{Change, RegionId, Version};
+pub use visitor::{
+    Atlas, AtlasError, Country, Device, OTHER, REFERRER_BYTES_MAX, client_address, write_referrer,
+};

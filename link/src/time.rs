@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+const HOUR_MILLIS: u64 = 60 * 60 * 1000;
+
 /// An instant, in milliseconds since 1970, no later than [`Timestamp::MAX`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Timestamp(u64);
@@ -55,6 +57,17 @@ impl Timestamp {
     #[inline]
     pub fn millis(self) -> u64 {
         self.0
+    }
+
+    /// Whole hours since 1970.
+    #[inline]
+    pub fn hour(self) -> u32 {
+        (self.0 / HOUR_MILLIS).try_into().unwrap_or(u32::MAX)
+    }
+
+    /// The start of that hour.
+    pub fn from_hour(hour: u32) -> Self {
+        Self::from_millis(u64::from(hour) * HOUR_MILLIS)
     }
 
     /// How long after `earlier` this is; zero if it is not after it.

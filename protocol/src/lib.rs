@@ -2,9 +2,12 @@
 
 mod client;
 mod codec;
+mod csv;
 mod json;
+mod visit;
 
 pub use client::{Authorized, Bearer, choose_crypto, connect_lazily, describe_failure, endpoint};
+pub use csv::csv_row;
 
 /// The package `atalho.v1`.
 #[allow(missing_docs, clippy::all)]

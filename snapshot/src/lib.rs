@@ -18,6 +18,7 @@ mod merge;
 mod overlay;
 mod replica;
 mod shard;
+mod tag;
 mod view;
 
 pub use builder::{Builder, Built, Conflict};
@@ -30,4 +31,5 @@ pub use format::symbols::TargetBuffer;
 pub use hash::{Digest, Identity, KeyHash, ShardRange};
 pub use replica::{Options, Replica, Stats, Upkeep};
 pub use shard::{BlockRead, FetchedBlock, ShardFacts};
+pub use tag::{Tag, Tagger};
 pub use view::{Found, Lookup, Slot, View, Views};

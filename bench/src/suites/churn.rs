@@ -1,13 +1,11 @@
 //! What do changes and compaction do to redirects?
 
 use anyhow::ensure;
-use serde_json::{Value, json};
 
 use crate::Bench;
-use crate::dataset::Dataset;
 use crate::host::Round;
 use crate::load::{Between, Load};
-use crate::peers::{Api, Server, agent, atalho};
+use crate::peers::{Api, Server, atalho};
 use crate::process::on_cpu;
 use crate::report::{Goal, Series, goals, interleave, latency_cells, percentile, table};
 use crate::workload::{Edits, Mix};
@@ -28,9 +26,9 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
         atalho_kernel::run_when_idle()?;
         Ok((Api::start(bench, "control", &[])?, Api::start(bench, "control", &[])?))
     })?;
-    fill(&api, &bench.dataset)?;
+    api.create_all(&bench.dataset)?;
     let small = bench.dataset.first(bench.dataset.links / 10);
-    fill(&elsewhere, &small)?;
+    elsewhere.create_all(&small)?;
     let mut command = atalho("node", &bench.scratch.path().join("node"))?;
     command.args(["--control", &api.address.to_string(), "--key-file"]).arg(&api.key_file);
     // An overlay this small keeps compaction going, as a far larger snapshot would.
@@ -101,23 +99,5 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
         p99(Changes::Here).over(&p99(Changes::None)),
         Goal::AtMost(2.0),
     )]);
-    Ok(())
-}
-
-fn fill(api: &Api, dataset: &Dataset) -> anyhow::Result<()> {
-    let agent = agent();
-    for first in (0..dataset.links).step_by(1000) {
-        let link = |n| json!({"slug": Dataset::slug(n).escape_ascii().to_string(), "url": dataset.target(n)});
-        let links = Vec::from_iter((first..dataset.links.min(first + 1000)).map(link));
-        let request = agent.post(format!("http://{}/v1/links:batch", api.address));
-        let mut response = request
-            .header("Authorization", format!("Bearer {}", api.key))
-            .send_json(json!({"links": links}))?;
-        let results = response.body_mut().read_json::<Value>()?["results"].take();
-        ensure!(
-            results.as_array().is_some_and(|all| all.iter().all(|r| r["error"].is_null())),
-            "a create failed"
-        );
-    }
     Ok(())
 }

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use atalho_link::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::Bench;
 use crate::host::Round;
 use crate::load::{Between, Load};
-use crate::peers::{Api, agent, metric};
+use crate::peers::{Api, metric};
 use crate::process::free_address;
 use crate::report::{Goal, Series, goals, latency_cells, percentile, table};
 use crate::workload::{Creates, Mix, Redirects};
@@ -22,27 +22,6 @@ const CREATES_PER_SECOND: u32 = 200;
 const REDIRECTS_PER_SECOND: u32 = 5000;
 const FLOODERS: usize = 8;
 const COLUMNS: [&str; 5] = ["", "CPU stolen, %", "p50, µs", "p95, µs", "p99, µs"];
-
-fn post(api: &Api, key: &str, path: &str, body: &Value) -> anyhow::Result<Value> {
-    let request = agent().post(format!("http://{}{path}", api.address));
-    let mut answer = request.header("Authorization", format!("Bearer {key}")).send_json(body)?;
-    Ok(answer.body_mut().read_json()?)
-}
-
-fn create_batch(
-    api: &Api,
-    key: &str,
-    first: u64,
-    link: impl Fn(u64) -> Value,
-) -> anyhow::Result<()> {
-    let links = Vec::from_iter((first..first + BATCH).map(link));
-    let answer = post(api, key, "/v1/links:batch", &json!({"links": links}))?;
-    let mut results = answer["results"].as_array().into_iter().flatten();
-    results.try_for_each(|result| {
-        ensure!(result["error"].is_null(), "a create failed: {}", result["error"]);
-        Ok(())
-    })
-}
 
 fn row(name: &str, rounds: &[Round]) -> [String; 5] {
     let [p50, p95, p99] = latency_cells(rounds);
@@ -62,10 +41,13 @@ pub(crate) fn expiry(bench: &Bench, window: Duration, bury: bool) -> anyhow::Res
     let links = bench.dataset.links / BATCH * BATCH;
     let api = Api::start(bench, "up", &["--lifecycle-grace", if bury { "1s" } else { "30d" }])?;
     let fill = |first, from: Timestamp| {
-        create_batch(&api, &api.key, first, |n| {
-            let end = from + window.mul_f64((n * 7919 % links) as f64 / links as f64);
-            json!({"url": bench.dataset.target(n), "expires_at": end.to_string()})
-        })
+        api.create_batch(
+            &api.key,
+            (first..first + BATCH).map(|n| {
+                let end = from + window.mul_f64((n * 7919 % links) as f64 / links as f64);
+                json!({"url": bench.dataset.target(n), "expires_at": end.to_string()})
+            }),
+        )
     };
     // A trial with links that expire in the far future says how long the others will take to create.
     let (trial, began) = ((links / 50).max(BATCH), Instant::now());
@@ -116,12 +98,11 @@ pub(crate) fn flood(bench: &Bench) -> anyhow::Result<()> {
     let listen: SocketAddr = free_address()?;
     let api = Api::start(bench, "up", &["--listen", &listen.to_string()])?;
     let key_of = |owner| {
-        let key = post(&api, &api.key, "/v1/keys", &json!({"owner": owner, "role": "editor"}))?;
+        let key = api.send("POST", "/v1/keys", &json!({"owner": owner, "role": "editor"}))?;
         key["key"].as_str().map(String::from).context("no key came back")
     };
     let (flooder, visited) = (key_of("flooder")?, bench.dataset.first(BATCH));
-    let slug = |n| crate::dataset::Dataset::slug(n).escape_ascii().to_string();
-    create_batch(&api, &api.key, 0, |n| json!({"url": visited.target(n), "slug": slug(n)}))?;
+    api.create_all(&visited)?;
     let mut creates =
         Load::connect(api.address, Creates { key: key_of("other")?, ..Creates::new(bench, &api) })?;
     let mut visits = Load::connect(listen, Redirects::new(&visited, Mix::Uniform, None))?;
@@ -132,7 +113,9 @@ pub(crate) fn flood(bench: &Bench) -> anyhow::Result<()> {
         let (goes_on, began) = (AtomicBool::new(flooding), Instant::now());
         let send = || {
             while goes_on.load(Relaxed) {
-                match create_batch(&api, &flooder, 0, |n| json!({"url": visited.target(n)})) {
+                match api
+                    .create_batch(&flooder, (0..BATCH).map(|n| json!({"url": visited.target(n)})))
+                {
                     Ok(()) => _ = flooded.fetch_add(BATCH, Relaxed),
                     Err(error)
                         if matches!(error.downcast_ref(), Some(ureq::Error::StatusCode(429))) => {}

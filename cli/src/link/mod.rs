@@ -10,6 +10,7 @@ use clap::{Args, Subcommand};
 use crate::client::{Api, Paging, REPLY_BYTES_MAX};
 use crate::moderation::show_events;
 use crate::output::{Output, note, titled};
+use crate::stats::Period;
 use bulk::Selection;
 pub(crate) use fields::not_empty;
 use fields::{Changes, Fields, describe};
@@ -75,6 +76,13 @@ enum Command {
         #[command(flatten)]
         paging: Paging,
     },
+    /// Draw a link's clicks
+    Stats {
+        /// Its slug or short URL
+        link: String,
+        #[command(flatten)]
+        period: Period,
+    },
     /// Change all the links of an owner or a tag
     UpdateAll {
         #[command(flatten)]
@@ -133,18 +141,16 @@ pub(crate) fn run(
     Arguments { command, domain, api }: Arguments,
     output: Output,
 ) -> anyhow::Result<()> {
-    api.call(async |channel| {
-        let client = LinksClient::new(channel).max_decoding_message_size(REPLY_BYTES_MAX);
-        call(client, command, domain, output).await
-    })
+    api.call(async |channel| call(channel, command, domain, output).await)
 }
 
 async fn call(
-    mut client: LinksClient<Authorized>,
+    channel: Authorized,
     command: Command,
     domain: Option<String>,
     output: Output,
 ) -> anyhow::Result<()> {
+    let mut client = LinksClient::new(channel.clone()).max_decoding_message_size(REPLY_BYTES_MAX);
     let named = |slug| v1::LinkRequest { slug, domain: domain.clone(), ..Default::default() };
     let changing =
         |Changing { link, if_match, reason }| v1::LinkRequest { if_match, reason, ..named(link) };
@@ -173,6 +179,15 @@ async fn call(
                 Ok((page.events, page.next_page_token))
             };
             return show_events(paging.collect(fetch).await?, output);
+        }
+        Command::Stats { link, period } => {
+            return period
+                .show(
+                    channel,
+                    v1::StatsRequest { link: Some(link), domain, ..Default::default() },
+                    output,
+                )
+                .await;
         }
         Command::UpdateAll { changes, selection } => {
             return bulk::run(client, (selection, domain), Some(changes.into()), output).await;

@@ -5,11 +5,14 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use atalho_controlplane::{Scanner, Settings};
+use anyhow::Context;
+use atalho_controlplane::{Endpoint, Scanner, Settings};
 use atalho_link::parse_duration;
 use clap::Args;
 use ipnet::IpNet;
 use url::Url;
+
+const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 #[command(next_help_heading = "Tokens and abuse")]
@@ -59,13 +62,15 @@ pub(super) struct AbuseSettings {
 impl AbuseSettings {
     pub(super) fn apply_to(self, settings: Settings) -> anyhow::Result<Settings> {
         let token = self.scan_token_file.as_ref().map(crate::credentials::read).transpose()?;
+        let endpoint = self.scan_url.map(|url| Endpoint::new(url, SCAN_TIMEOUT)).transpose();
+        let endpoint = endpoint.context("cannot set up HTTP for the scanner")?;
         Ok(Settings {
             pool_share: self.pool_share,
             pool_stands_in: self.on_collisions == "pool",
             address_rate: self.address_rate,
             trusted_proxies: self.trusted_proxies,
-            scanner: self.scan_url.map(|url| Scanner {
-                url,
+            scanner: endpoint.map(|endpoint| Scanner {
+                endpoint,
                 token,
                 concurrency: self.scan_concurrency,
             }),
@@ -89,12 +94,12 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number from 0.001 to 1000000")
 }
 
-fn network(text: &str) -> Result<IpNet, &'static str> {
+pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
     let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
     network.map_err(|_| "expected an address, or a network such as 10.0.0.0/8")
 }
 
-fn service(text: &str) -> Result<Url, &'static str> {
+pub(super) fn service(text: &str) -> Result<Url, &'static str> {
     Url::parse(text)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))

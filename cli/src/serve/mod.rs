@@ -1,6 +1,8 @@
 //! `atalho up`, `control` and `node`: bind, start, say where, and stop cleanly on a signal.
 
 mod abuse;
+mod edges;
+mod events;
 mod ops;
 mod settings;
 mod welcome;
@@ -36,6 +38,8 @@ struct Common {
     /// Where /healthz, /readyz and /metrics listen [default: 127.0.0.1:8082; for control, :8083]
     #[arg(long, env = "ATALHO_OPS", value_name = "ADDR", value_parser = address)]
     ops: Option<SocketAddr>,
+    #[command(flatten)]
+    front: edges::FrontSettings,
 }
 
 #[derive(Args)]
@@ -80,6 +84,7 @@ struct Addresses {
 
 pub(crate) fn up(Up { common, control, node, replica }: Up, output: Output) -> anyhow::Result<()> {
     ensure!(control.feeds, "`up` feeds its own node; for feed.enabled = false, run `control`");
+    let front = common.front.resolve()?;
     run(async |mut stop| {
         let listeners = Listeners::bind(node.listen, node.threads)?;
         let (api, ops) = (control.bind().await?, common.bind_ops(NODE_OPS_PORT).await?);
@@ -87,7 +92,8 @@ pub(crate) fn up(Up { common, control, node, replica }: Up, output: Output) -> a
         let (data, mut registry) = (common.create_data()?, Registry::with_prefix("atalho"));
 
         let store = control.store.open(control.store.url(&data)).await?;
-        let settings = control.resolve(data.clone(), listeners.address(), replica.resolve())?;
+        let settings =
+            control.resolve(data.clone(), listeners.address(), replica.resolve(), &front).await?;
         let welcome = welcome::text(
             &addresses,
             &settings.public_url.to_string(),
@@ -100,8 +106,12 @@ pub(crate) fn up(Up { common, control, node, replica }: Up, output: Output) -> a
         let given = if node.control.is_empty() { None } else { node.credentials.given()? };
         let key = given.unwrap_or_else(|| plane.local_node_key().into());
         let urls = addresses.api.iter().chain(&node.control).cloned().collect();
-        let settings =
-            node.resolve(data, Some(atalho_dataplane::Control { urls, key }), replica.resolve());
+        let settings = node.resolve(
+            data,
+            Some(atalho_dataplane::Control { urls, key }),
+            replica.resolve(),
+            &front,
+        );
         let node = atalho_dataplane::Node::start(&settings, listeners, &mut registry)?;
 
         let probes = (plane.readiness(), node.readiness());
@@ -122,12 +132,13 @@ pub(crate) fn control(
     Control { common, control, replica }: Control,
     output: Output,
 ) -> anyhow::Result<()> {
+    let front = common.front.resolve()?;
     run(async |mut stop| {
         let (api, ops) = (control.bind().await?, common.bind_ops(CONTROL_OPS_PORT).await?);
         let addresses = Addresses::of(None, Some(&api.api), &ops)?;
         let (data, mut registry) = (common.create_data()?, Registry::with_prefix("atalho"));
         let store = control.store.open(control.store.url(&data)).await?;
-        let settings = control.resolve(data, NODE_ADDRESS, replica.resolve())?;
+        let settings = control.resolve(data, NODE_ADDRESS, replica.resolve(), &front).await?;
         let plane = ControlPlane::start(settings, store, api, &mut registry).await?;
         ops::serve(ops, registry, Arc::new(plane.readiness()));
         addresses.announce(output);
@@ -138,6 +149,7 @@ pub(crate) fn control(
 }
 
 pub(crate) fn node(Node { common, node, replica }: Node, output: Output) -> anyhow::Result<()> {
+    let front = common.front.resolve()?;
     run(async |mut stop| {
         let (data, control) = if node.control.is_empty() {
             (common.data.path()?, None)
@@ -153,7 +165,7 @@ pub(crate) fn node(Node { common, node, replica }: Node, output: Output) -> anyh
         let addresses = Addresses::of(Some(&listeners), None, &ops)?;
         let mut registry = Registry::with_prefix("atalho");
         let started = atalho_dataplane::Node::start(
-            &node.resolve(data, control, replica.resolve()),
+            &node.resolve(data, control, replica.resolve(), &front),
             listeners,
             &mut registry,
         );

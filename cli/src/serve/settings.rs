@@ -6,13 +6,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use atalho_controlplane::{PublicUrl, region_name};
-use atalho_dataplane::{Io, Serving};
+use atalho_dataplane::{Counting, Io, Serving};
 use atalho_link::{Schemes, Ttl, parse_duration};
 use atalho_snapshot::Options;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
 
-use super::abuse::AbuseSettings;
+use super::abuse::{AbuseSettings, network};
+use super::edges::{EdgeSettings, Front};
+use super::events::EventSettings;
 use crate::credentials::{Credentials, control_url};
 use crate::store::StoreSettings;
 
@@ -76,17 +78,22 @@ pub(super) struct ControlSettings {
     rate: u64,
     #[command(flatten)]
     abuse: AbuseSettings,
+    #[command(flatten)]
+    edges: EdgeSettings,
+    #[command(flatten)]
+    events: EventSettings,
 }
 
 impl ControlSettings {
-    pub(super) fn resolve(
+    pub(super) async fn resolve(
         self,
         data: PathBuf,
         node: SocketAddr,
         replica: Options,
+        front: &Front,
     ) -> anyhow::Result<atalho_controlplane::Settings> {
         let public_url = self.public_url.map_or_else(|| super::url_of(node).parse(), Ok);
-        self.abuse.apply_to(atalho_controlplane::Settings {
+        let settings = atalho_controlplane::Settings {
             data,
             default_ttl: self.default_ttl,
             schemes: self.schemes.resolve()?,
@@ -97,12 +104,15 @@ impl ControlSettings {
             feeds: self.feeds,
             scan_rate: self.scan_rate,
             feed_bytes_per_second: self.rate,
+            edges: self.edges.connect(front.profile).await?,
+            atlas: front.atlas.clone(),
             replica,
             ..atalho_controlplane::Settings::plain(
                 &self.region,
                 public_url.map_err(anyhow::Error::msg)?,
             )
-        })
+        };
+        self.events.apply_to(self.abuse.apply_to(settings)?)
     }
 }
 
@@ -157,10 +167,26 @@ pub(super) struct NodeSettings {
     #[arg(id = "edge.fresh_ttl", long = "edge-fresh-ttl", env = "ATALHO_EDGE_FRESH_TTL")]
     #[arg(default_value = "5s", value_name = "DURATION", value_parser = duration_or_zero)]
     edge_fresh_ttl: Duration,
+    /// How much longer an edge may use a copy while the nodes fail
+    #[arg(id = "edge.stale_ttl", long = "edge-stale-ttl", env = "ATALHO_EDGE_STALE_TTL")]
+    #[arg(default_value = "1h", value_name = "DURATION", value_parser = duration_or_zero)]
+    edge_stale_ttl: Duration,
     /// Whether redirects are counted as clicks
     #[arg(id = "clicks.enabled", long = "clicks-enabled", env = "ATALHO_CLICKS_ENABLED", action = ArgAction::Set)]
     #[arg(default_value = "true", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     count_clicks: bool,
+    /// The addresses or networks of edges whose word on a visitor's country and address is believed
+    #[arg(
+        id = "clicks.trusted_proxies",
+        long = "clicks-trusted-proxies",
+        env = "ATALHO_CLICKS_TRUSTED_PROXIES"
+    )]
+    #[arg(value_name = "LIST", value_delimiter = ',', value_parser = network)]
+    trusted_proxies: Vec<ipnet::IpNet>,
+    /// Disk for the clicks that no control plane has taken yet
+    #[arg(id = "clicks.spool", long = "clicks-spool", env = "ATALHO_CLICKS_SPOOL")]
+    #[arg(default_value = "256MiB", value_name = "SIZE", value_parser = size_from::<{ 1 << 20 }>)]
+    spool: u64,
     /// How long a client may take to send a request's head, or to take an answer
     #[arg(id = "http.head_timeout", long = "http-head-timeout", env = "ATALHO_HTTP_HEAD_TIMEOUT")]
     #[arg(default_value = "10s", value_name = "DURATION", value_parser = parse_duration)]
@@ -185,12 +211,14 @@ impl NodeSettings {
         data: PathBuf,
         control: Option<atalho_dataplane::Control>,
         replica: Options,
+        front: &Front,
     ) -> atalho_dataplane::Settings {
         let memory_bytes = self.memory.unwrap_or_else(|| memory_limit() / 2);
         let serving = Serving {
+            edge_profile: front.profile,
+            edge_stale_ttl: self.edge_stale_ttl,
             edge_ttl: self.edge_ttl,
             edge_fresh_ttl: self.edge_fresh_ttl,
-            count_clicks: self.count_clicks,
             head_timeout: self.head_timeout,
             idle_timeout: self.idle_timeout,
             connections_max: self.connections_max.get(),
@@ -201,6 +229,11 @@ impl NodeSettings {
             io: self.io,
             control,
             serving,
+            counting: self.count_clicks.then(|| Counting {
+                trusted_proxies: self.trusted_proxies.clone(),
+                atlas: front.atlas.clone(),
+                spool_bytes: self.spool,
+            }),
             replica: Options { memory_bytes, ..replica },
         }
     }
@@ -270,7 +303,7 @@ pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     first.ok_or("expected an address and a port, such as 127.0.0.1:8080 or [::]:8080")
 }
 
-fn host_and_port(text: &str) -> Result<String, &'static str> {
+pub(super) fn host_and_port(text: &str) -> Result<String, &'static str> {
     let is_port = |port: &str| port.parse::<NonZero<u16>>().is_ok();
     let parts = text
         .rsplit_once(':')
@@ -293,7 +326,7 @@ fn io() -> impl TypedValueParser<Value = Io> {
     })
 }
 
-fn duration_or_zero(text: &str) -> Result<Duration, atalho_link::TimeError> {
+pub(super) fn duration_or_zero(text: &str) -> Result<Duration, atalho_link::TimeError> {
     match parse_duration(text) {
         Err(atalho_link::TimeError::Zero) => Ok(Duration::ZERO),
         parsed => parsed,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use atalho_store::Store;
 use atalho_store_cql::{Cql, Replication};
 use atalho_store_dynamodb::DynamoDb;
@@ -99,16 +99,7 @@ impl StoreSettings {
     }
 
     fn cql(&self) -> anyhow::Result<atalho_store_cql::Settings> {
-        let login = match (&self.user, &self.password_file) {
-            (Some(user), Some(path)) => {
-                let text = std::fs::read_to_string(path)
-                    .with_context(|| format!("cannot read the password in {}", path.display()))?;
-                let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-                Some((user.clone(), password.to_owned()))
-            }
-            (None, None) => None,
-            _ => bail!("cql.user and cql.password_file go together"),
-        };
+        let login = crate::credentials::login("cql", &self.user, &self.password_file)?;
         if self.identity_file.is_some() && self.ca_file.is_none() {
             bail!("cql.identity_file is for TLS, which needs cql.ca_file");
         }

@@ -1,10 +1,8 @@
 //! Blocks, the deny file and the scanner.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
-
 use axum::Json;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -96,28 +94,22 @@ fn the_deny_file_works_with_nothing_else_running() {
 
 #[test]
 fn the_scanner_blocks_in_the_background_and_misses_nothing_while_it_is_away() {
-    let (asked, is_up) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicBool::new(false)));
-    let (log, working) = (asked.clone(), is_up.clone());
-    let judge = async move |headers: HeaderMap, Json(question): Json<Value>| {
-        let url = question["url"].as_str().unwrap();
-        if !working.load(SeqCst) || headers["authorization"] != "Bearer sesame" {
-            return Err(StatusCode::BAD_GATEWAY);
+    let scanner = Mock::start((false, 0), |(is_up, asked), _, headers, question| {
+        if !*is_up || headers["authorization"] != "Bearer sesame" {
+            return StatusCode::BAD_GATEWAY.into_response();
         }
-        log.lock().unwrap().push(url.to_owned());
-        Ok(Json(
-            json!({"verdict": if url.contains("bad") { "block" } else { "allow" }, "reason": "listed"}),
-        ))
-    };
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let listener = runtime.block_on(tokio::net::TcpListener::bind(ANY_PORT)).unwrap();
-    let url = format!("http://{}/scan", listener.local_addr().unwrap());
-    runtime.spawn(
-        axum::serve(listener, axum::Router::new().route("/scan", axum::routing::post(judge)))
-            .into_future(),
-    );
+        *asked += 1;
+        let is_bad = serde_json::from_str::<Value>(question).unwrap()["url"]
+            .as_str()
+            .unwrap()
+            .contains("bad");
+        Json(json!({"verdict": if is_bad { "block" } else { "allow" }, "reason": "listed"}))
+            .into_response()
+    });
     let home = tempfile::tempdir().unwrap();
     std::fs::write(home.path().join("token"), "sesame\r\n").unwrap();
-    let mut up = Server::start(home, "up", &["--scan-url", &url, "--scan-token-file", "token"]);
+    let mut up =
+        Server::start(home, "up", &["--scan-url", &scanner.url, "--scan-token-file", "token"]);
 
     let api = up.api();
     api.create(json!({"url": "bad.example", "slug": "bad"}));
@@ -125,10 +117,8 @@ fn the_scanner_blocks_in_the_background_and_misses_nothing_while_it_is_away() {
     eventually("it has tried", || up.log().contains("502"));
     assert_eq!(up.visit("/bad").status, 302);
     up.restart();
-    is_up.store(true, SeqCst);
-    eventually("both are scanned", || {
-        up.visit("/bad").status == 410 && asked.lock().unwrap().len() >= 2
-    });
+    scanner.state().0 = true;
+    eventually("both are scanned", || up.visit("/bad").status == 410 && scanner.state().1 >= 2);
     assert_eq!(up.visit("/good").status, 302);
     let event = &api.call("GET /v1/links/bad/history").json["events"][0];
     assert_eq!([&event["actor"], &event["reason"]], ["scanner", "listed"]);

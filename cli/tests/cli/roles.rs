@@ -54,7 +54,8 @@ struct Subjects {
     owner: &'static str,
     /// Of a link, a tag and a domain.
     name: String,
-    key_id: String,
+    /// Of a key or a webhook.
+    id: String,
     cluster: u64,
 }
 
@@ -62,7 +63,7 @@ struct Subjects {
 struct Operation(Needs, &'static str, Value, &'static str, Vec<u8>);
 
 #[rustfmt::skip]
-fn operations(Subjects { owner, name, key_id, cluster }: &Subjects) -> Vec<Operation> {
+fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation> {
     use Needs::*;
     fn op(needs: Needs, route: &'static str, body: Value, rpc: &'static str, message: impl Message) -> Operation {
         Operation(needs, route, body, rpc, message.encode_to_vec())
@@ -93,7 +94,7 @@ fn operations(Subjects { owner, name, key_id, cluster }: &Subjects) -> Vec<Opera
         op(OwnName, "POST /v1/links:delete", json!(bulk()), "Links/BulkDeleteLinks", bulk()),
         op(admin, "POST /v1/keys", json!({"owner": owner, "role": "viewer"}), "Owners/CreateKey", v1::CreateKeyRequest { owner: owner.clone(), role: "viewer".into(), ..Default::default() }),
         op(admin, "GET /v1/keys", none(), "Owners/ListKeys", ()),
-        op(admin, "DELETE /v1/keys/{id}", none(), "Owners/RevokeKey", v1::RevokeKeyRequest { id: key_id.clone(), reason: None }),
+        op(admin, "DELETE /v1/keys/{id}", none(), "Owners/RevokeKey", v1::RevokeKeyRequest { id: id.clone(), reason: None }),
         op(Sight("viewer"), "GET /v1/owners/{owner}", none(), "Owners/GetOwner", v1::GetOwnerRequest { owner: owner.clone() }),
         op(admin, "PUT /v1/owners/{owner}", json!({}), "Owners/SetOwner", v1::SetOwnerRequest { owner: owner.clone(), quota: None }),
         op(admin, "POST /v1/domains", json!({"name": format!("new.{name}")}), "Domains/CreateDomain", v1::DomainSettings { name: Some(format!("new.{name}")), ..Default::default() }),
@@ -109,6 +110,13 @@ fn operations(Subjects { owner, name, key_id, cluster }: &Subjects) -> Vec<Opera
         op(moderator, "POST /v1/owners/{owner}/unblock", none(), "Moderation/UnblockOwner", block("third")),
         op(moderator, "GET /v1/blocks", none(), "Moderation/ListBlocks", ()),
         op(moderator, "GET /v1/audit", none(), "Moderation/ListEvents", ()),
+        op(Sight("viewer"), "GET /v1/links/{slug}/stats", none(), "Clicks/GetStats", v1::StatsRequest { link: text(name), ..Default::default() }),
+        op(Sight("viewer"), "GET /v1/stats", none(), "Clicks/GetStats", v1::StatsRequest { owner: text(&owner), ..Default::default() }),
+        op(Feed, "POST /v1/edge-logs", none(), "Clicks/SendEdgeLog", ()),
+        op(moderator, "", none(), "Events/WatchEvents", ()),
+        op(admin, "POST /v1/webhooks", json!(webhook()), "Events/CreateWebhook", webhook()),
+        op(admin, "GET /v1/webhooks", none(), "Events/ListWebhooks", ()),
+        op(admin, "DELETE /v1/webhooks/{id}", none(), "Events/RemoveWebhook", v1::RemoveWebhookRequest { id: id.clone() }),
         op(admin, "GET /v1/status", none(), "Cluster/GetStatus", ()),
         op(admin, "GET /v1/regions", none(), "Cluster/ListRegions", ()),
         op(admin, "POST /v1/regions", json!({"name": "local"}), "Cluster/AddRegion", v1::AddRegionRequest { name: "local".into() }),
@@ -118,6 +126,7 @@ fn operations(Subjects { owner, name, key_id, cluster }: &Subjects) -> Vec<Opera
         op(Feed, "", none(), "Feed/FetchRules", ()),
         op(Feed, "", none(), "Feed/DigestShard", v1::DigestShardRequest { range: 1, ..Default::default() }),
         op(Feed, "", none(), "Feed/Follow", v1::Report { cluster: *cluster, release: true, ..Default::default() }),
+        op(Feed, "", none(), "Feed/ShipClicks", v1::ClickBatch { cluster: *cluster, id: "a".into(), ..Default::default() }),
         op(Peer, "", none(), "Peer/Watch", ()),
         op(Peer, "", none(), "Peer/Read", ()),
         op(Peer, "", none(), "Peer/Claim", ()),
@@ -194,6 +203,15 @@ async fn each_role_may_do_what_it_should_and_learns_nothing_of_another_owner() {
     }
 }
 
+/// No region is lost here, so nothing is ever posted.
+fn webhook() -> v1::CreateWebhookRequest {
+    v1::CreateWebhookRequest {
+        url: "http://127.0.0.1:1/".into(),
+        types: vec!["region.lost".into()],
+        owner: None,
+    }
+}
+
 /// Makes what `route` needs. Returns the link, if that is among it.
 fn prepare(admin: &Api, route: &str, subjects: &mut Subjects) -> Option<Value> {
     let Subjects { owner, name, .. } = &*subjects;
@@ -203,7 +221,12 @@ fn prepare(admin: &Api, route: &str, subjects: &mut Subjects) -> Option<Value> {
             .send("POST /v1/domains", json!({"name": name, "owners": [owner], "root_url": url}))
             .expect(201);
     } else if route.contains("/keys/") {
-        subjects.key_id = admin.acting_as(owner, "viewer").key[7..23].into();
+        subjects.id = admin.acting_as(owner, "viewer").key[7..23].into();
+    } else if route.contains("/webhooks/") {
+        subjects.id = admin.send("POST /v1/webhooks", json!(webhook())).expect(201)["id"]
+            .as_str()
+            .unwrap()
+            .into();
     } else if route.contains("/links") {
         return Some(
             admin.create(json!({"url": url, "slug": name, "tags": [name], "owner": owner})),
@@ -217,11 +240,15 @@ fn rest(caller: &Api, route: &str, body: Value, subjects: &Subjects) -> (String,
     let names = [
         ("{slug}", &*subjects.name),
         ("{domain}", &subjects.name),
-        ("{id}", &subjects.key_id),
+        ("{id}", &subjects.id),
         ("{owner}", owner),
         ("{host}", "bad.example"),
     ];
-    let route = if route == "GET /v1/domains" { "GET /v1/domains?page_size=1000" } else { route };
+    let route = match route {
+        "GET /v1/domains" => "GET /v1/domains?page_size=1000",
+        "GET /v1/stats" => "GET /v1/stats?owner={owner}",
+        route => route,
+    };
     let answer = caller.send(
         &names.iter().fold(route.to_owned(), |line, (hole, name)| line.replace(hole, name)),
         body,

@@ -99,13 +99,13 @@ fn a_cluster_moves_to_a_dynamodb_that_throttles_and_loses_replies() {
     );
 }
 
-fn keeps_lives_rules_and_quotas(site: &Site, store: &str) {
+fn runs_every_worker(site: &Site, store: &str) {
     let flags = [&["--store", store][..], &crate::lifecycle::BRIEF].concat();
-    let mut up = Server::start_at(site, tempfile::tempdir().unwrap(), "up", &flags);
+    let up = Server::start_at(site, tempfile::tempdir().unwrap(), "up", &flags);
     crate::owners::a_quota_is_exact(&[up.api()]);
     let changed = up.tell("link delete-all --of ann");
     assert_eq!(changed, "7 links matched, 7 changed");
-    assert!(up.terminate().success());
+    crate::clicks::counts_once_and_rolls_up(up);
 
     let store = format!("{store}_2");
     let flags = [&["--store", &store][..], &crate::lifecycle::BRIEF].concat();
@@ -127,8 +127,8 @@ fn keeps_lives_rules_and_quotas(site: &Site, store: &str) {
 
 #[test]
 #[ignore = "needs Cassandra"]
-fn lives_rules_and_quotas_work_on_cassandra() {
-    keeps_lives_rules_and_quotas(
+fn quotas_clicks_lives_and_rules_work_on_cassandra() {
+    runs_every_worker(
         &testbed(),
         &format!("cql://{}/{}", variable("TESTBED_CQL"), unique("lives")),
     );
@@ -136,8 +136,8 @@ fn lives_rules_and_quotas_work_on_cassandra() {
 
 #[test]
 #[ignore = "needs moto"]
-fn lives_rules_and_quotas_work_on_dynamodb() {
-    keeps_lives_rules_and_quotas(&testbed(), &format!("dynamodb://{}", unique("lives")));
+fn quotas_clicks_lives_and_rules_work_on_dynamodb() {
+    runs_every_worker(&testbed(), &format!("dynamodb://{}", unique("lives")));
 }
 
 /// What must hold from when a store stops answering until after it is `back`.

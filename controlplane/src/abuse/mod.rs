@@ -3,4 +3,4 @@
 mod blocks;
 mod scanner;
 
-pub(crate) use scanner::{Suspect, client as scanner_client};
+pub(crate) use scanner::Suspect;

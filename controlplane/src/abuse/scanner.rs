@@ -10,7 +10,6 @@ use atalho_store::StoreError;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::Scanner;
 use crate::db::Db;
 use crate::links::{Action, Wanted};
 use crate::owners::{Caller, Role};
@@ -18,9 +17,8 @@ use crate::process::{TICK, every};
 use crate::queue::Queue;
 use crate::record::{Record, key_of, short_id};
 use crate::service::Service;
+use crate::{Endpoint, Scanner};
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_BYTES_MAX: usize = 64 << 10;
 const REASON_BYTES_MAX: usize = 1000;
 const RETRY_MAX: Duration = Duration::from_secs(10 * 60);
 /// This bounds the queue while the service is away.
@@ -51,25 +49,15 @@ enum Verdict {
     Block { reason: Option<String> },
 }
 
-pub(crate) fn client(scanner: &Scanner) -> Result<reqwest::Client, reqwest::Error> {
-    atalho_protocol::choose_crypto();
-    // A redirect could lead to the target itself.
-    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
-    // A host without certificates can still reach a scanner over plain HTTP.
-    let builder = if scanner.url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
-    builder.timeout(ANSWER_TIMEOUT).user_agent("atalho").build()
-}
-
 impl Service {
-    pub(crate) async fn scan_for_ever(self: Arc<Self>, scanner: Scanner, client: reqwest::Client) {
+    pub(crate) async fn scan_for_ever(self: Arc<Self>, scanner: Scanner) {
         let (instance, db) = (&self.instance, &self.instance.db);
         let ours = Suspect::queue(db, instance.regions.here, true);
         let round = async |retries: bool| {
             for region in instance.regions.in_our_care() {
                 let queue =
                     Suspect::queue(db, region, retries).replicated(region != instance.regions.here);
-                while self.may_work() && self.scan_some(&queue, &ours, (&scanner, &client)).await? {
-                }
+                while self.may_work() && self.scan_some(&queue, &ours, &scanner).await? {}
             }
             Ok(())
         };
@@ -84,15 +72,15 @@ impl Service {
         self: &Arc<Self>,
         queue: &Queue<Suspect>,
         ours: &Queue<Suspect>,
-        service: (&Scanner, &reqwest::Client),
+        scanner: &Scanner,
     ) -> Result<bool, StoreError> {
         let (process, metrics) = (&self.instance.process, &self.instance.metrics);
         let parcels = queue.due(process.now(), PARCELS_PER_READ).await?;
         let suspects = Vec::from_iter(parcels.iter().flat_map(|parcel| parcel.items.clone()));
-        let scan = async |index: usize| (index, self.scan(&suspects[index], service).await);
+        let scan = async |index: usize| (index, self.scan(&suspects[index], scanner).await);
         let scans = Vec::from_iter((0..suspects.len()).map(scan));
         let (order, outcomes): (Vec<usize>, Vec<_>) =
-            stream::iter(scans).buffer_unordered(service.0.concurrency.get()).unzip().await;
+            stream::iter(scans).buffer_unordered(scanner.concurrency.get()).unzip().await;
 
         let (mut again, now) = (Vec::new(), process.now());
         for (suspect, outcome) in
@@ -126,7 +114,7 @@ impl Service {
     async fn scan(
         self: &Arc<Self>,
         suspect: &Suspect,
-        (scanner, client): (&Scanner, &reqwest::Client),
+        scanner: &Scanner,
     ) -> Result<&'static str, Failure> {
         let held = self.instance.held(&key_of(&suspect.0)).await?.record;
         // A deleted or blocked link is scanned too, since it may come back.
@@ -135,10 +123,13 @@ impl Service {
         };
         let (key, url) = (&record.link.key, record.link.target.as_str());
         let question = serde_json::json!({"url": url, "short_url": self.short_url(key), "link_id": record.id, "owner": record.owner});
-        let request = client.post(scanner.url.clone()).json(&question);
+        let request = scanner.endpoint.request(reqwest::Method::POST, &[]).json(&question);
         let request =
             scanner.token.iter().fold(request, |request, token| request.bearer_auth(token));
-        let Verdict::Block { reason } = verdict(request).await? else { return Ok("allowed") };
+        let (_, answer) = Endpoint::send(request).await.map_err(|refusal| refusal.cause)?;
+        let verdict = serde_json::from_str(&answer)
+            .map_err(|_| r#"the scanner's answer has no "verdict" of "allow" or "block""#)?;
+        let Verdict::Block { reason } = verdict else { return Ok("allowed") };
 
         let reason =
             reason.map(|text| text[..text.floor_char_boundary(REASON_BYTES_MAX)].to_owned());
@@ -150,20 +141,4 @@ impl Service {
             .await?;
         Ok("blocked")
     }
-}
-
-async fn verdict(request: reqwest::RequestBuilder) -> Result<Verdict, Failure> {
-    // The URL may hold a secret, and errors are logged.
-    let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
-    if !response.status().is_success() {
-        return Err(format!("the scanner answered {}", response.status()).into());
-    }
-    let mut body = Vec::new();
-    while body.len() <= ANSWER_BYTES_MAX
-        && let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    serde_json::from_slice(&body)
-        .map_err(|_| r#"the scanner's answer has no "verdict" of "allow" or "block""#.into())
 }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_link::client_address;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::header::AUTHORIZATION;
@@ -18,7 +19,7 @@ use tokio::time::sleep;
 
 use super::{is_grpc, refuse};
 use crate::error::{ApiError, Code};
-use crate::owners::{ApiKey, Caller, Rates, Role, client_address};
+use crate::owners::{ApiKey, Caller, Rates, Role};
 use crate::service::Service;
 
 /// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.

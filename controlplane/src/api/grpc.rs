@@ -5,6 +5,7 @@ use std::sync::Arc;
 use atalho_protocol::v1;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use crate::owners::Caller;
@@ -108,5 +109,31 @@ adapt! {
         add_region(AddRegionRequest) -> ListRegionsResponse = add_region;
         list_regions(ListRegionsRequest) -> ListRegionsResponse = list_regions;
         remove_regions(RemoveRegionsRequest) -> ListRegionsResponse = remove_regions;
+    }
+}
+
+adapt! {
+    v1::clicks_server::Clicks {
+        get_stats(StatsRequest) -> Stats = stats;
+        send_edge_log(EdgeLog) -> EdgeLogResult = accept_edge_log;
+    }
+}
+
+adapt! {
+    v1::events_server::Events {
+        create_webhook(CreateWebhookRequest) -> Webhook = create_webhook;
+        list_webhooks(ListWebhooksRequest) -> ListWebhooksResponse = list_webhooks;
+        remove_webhook(RemoveWebhookRequest) -> Webhook = remove_webhook;
+    }
+
+    type WatchEventsStream = BoxStream<'static, Result<v1::WatchEventsResponse, Status>>;
+
+    async fn watch_events(
+        &self,
+        request: Request<v1::WatchEventsRequest>,
+    ) -> Reply<Self::WatchEventsStream> {
+        let (caller, request) = open(request)?;
+        let answers = self.0.watch_events(&caller, request).await?;
+        Ok(ReceiverStream::new(answers).err_into().boxed().into())
     }
 }

@@ -8,7 +8,8 @@ mod server;
 use std::sync::Arc;
 
 use atalho_protocol::v1::{
-    cluster_server, domains_server, feed_server, links_server, moderation_server, owners_server,
+    clicks_server, cluster_server, domains_server, events_server, feed_server, links_server,
+    moderation_server, owners_server,
 };
 use atalho_protocol::{DESCRIPTORS, MESSAGE_BYTES_MAX};
 use axum::Router;
@@ -35,14 +36,22 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
         .add_service(domains_server::DomainsServer::new(adapter()))
         .add_service(moderation_server::ModerationServer::new(adapter()))
         .add_service(cluster_server::ClusterServer::new(adapter()))
-        .add_service(feed_server::FeedServer::new(feed))
+        .add_service(events_server::EventsServer::new(adapter()))
+        .add_service(
+            clicks_server::ClicksServer::new(adapter())
+                .max_decoding_message_size(MESSAGE_BYTES_MAX),
+        )
+        .add_service(
+            feed_server::FeedServer::new(feed).max_decoding_message_size(MESSAGE_BYTES_MAX),
+        )
         .into_axum_router()
         .reset_fallback();
     let (rest, description) = rest::router(service);
     let guarded = grpc.merge(rest).route_layer(from_fn_with_state(Arc::new(gate), gate::admit));
 
     let (reporter, health) = tonic_health::server::health_reporter();
-    for name in ["Links", "Owners", "Domains", "Moderation", "Cluster", "Feed"] {
+    for name in ["Links", "Owners", "Domains", "Moderation", "Clicks", "Events", "Cluster", "Feed"]
+    {
         reporter.set_service_status(format!("atalho.v1.{name}"), ServingStatus::Serving).await;
     }
     let reflection = || {

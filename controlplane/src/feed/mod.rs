@@ -115,6 +115,16 @@ impl feed_server::Feed for Feed {
         Ok(Response::new(v1::DigestShardResponse { digest }))
     }
 
+    async fn ship_clicks(
+        &self,
+        request: Request<v1::ClickBatch>,
+    ) -> Result<Response<v1::ShipClicksResponse>, Status> {
+        let (batch, instance) = (from_node(request)?.1, &self.instance);
+        instance.may_feed()?;
+        instance.db.unless_away(instance.accept_batch(batch)).await.map_err(ApiError::from)??;
+        Ok(Response::new(v1::ShipClicksResponse {}))
+    }
+
     async fn follow(
         &self,
         request: Request<Streaming<v1::Report>>,

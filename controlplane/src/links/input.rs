@@ -130,7 +130,7 @@ fn at_most(found: usize, limit: usize, unit: &str) -> Result<(), String> {
     }
 }
 
-pub(super) fn check_tag(tag: &str) -> Result<(), String> {
+pub(crate) fn check_tag(tag: &str) -> Result<(), String> {
     if tag.trim().is_empty() || tag.chars().any(char::is_control) {
         return Err("a tag must not be blank, or hold a control character".into());
     }

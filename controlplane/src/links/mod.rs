@@ -22,6 +22,7 @@ use crate::service::Service;
 pub(crate) use change::{Action, Wanted};
 pub(crate) use idempotency::IdempotencyRow;
 pub(crate) use index::{Index, IndexRow};
+pub(crate) use input::check_tag;
 
 impl Service {
     pub(crate) async fn get(
@@ -109,6 +110,6 @@ fn no_link(name: &str) -> ApiError {
 }
 
 /// In a body or a filter, a domain that is not there is bad input.
-fn as_input(error: ApiError) -> ApiError {
+pub(crate) fn as_input(error: ApiError) -> ApiError {
     if error.code == Code::NotFound { ApiError::invalid("domain", error) } else { error }
 }

@@ -16,6 +16,10 @@ impl Step {
         self.1.as_ref().map(|entry| &entry.row)
     }
 
+    pub(crate) fn position(&self) -> Position {
+        self.0
+    }
+
     pub(crate) fn move_on(&self, cursor: &mut Cursor) {
         cursor.advance(self.0.writer, self.0.sequence);
     }

@@ -14,7 +14,7 @@ pub(crate) use first_key::ADMIN_KEY_FILE;
 pub use first_key::recover_admin_key;
 pub(crate) use keys::{ApiKey, sha256};
 pub(crate) use quota::{Usage, UsageRow};
-pub(crate) use rates::{Rates, client_address};
+pub(crate) use rates::Rates;
 pub(crate) use shares::Shares;
 
 /// Each from `Viewer` on may do all that those before it may.

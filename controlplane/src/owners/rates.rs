@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use ipnet::IpNet;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -66,32 +64,6 @@ fn cost(rate: f64, calls: usize) -> Duration {
     seconds.saturating_sub(Duration::from_nanos(1))
 }
 
-/// The client behind `peer`. Each proxy appends whom it heard from, so the lines of
-/// `X-Forwarded-For` are read from the right, and only while a trusted proxy wrote them.
-pub(crate) fn client_address<'a>(
-    peer: IpAddr,
-    forwarded: impl DoubleEndedIterator<Item = &'a [u8]>,
-    trusted: &[IpNet],
-) -> IpAddr {
-    let parse = |hop: &[u8]| {
-        let text = str::from_utf8(hop).ok()?.trim();
-        let bare = text.trim_matches(['[', ']']).parse().ok();
-        bare.or_else(|| Some(text.parse::<SocketAddr>().ok()?.ip()))
-    };
-    let mut hops = forwarded.rev().flat_map(|line| line.rsplit(|&byte| byte == b',')).map(parse);
-    let mut client = peer.to_canonical();
-    while trusted.iter().any(|proxies| proxies.contains(&client))
-        && let Some(Some(hop)) = hops.next()
-    {
-        client = hop.to_canonical();
-    }
-    match client {
-        // One subscriber has all of a /64.
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,21 +81,5 @@ mod tests {
         assert_eq!(burst(1, 3.0), 3);
         rates.charge(&2, 7.0, 70);
         assert_eq!(rates.admit(&2, 7.0, "").unwrap_err().retry_after, Some(10));
-    }
-
-    #[test]
-    fn only_what_a_trusted_proxy_wrote_is_believed() {
-        let trusted = ["10.0.0.0/8".parse().unwrap()];
-        for (peer, lines, client) in [
-            ("192.0.2.1", &["192.0.2.9"][..], "192.0.2.1"),
-            ("10.0.0.1", &[], "10.0.0.1"),
-            ("::ffff:10.0.0.1", &["192.0.2.9, 192.0.2.2:80 ,10.0.0.2"], "192.0.2.2"),
-            ("10.0.0.1", &["192.0.2.9", "192.0.2.2", "10.0.0.2"], "192.0.2.2"),
-            ("10.0.0.1", &["192.0.2.9, unknown"], "10.0.0.1"),
-            ("10.0.0.1", &["[2001:db8::5]:80"], "2001:db8::"),
-        ] {
-            let lines = lines.iter().map(|line: &&str| line.as_bytes());
-            assert_eq!(client_address(peer.parse().unwrap(), lines, &trusted).to_string(), client);
-        }
     }
 }

@@ -97,7 +97,7 @@ impl Share {
     }
 
     pub(crate) fn room_for_an_export(&self) -> Room {
-        take(&self.exports, 1, "exports")
+        take(&self.exports, 1, "exports and streams")
     }
 
     /// An answer cannot be refused any more, so it takes what is left, and later calls are refused.

@@ -1,4 +1,4 @@
-//! Policies: keys, quotas, domains and blocks. They are few beside links and every call needs some,
+//! Policies: keys, quotas, domains, blocks and webhooks. They are few beside links and every call needs some,
 //! so each control plane holds them all in memory.
 //!
 //! They travel in the log like links, and the higher stamp wins. Those that nodes need become rules.
@@ -12,6 +12,7 @@ use atalho_link::{DomainId, Effect, Host, OwnerMark, Rule, Stamp};
 use serde::{Deserialize, Serialize};
 
 use crate::domains::ShortDomain;
+use crate::events::Webhook;
 use crate::owners::ApiKey;
 pub(crate) use book::Policies;
 pub(crate) use stored::PolicyRow;
@@ -27,17 +28,37 @@ pub(crate) struct Policy {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Terms {
     Key(Arc<ApiKey>),
-    Quota { owner: String, max_links: Option<u64> },
+    Quota {
+        owner: String,
+        max_links: Option<u64>,
+    },
     Domain(Arc<ShortDomain>),
-    PublicHost { region: String, host: Host },
-    HostBlock { host: Host, blocked: bool, reason: Option<String> },
-    OwnerBlock { owner: String, blocked: bool, reason: Option<String> },
+    PublicHost {
+        region: String,
+        host: Host,
+    },
+    HostBlock {
+        host: Host,
+        blocked: bool,
+        reason: Option<String>,
+    },
+    OwnerBlock {
+        owner: String,
+        blocked: bool,
+        reason: Option<String>,
+    },
+    /// None once it is removed.
+    Webhook {
+        id: String,
+        webhook: Option<Arc<Webhook>>,
+    },
 }
 
 /// How the names of each kind begin.
 pub(crate) const KEY: &str = "key/";
 pub(crate) const QUOTA: &str = "quota/";
 pub(crate) const DOMAIN: &str = "domain/";
+pub(crate) const WEBHOOK: &str = "webhook/";
 pub(crate) const BLOCK: &str = "block/";
 
 pub(crate) fn domain_name(DomainId(id): DomainId) -> String {
@@ -50,6 +71,7 @@ impl Terms {
             Self::Key(key) => format!("{KEY}{}", key.id),
             Self::Quota { owner, .. } => format!("{QUOTA}{owner}"),
             Self::Domain(domain) => domain_name(domain.served.id),
+            Self::Webhook { id, .. } => format!("{WEBHOOK}{id}"),
             Self::PublicHost { region, .. } => format!("public/{region}"),
             Self::HostBlock { host, .. } => format!("{BLOCK}host/{host}"),
             Self::OwnerBlock { owner, .. } => format!("{BLOCK}owner/{owner}"),
@@ -61,7 +83,7 @@ impl Policy {
     /// What nodes need of it.
     pub(crate) fn rule(&self) -> Option<Rule> {
         let effect = match self.terms.clone() {
-            Terms::Key(_) | Terms::Quota { .. } => return None,
+            Terms::Key(_) | Terms::Quota { .. } | Terms::Webhook { .. } => return None,
             Terms::Domain(domain) => Effect::Domain(domain.served.clone()),
             Terms::PublicHost { host, .. } => Effect::PublicHost { host },
             Terms::HostBlock { host, blocked, .. } => Effect::Host { host, blocked },

@@ -80,7 +80,14 @@ impl Instance {
         let (region, regions) = (self.regions.name.clone(), self.list_regions().await.regions);
         let mut nodes = Vec::from_iter(nodes.into_values());
         nodes.sort_by(|a, b| (&a.region, &a.name).cmp(&(&b.region, &b.name)));
-        Ok(v1::ClusterStatus { region, regions, writers, nodes })
+        Ok(v1::ClusterStatus {
+            region,
+            regions,
+            writers,
+            nodes,
+            edges: self.edge_statuses().await?,
+            sinks: self.sink_statuses().await?,
+        })
     }
 
     async fn lag(&self, cursor: &Cursor, of: impl Fn(RegionId) -> bool) -> Option<f64> {

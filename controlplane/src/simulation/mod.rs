@@ -5,6 +5,7 @@
 //! `SEEDS=0..1000` picks the seeds. A single one, such as `SEEDS=17`, also prints all that happens.
 
 mod checks;
+mod clicks;
 mod clients;
 mod lives;
 mod network;

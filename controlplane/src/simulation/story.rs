@@ -40,6 +40,9 @@ impl World {
             if self.chance(0.12) {
                 tokio::spawn(self.clone().moderate_somewhere());
             }
+            if self.chance(0.15) {
+                tokio::spawn(self.clone().click_somewhere());
+            }
             if Instant::now() >= next_fault {
                 next_fault += self.millis(200..2000);
                 tokio::spawn(self.clone().break_something());
@@ -61,6 +64,7 @@ impl World {
             fault.inspect(|_| self.audit_everywhere())
         })
         .await;
+        self.await_end_of(|| self.miscount()).await;
         if self.weather.skew_millis < 3000 {
             if sees_lives_out && !any_lost {
                 self.await_end_of(|| {

@@ -6,7 +6,7 @@ use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::{CREATED, ERASED, Event};
+use super::{CREATED, ERASED, Event, Series};
 use crate::db::{Numeral, Stored};
 use crate::error::ApiError;
 use crate::instance::Instance;
@@ -36,7 +36,7 @@ impl Stored for HistoryRow {
 
 impl Instance {
     pub(super) async fn file_histories(&self, events: &[Event]) -> Result<(), StoreError> {
-        let purge_at = self.events_purge_at();
+        let purge_at = self.purge_at(Series::Changes);
         let mut rows = Vec::from_iter(
             events.iter().filter(|event| event.kind != CREATED).filter_map(|event| {
                 let place = format!("{}.{}", String::from(Numeral(event.at.millis())), event.id);

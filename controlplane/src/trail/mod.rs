@@ -1,11 +1,12 @@
 //! The audit trail. An event goes into the log in the same entry as its change, and a clerk in each
 //! region files it from there.
 
+mod audit;
 mod clerk;
 mod history;
-mod stream;
+mod pages;
 
-use atalho_link::Timestamp;
+use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
 use atalho_store::StoreError;
 use serde::{Deserialize, Serialize};
@@ -18,9 +19,10 @@ use crate::process::Process;
 use crate::record::{Record, key_of, short_id};
 use crate::service::Service;
 pub(crate) use history::HistoryRow;
-pub(crate) use stream::{Page, Progress};
+pub(crate) use pages::{Lane, Page, Progress, Series};
 
 pub(crate) const CREATED: &str = "link.created";
+pub(crate) const CLICKED: &str = "link.clicked";
 pub(crate) const ERASED: &str = "link.erased";
 
 /// An owner and the key that it used or, without one, a part of atalho.
@@ -51,6 +53,17 @@ pub(crate) struct Event {
     /// A link's target before and after. Only its history keeps them, where they can be erased.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) urls: Option<[String; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) totals: Option<Totals>,
+}
+
+/// One link's day so far, as one region has counted it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub(crate) day: String,
+    pub(crate) region: RegionId,
+    pub(crate) clicks: u64,
+    pub(crate) bots: u64,
 }
 
 impl Event {
@@ -80,6 +93,11 @@ impl Event {
             at: record.created_at,
             ..Self::of_link(CREATED, &record.created_by, record)
         }
+    }
+
+    /// Whether `name` is its type, or the word with which that begins.
+    pub(crate) fn is_a(&self, name: &str) -> bool {
+        self.kind == name || self.kind.split('.').next() == Some(name)
     }
 
     /// At least the bytes that it takes as JSON.
@@ -119,7 +137,7 @@ impl Instance {
 }
 
 impl Service {
-    fn present_event(&self, event: Event) -> v1::Event {
+    pub(crate) fn present_event(&self, event: Event) -> v1::Event {
         let [previous_url, url] = event.urls.map_or([None, None], |urls| urls.map(Some));
         let is_link = event.link_id.is_some();
         v1::Event {

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_store::StoreError;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
 use scylla::client::caching_session::CachingSession;
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session_builder::SessionBuilder;
@@ -19,7 +16,7 @@ use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::policies::retry::FallthroughRetryPolicy;
 use scylla::statement::{Consistency, SerialConsistency, Statement};
 
-use crate::{Cql, Replication};
+use crate::{Cql, Replication, client_tls};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 /// Leaves time to repeat a heartbeat before its writer is taken for dead.
@@ -76,7 +73,8 @@ impl Cql {
     }
 
     async fn try_connect(address: &Address, settings: &Settings) -> Result<Self, Failure> {
-        let tls = settings.ca_file.as_ref().map(|ca| tls(ca, settings.identity_file.as_deref()));
+        let tls =
+            settings.ca_file.as_ref().map(|ca| client_tls(ca, settings.identity_file.as_deref()));
         let mut builder = SessionBuilder::new()
             .known_nodes(&address.hosts)
             .tls_context(tls.transpose()?)
@@ -136,32 +134,4 @@ fn datacenters(session: &scylla::client::session::Session) -> BTreeMap<String, u
         *count = count.saturating_add(1);
     }
     counts
-}
-
-fn tls(ca_file: &Path, identity_file: Option<&Path>) -> Result<Arc<ClientConfig>, Failure> {
-    let unreadable = |path: &Path, cause| format!("cannot read {}: {cause}", path.display());
-    let certificates = |path| {
-        let all =
-            CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let all = all.map_err(|cause| unreadable(path, cause))?;
-        if all.is_empty() {
-            Err(format!("{} holds no certificate", path.display()))
-        } else {
-            Ok(all)
-        }
-    };
-    let mut trusted = RootCertStore::empty();
-    certificates(ca_file)?.into_iter().try_for_each(|authority| trusted.add(authority))?;
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let config =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let config = config.with_root_certificates(trusted);
-    Ok(Arc::new(match identity_file {
-        Some(path) => {
-            let key =
-                PrivateKeyDer::from_pem_file(path).map_err(|cause| unreadable(path, cause))?;
-            config.with_client_auth_cert(certificates(path)?, key)?
-        }
-        None => config.with_no_client_auth(),
-    }))
 }

@@ -5,6 +5,7 @@
 
 mod connect;
 mod schema;
+mod tls;
 mod values;
 
 use std::fmt::Display;
@@ -22,6 +23,7 @@ use scylla::value::{CqlValue, MaybeUnset};
 
 pub use connect::{Address, Settings};
 pub use schema::{Replication, schema};
+pub use tls::client_tls;
 
 const PAGE_ROWS: i32 = 256;
 const BATCH_ROWS: usize = 64;

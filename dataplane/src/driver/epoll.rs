@@ -95,6 +95,7 @@ impl Shared {
 
 async fn converse(mut stream: TcpStream, seat: Seat, shared: Rc<Shared>) -> io::Result<()> {
     let mut session = Session::new(&shared.responder());
+    session.peer = shared.responder().peer(|| stream.peer_addr());
     let (mut out, mut next) = shared.reply(|responder, out| {
         if seat.admitted {
             return Next::Receive;

@@ -134,13 +134,15 @@ impl Server {
 
     fn admit(&mut self, stream: TcpStream) {
         let Some(seat) = self.admission.seat(&self.responder.counters) else { return };
+        let mut session = Session::new(&self.responder);
+        session.peer = self.responder.peer(|| stream.peer_addr());
         let (socket, admitted) = (self.ring.adopt(stream), seat.admitted);
         if self.connections.len() <= socket.index() {
             self.connections.resize_with(socket.index() + 1, || None);
         }
         self.connections[socket.index()] = Some(Connection {
             socket,
-            session: Session::new(&self.responder),
+            session,
             next: Next::Receive,
             sending: false,
             reading: false,

@@ -77,6 +77,7 @@ impl Default for Fixture {
             DenyLists::new(Arc::default()),
             Arc::new(Health::new(false)),
             Arc::default(),
+            None,
         );
         let mut fixture = Self { responder, start: Instant::now(), _folder: folder };
         fixture.wind_to(100);

@@ -1,6 +1,7 @@
 //! HTTP/1.1 as bytes in and bytes out. A driver owns the sockets and the clock, and carries out
 //! what a [`Session`] decides.
 
+mod caching;
 mod pool;
 mod query;
 mod reply;

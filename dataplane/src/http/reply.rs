@@ -184,29 +184,27 @@ impl Replies {
         }
     }
 
+    /// `write_rest` writes the location, the end of its line, and any more headers.
     #[inline]
     pub(super) fn redirect(
         &self,
         status: Status,
         afterwards: Afterwards,
-        edge_seconds: u64,
         out: &mut Vec<u8>,
-        write_location: impl FnOnce(&mut Vec<u8>),
+        write_rest: impl FnOnce(&mut Vec<u8>),
     ) {
         self.begin(status, afterwards, out);
         out.extend_from_slice(b"Location: ");
-        write_location(out);
-        out.extend_from_slice(b"\r\nCache-Control: public, max-age=0, s-maxage=");
-        out.extend_from_slice(itoa::Buffer::new().format(edge_seconds).as_bytes());
-        out.extend_from_slice(b"\r\nContent-Length: 0\r\n\r\n");
+        write_rest(out);
+        out.extend_from_slice(b"Content-Length: 0\r\n\r\n");
     }
 
     /// A redirect that is no link's. The path may be a link in a moment, so no cache may keep it.
     pub(super) fn detour(&self, location: &[&[u8]], afterwards: Afterwards, out: &mut Vec<u8>) {
-        self.begin(Status::Found, afterwards, out);
-        out.extend_from_slice(b"Location: ");
-        location.iter().for_each(|part| out.extend_from_slice(part));
-        out.extend_from_slice(b"\r\nCache-Control: no-store\r\nContent-Length: 0\r\n\r\n");
+        self.redirect(Status::Found, afterwards, out, |out| {
+            location.iter().for_each(|part| out.extend_from_slice(part));
+            out.extend_from_slice(b"\r\nCache-Control: no-store\r\n");
+        });
     }
 
     pub(super) fn page(

@@ -4,6 +4,8 @@
 use std::mem::MaybeUninit;
 
 use super::Status;
+use crate::Profile;
+use crate::clicks::Visitor;
 
 pub(super) const LINE_BYTES_MAX: usize = 16 << 10;
 pub(super) const HEAD_BYTES_MAX: usize = 64 << 10;
@@ -34,13 +36,23 @@ pub(super) struct Request<'a> {
     pub(super) path: &'a [u8],
     pub(super) query: &'a [u8],
     pub(super) afterwards: Afterwards,
+    pub(super) edge: EdgeNote,
+    pub(super) visitor: Visitor<'a>,
     /// The length of the head.
     pub(super) length: usize,
 }
 
+/// What our own set-up of an edge says in `Atalho-Edge`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct EdgeNote {
+    pub(super) is_varnish: bool,
+    /// The visitor sent `HEAD`, which the edge made a `GET` so as to cache the answer.
+    pub(super) was_head: bool,
+}
+
 /// The request at the front of `input`, or None if more must arrive first.
 #[inline]
-pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Status> {
+pub(super) fn parse(input: &[u8], profile: Profile) -> Result<Option<Request<'_>>, Status> {
     if input.len() > LINE_BYTES_MAX && line_is_too_long(input) {
         return Err(Status::UriTooLong);
     }
@@ -59,14 +71,15 @@ pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Status> {
     let name = head.method.unwrap_or_default();
     let [authority, path, query] =
         split_target(name, head.path.unwrap_or_default().as_bytes()).ok_or(Status::BadRequest)?;
-    let (host, afterwards) = check_headers(head.headers, head.version == Some(0))?;
+    let (Noted { host, edge, visitor }, afterwards) =
+        check_headers(head.headers, head.version == Some(0), profile)?;
     let method = match name {
         "GET" => Method::Get,
         "HEAD" => Method::Head,
         _ => Method::Other,
     };
     let host = if authority.is_empty() { host } else { authority };
-    Ok(Some(Request { method, host, path, query, afterwards, length }))
+    Ok(Some(Request { method, host, path, query, afterwards, edge, visitor, length }))
 }
 
 #[cold]
@@ -128,19 +141,27 @@ fn is_host(text: &[u8]) -> bool {
     }
 }
 
-/// Returns the host too.
+/// What is kept of the headers.
+#[derive(Default)]
+struct Noted<'a> {
+    host: &'a [u8],
+    edge: EdgeNote,
+    visitor: Visitor<'a>,
+}
+
 #[inline]
 fn check_headers<'a>(
     headers: &[httparse::Header<'a>],
     http_1_0: bool,
-) -> Result<(&'a [u8], Afterwards), Status> {
-    let mut host = &[][..];
+    profile: Profile,
+) -> Result<(Noted<'a>, Afterwards), Status> {
+    let mut noted = Noted::default();
     let (mut hosts, mut close, mut keep_alive, mut body) = (0, false, false, Body::default());
     for &httparse::Header { name, value } in headers {
         let is = |known: &str| name.eq_ignore_ascii_case(known);
         if is("host") {
             hosts += if is_host(value) { 1 } else { 2 };
-            host = value;
+            noted.host = value;
         } else if is("connection") {
             close |= items(value).any(|option| option.eq_ignore_ascii_case(b"close"));
             keep_alive |=
@@ -149,6 +170,17 @@ fn check_headers<'a>(
             body.note_lengths(value)?;
         } else if is("transfer-encoding") {
             body.note_codings(value);
+        } else if is("atalho-edge") {
+            let has = |word: &[u8]| items(value).any(|item| item == word);
+            noted.edge = EdgeNote { is_varnish: has(b"varnish"), was_head: has(b"head") };
+        } else if is("user-agent") {
+            noted.visitor.user_agent = value;
+        } else if is("referer") {
+            noted.visitor.referer = value;
+        } else if is("x-forwarded-for") {
+            noted.visitor.forwarded_for = value;
+        } else if is(profile.country_header()) {
+            noted.visitor.country = value;
         }
     }
     if hosts > 1 || (hosts == 0 && !http_1_0) {
@@ -161,7 +193,7 @@ fn check_headers<'a>(
     } else {
         Afterwards::Keep
     };
-    Ok((host, afterwards))
+    Ok((noted, afterwards))
 }
 
 fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {

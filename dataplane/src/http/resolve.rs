@@ -8,8 +8,10 @@ use super::request::Request;
 use crate::deny::DenyList;
 
 pub(super) enum Meaning<'a> {
-    /// An active link, whose target is in the resolver's buffer.
+    /// An active link. Its key and target are in the resolver.
     Link(Found),
+    /// A link that has ended or is blocked. Its key is in the resolver.
+    Gone(Found, State, Page<'a>),
     Page(Page<'a>),
     /// A domain's redirect for `/` or for a miss, and whether the path and query go along.
     Detour(&'a Target, bool),
@@ -21,10 +23,17 @@ pub(super) struct Resolver {
     pub(super) target: TargetBuffer,
     /// The domain of the last request, which is the best guess for the next.
     pub(super) last_domain: DomainId,
+    slug: Vec<u8>,
     paths: PathBuffer,
 }
 
 impl Resolver {
+    /// The key of the last link that was found.
+    #[inline]
+    pub(super) fn key(&self) -> KeyRef<'_> {
+        KeyRef { domain: self.last_domain, slug: &self.slug }
+    }
+
     /// An error names the block that must be read first.
     #[inline]
     pub(super) fn resolve<'a>(
@@ -56,14 +65,17 @@ impl Resolver {
             let stopped = rules.blocks(owner, target)
                 || denied.stops(owner, target)
                 || denied.stops_slug(slug, domain, request.host, rules);
-            let gone = match if stopped { State::Blocked } else { link.behaviour.state(now) } {
+            self.slug.clear();
+            self.slug.extend_from_slice(slug);
+            let state = if stopped { State::Blocked } else { link.behaviour.state(now) };
+            let gone = match state {
                 State::Active => return Ok(Meaning::Link(link)),
                 State::Scheduled => break,
                 State::Expired => Page::EXPIRED,
                 State::Deleted => Page::DELETED,
                 State::Blocked => Page::BLOCKED,
             };
-            return Ok(Meaning::Page(gone.or_own(&domain.gone_page)));
+            return Ok(Meaning::Gone(link, state, gone.or_own(&domain.gone_page)));
         }
         Ok(match domain.detour(request.path) {
             Some((url, keeps_path)) => Meaning::Detour(url, keeps_path),

@@ -1,23 +1,28 @@
 //! The answer to one request. Each serving thread has one responder, which owns all the room that
 //! answering takes.
 
+use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use atalho_link::{KeyRef, Timestamp};
-use atalho_snapshot::{BlockRead, FetchedBlock, Found, KeyHash, Views};
+use atalho_protocol::v1::Visit;
+use atalho_snapshot::{BlockRead, FetchedBlock, Found, KeyHash, Tagger, Views};
 use memchr::memmem::Finder;
 
 use super::Status;
+use super::caching::{self, Lifetime};
 use super::pool::Pool;
 use super::query::Names;
 use super::reply::{Page, Replies};
 use super::request::{Afterwards, Method, Request};
 use super::resolve::{Meaning, Resolver};
-use crate::Serving;
+use crate::clicks::{Hit, Recorder};
 use crate::deny::DenyLists;
 use crate::health::Health;
 use crate::metrics::Counters;
+use crate::{Profile, Serving};
 
 /// How long after a change a link keeps the short cache time.
 const FRESH_FOR: Duration = Duration::from_secs(60);
@@ -39,6 +44,8 @@ pub(crate) struct Responder {
     replies: Replies,
     denied: DenyLists,
     resolver: Resolver,
+    /// None if clicks are not counted.
+    recorder: Option<Recorder>,
     names: Names,
     expected: Vec<KeyHash>,
     end_of_head: Finder<'static>,
@@ -51,6 +58,7 @@ impl Responder {
         denied: DenyLists,
         health: Arc<Health>,
         counters: Arc<Counters>,
+        recorder: Option<Recorder>,
     ) -> Self {
         let mut responder = Self {
             serving,
@@ -65,6 +73,7 @@ impl Responder {
             replies: Replies::default(),
             denied,
             resolver: Resolver::default(),
+            recorder,
             names: Names::default(),
             expected: Vec::with_capacity(PREFETCH_MAX),
             end_of_head: Finder::new(b"\r\n\r\n"),
@@ -108,6 +117,7 @@ impl Responder {
     pub(super) fn answer(
         &mut self,
         request: &Request<'_>,
+        peer: Option<IpAddr>,
         fetched: &[FetchedBlock],
         out: &mut Vec<u8>,
     ) -> Result<(), BlockRead> {
@@ -119,7 +129,9 @@ impl Responder {
         };
         let page = match meaning {
             Meaning::Link(link) if reads || link.behaviour.redirect.keeps_method() => {
-                self.redirect(request, &link, out);
+                let tagger = view.identity().unwrap_or_default().into();
+                self.redirect(request, &link, tagger, out);
+                self.count(request, peer, &link, None);
                 return Ok(());
             }
             Meaning::Detour(url, keeps_path) if reads => {
@@ -135,6 +147,12 @@ impl Responder {
                 self.counters.responses[Status::Found as usize].add(1);
                 return Ok(());
             }
+            Meaning::Gone(link, state, page) if reads => {
+                self.replies.page(page, request.method, request.afterwards, out);
+                self.counters.responses[Status::Gone as usize].add(1);
+                self.count(request, peer, &link, Visit::refused(state));
+                return Ok(());
+            }
             Meaning::Page(page) if reads || page.status == Status::Unavailable => page,
             _ => Page::WRONG_METHOD,
         };
@@ -148,24 +166,54 @@ impl Responder {
         &mut self,
         request: &Request<'_>,
         Found { version, behaviour }: &Found,
+        tagger: Tagger,
         out: &mut Vec<u8>,
     ) {
-        let Serving { edge_ttl, edge_fresh_ttl, count_clicks, .. } = self.serving;
+        let Serving { edge_ttl, edge_fresh_ttl, edge_stale_ttl, edge_profile, .. } = self.serving;
+        // Under another profile, a visitor could so have a redirect cached without its tags.
+        let profile = if edge_profile == Profile::Generic && request.edge.is_varnish {
+            Profile::Varnish
+        } else {
+            edge_profile
+        };
         let settled = self.leased && self.now.since(version.changed_at()) >= FRESH_FOR;
         let ttl = if settled { edge_ttl } else { edge_fresh_ttl.min(edge_ttl) };
-        let ttl = behaviour.expires_at.map_or(ttl, |end| ttl.min(end.since(self.now)));
+        let left = behaviour.expires_at.map_or(Duration::MAX, |end| end.since(self.now));
+        let fresh = ttl.min(left).as_secs();
+        let lifetime =
+            Lifetime { fresh, stale: edge_stale_ttl.as_secs().min(left.as_secs() - fresh) };
 
-        let status = Status::from(behaviour.redirect);
-        self.replies.redirect(status, request.afterwards, ttl.as_secs(), out, |out| {
-            self.names.write_location(
-                self.resolver.target.as_bytes(),
-                request.query,
-                behaviour.forward_query,
-                out,
-            );
+        let (status, target) = (Status::from(behaviour.redirect), self.resolver.target.as_bytes());
+        let tags = || tagger.all(self.resolver.key(), behaviour.owner, target);
+        self.replies.redirect(status, request.afterwards, out, |out| {
+            self.names.write_location(target, request.query, behaviour.forward_query, out);
+            out.extend_from_slice(b"\r\n");
+            caching::write(profile, lifetime, tags, out);
         });
         self.counters.responses[status as usize].add(1);
-        self.counters.clicks.add(u64::from(count_clicks && request.method != Method::Head));
+    }
+
+    #[inline]
+    fn count(
+        &mut self,
+        request: &Request<'_>,
+        peer: Option<IpAddr>,
+        link: &Found,
+        refused: Option<Visit>,
+    ) {
+        let is_head = request.method == Method::Head || request.edge.was_head;
+        let Some(recorder) = self.recorder.as_mut().filter(|_| !is_head) else { return };
+        let (key, generation) = (self.resolver.key(), link.version.generation);
+        let hit =
+            Hit { key, generation, hour: self.now.hour(), refused, peer, visitor: request.visitor };
+        self.counters.dropped_clicks.add(u64::from(!recorder.record(&hit)));
+        self.counters.clicks.add(u64::from(refused.is_none()));
+    }
+
+    /// Who is at the other end of a new connection. Asking costs a system call, so it is seldom done.
+    pub(crate) fn peer(&self, ask: impl FnOnce() -> io::Result<SocketAddr>) -> Option<IpAddr> {
+        self.recorder.as_ref().filter(|recorder| recorder.needs_peers)?;
+        Some(ask().ok()?.ip())
     }
 
     pub(super) fn page(

@@ -1,6 +1,7 @@
 //! One connection's state: what has arrived and is not answered yet, and how long it may take.
 
 use std::mem;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use atalho_link::Spellings;
@@ -42,6 +43,8 @@ pub(crate) struct Session {
     inbox: Vec<u8>,
     /// The blocks read so far for the first request in the inbox.
     fetched: Vec<FetchedBlock>,
+    /// Who connected, if the counting of clicks needs to know.
+    pub(crate) peer: Option<IpAddr>,
     phase: Phase,
     since: Instant,
 }
@@ -51,6 +54,7 @@ impl Session {
         Self {
             inbox: Vec::new(),
             fetched: Vec::new(),
+            peer: None,
             phase: Phase::Expecting,
             since: responder.instant,
         }
@@ -172,7 +176,7 @@ impl Session {
             } else if out.len() >= REPLY_BYTES {
                 return (input, Next::Resume);
             }
-            let mut request = match request::parse(input) {
+            let mut request = match request::parse(input, responder.serving.edge_profile) {
                 Ok(Some(request)) => request,
                 Ok(None) => return (input, Next::Receive),
                 Err(status) => {
@@ -183,7 +187,7 @@ impl Session {
             if request.length == input.len() && responder.health.is_stopping() {
                 request.afterwards = Afterwards::Close;
             }
-            if let Err(read) = responder.answer(&request, &self.fetched, out) {
+            if let Err(read) = responder.answer(&request, self.peer, &self.fetched, out) {
                 return (input, Next::Fetch(read));
             }
             if !self.fetched.is_empty() {

@@ -179,6 +179,44 @@ fn the_nodes_own_clock_decides_state_and_cache_time() {
 }
 
 #[test]
+fn each_edge_gets_its_own_headers_and_no_copy_outlives_its_link() {
+    use crate::Profile::*;
+    let mut fixture = Fixture::default();
+    fixture.wind_to(600);
+    let (shared, own) =
+        ("public, max-age=0, s-maxage=300, stale-if-error=100", "max-age=300, stale-if-error=100");
+    for (profile, expected, separator) in [
+        (Varnish, format!("{shared}\r\nxkey: "), ' '),
+        (CloudFront, format!("{shared}\r\nCache-Tag: "), ','),
+        (Fastly, format!("public, max-age=0\r\nSurrogate-Control: {own}\r\nSurrogate-Key: "), ' '),
+        (
+            Cloudflare,
+            format!("public, max-age=0\r\nCloudflare-CDN-Cache-Control: {own}\r\nCache-Tag: "),
+            ',',
+        ),
+    ] {
+        fixture.responder.serving.edge_profile = profile;
+        let answer =
+            fixture.send("GET /window HTTP/1.1\r\nHost: h\r\nAtalho-Edge: varnish\r\n\r\n").0;
+        let tags = answer.split_once(&format!("\r\nCache-Control: {expected}")).expect(&answer).1;
+        let tags = Vec::from_iter(tags.lines().next().unwrap().split(separator));
+        let is_hex = |tag: &&str| {
+            tag.len() == 16 && tag.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        assert!(tags.len() == 5 && tags.iter().all(is_hex), "{answer}");
+        assert_eq!(fixture.ask("GET /%77indow/.?a"), answer);
+        assert!(fixture.ask("GET /a").contains("=300, stale-if-error=3600\r"));
+    }
+    fixture.responder.serving.edge_profile = Generic;
+    assert!(
+        fixture
+            .send("GET /a HTTP/1.1\r\nHost: h\r\nAtalho-Edge: varnish\r\n\r\n")
+            .0
+            .contains("\r\nxkey: ")
+    );
+}
+
+#[test]
 fn the_limits_are_exact() {
     let mut fixture = Fixture::default();
     let line =

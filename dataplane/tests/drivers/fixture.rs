@@ -72,6 +72,7 @@ impl Running {
             deny_file: folder.path().join("deny"),
             io,
             control: None,
+            counting: Some(Default::default()),
             serving,
             replica,
         };

@@ -223,18 +223,19 @@ fn a_connection_past_the_limit_gets_503_until_there_is_room() {
 }
 
 #[test]
-fn head_is_not_a_click_and_counting_can_be_switched_off() {
-    for (count_clicks, clicks) in [(true, 1), (false, 0)] {
-        let node =
-            Running::try_start(Io::Auto, Serving { count_clicks, ..Serving::default() }).unwrap();
-        let mut client = node.connect();
-        client.send(
-            request(1) + &request(1).replace("GET", "HEAD") + "GET /missing HTTP/1.0\r\n\r\n",
-        );
-        assert_eq!(client.rest().matches("Date: ").count(), 3);
-        assert_eq!(node.metric("clicks_total"), clicks);
-        assert_eq!(node.metric("node_responses_total{status=\"302\"}"), 2);
-    }
+fn head_is_not_a_click() {
+    let node = Running::try_start(Io::Auto, Serving::default()).unwrap();
+    let (mut client, by_edge) =
+        (node.connect(), request(1).replace("Host", "Atalho-Edge: head\r\nHost"));
+    client.send(
+        request(1)
+            + &request(1).replace("GET", "HEAD")
+            + &by_edge
+            + "GET /missing HTTP/1.0\r\n\r\n",
+    );
+    assert_eq!(client.rest().matches("Date: ").count(), 4);
+    assert_eq!(node.metric("clicks_total"), 1);
+    assert_eq!(node.metric("node_responses_total{status=\"302\"}"), 3);
 }
 
 #[test]

@@ -30,7 +30,7 @@ impl Answer {
     }
 }
 
-pub(super) fn request(
+pub(crate) fn request(
     method: &str,
     url: String,
     headers: &[(&str, &str)],
@@ -140,9 +140,32 @@ impl Api {
         }
     }
 
+    /// The stats at `path`, once they have this many clicks and bots.
+    #[track_caller]
+    pub(crate) fn stats_with(&self, path: &str, totals: [u64; 2]) -> Value {
+        let mut stats = Value::Null;
+        let found = |stats: &Value| ["clicks", "bots"].map(|name| stats[name].as_u64().unwrap());
+        super::eventually(&format!("{path} has {totals:?}"), || {
+            stats = self.call(&format!("GET {path}")).expect(200);
+            found(&stats).iter().sum::<u64>() >= totals.iter().sum()
+        });
+        assert_eq!(found(&stats), totals, "{stats}");
+        stats
+    }
+
     pub(crate) fn slugs(&self, query: &str) -> Vec<String> {
         self.column(&format!("/v1/links?{query}"), "links", "slug")
     }
+}
+
+/// One of the lists in stats, as `name=count` with spaces between.
+pub(crate) fn shares(list: &Value) -> String {
+    let shares = list
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|share| format!("{}={}", share["name"].as_str().unwrap(), share["count"]));
+    Vec::from_iter(shares).join(" ")
 }
 
 /// It compresses badly, so that a thousand links fill several small shards.

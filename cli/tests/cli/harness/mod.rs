@@ -1,6 +1,7 @@
 //! Starts `atalho`, talks to it, and kills it.
 
 mod api;
+mod others;
 mod server;
 
 use std::fs::{self, File};
@@ -8,8 +9,9 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-pub(crate) use api::{Answer, Api, target};
-pub(crate) use server::Server;
+pub(crate) use api::{Answer, Api, request, shares, target};
+pub(crate) use others::{Mock, Testbed};
+pub(crate) use server::{Server, own_address};
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 

@@ -8,7 +8,6 @@ use std::process::{Child, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::api::request;
 use super::*;
 
 /// A server process and its folder. Dropping it kills the one and removes the other.
@@ -120,6 +119,12 @@ impl Server {
             spawn(&self.site, self.home.path(), &self.arguments, &self.addresses["api"]);
     }
 
+    /// The same, with one more variable from now on.
+    pub(crate) fn restart_with(&mut self, name: &str, value: &str) {
+        self.site = self.site.clone().with(name, value);
+        self.restart();
+    }
+
     pub(crate) fn data(&self) -> PathBuf {
         self.home.path().join("data")
     }
@@ -153,6 +158,10 @@ impl Server {
         let (host, path) = path.split_at(path.find('/').unwrap());
         let host = Vec::from_iter((!host.is_empty()).then_some(("Host", host)));
         request("GET", self.url("listen") + path, &host, "").unwrap()
+    }
+
+    pub(crate) fn visit_with(&self, path: &str, headers: &[(&str, &str)]) -> Answer {
+        request("GET", self.url("listen") + path, headers, "").unwrap()
     }
 
     /// The status of a visit, and its target if it has one.
@@ -221,7 +230,7 @@ fn spawn(site: &Site, home: &Path, arguments: &[String], api: &Value) -> (Child,
 }
 
 /// A loopback address that nothing else uses, so that its port is still free after a restart.
-fn own_address() -> String {
+pub(crate) fn own_address() -> String {
     static NEXT: std::sync::atomic::AtomicU8 = std::sync::atomic::AtomicU8::new(1);
     format!(
         "127.1.{}.{}:0",

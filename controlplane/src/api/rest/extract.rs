@@ -86,7 +86,7 @@ pub(super) fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiEr
     json.end().in_field("body").map(|()| value)
 }
 
-async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
+pub(super) async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
     let bytes = tokio::time::timeout(BODY_TIMEOUT, collect(request)).await;
     bytes.map_err(|_| ApiError::invalid("body", "it took too long to arrive"))?
 }

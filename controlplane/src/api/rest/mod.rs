@@ -1,11 +1,13 @@
 //! The service as REST, and its OpenAPI description.
 
+mod clicks;
 mod cluster;
 mod domains;
 mod extract;
 mod links;
 mod moderation;
 mod owners;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -31,15 +33,24 @@ type Serving = State<Arc<Service>>;
 type Who = Extension<Caller>;
 type Answer<T> = Result<Json<T>, ApiError>;
 
-/// The routes, which need a key, and the route that describes them, which does not.
+/// The routes, which need a key, and the two that do not.
 pub(super) fn router(service: Arc<Service>) -> (Router, Router) {
-    let parts = [owners::routes(), domains::routes(), moderation::routes(), cluster::routes()];
+    let parts = [
+        owners::routes(),
+        domains::routes(),
+        moderation::routes(),
+        clicks::routes(),
+        webhooks::routes(),
+        cluster::routes(),
+    ];
     let (routes, description) =
         parts.into_iter().fold(links::routes(), Routes::merge).split_for_parts();
     let wrong_method =
         async || Code::MethodNotAllowed.because("this route does not take that method");
     let description = Json(complete(description));
     let describing = Router::new().route("/openapi.json", get(async move || description));
+    // Fastly sends no log to a host until it has agreed here. The log itself still needs a key.
+    let describing = describing.route("/.well-known/fastly/logging/challenge", get(async || "*\n"));
     (routes.method_not_allowed_fallback(wrong_method).with_state(service), describing)
 }
 

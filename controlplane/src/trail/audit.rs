@@ -1,146 +1,20 @@
-//! Each region's events, in numbered pages, in the order that its clerk filed them.
+//! Listing every region's events together, newest first.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use atalho_link::RegionId;
 use atalho_protocol::v1;
-use atalho_snapshot::Cursor;
-use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Table};
-use serde::{Deserialize, Serialize};
+use atalho_store::{Range, StoreError};
 
-use super::Event;
-use crate::db::{Db, Numeral, Stored};
+use super::pages::PARTITION_PAGES;
+use super::{Event, Lane, Page, Progress, Series};
+use crate::db::{Db, Numeral};
 use crate::error::ApiError;
-use crate::instance::Instance;
 use crate::owners::{Caller, Role};
 use crate::paging::{EXAMINED_MAX, bad_token, given, page_size};
 use crate::service::Service;
 
-const PARTITION_PAGES: u64 = 256;
 const PAGES_PER_READ: u32 = 16;
-
-/// It is written once. Its cursor says where the next begins, so no entry is filed twice.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Page {
-    run: String,
-    page: Numeral,
-    request_id: String,
-    events: Vec<Event>,
-    cursor: Cursor,
-    purge_at: u64,
-}
-
-impl Stored for Page {
-    const TABLE: &'static Table = &Table {
-        name: "events",
-        conditional: true,
-        partition: "run",
-        sort: "page",
-        fields: &[
-            (REQUEST_ID, Kind::Text),
-            ("events", Kind::Json),
-            ("cursor", Kind::Json),
-            (PURGE_AT, Kind::Integer),
-        ],
-    };
-}
-
-fn run_of(db: &Db, region: RegionId, page: u64) -> String {
-    format!("{}/{}/{}", String::from(db.cluster), region.0, page / PARTITION_PAGES)
-}
-
-/// How far a region's clerk has come. It may be one page behind.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Progress {
-    cluster: Numeral,
-    region_id: Numeral,
-    request_id: String,
-    pub(super) cursor: Cursor,
-    pages: u64,
-}
-
-impl Stored for Progress {
-    const TABLE: &'static Table = &Table {
-        name: "clerks",
-        conditional: true,
-        partition: "cluster",
-        sort: "region_id",
-        fields: &[(REQUEST_ID, Kind::Text), ("cursor", Kind::Json), ("pages", Kind::Integer)],
-    };
-}
-
-impl Progress {
-    pub(super) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
-        let (cluster, region_id) = (db.cluster, Numeral(region.0.into()));
-        let stored = db.get(&String::from(cluster), &String::from(region_id)).await?;
-        Ok(stored.unwrap_or(Self {
-            cluster,
-            region_id,
-            request_id: String::new(),
-            cursor: Cursor::default(),
-            pages: 0,
-        }))
-    }
-
-    /// Ours, and in the logs of `wanted` regions as far as any clerk has come.
-    pub(super) async fn take_up(
-        db: &Db,
-        here: RegionId,
-        wanted: impl Fn(RegionId) -> bool,
-    ) -> Result<Self, StoreError> {
-        let mut ours = Self::of(db, here).await?;
-        while let Some(page) = db
-            .get::<Page>(&run_of(db, here, ours.pages), &String::from(Numeral(ours.pages)))
-            .await?
-        {
-            (ours.cursor, ours.pages) = (ours.cursor.union(&page.cursor), ours.pages + 1);
-        }
-        for other in db.range::<Self>(Range::all(db.cluster)).await? {
-            ours.cursor =
-                ours.cursor.union(&other.cursor.only(|region| region != here && wanted(region)));
-        }
-        ours.save(db).await.map(|_| ours)
-    }
-
-    /// Files the `events` up to `cursor`. False if another clerk has been at work.
-    pub(super) async fn advance(
-        &mut self,
-        instance: &Instance,
-        cursor: Cursor,
-        mut events: Vec<Event>,
-    ) -> Result<bool, StoreError> {
-        let db = &instance.db;
-        if !events.is_empty() {
-            events.iter_mut().for_each(|event| event.urls = None);
-            let page = Page {
-                run: run_of(db, instance.regions.here, self.pages),
-                page: Numeral(self.pages),
-                request_id: db.process.request_id(),
-                events,
-                cursor: cursor.clone(),
-                purge_at: instance.events_purge_at(),
-            };
-            if !db.swap(&page, None).await? {
-                return Ok(false);
-            }
-            instance.metrics.events.inc_by(page.events.len() as u64);
-            self.pages += 1;
-        }
-        self.cursor = cursor;
-        self.save(db).await
-    }
-
-    async fn save(&mut self, db: &Db) -> Result<bool, StoreError> {
-        let expected = std::mem::replace(&mut self.request_id, db.process.request_id());
-        db.swap(self, Some(&*expected).filter(|id| !id.is_empty())).await
-    }
-}
-
-impl Instance {
-    pub(super) fn events_purge_at(&self) -> u64 {
-        (self.process.now() + self.settings.audit_retention).millis().div_ceil(1000)
-    }
-}
 
 /// Reads one region's events backwards.
 struct Reader {
@@ -162,7 +36,7 @@ impl Reader {
             };
             let after = Some(Numeral(last.saturating_add(1)).into());
             let range = Range {
-                partition: run_of(db, self.region, last),
+                partition: Lane(self.region, Series::Changes).run(db, last),
                 after,
                 descending: true,
                 limit: PAGES_PER_READ,
@@ -202,9 +76,8 @@ impl Service {
         caller: &Caller,
         request: v1::ListEventsRequest,
     ) -> Result<v1::ListEventsResponse, ApiError> {
-        let wanted = |Event { kind, actor, owner, .. }: &Event| {
-            given(&request.r#type)
-                .is_none_or(|asked| kind == asked || kind.split('.').next() == Some(asked))
+        let wanted = |event @ Event { actor, owner, .. }: &Event| {
+            given(&request.r#type).is_none_or(|asked| event.is_a(asked))
                 && given(&request.actor).is_none_or(|asked| {
                     actor.name == asked || actor.key_id.as_deref() == Some(asked)
                 })

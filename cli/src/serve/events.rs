@@ -1,0 +1,108 @@
+//! A control plane's settings for stats and for Kafka, as flags.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use atalho_controlplane::{Settings, Sink};
+use atalho_kafka::{Credentials, Kafka, SaslConfig};
+use atalho_link::parse_duration;
+use clap::Args;
+
+use super::settings::{duration_or_zero, host_and_port};
+
+#[derive(Args)]
+#[command(next_help_heading = "Stats and events")]
+pub(super) struct EventSettings {
+    /// How long a day's clicks are told by the hour
+    #[arg(
+        id = "clicks.hourly_retention",
+        long = "clicks-hourly-retention",
+        env = "ATALHO_CLICKS_HOURLY_RETENTION"
+    )]
+    #[arg(default_value = "14d", value_name = "DURATION", value_parser = parse_duration)]
+    hourly_retention: Duration,
+    /// How long the events of click totals are kept. With 0s there are none
+    #[arg(
+        id = "clicks.event_retention",
+        long = "clicks-event-retention",
+        env = "ATALHO_CLICKS_EVENT_RETENTION"
+    )]
+    #[arg(default_value = "3d", value_name = "DURATION", value_parser = duration_or_zero)]
+    event_retention: Duration,
+    /// Hosts and ports of the Kafka cluster that gets every event
+    #[arg(id = "kafka.brokers", long = "kafka-brokers", env = "ATALHO_KAFKA_BROKERS")]
+    #[arg(value_name = "LIST", value_delimiter = ',', value_parser = host_and_port)]
+    brokers: Vec<String>,
+    /// Its topic, which is created if it is missing
+    #[arg(id = "kafka.topic", long = "kafka-topic", env = "ATALHO_KAFKA_TOPIC")]
+    #[arg(default_value = "atalho.events", value_name = "NAME", value_parser = topic)]
+    topic: String,
+    /// The authorities that sign the brokers' certificates, in PEM. It turns TLS on
+    #[arg(id = "kafka.ca_file", long = "kafka-ca-file", env = "ATALHO_KAFKA_CA_FILE")]
+    #[arg(value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A client certificate and its key, in PEM
+    #[arg(
+        id = "kafka.identity_file",
+        long = "kafka-identity-file",
+        env = "ATALHO_KAFKA_IDENTITY_FILE"
+    )]
+    #[arg(value_name = "FILE")]
+    identity_file: Option<PathBuf>,
+    /// For SASL
+    #[arg(id = "kafka.user", long = "kafka-user", env = "ATALHO_KAFKA_USER")]
+    #[arg(value_name = "NAME")]
+    user: Option<String>,
+    /// A file that holds that user's password
+    #[arg(
+        id = "kafka.password_file",
+        long = "kafka-password-file",
+        env = "ATALHO_KAFKA_PASSWORD_FILE"
+    )]
+    #[arg(value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// How to show it
+    #[arg(id = "kafka.mechanism", long = "kafka-mechanism", env = "ATALHO_KAFKA_MECHANISM")]
+    #[arg(default_value = "plain", value_name = "NAME", value_parser = ["plain", "scram-sha-256", "scram-sha-512"])]
+    mechanism: String,
+}
+
+impl EventSettings {
+    pub(super) fn apply_to(self, settings: Settings) -> anyhow::Result<Settings> {
+        let (hourly_retention, click_event_retention) =
+            (self.hourly_retention, self.event_retention);
+        let sinks = Vec::from_iter((!self.brokers.is_empty()).then(|| self.kafka()).transpose()?);
+        Ok(Settings { hourly_retention, click_event_retention, sinks, ..settings })
+    }
+
+    fn kafka(self) -> anyhow::Result<Arc<dyn Sink>> {
+        ensure!(
+            self.ca_file.is_some() || self.identity_file.is_none(),
+            "kafka.identity_file is for TLS, which needs kafka.ca_file"
+        );
+        let tls = self
+            .ca_file
+            .map(|ca_file| atalho_store_cql::client_tls(&ca_file, self.identity_file.as_deref()));
+        let mechanism = match &*self.mechanism {
+            "scram-sha-256" => SaslConfig::ScramSha256,
+            "scram-sha-512" => SaslConfig::ScramSha512,
+            _ => SaslConfig::Plain,
+        };
+        let login = crate::credentials::login("kafka", &self.user, &self.password_file)?;
+        Ok(Arc::new(Kafka::new(atalho_kafka::Settings {
+            brokers: self.brokers,
+            topic: self.topic,
+            tls: tls.transpose().map_err(anyhow::Error::from_boxed)?,
+            sasl: login.map(|(user, password)| mechanism(Credentials::new(user, password))),
+        })))
+    }
+}
+
+fn topic(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    (is_plain && (1..=249).contains(&text.len()))
+        .then(|| text.into())
+        .ok_or("expected 1 to 249 letters, digits, dots, dashes and underscores")
+}

@@ -1,0 +1,229 @@
+//! From a visit to the stats.
+
+use atalho_link::Timestamp;
+use atalho_protocol::connect_lazily;
+use atalho_protocol::v1::{self, feed_client::FeedClient};
+use prost::Message;
+use serde_json::json;
+
+use crate::harness::*;
+
+pub(crate) const PHONE: &str =
+    "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) Mobile/15E148";
+const DESKTOP: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+
+/// In MaxMind's format: addresses below 128.0.0.0 are in Portugal, and the others in Brazil.
+pub(crate) fn atlas() -> Vec<u8> {
+    let text = |text: &str| [&[0x40 | u8::try_from(text.len()).unwrap()], text.as_bytes()].concat();
+    let country =
+        |code| [vec![0xe1], text("country"), vec![0xe1], text("iso_code"), text(code)].concat();
+    let tree = [0, 0, 17, 0, 0, 17 + u8::try_from(country("PT").len()).unwrap()];
+    let facts: [(&str, &[u8]); 9] = [
+        ("node_count", &[0xc1, 1]),
+        ("record_size", &[0xa1, 24]),
+        ("ip_version", &[0xa1, 4]),
+        ("database_type", &text("Test")),
+        ("languages", &[0, 4]),
+        ("binary_format_major_version", &[0xa1, 2]),
+        ("binary_format_minor_version", &[0xa0]),
+        ("build_epoch", &[1, 2, 1]),
+        ("description", &[0xe0]),
+    ];
+    let facts = facts.map(|(name, value)| [&text(name), value].concat()).concat();
+    [&tree[..], &[0; 16], &country("PT"), &country("BR"), b"\xab\xcd\xefMaxMind.com\xe9", &facts]
+        .concat()
+}
+
+#[test]
+fn visits_are_told_apart_and_no_address_is_kept() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::write(home.path().join("atlas"), atlas()).unwrap();
+    let flags = [
+        "--clicks-country-file",
+        "atlas",
+        "--clicks-trusted-proxies",
+        "127.0.0.1",
+        "--edge-profile",
+        "cloudflare",
+    ];
+    let mut up = Server::start(home, "up", &flags);
+    let (admin, acme) = (up.api(), up.api().acting_as("acme", "editor"));
+    for (slug, tags) in [("a", vec!["x"]), ("=b", vec!["x", "y"]), ("gone", vec![])] {
+        acme.create(json!({"url": "example.com", "slug": slug, "tags": tags}));
+    }
+    admin.create(json!({"url": "example.com", "slug": "own", "tags": ["x"]}));
+    admin.call("POST /v1/links/gone/block").expect(200);
+    for (path, headers) in [
+        (
+            "/a",
+            &[
+                ("User-Agent", PHONE),
+                ("CF-IPCountry", "de"),
+                ("Referer", "https://www.news.example/secret-page"),
+            ][..],
+        ),
+        (
+            "/a/?q",
+            &[
+                ("User-Agent", PHONE),
+                ("CF-IPCountry", "XX"),
+                ("X-Forwarded-For", "10.0.0.1, 203.0.113.77"),
+            ],
+        ),
+        ("/a", &[("User-Agent", DESKTOP), ("Atalho-Country", "FR")]),
+        (
+            "/a",
+            &[("User-Agent", "Slackbot-LinkExpanding 1.0"), ("Referer", "https://bots.example/")],
+        ),
+        ("/a", &[("User-Agent", "curl/8")]),
+        ("/=b", &[]),
+        ("/own", &[]),
+        ("/gone", &[]),
+        ("/missing", &[]),
+    ] {
+        up.visit_with(path, headers);
+    }
+    request("HEAD", up.url("listen") + "/a", &[], "").unwrap();
+
+    admin.stats_with("/v1/stats", [5, 2]);
+    let stats = acme.stats_with("/v1/links/a/stats?from=1h", [3, 2]);
+    let lists = ["countries", "referrers", "devices", "bot_kinds"].map(|list| shares(&stats[list]));
+    assert_eq!(
+        lists,
+        ["BR=1 DE=1 PT=1", "(direct)=2 news.example=1", "mobile=2 desktop=1", "bot=1 preview=1"]
+    );
+    assert_eq!((&stats["interval"], &stats["imported_clicks"]), (&json!("hour"), &json!(0)));
+    assert_eq!(shares(&acme.stats_with("/v1/links/gone/stats", [0, 0])["refused"]), "blocked=1");
+    for (api, query, clicks) in [
+        (&acme, "", 4),
+        (&acme, "tag=x", 4),
+        (&acme, "domain=default", 4),
+        (&admin, "tag=x", 5),
+        (&admin, "owner=acme&tag=x", 4),
+    ] {
+        api.stats_with(&format!("/v1/stats?{query}"), [clicks, 2]);
+    }
+    let base = up.url("listen");
+    assert_eq!(
+        shares(&acme.call("GET /v1/stats").json["top_links"]),
+        format!("{base}/a=3 {base}/=b=1")
+    );
+    admin.send("PATCH /v1/links/a", json!({"owner": "other"})).expect(200);
+    assert_eq!(shares(&acme.call("GET /v1/stats?top=1").json["top_links"]), format!("{base}/=b=1"));
+
+    let csv = admin.call("GET /v1/links/a/stats?format=csv");
+    assert!(
+        csv.header("content-type").starts_with("text/csv")
+            && csv.text.contains("\"referrers\",\"news.example\",\"1\"\n")
+    );
+    assert_eq!(up.tell("link stats a --format csv"), csv.text.trim());
+    assert!(
+        up.tell("link stats a").starts_with("3 clicks, 2 bots\n")
+            && up.tell("stats --tag y").contains("/=b  1  █")
+    );
+    for query in [
+        "from=noon",
+        "to=2020-01-01&from=2021-01-01",
+        "interval=week",
+        "top=101",
+        "format=xml",
+        "tag=x&domain=default",
+        "domain=no.example",
+        "link=a",
+    ] {
+        assert_eq!(
+            admin.call(&format!("GET /v1/stats?{query}")).refusal(),
+            "400 invalid_input",
+            "{query}"
+        );
+    }
+    assert!(up.terminate().success());
+    let store =
+        String::from_utf8_lossy(&std::fs::read(up.data().join("atalho.db")).unwrap()).into_owned();
+    assert!(
+        store.contains("news.example")
+            && !["203.0.113.77", "secret-page", "Mozilla"].iter().any(|text| store.contains(text))
+    );
+}
+
+#[test]
+fn clicks_outlast_an_outage_a_kill_and_a_stop_and_a_new_link_inherits_none() {
+    let mut control = Server::control(&[]);
+    let (api, mut node) = (control.api(), control.node(&[]).ready());
+    let uncounted = control.node(&["--clicks-enabled", "false"]).ready();
+    api.create_numbered(0..3);
+    assert_eq!((uncounted.redirects(0..3), uncounted.metric("clicks_total")), (3, 0));
+    control.kill();
+    // Nobody is trusted, so nobody's word on the country counts.
+    node.visit_with("/n0", &[("Atalho-Country", "FR")]);
+    eventually("it is in the spool", || node.metric("clicks_spool_bytes") > 0);
+    node.restart();
+    node.redirects([0, 1]);
+    assert!(node.terminate().success());
+    node.restart();
+    control.restart();
+    assert_eq!(shares(&api.stats_with("/v1/links/n0/stats", [2, 0])["countries"]), "(unknown)=2");
+
+    eventually("the node is back", || node.metric("node_leased") == 1);
+    api.call("DELETE /v1/links/n0").expect(204);
+    api.create_numbered(0..1);
+    node.redirects([0, 2]);
+    assert!(node.terminate().success());
+    api.stats_with("/v1/stats", [5, 0]);
+    api.stats_with("/v1/links/n0/stats", [1, 0]);
+    assert_eq!(std::fs::read_dir(node.data().join("clicks")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_batch_counts_once_and_old_hours_become_days() {
+    counts_once_and_rolls_up(Server::control(&[]));
+}
+
+pub(crate) fn counts_once_and_rolls_up(mut control: Server) {
+    let (api, today) = (control.api(), Timestamp::now().hour() / 24 * 24);
+    api.create_numbered(0..1);
+    let tally = |hour, referrer: u32| {
+        let referrer = format!("r{referrer}.example");
+        v1::Tally { slug: "n0".into(), hour, referrer, count: 2, ..Default::default() }
+            .encode_length_delimited_to_vec()
+    };
+    let hours = [today - 24 * 20 + 5, today - 46, today - 43];
+    let tallies = Vec::from_iter((0..900).flat_map(|n| tally(hours[n as usize % 3], n)));
+    let ship = |id: &str, tallies: &[u8]| {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let mut feed = FeedClient::new(connect_lazily(&api.url, &api.key).unwrap());
+            let cluster =
+                feed.describe(v1::DescribeRequest::default()).await.unwrap().into_inner().cluster;
+            feed.ship_clicks(v1::ClickBatch {
+                cluster,
+                id: id.into(),
+                tallies: tallies.to_vec().into(),
+            })
+            .await
+            .map(drop)
+            .map_err(|status| status.code())
+        })
+    };
+    assert_eq!(
+        [ship("a", &tallies), ship("a", &tallies), ship("b", &tallies[..5])],
+        [Ok(()), Ok(()), Err(tonic::Code::InvalidArgument)]
+    );
+    api.stats_with("/v1/links/n0/stats", [1800, 0]);
+    assert_eq!([ship("a", &tallies), ship("c", &tally(hours[2], 0))], [Ok(()); 2]);
+    let stats = api.stats_with("/v1/links/n0/stats?interval=hour", [1802, 0]);
+    let times = |hours: &[u32]| {
+        Vec::from_iter(hours.iter().map(|&hour| Timestamp::from_hour(hour).to_string()))
+    };
+    let series = || api.column("/v1/links/n0/stats?interval=hour", "series", "time");
+    assert_eq!(
+        (series(), &stats["referrers"][0]["name"]),
+        (times(&[today - 24 * 20, today - 46, today - 43]), &json!("(other)"))
+    );
+    let [day, hour] = [today - 48, today - 44].map(|hour| Timestamp::from_hour(hour).to_string());
+    api.stats_with(&format!("/v1/links/n0/stats?from={day:.10}&to={day:.10}"), [1202, 0]);
+    api.stats_with(&format!("/v1/links/n0/stats?from={day}&to={hour}"), [600, 0]);
+
+    control.restart_with("ATALHO_CLICKS_HOURLY_RETENTION", "1h");
+    assert_eq!(series(), times(&[today - 24 * 20, today - 48]));
+    api.stats_with("/v1/stats", [1802, 0]);
+}

@@ -1,0 +1,118 @@
+//! The visits of some stretch of time, divided three ways.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use atalho_link::OTHER;
+use atalho_protocol::v1::Visit;
+use serde::{Deserialize, Serialize};
+
+/// For one hour, or one day that is rolled up. With these, a day's row stays under 150 KB.
+const REFERRERS_MAX: usize = 50;
+const COUNTRIES_MAX: usize = 100;
+
+pub(super) const CLICKS: [Visit; 4] = [Visit::Desktop, Visit::Mobile, Visit::Tablet, Visit::Other];
+pub(super) const BOTS: [Visit; 2] = [Visit::Bot, Visit::Preview];
+pub(super) const REFUSALS: [Visit; 3] = [Visit::Expired, Visit::Deleted, Visit::Blocked];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Counts {
+    pub(super) visits: Shares,
+    /// Of clicks alone, less those that have none.
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    pub(super) countries: Shares,
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    pub(super) referrers: Shares,
+}
+
+impl Counts {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.visits.add_all(&other.visits);
+        self.countries.add_all(&other.countries);
+        self.referrers.add_all(&other.referrers);
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.countries.trim_into_other(COUNTRIES_MAX);
+        self.referrers.trim_into_other(REFERRERS_MAX);
+    }
+
+    pub(super) fn of(&self, kinds: &[Visit]) -> u64 {
+        kinds.iter().map(|kind| self.visits.get(kind.name())).fold(0, u64::saturating_add)
+    }
+}
+
+/// Counts by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Shares(BTreeMap<String, u64>);
+
+impl Shares {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn get(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        self.0.values().copied().fold(0, u64::saturating_add)
+    }
+
+    pub(super) fn add(&mut self, name: &str, count: u64) {
+        if let Some(held) = self.0.get_mut(name) {
+            *held = held.saturating_add(count);
+        } else if count > 0 && !name.is_empty() {
+            self.0.insert(name.into(), count);
+        }
+    }
+
+    pub(super) fn add_all(&mut self, other: &Self) {
+        other.0.iter().for_each(|(name, &count)| self.add(name, count));
+    }
+
+    /// For counts that are totals, and so replace what is held.
+    pub(super) fn raise_all(&mut self, other: &Self) {
+        other
+            .0
+            .iter()
+            .for_each(|(name, &total)| self.add(name, total.saturating_sub(self.get(name))));
+    }
+
+    pub(super) fn highest_first(self) -> Vec<(String, u64)> {
+        let mut all = Vec::from_iter(self.0);
+        all.sort_by_key(|&(_, count)| Reverse(count));
+        all
+    }
+
+    /// Keeps the highest, and returns the sum of the rest.
+    pub(super) fn trim(&mut self, kept: usize) -> u64 {
+        if self.0.len() <= kept {
+            return 0;
+        }
+        let (total, mut all) = (self.total(), std::mem::take(self).highest_first());
+        all.truncate(kept);
+        self.0 = all.into_iter().collect();
+        total - self.total()
+    }
+
+    pub(super) fn trim_into_other(&mut self, kept: usize) {
+        let other = self.0.remove(OTHER).unwrap_or(0).saturating_add(self.trim(kept));
+        self.add(OTHER, other);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trimming_keeps_the_highest_and_the_total() {
+        let mut shares = Shares::default();
+        [("a", 1), ("b", 5), (OTHER, 9), ("c", 2), ("d", 3), ("", 7)]
+            .iter()
+            .for_each(|&(name, count)| shares.add(name, count));
+        shares.trim_into_other(2);
+        assert_eq!(shares.highest_first(), [(OTHER.into(), 12), ("b".into(), 5), ("d".into(), 3)]);
+    }
+}

@@ -1,0 +1,238 @@
+//! The counts in the store: a row for each scope, day and region, which only that region writes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use atalho_link::{DomainId, RegionId, TimeError, Timestamp};
+use atalho_store::{Kind, REQUEST_ID, StoreError, Table};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::counts::{Counts, Shares};
+use crate::db::{Db, Stored, all};
+use crate::instance::Instance;
+use crate::queue::Queue;
+use crate::record::{Record, short_id};
+
+pub(super) const TOP_LINKS_MAX: usize = 100;
+
+/// One link, told from those that had its key before: its `short_id` and its generation.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Counted(pub(super) String, pub(super) u32);
+
+impl Counted {
+    pub(super) fn of(record: &Record) -> Self {
+        Self(short_id(&record.link.key), record.link.version.generation)
+    }
+
+    /// Its name among top links.
+    pub(super) fn name(&self) -> String {
+        format!("{}/{}", self.1, self.0)
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let (generation, short_id) = name.split_once('/')?;
+        Some(Self(short_id.into(), generation.parse().ok()?))
+    }
+
+    pub(super) fn scope(&self) -> String {
+        json!(["link", self.0, self.1]).to_string()
+    }
+}
+
+/// Some of the links of one owner, or of everyone.
+#[derive(Clone, Copy)]
+pub(super) enum Facet<'a> {
+    All,
+    Domain(DomainId),
+    Tag(&'a str),
+}
+
+impl Facet<'_> {
+    pub(super) fn scope(self, owner: Option<&str>) -> String {
+        match self {
+            Self::All => json!(["all", owner]),
+            Self::Domain(DomainId(id)) => json!(["domain", owner, id]),
+            Self::Tag(tag) => json!(["tag", owner, tag]),
+        }
+        .to_string()
+    }
+}
+
+/// A day in UTC, counted from 1970. It is written as a date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Day(u32);
+
+impl Day {
+    pub(super) fn of(time: Timestamp) -> Self {
+        Self(time.hour() / 24)
+    }
+
+    /// The start of one of its hours, or with 24 its end.
+    pub(super) fn at(self, hour: u32) -> Timestamp {
+        Timestamp::from_hour(self.0 * 24 + hour.min(24))
+    }
+}
+
+impl fmt::Display for Day {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.10}", self.at(0).to_string())
+    }
+}
+
+impl FromStr for Day {
+    type Err = TimeError;
+
+    fn from_str(date: &str) -> Result<Self, TimeError> {
+        format!("{date}T00:00:00Z").parse().map(Self::of)
+    }
+}
+
+/// What one row has, or what a round adds to it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Figures {
+    pub(super) hours: BTreeMap<u32, Counts>,
+    /// The day's clicks of the scope's highest links.
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    pub(super) top: Shares,
+}
+
+impl Figures {
+    pub(super) fn add(&mut self, other: &Self) {
+        other
+            .hours
+            .iter()
+            .for_each(|(&hour, counts)| self.hours.entry(hour).or_default().add(counts));
+        self.top.raise_all(&other.top);
+    }
+
+    pub(super) fn whole_day(&self) -> Counts {
+        let mut day = Counts::default();
+        self.hours.values().for_each(|counts| day.add(counts));
+        day
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DayRow {
+    scope: String,
+    /// The date, a slash, and the region's number.
+    pub(super) day: String,
+    request_id: String,
+    /// The last round of the region's ledger that is in it.
+    round: u64,
+    /// Then all is in its first hour.
+    pub(super) rolled_up: bool,
+    pub(super) figures: Figures,
+}
+
+impl Stored for DayRow {
+    const TABLE: &'static Table = &Table {
+        name: "clicks",
+        conditional: true,
+        partition: "scope",
+        sort: "day",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("round", Kind::Integer),
+            ("rolled_up", Kind::Boolean),
+            ("figures", Kind::Json),
+        ],
+    };
+}
+
+/// A row's two keys.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Place(String, String);
+
+impl Place {
+    pub(super) fn new(scope: String, day: Day, region: RegionId) -> Self {
+        Self(scope, format!("{day}/{}", region.0))
+    }
+
+    /// Those whose hours wait to be rolled up.
+    pub(super) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
+        Queue::new(db, format_args!("rollups/{}", region.0))
+    }
+}
+
+impl DayRow {
+    pub(super) fn date(&self) -> Option<Day> {
+        self.day.get(..10)?.parse().ok()
+    }
+
+    /// Rewrites a row, unless `change` says that it need not be. Returns what the row then holds.
+    async fn amend(
+        db: &Db,
+        Place(scope, day): &Place,
+        mut change: impl FnMut(&mut Self) -> bool,
+    ) -> Result<Self, StoreError> {
+        loop {
+            let held = db.get::<Self>(scope, day).await?;
+            let expected = held.as_ref().map(|row| row.request_id.clone());
+            let mut row = held.unwrap_or_else(|| {
+                let (request_id, round, rolled_up, figures) = Default::default();
+                Self {
+                    scope: scope.clone(),
+                    day: day.clone(),
+                    request_id,
+                    round,
+                    rolled_up,
+                    figures,
+                }
+            });
+            if !change(&mut row) {
+                return Ok(row);
+            }
+            if row.rolled_up {
+                row.figures.hours = [(0, row.figures.whole_day())].into();
+            }
+            row.figures.hours.values_mut().for_each(Counts::trim);
+            row.figures.top.trim(TOP_LINKS_MAX);
+            row.request_id = db.process.request_id();
+            if db.swap(&row, expected.as_deref()).await? {
+                return Ok(row);
+            }
+        }
+    }
+}
+
+impl Instance {
+    pub(super) fn rolls_up_at(&self, day: Day) -> Timestamp {
+        day.at(24) + self.settings.hourly_retention
+    }
+
+    /// Adds a round's figures to a row, unless it has them. Returns the row's counts, and whether
+    /// this round may have given it the second hour that is worth rolling up.
+    pub(super) async fn add_once(
+        &self,
+        place: &Place,
+        round: u64,
+        added: &Figures,
+    ) -> Result<(Counts, bool), StoreError> {
+        let mut hours_before = 0;
+        let change = |row: &mut DayRow| {
+            let lacks = row.round < round;
+            if lacks {
+                hours_before = row.figures.hours.len();
+                row.figures.add(added);
+                row.round = round;
+                row.rolled_up |=
+                    row.date().is_some_and(|day| self.rolls_up_at(day) <= self.process.now());
+            }
+            lacks
+        };
+        let figures = DayRow::amend(&self.db, place, change).await?.figures;
+        Ok((figures.whole_day(), hours_before < 2 && figures.hours.len() >= 2))
+    }
+
+    /// Says whether any were due.
+    pub(super) async fn roll_up_some(&self, region: RegionId) -> Result<bool, StoreError> {
+        let queue = Place::queue(&self.db, region).replicated(region != self.regions.here);
+        let Some(parcel) = queue.due(self.process.now(), 1).await?.pop() else { return Ok(false) };
+        let roll = |row: &mut DayRow| row.round > 0 && !std::mem::replace(&mut row.rolled_up, true);
+        all(parcel.items.iter().map(|place| DayRow::amend(&self.db, place, roll))).await?;
+        queue.remove(&parcel).await.map(|()| true)
+    }
+}

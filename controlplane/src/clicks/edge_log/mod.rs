@@ -1,0 +1,186 @@
+//! The clicks that an edge answered from its cache. The nodes have counted all the others.
+
+mod formats;
+mod lines;
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use atalho_link::{Atlas, Key, PathBuffer, Slug, Timestamp};
+use atalho_protocol::v1;
+use atalho_store::StoreError;
+
+use super::inbox::{PIECE_TALLIES, Piece, Tally};
+use crate::db::all;
+use crate::error::{ApiError, Code, InField};
+use crate::owners::{Caller, Role, sha256};
+use crate::record::Record;
+use crate::service::Service;
+use formats::{Format, Hit};
+use lines::Lines;
+pub use lines::{LogExcerpt, split_edge_log};
+
+/// In one call. The command cuts a larger file up.
+const LINES_MAX: u64 = 500_000;
+const ERRORS_SHOWN: usize = 20;
+/// An older request is refused, since we may have forgotten that we counted it.
+const AGE_MAX: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// What Cloudflare sends to see whether a destination works.
+const PROBE: &[u8] = br#"{"content":"tests"}"#;
+
+/// Some lines in a row, known by the first request among them.
+#[derive(Default)]
+struct Part {
+    id: Option<String>,
+    /// Each with its line's number.
+    hits: Vec<Option<(u64, Hit)>>,
+}
+
+impl Service {
+    pub(crate) async fn accept_edge_log(
+        &self,
+        caller: &Caller,
+        log: v1::EdgeLog,
+    ) -> Result<v1::EdgeLogResult, ApiError> {
+        self.call("send_edge_log", caller, Role::Node, async {
+            let _turn = self.edge_logs.acquire().await;
+            let (now, atlas) = (self.instance.process.now(), self.settings().atlas.clone());
+            let reading =
+                tokio::task::spawn_blocking(move || read(&log.data, atlas.as_deref(), now));
+            let (parts, mut result) = reading
+                .await
+                .map_err(|_| Code::Unavailable.because("the control plane is stopping"))??;
+
+            let hits = parts.iter().flat_map(|part| part.hits.iter().flatten());
+            let addresses =
+                Vec::from_iter(HashSet::<_>::from_iter(hits.map(|(_, hit)| hit.address.clone())));
+            let found = all(addresses.iter().map(|(host, path)| self.link_at(host, path))).await?;
+            let links = HashMap::<_, _>::from_iter(addresses.into_iter().zip(found));
+            let mut tally = |(line, hit): (u64, Hit)| match &links[&hit.address] {
+                Some(link) => {
+                    result.hits += 1;
+                    Tally::check(hit.into_tally(link), now)
+                }
+                None => {
+                    fail(
+                        &mut result,
+                        line,
+                        format!(
+                            "there is no link at {:.100}/{:.300}",
+                            hit.address.0, hit.address.1
+                        ),
+                    );
+                    None
+                }
+            };
+            let pieces = parts.into_iter().filter_map(|Part { id, hits }| {
+                let tallies = hits.into_iter().map(|hit| tally(hit?)).collect();
+                Some(Piece { id: id?, tallies, remembered_until: now + AGE_MAX + AGE_MAX / 10 })
+            });
+            self.instance.accept(pieces.collect()).await?;
+            result.errors.sort_by_key(|error| error.line);
+            Ok(result)
+        })
+        .await
+    }
+
+    /// The link that a node would find.
+    async fn link_at(&self, host: &str, path: &str) -> Result<Option<Found>, StoreError> {
+        let domain = self.instance.policies.rules(|rules| {
+            rules.domain_for(host.as_bytes()).map(|domain| (domain.id, domain.case_insensitive))
+        });
+        let Some((domain, folded)) = domain else { return Ok(None) };
+        let slugs: Vec<Slug> = PathBuffer::default()
+            .spellings(path.as_bytes(), folded)
+            .filter_map(|slug| str::from_utf8(slug).ok()?.parse().ok())
+            .collect();
+        for slug in slugs {
+            if let Some(Record { link, created_at, .. }) =
+                self.instance.held(&Key { domain, slug }).await?.record
+            {
+                return Ok(Some(Found {
+                    key: link.key,
+                    generation: link.version.generation,
+                    created_at,
+                }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+struct Found {
+    key: Key,
+    generation: u32,
+    created_at: Timestamp,
+}
+
+impl Hit {
+    fn into_tally(self, link: &Found) -> v1::Tally {
+        // Some logs give whole seconds.
+        let is_earlier = self.time + Duration::from_secs(1) <= link.created_at;
+        v1::Tally {
+            domain: link.key.domain.0,
+            slug: link.key.slug.to_string(),
+            generation: link.generation.saturating_sub(is_earlier.into()),
+            hour: self.time.hour(),
+            visit: v1::Visit::from(self.device).into(),
+            country: self.country.map(|country| country.as_str().into()).unwrap_or_default(),
+            referrer: self.referrer,
+            count: 1,
+        }
+    }
+}
+
+fn read(
+    data: &[u8],
+    atlas: Option<&Atlas>,
+    now: Timestamp,
+) -> Result<(Vec<Part>, v1::EdgeLogResult), ApiError> {
+    let (mut lines, mut format) = (Lines::new(data).in_field("body")?, Format::default());
+    let (mut parts, mut seen, mut result) =
+        (Vec::<Part>::new(), HashSet::new(), v1::EdgeLogResult::default());
+    while let Some(line) = lines.next().in_field("body")? {
+        if line.number > LINES_MAX || line.bytes_so_far > 1024 * LINES_MAX {
+            return Err(Code::TooLarge.because(format_args!(
+                "the log has over {LINES_MAX} lines or 500 MB: `atalho clicks send` takes any size"
+            )));
+        } else if !line.is_request() || line.text == PROBE {
+            format.note(line.text);
+            continue;
+        }
+        let mut part = parts.pop_if(|last| last.hits.len() < PIECE_TALLIES).unwrap_or_default();
+        let request = format.parse(line.text, atlas);
+        if let Ok((id, _)) = &request {
+            part.id.get_or_insert_with(|| {
+                format!("{:.32}/{}", sha256(id.as_bytes()), part.hits.len())
+            });
+        }
+        let hit = match request {
+            Ok((_, Some(hit))) if hit.time + AGE_MAX < now => Err("it is over 30 days old".into()),
+            request => request.map(|(id, hit)| hit.filter(|_| seen.insert(id))),
+        };
+        result.ignored += u64::from(matches!(hit, Ok(None)));
+        part.hits.push(
+            hit.map_err(|detail| fail(&mut result, line.number, detail))
+                .ok()
+                .flatten()
+                .map(|hit| (line.number, hit)),
+        );
+        parts.push(part);
+    }
+    match result.errors.first().filter(|_| parts.iter().all(|part| part.id.is_none())) {
+        Some(v1::LineError { line, detail }) => Err(ApiError::invalid(
+            "body",
+            format_args!("it is no edge's log; in line {line}, {detail}"),
+        )),
+        None => Ok((parts, result)),
+    }
+}
+
+fn fail(result: &mut v1::EdgeLogResult, line: u64, detail: String) {
+    result.failed += 1;
+    if result.errors.len() < ERRORS_SHOWN {
+        result.errors.push(v1::LineError { line, detail });
+    }
+}

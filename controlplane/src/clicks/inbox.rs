@@ -1,0 +1,181 @@
+//! Clicks that a region has accepted and not yet added up, and the receipts of those that it has.
+
+use std::time::Duration;
+
+use atalho_link::{Country, DomainId, Key, OTHER, REFERRER_BYTES_MAX, RegionId, Timestamp};
+use atalho_protocol::v1::{self, Visit};
+use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use super::days::Counted;
+use crate::db::{Db, Stored, all};
+use crate::error::{ApiError, Code, InField};
+use crate::instance::Instance;
+use crate::queue::Queue;
+use crate::record::short_id;
+
+/// With the longest slugs and referrers, a piece is 260 KB. An edge's log is known again by its
+/// pieces, so this number is part of the store's format.
+pub(super) const PIECE_TALLIES: usize = 400;
+const BATCH_TALLIES_MAX: usize = 200_000;
+const ID_BYTES_MAX: usize = 64;
+/// A node that died with a batch in flight must be back within this time, or it may count twice.
+const BATCH_REMEMBERED: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// With an older piece waiting, no more are taken, and nodes keep theirs.
+const BACKLOG_MAX: Duration = Duration::from_secs(10 * 60);
+
+/// A link, an hour, a kind of visit by its name, a country, a referrer and a count.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Tally(
+    pub(super) Counted,
+    pub(super) u32,
+    pub(super) String,
+    pub(super) String,
+    pub(super) String,
+    pub(super) u64,
+);
+
+impl Tally {
+    /// Keeps what is sound of it. A clock that is ahead puts no click in the future.
+    pub(super) fn check(tally: v1::Tally, now: Timestamp) -> Option<Self> {
+        let (visit, slug) = (Visit::try_from(tally.visit).ok()?, tally.slug.parse().ok()?);
+        let link =
+            Counted(short_id(&Key { domain: DomainId(tally.domain), slug }), tally.generation);
+        let country =
+            Country::parse(tally.country.as_bytes()).map(|country| country.as_str().into());
+        let is_plain = tally.referrer.len() <= REFERRER_BYTES_MAX
+            && tally
+                .referrer
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+        let referrer = if is_plain { tally.referrer } else { OTHER.into() };
+        let (country, referrer) = if visit.is_click() {
+            (country.unwrap_or_default(), referrer)
+        } else {
+            Default::default()
+        };
+        Some(Self(
+            link,
+            tally.hour.min(now.hour()),
+            visit.name().into(),
+            country,
+            referrer,
+            tally.count,
+        ))
+    }
+}
+
+/// Part of a batch or a log. If the same id comes again, only the tallies past those taken count.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Piece {
+    pub(super) id: String,
+    /// None keeps the place of one that counts for nothing.
+    pub(super) tallies: Vec<Option<Tally>>,
+    pub(super) remembered_until: Timestamp,
+}
+
+impl Piece {
+    pub(super) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
+        Queue::new(db, format_args!("clicks/{}", region.0)).one_to_a_parcel()
+    }
+}
+
+/// How many tallies of a piece one region has taken.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    piece: String,
+    region_id: String,
+    taken: usize,
+    purge_at: u64,
+}
+
+impl Stored for Receipt {
+    const TABLE: &'static Table = &Table {
+        name: "click_receipts",
+        conditional: false,
+        partition: "piece",
+        sort: "region_id",
+        fields: &[("taken", Kind::Integer), (PURGE_AT, Kind::Integer)],
+    };
+}
+
+impl Receipt {
+    pub(super) fn new(piece: &Piece, region: RegionId) -> Self {
+        let purge_at = piece.remembered_until.millis().div_ceil(1000);
+        Self {
+            piece: piece.id.clone(),
+            region_id: region.0.to_string(),
+            taken: piece.tallies.len(),
+            purge_at,
+        }
+    }
+
+    /// By any region, as far as the store has told us.
+    pub(super) async fn taken(db: &Db, piece: &str) -> Result<usize, StoreError> {
+        Ok(db
+            .range::<Self>(Range::all(piece))
+            .await?
+            .iter()
+            .map(|receipt| receipt.taken)
+            .max()
+            .unwrap_or(0))
+    }
+}
+
+impl Instance {
+    pub(crate) async fn accept_batch(&self, batch: v1::ClickBatch) -> Result<(), ApiError> {
+        if batch.cluster != self.cluster.identity.cluster {
+            return Err(Code::Conflict.because("the node belongs to another cluster"));
+        } else if !(1..=ID_BYTES_MAX).contains(&batch.id.len())
+            || !batch.id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        {
+            return Err(ApiError::invalid(
+                "id",
+                format_args!("expected 1 to {ID_BYTES_MAX} letters and digits"),
+            ));
+        }
+        let (now, mut rest, mut tallies) = (self.process.now(), batch.tallies, Vec::new());
+        while !rest.is_empty() {
+            tallies.push(Tally::check(
+                v1::Tally::decode_length_delimited(&mut rest).in_field("tallies")?,
+                now,
+            ));
+            if tallies.len() > BATCH_TALLIES_MAX {
+                return Err(ApiError::invalid(
+                    "tallies",
+                    format_args!("there are over {BATCH_TALLIES_MAX}"),
+                ));
+            }
+        }
+        let piece = |(index, tallies): (usize, &[_])| Piece {
+            id: format!("{}/{index}", batch.id),
+            tallies: tallies.into(),
+            remembered_until: now + BATCH_REMEMBERED,
+        };
+        self.accept(tallies.chunks(PIECE_TALLIES).enumerate().map(piece).collect()).await
+    }
+
+    pub(super) async fn accept(&self, pieces: Vec<Piece>) -> Result<(), ApiError> {
+        if !self.inbox.0.due(self.process.now() - BACKLOG_MAX, 1).await?.is_empty() {
+            self.metrics.overflow("clicks");
+            return Err(Code::Unavailable.because("clicks come faster than they are added up"));
+        }
+        let pieces = pieces.into_iter().filter_map(|mut piece| {
+            // The last line of a log may be half written.
+            piece.tallies.truncate(piece.tallies.iter().rposition(Option::is_some)? + 1);
+            Some(self.inbox.0.push(vec![(Timestamp::ZERO, piece)]))
+        });
+        all(pieces).await?;
+        Ok(())
+    }
+}
+
+/// Our own region's, which lives as long as the process so that its lanes stay short.
+pub(crate) struct Inbox(Queue<Piece>);
+
+impl Inbox {
+    pub(crate) fn new(db: &Db, region: RegionId) -> Self {
+        Self(Piece::queue(db, region))
+    }
+}

@@ -1,0 +1,215 @@
+//! Reading the counts of a link, or of many together.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use atalho_link::{Timestamp, parse_duration};
+use atalho_protocol::v1::{self, Visit};
+
+use super::counts::{BOTS, CLICKS, Counts, REFUSALS, Shares};
+use super::days::{Counted, Day, DayRow, Facet, TOP_LINKS_MAX};
+use crate::db::all;
+use crate::error::{ApiError, Code, InField};
+use crate::links::{as_input, check_tag};
+use crate::owners::{Caller, Role, check_owner};
+use crate::paging::given;
+use crate::record::key_of;
+use crate::service::Service;
+
+const ROWS_PER_READ: u32 = 64;
+const HOURLY_UP_TO: Duration = Duration::from_secs(3 * 24 * 60 * 60);
+const TOP_LINKS: u32 = 10;
+const REFERRERS_SHOWN: usize = 200;
+/// Referrers and links held while days are added. Past it, the lowest are let go.
+const NAMES_HELD: usize = 10_000;
+
+#[derive(Default)]
+struct Sums {
+    counts: Counts,
+    /// Clicks and bots.
+    series: BTreeMap<Timestamp, [u64; 2]>,
+    top: Shares,
+}
+
+impl Service {
+    pub(crate) async fn stats(
+        &self,
+        caller: &Caller,
+        request: v1::StatsRequest,
+    ) -> Result<v1::Stats, ApiError> {
+        self.call("stats", caller, Role::Viewer, async {
+            let now = self.instance.process.now();
+            let from =
+                given(&request.from).map(|text| time(text, now, 0)).transpose().in_field("from")?;
+            let to =
+                given(&request.to).map(|text| time(text, now, 24)).transpose().in_field("to")?;
+            let span = from.unwrap_or(Timestamp::ZERO)..to.unwrap_or(Timestamp::MAX);
+            if span.is_empty() {
+                return Err(ApiError::invalid("to", "it must be after from"));
+            }
+            let by_hour = match given(&request.interval) {
+                None => span.end.min(now).since(span.start) <= HOURLY_UP_TO,
+                Some(name @ ("hour" | "day")) => name == "hour",
+                Some(_) => return Err(ApiError::invalid("interval", "expected hour or day")),
+            };
+            let top = request.top.unwrap_or(TOP_LINKS) as usize;
+            if top > TOP_LINKS_MAX {
+                return Err(ApiError::invalid(
+                    "top",
+                    format_args!("it must be at most {TOP_LINKS_MAX}"),
+                ));
+            }
+            let _turn = self.shares.turn(&caller.owner).await;
+            let sums = self.sum(self.scope(caller, &request).await?, &span, by_hour).await?;
+            let top_links = self.top_links(caller, sums.top.clone(), top).await?;
+            Ok(v1::Stats {
+                top_links,
+                interval: if by_hour { "hour" } else { "day" }.into(),
+                ..present(sums)
+            })
+        })
+        .await
+    }
+
+    async fn scope(&self, caller: &Caller, request: &v1::StatsRequest) -> Result<String, ApiError> {
+        let (owner, tag, domain) =
+            (given(&request.owner), given(&request.tag), given(&request.domain));
+        if let Some(slug) = request.link.clone() {
+            if let Some(field) = owner.map(|_| "owner").or(tag.map(|_| "tag")) {
+                return Err(ApiError::invalid(
+                    field,
+                    "it is for the stats of many links, not of one",
+                ));
+            }
+            let link =
+                v1::LinkRequest { slug, domain: request.domain.clone(), ..Default::default() };
+            return Ok(Counted::of(&self.find(caller, &link).await?).scope());
+        }
+        owner.into_iter().try_for_each(check_owner).in_field("owner")?;
+        if let Some(owner) = owner.filter(|owner| !caller.sees(owner)) {
+            return Err(Code::NotFound.because(format_args!("there is no owner {owner:?}")));
+        }
+        let facet = match (tag, domain) {
+            (None, None) => Facet::All,
+            (Some(tag), None) => check_tag(tag).map(|()| Facet::Tag(tag)).in_field("tag")?,
+            (None, domain) => {
+                Facet::Domain(self.find_domain(domain).await.map_err(as_input)?.served.id)
+            }
+            (Some(_), Some(_)) => {
+                return Err(ApiError::invalid("tag", "give a tag or a domain, not both"));
+            }
+        };
+        Ok(facet.scope(owner.or((caller.role < Role::Moderator).then_some(&caller.owner))))
+    }
+
+    /// An hour, or a day that is rolled up, counts whole if any of it is in `span`.
+    async fn sum(
+        &self,
+        partition: String,
+        span: &Range<Timestamp>,
+        by_hour: bool,
+    ) -> Result<Sums, ApiError> {
+        let (instance, mut sums, mut after) =
+            (&self.instance, Sums::default(), Some(Day::of(span.start).to_string()));
+        while after.is_some() {
+            let range = atalho_store::Range {
+                partition: partition.clone(),
+                after,
+                descending: false,
+                limit: ROWS_PER_READ,
+            };
+            let mut rows = instance.db.range::<DayRow>(range).await?;
+            rows.retain(|row| row.date().is_some_and(|day| day.at(0) < span.end));
+            after = rows.get(ROWS_PER_READ as usize - 1).map(|last| last.day.clone());
+            for (row, day) in rows.iter().filter_map(|row| Some((row, row.date()?))) {
+                // A day with one hour is never rewritten.
+                let is_whole = row.rolled_up || instance.rolls_up_at(day) <= instance.process.now();
+                for (&hour, counts) in &row.figures.hours {
+                    if is_whole || (day.at(hour) < span.end && span.start < day.at(hour + 1)) {
+                        sums.add(day.at(if by_hour && !is_whole { hour } else { 0 }), counts);
+                    }
+                }
+                sums.top.add_all(&row.figures.top);
+            }
+            sums.counts.referrers.trim_into_other(NAMES_HELD);
+            sums.top.trim(NAMES_HELD);
+        }
+        Ok(sums)
+    }
+
+    /// A link that has gone to another owner, or whose key has, is left out.
+    async fn top_links(
+        &self,
+        caller: &Caller,
+        top: Shares,
+        count: usize,
+    ) -> Result<Vec<v1::Share>, ApiError> {
+        let highest = top
+            .highest_first()
+            .into_iter()
+            .filter_map(|(name, clicks)| Some((Counted::named(&name)?, clicks)));
+        let shares = highest.take(2 * count).map(async |(link, count)| {
+            let record = self.instance.held(&key_of(&link.0)).await?.record;
+            let record =
+                record.filter(|record| Counted::of(record) == link && caller.sees(&record.owner));
+            Ok::<_, ApiError>(
+                record.map(|record| v1::Share { name: self.short_url(&record.link.key), count }),
+            )
+        });
+        Ok(all(shares).await?.into_iter().flatten().take(count).collect())
+    }
+}
+
+impl Sums {
+    fn add(&mut self, step: Timestamp, counts: &Counts) {
+        self.counts.add(counts);
+        let [clicks, bots] = self.series.entry(step).or_default();
+        (*clicks, *bots) =
+            (clicks.saturating_add(counts.of(&CLICKS)), bots.saturating_add(counts.of(&BOTS)));
+    }
+}
+
+fn present(Sums { mut counts, series, .. }: Sums) -> v1::Stats {
+    let (clicks, bots) = (counts.of(&CLICKS), counts.of(&BOTS));
+    let list = |shares: Shares| {
+        Vec::from_iter(
+            shares.highest_first().into_iter().map(|(name, count)| v1::Share { name, count }),
+        )
+    };
+    let kinds = |kinds: &[Visit]| {
+        let mut shares = Shares::default();
+        kinds.iter().for_each(|kind| shares.add(kind.name(), counts.visits.get(kind.name())));
+        list(shares)
+    };
+    let [devices, bot_kinds, refused] = [&CLICKS[..], &BOTS, &REFUSALS].map(kinds);
+    counts.referrers.trim_into_other(REFERRERS_SHOWN);
+    counts.referrers.add("(direct)", clicks.saturating_sub(counts.referrers.total()));
+    counts.countries.add("(unknown)", clicks.saturating_sub(counts.countries.total()));
+    let steps = series.into_iter().filter(|(_, sums)| *sums != [0, 0]);
+    v1::Stats {
+        clicks,
+        bots,
+        series: steps
+            .map(|(time, [clicks, bots])| v1::Step { time: time.to_string(), clicks, bots })
+            .collect(),
+        countries: list(counts.countries),
+        referrers: list(counts.referrers),
+        devices,
+        bot_kinds,
+        refused,
+        ..Default::default()
+    }
+}
+
+/// A date stands for its `hour`.
+fn time(text: &str, now: Timestamp, hour: u32) -> Result<Timestamp, &'static str> {
+    // In a query, a `+` that was not escaped has become a space.
+    let exact = text.parse().or_else(|_| text.replace(' ', "+").parse());
+    let read = exact
+        .or_else(|_| text.parse().map(|day: Day| day.at(hour)))
+        .or_else(|_| parse_duration(text).map(|ago| now - ago));
+    read.map_err(
+        |_| "expected a time such as 2030-01-31T12:00:00Z, a date, or a duration such as 7d",
+    )
+}

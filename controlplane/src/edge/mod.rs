@@ -1,0 +1,101 @@
+//! Telling edges to drop the redirects that a change has made wrong.
+//!
+//! The log is the durable queue: each edge has a purger that follows it, and a row that says how far
+//! every purge is done. So an edge that is down delays no other, and catches up.
+
+mod backlog;
+mod changes;
+mod purger;
+
+use std::time::Duration;
+
+use atalho_link::Timestamp;
+use atalho_protocol::v1;
+use atalho_snapshot::{Cursor, Tag};
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::Refusal;
+use crate::db::{Numeral, Stored};
+use crate::instance::Instance;
+
+/// A purger writes its row at least this often. One that is silent for long has been unconfigured.
+const REPORT_EVERY: Duration = Duration::from_secs(30);
+
+/// A cache that can drop what it holds under a tag.
+#[tonic::async_trait]
+pub trait Edge: Send + Sync {
+    /// Its vendor and which one it is. It holds no secret, and stays the same across restarts.
+    fn name(&self) -> String;
+
+    /// What it can take.
+    fn limits(&self) -> Limits;
+
+    /// Drops every copy that has one of `tags`. It must give up within seconds.
+    async fn purge(&self, tags: &[Tag]) -> Result<(), Refusal>;
+}
+
+/// What an edge can take, and what it needs.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Tags in one request.
+    pub batch: usize,
+    /// The time that each request uses up.
+    pub per_request: Duration,
+    /// And that each tag in it does.
+    pub per_tag: Duration,
+    /// How far ahead of that it lets us run.
+    pub burst: Duration,
+    /// The pauses after which each purge is repeated, for fetches that were in flight.
+    pub repeats: &'static [Duration],
+    /// It is in front of this region alone, so no other region purges it.
+    pub is_regional: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct PurgeRow {
+    cluster: Numeral,
+    /// The region, a space, and the edge.
+    edge: String,
+    request_id: String,
+    written_at: Timestamp,
+    /// Every change up to here has been purged, repeats and all.
+    cursor: Cursor,
+    backlog: u64,
+    failure: Option<String>,
+}
+
+impl Stored for PurgeRow {
+    const TABLE: &'static Table = &Table {
+        name: "purges",
+        conditional: true,
+        partition: "cluster",
+        sort: "edge",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("written_at", Kind::Integer),
+            ("cursor", Kind::Json),
+            ("backlog", Kind::Integer),
+            ("failure", Kind::Text),
+        ],
+    };
+}
+
+impl Instance {
+    pub(crate) async fn edge_statuses(&self) -> Result<Vec<v1::EdgeStatus>, StoreError> {
+        let (rows, now) =
+            (self.db.range::<PurgeRow>(Range::all(self.db.cluster)).await?, self.process.now());
+        let status = |PurgeRow { edge, written_at, backlog, failure, .. }| {
+            let ((region, name), age) = (edge.split_once(' ')?, now.since(written_at));
+            let heard_seconds = age.as_secs_f64();
+            (age < 20 * REPORT_EVERY).then(|| v1::EdgeStatus {
+                name: name.into(),
+                region: region.into(),
+                backlog,
+                failure,
+                heard_seconds,
+            })
+        };
+        Ok(rows.into_iter().filter_map(status).collect())
+    }
+}

@@ -1,0 +1,224 @@
+//! The jobs that send a region's events to each sink, at least once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::Timestamp;
+use atalho_protocol::v1;
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bookmark::Bookmark;
+use super::{Filter, Sink};
+use crate::Refusal;
+use crate::db::{Numeral, Stored};
+use crate::instance::{Instance, Job};
+use crate::process::{TICK, every};
+use crate::service::Service;
+
+pub(super) const POLL: Duration = Duration::from_millis(500);
+const RETRY_MAX: Duration = Duration::from_secs(30);
+const RETRY_AFTER_MAX: Duration = Duration::from_secs(5 * 60);
+/// A courier writes its row at least this often. One that is silent for long has been unconfigured.
+const REPORT_EVERY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SinkRow {
+    cluster: Numeral,
+    /// The region, a space, and the sink.
+    sink: String,
+    request_id: String,
+    written_at: Timestamp,
+    /// Every event up to here has arrived.
+    bookmark: Bookmark,
+    /// The time of the oldest that is being sent.
+    waiting_since: Option<Timestamp>,
+    failure: Option<String>,
+}
+
+impl Stored for SinkRow {
+    const TABLE: &'static Table = &Table {
+        name: "sinks",
+        conditional: true,
+        partition: "cluster",
+        sort: "sink",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("written_at", Kind::Integer),
+            ("bookmark", Kind::Text),
+            ("waiting_since", Kind::Integer),
+            ("failure", Kind::Text),
+        ],
+    };
+}
+
+/// A sink, what it wants, and where it begins.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub(super) sink: Arc<dyn Sink>,
+    pub(super) filter: Filter,
+    pub(super) start: Bookmark,
+}
+
+struct Courier<'a> {
+    service: &'a Service,
+    route: &'a Route,
+    row: SinkRow,
+    stored: SinkRow,
+}
+
+impl Service {
+    pub(crate) async fn deliver_for_ever(self: Arc<Self>) {
+        let mut couriers = BTreeMap::new();
+        loop {
+            let fixed = |sink: &Arc<dyn Sink>| Route {
+                sink: sink.clone(),
+                filter: Filter::default(),
+                start: Bookmark::default(),
+            };
+            let routes = self.settings().sinks.iter().map(fixed).chain(self.webhook_routes());
+            let routes = routes.filter(|_| self.instance.holds(Job::Steward));
+            let mut before = std::mem::take(&mut couriers);
+            for (name, route) in routes.map(|route| (route.sink.name(), route)) {
+                let start = || {
+                    AbortOnDropHandle::new(self.instance.process.spawn(self.clone().serve(route)))
+                };
+                couriers.insert(name.clone(), before.remove(&name).unwrap_or_else(start));
+            }
+            for (name, _) in before {
+                self.instance.metrics.sink_lag_seconds.remove(&[("sink", name)]);
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn serve(self: Arc<Self>, route: Route) {
+        every(TICK, "keep a sink's place in the trail", async || {
+            Courier::take_up(&self, &route).await?.run().await
+        })
+        .await;
+    }
+}
+
+impl<'a> Courier<'a> {
+    async fn take_up(service: &'a Service, route: &'a Route) -> Result<Self, StoreError> {
+        let (Instance { db, regions, .. }, name) = (&*service.instance, route.sink.name());
+        let (cluster, sink, rows) = (
+            db.cluster,
+            format!("{} {name}", regions.name),
+            db.range::<SinkRow>(Range::all(db.cluster)).await?,
+        );
+        let stored = rows.iter().find(|row| row.sink == sink).cloned().unwrap_or_else(|| {
+            let (request_id, written_at, waiting_since, failure) = Default::default();
+            SinkRow {
+                cluster,
+                sink,
+                request_id,
+                written_at,
+                bookmark: route.start.clone(),
+                waiting_since,
+                failure,
+            }
+        });
+        // What a region that is gone has not sent falls to us.
+        let mut row = stored.clone();
+        for other in
+            rows.iter().filter(|row| row.sink.split_once(' ').is_some_and(|(_, sink)| sink == name))
+        {
+            row.bookmark.catch_up_with(&other.bookmark, &regions.in_our_care());
+        }
+        Ok(Self { service, route, row, stored })
+    }
+
+    /// Ends when another control plane has written the row, or other regions are in our care.
+    async fn run(mut self) -> Result<(), StoreError> {
+        let instance = &self.service.instance;
+        let care = instance.regions.in_our_care();
+        while instance.regions.in_our_care() == care {
+            let (mut events, after) = instance.read_on(self.row.bookmark.clone(), &care).await?;
+            events.retain(|event| self.route.filter.admits(event));
+            self.row.waiting_since = events.iter().map(|event| event.at).min();
+            if !self.send(self.service.cloud_events(events).await?).await? {
+                break;
+            }
+            let has_moved = std::mem::replace(&mut self.row.bookmark, after) != self.row.bookmark;
+            if !self.report().await? {
+                break;
+            } else if !has_moved {
+                sleep(POLL).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries until all have arrived. False if the job has become another's.
+    async fn send(&mut self, mut events: Vec<v1::CloudEvent>) -> Result<bool, StoreError> {
+        let (metrics, name, mut pause) =
+            (&self.service.instance.metrics, self.route.sink.name(), POLL);
+        while !events.is_empty() {
+            let (before, began) = (events.len(), Instant::now());
+            let outcome = self.route.sink.deliver(&mut events).await;
+            metrics
+                .delivered_events
+                .get_or_create(&[("sink", name.clone())])
+                .inc_by((before - events.len()) as u64);
+            let Err(Refusal { cause, retry_after }) = outcome else { break };
+            metrics.delivery_failures.get_or_create(&[("sink", name.clone())]).inc();
+            if self.row.failure.replace(cause.clone()).is_none() {
+                tracing::warn!("cannot send events to {name}, and will keep trying: {cause}");
+            }
+            if !self.report().await? {
+                return Ok(false);
+            }
+            pause = if events.len() < before { POLL } else { (pause * 3 / 2).min(RETRY_MAX) };
+            sleep(
+                pause
+                    .saturating_sub(began.elapsed())
+                    .max(retry_after.unwrap_or_default().min(RETRY_AFTER_MAX)),
+            )
+            .await;
+        }
+        self.row.failure.take().inspect(|_| tracing::info!("can send events to {name} again"));
+        Ok(true)
+    }
+
+    /// False if another control plane has written the row.
+    async fn report(&mut self) -> Result<bool, StoreError> {
+        let Instance { db, metrics, process, .. } = &*self.service.instance;
+        let lag = self.row.waiting_since.map_or(0, |since| process.now().since(since).as_secs());
+        metrics
+            .sink_lag_seconds
+            .get_or_create(&[("sink", self.route.sink.name())])
+            .set(lag.cast_signed());
+        if self.row == self.stored && process.now().since(self.row.written_at) < REPORT_EVERY {
+            return Ok(true);
+        }
+        (self.row.request_id, self.row.written_at) = (process.request_id(), process.now());
+        let expected = std::mem::replace(&mut self.stored, self.row.clone()).request_id;
+        db.swap(&self.row, Some(&*expected).filter(|id| !id.is_empty())).await
+    }
+}
+
+impl Instance {
+    pub(crate) async fn sink_statuses(&self) -> Result<Vec<v1::SinkStatus>, StoreError> {
+        let (rows, now) =
+            (self.db.range::<SinkRow>(Range::all(self.db.cluster)).await?, self.process.now());
+        let status = |SinkRow { sink, written_at, waiting_since, failure, .. }| {
+            let ((region, name), age) = (sink.split_once(' ')?, now.since(written_at));
+            let is_removed =
+                name.strip_prefix("webhook ").is_some_and(|id| self.webhook(id).is_none());
+            let lag_seconds = waiting_since.map_or(0.0, |since| now.since(since).as_secs_f64());
+            (age < 20 * REPORT_EVERY && !is_removed).then(|| v1::SinkStatus {
+                name: name.into(),
+                region: region.into(),
+                lag_seconds,
+                failure,
+                heard_seconds: age.as_secs_f64(),
+            })
+        };
+        Ok(rows.into_iter().filter_map(status).collect())
+    }
+}

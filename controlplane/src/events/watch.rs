@@ -1,0 +1,93 @@
+//! Every region's events as a stream, which a client resumes by its cursor.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_protocol::v1;
+use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::time::{Instant, sleep};
+
+use super::Filter;
+use super::bookmark::Bookmark;
+use super::courier::POLL;
+use crate::error::{ApiError, Code, InField};
+use crate::owners::{Caller, Role};
+use crate::paging::given;
+use crate::service::Service;
+
+/// With the longest targets they are 1 MB, which any client takes.
+const EVENTS_PER_ANSWER: usize = 100;
+const SILENCE_MAX: Duration = Duration::from_secs(15);
+
+type Answer = Result<v1::WatchEventsResponse, ApiError>;
+
+impl Service {
+    pub(crate) async fn watch_events(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::WatchEventsRequest,
+    ) -> Result<Receiver<Answer>, ApiError> {
+        self.call("watch_events", caller, Role::Moderator, async {
+            let (filter, place) = (Filter::new(&request.types, None)?, self.shares.of(&caller.owner).room_for_an_export()?);
+            let bookmark = match given(&request.cursor) {
+                Some(text) => Bookmark::try_from(text.to_owned()).in_field("cursor")?,
+                None => self.instance.bookmark_now().await?,
+            };
+            if self.instance.is_past_the_end(&bookmark).await? {
+                return Err(ApiError::invalid("cursor", "it is past the last event, so it is from another store; begin again at start"));
+            }
+            let ((answers, stream), service, caller) = (mpsc::channel(1), self.clone(), caller.clone());
+            self.instance.process.spawn(async move {
+                let ended = tokio::select! {
+                    biased;
+                    () = answers.closed() => None,
+                    ended = service.send_events(&caller, &filter, bookmark, &answers) => ended.err(),
+                };
+                drop(place);
+                if let Some(error) = ended {
+                    drop(answers.send(Err(error)).await);
+                }
+            });
+            Ok(stream)
+        })
+        .await
+    }
+
+    async fn send_events(
+        &self,
+        caller: &Caller,
+        filter: &Filter,
+        mut bookmark: Bookmark,
+        answers: &Sender<Answer>,
+    ) -> Result<(), ApiError> {
+        let send = async |events, bookmark: &Bookmark| {
+            let answer = v1::WatchEventsResponse { events, cursor: bookmark.clone().into() };
+            let room = answers.reserve().await;
+            self.instance.check_not_revoked(caller)?;
+            if let Ok(room) = room {
+                room.send(Ok(answer));
+            }
+            Ok::<_, ApiError>(Instant::now())
+        };
+        let mut sent_at = send(Vec::new(), &bookmark).await?;
+        while !self.writes.is_closed() {
+            self.instance.check_not_revoked(caller)?;
+            let (mut events, after) =
+                self.instance.read_on(bookmark.clone(), &self.instance.all_regions()).await?;
+            events.retain(|event| filter.admits(event));
+            // A cursor is between pages, so only the last answer of these moves it.
+            while !events.is_empty() || sent_at.elapsed() >= SILENCE_MAX {
+                let some = Vec::from_iter(events.drain(..events.len().min(EVENTS_PER_ANSWER)));
+                sent_at = send(
+                    self.cloud_events(some).await?,
+                    if events.is_empty() { &after } else { &bookmark },
+                )
+                .await?;
+            }
+            if std::mem::replace(&mut bookmark, after) == bookmark {
+                sleep(POLL).await;
+            }
+        }
+        Err(Code::Unavailable.because("the control plane is stopping; go on from the last cursor"))
+    }
+}

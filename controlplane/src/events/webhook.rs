@@ -1,0 +1,112 @@
+//! Posting events to one URL, signed by Standard Webhooks.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_protocol::v1;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use futures_util::future::join_all;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use tokio::sync::OnceCell;
+
+use super::{Sink, Webhook};
+use crate::process::Process;
+use crate::{Endpoint, Refusal};
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+const POSTS_AT_ONCE: usize = 8;
+const SECRET_PREFIX: &str = "whsec_";
+
+pub(super) struct Poster {
+    webhook: Arc<Webhook>,
+    process: Arc<Process>,
+    endpoint: OnceCell<Endpoint>,
+}
+
+pub(super) fn secret_text(key: &[u8]) -> String {
+    SECRET_PREFIX.to_owned() + &BASE64_STANDARD.encode(key)
+}
+
+#[tonic::async_trait]
+impl Sink for Poster {
+    fn name(&self) -> String {
+        format!("webhook {}", self.webhook.id)
+    }
+
+    async fn deliver(&self, events: &mut Vec<v1::CloudEvent>) -> Result<(), Refusal> {
+        let connect = async || {
+            Endpoint::new(
+                self.webhook.url.parse().map_err(|cause| Refusal::of(&cause))?,
+                ANSWER_TIMEOUT,
+            )
+            .map_err(|cause| Refusal::of(&cause))
+        };
+        let endpoint = self.endpoint.get_or_try_init(connect).await?;
+        let (mut lines, mut line_of) = (<[VecDeque<_>; POSTS_AT_ONCE]>::default(), BTreeMap::new());
+        for event in events.drain(..) {
+            let next = line_of.len() % POSTS_AT_ONCE;
+            lines[*line_of.entry(event.subject.clone()).or_insert(next)].push_back(event);
+        }
+        let outcomes = join_all(Vec::from_iter(
+            lines.iter_mut().map(|line| self.post_in_order(endpoint, line)),
+        ))
+        .await;
+        events.extend(lines.into_iter().flatten());
+        outcomes.into_iter().collect()
+    }
+}
+
+impl Poster {
+    pub(super) fn new(webhook: Arc<Webhook>, process: Arc<Process>) -> Self {
+        Self { webhook, process, endpoint: OnceCell::new() }
+    }
+
+    async fn post_in_order(
+        &self,
+        endpoint: &Endpoint,
+        line: &mut VecDeque<v1::CloudEvent>,
+    ) -> Result<(), Refusal> {
+        while let Some(event) = line.front() {
+            let body = serde_json::to_string(event).map_err(|cause| Refusal::of(&cause))?;
+            // The signed text has dots between its parts, so the id may have none.
+            let (id, second) = (event.id.replace('.', "_"), self.process.now().millis() / 1000);
+            let request = endpoint
+                .request(reqwest::Method::POST, &[])
+                .header("Content-Type", "application/cloudevents+json");
+            let request =
+                request.header("webhook-signature", sign(&self.webhook.key, &id, second, &body));
+            Endpoint::send(
+                request.header("webhook-id", id).header("webhook-timestamp", second).body(body),
+            )
+            .await?;
+            line.pop_front();
+        }
+        Ok(())
+    }
+}
+
+fn sign(key: &[u8], id: &str, second: u64, body: &str) -> String {
+    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+    format!(
+        "v1,{}",
+        BASE64_STANDARD
+            .encode(mac.chain_update(format!("{id}.{second}.{body}")).finalize().into_bytes())
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The test vector of Standard Webhooks' own libraries.
+    #[test]
+    fn a_signature_is_the_standards() {
+        let key = BASE64_STANDARD.decode("MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").unwrap();
+        let signature =
+            sign(&key, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1_614_265_330, r#"{"test": 2432232314}"#);
+        assert_eq!(signature, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
+    }
+}

@@ -1,0 +1,161 @@
+//! The calls with which an admin says where events are posted.
+
+use std::sync::Arc;
+
+use atalho_link::Timestamp;
+use atalho_protocol::v1;
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::Filter;
+use super::bookmark::Bookmark;
+use super::courier::Route;
+use super::webhook::{Poster, secret_text};
+use crate::error::{ApiError, Code, InField};
+use crate::instance::Instance;
+use crate::owners::{Caller, Role, check_owner};
+use crate::policy::{Terms, WEBHOOK};
+use crate::service::Service;
+use crate::trail::{Actor, Event};
+
+/// Each reads the trail by itself.
+const WEBHOOKS_MAX: usize = 100;
+const URL_BYTES_MAX: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Webhook {
+    pub(super) id: String,
+    pub(super) url: String,
+    pub(super) key: [u8; 32],
+    filter: Filter,
+    created_at: Timestamp,
+    start: Bookmark,
+}
+
+impl Webhook {
+    fn present(&self) -> v1::Webhook {
+        let Self { id, url, filter: Filter { types, owner }, created_at, .. } = self.clone();
+        v1::Webhook { id, url, types, owner, secret: None, created_at: created_at.to_string() }
+    }
+}
+
+impl Instance {
+    pub(super) fn webhook(&self, id: &str) -> Option<Arc<Webhook>> {
+        self.webhooks().into_iter().find(|webhook| webhook.id == id)
+    }
+
+    fn webhooks(&self) -> Vec<Arc<Webhook>> {
+        let pick = |policy: &crate::policy::Policy| match &policy.terms {
+            Terms::Webhook { webhook, .. } => webhook.clone(),
+            _ => None,
+        };
+        self.policies
+            .page(WEBHOOK, (Some(1000), &None), pick)
+            .map(|(all, _)| all)
+            .unwrap_or_default()
+    }
+}
+
+impl Service {
+    pub(super) fn webhook_routes(&self) -> impl Iterator<Item = Route> {
+        self.instance.webhooks().into_iter().map(|webhook| {
+            let (filter, start) = (webhook.filter.clone(), webhook.start.clone());
+            Route {
+                sink: Arc::new(Poster::new(webhook, self.instance.process.clone())),
+                filter,
+                start,
+            }
+        })
+    }
+
+    pub(crate) async fn create_webhook(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::CreateWebhookRequest,
+    ) -> Result<v1::Webhook, ApiError> {
+        self.call("create_webhook", caller, Role::Admin, async {
+            let is_usable = |url: &Url| {
+                matches!(url.scheme(), "http" | "https") && url.as_str().len() <= URL_BYTES_MAX
+            };
+            let url = Url::parse(&request.url).ok().filter(is_usable);
+            let url = url.ok_or_else(|| {
+                ApiError::invalid(
+                    "url",
+                    format_args!("expected an http or https URL of up to {URL_BYTES_MAX} bytes"),
+                )
+            })?;
+            request.owner.as_deref().into_iter().try_for_each(check_owner).in_field("owner")?;
+            let (process, filter, actor) = (
+                &self.instance.process,
+                Filter::new(&request.types, request.owner)?,
+                caller.actor(),
+            );
+            let (id, key) = process
+                .draw(|random| (format!("{:016x}", random.random::<u64>()), random.random()));
+            let webhook = Webhook {
+                id,
+                url: url.into(),
+                key,
+                filter,
+                created_at: process.now(),
+                start: self.instance.bookmark_now().await?,
+            };
+            let answer = v1::Webhook { secret: Some(secret_text(&key)), ..webhook.present() };
+            let create = move |service: &Self| match service.instance.webhooks().len() {
+                ..WEBHOOKS_MAX => {
+                    Ok(service.webhook_change(&actor, webhook.id.clone(), Some(webhook.into())))
+                }
+                _ => Err(Code::QuotaExceeded
+                    .because(format_args!("a cluster has at most {WEBHOOKS_MAX} webhooks"))),
+            };
+            self.amend_policy(create).await.map(|_| answer)
+        })
+        .await
+    }
+
+    pub(crate) async fn list_webhooks(
+        &self,
+        caller: &Caller,
+        _: v1::ListWebhooksRequest,
+    ) -> Result<v1::ListWebhooksResponse, ApiError> {
+        self.call("list_webhooks", caller, Role::Admin, async {
+            self.instance.refresh_policies().await?;
+            let mut webhooks = self.instance.webhooks();
+            webhooks.sort_by_key(|webhook| webhook.created_at);
+            Ok(v1::ListWebhooksResponse {
+                webhooks: webhooks.iter().map(|webhook| webhook.present()).collect(),
+            })
+        })
+        .await
+    }
+
+    pub(crate) async fn remove_webhook(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::RemoveWebhookRequest,
+    ) -> Result<v1::Webhook, ApiError> {
+        self.call("remove_webhook", caller, Role::Admin, async {
+            self.instance.refresh_policies().await?;
+            let webhook = self
+                .instance
+                .webhook(&request.id)
+                .ok_or_else(|| Code::NotFound.because("there is no webhook with that id"))?;
+            let change = self.webhook_change(&caller.actor(), request.id, None);
+            self.amend_policy(|_| Ok(change)).await.map(|_| webhook.present())
+        })
+        .await
+    }
+
+    /// The event names no URL, which may hold a secret.
+    fn webhook_change(
+        &self,
+        actor: &Actor,
+        id: String,
+        webhook: Option<Arc<Webhook>>,
+    ) -> (Terms, Event) {
+        let kind = if webhook.is_some() { "webhook.created" } else { "webhook.removed" };
+        let event = Event::new(&self.instance.process, kind, actor, id.clone());
+        (Terms::Webhook { id, webhook }, event)
+    }
+}

@@ -1,0 +1,96 @@
+//! Calling the HTTP services that an operator names: edges, webhooks and the scanner.
+
+use std::error::Error;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Client, Method, RequestBuilder, redirect};
+use url::Url;
+
+const ANSWER_BYTES_MAX: usize = 64 << 10;
+
+/// Why a service did not do what was asked. It will be tried again.
+#[derive(Debug)]
+pub struct Refusal {
+    /// For the operator.
+    pub cause: String,
+    /// How long we have been asked to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    /// What went wrong, and the start of what the other side said, on one line.
+    pub fn new(what: &str, said: &str) -> Self {
+        let words = Vec::from_iter(
+            said.split(|c: char| c.is_whitespace() || c.is_control())
+                .filter(|word| !word.is_empty()),
+        );
+        let colon = if words.is_empty() { "" } else { ": " };
+        Self { cause: format!("{what:.300}{colon}{:.300}", words.join(" ")), retry_after: None }
+    }
+
+    /// By the deepest cause of an error.
+    pub fn of(error: &(dyn Error + 'static)) -> Self {
+        let deepest = std::iter::successors(Some(error), |&error| error.source()).last();
+        Self::new(&deepest.unwrap_or(error).to_string(), "")
+    }
+}
+
+/// One such service.
+#[derive(Clone)]
+pub struct Endpoint {
+    client: Client,
+    base: Url,
+}
+
+impl Endpoint {
+    /// A request that takes longer than `timeout` has failed.
+    pub fn new(base: Url, timeout: Duration) -> Result<Self, reqwest::Error> {
+        atalho_protocol::choose_crypto();
+        // A redirect would take the credentials along, and could lead to a link's target.
+        let builder = Client::builder()
+            .redirect(redirect::Policy::none())
+            .timeout(timeout)
+            .user_agent("atalho");
+        // Plain HTTP is for a network of one's own, which needs no proxy and no certificates.
+        let builder =
+            if base.scheme() == "http" { builder.no_proxy().tls_certs_only([]) } else { builder };
+        Ok(Self { client: builder.build()?, base })
+    }
+
+    /// Its URL, with more segments.
+    pub fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        if let (Ok(mut path), [_, ..]) = (url.path_segments_mut(), segments) {
+            path.pop_if_empty().extend(segments);
+        }
+        url
+    }
+
+    /// Begins a request to that URL.
+    pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        self.client.request(method, self.url(segments))
+    }
+
+    /// The headers and the body of an answer that says it went well.
+    pub async fn send(request: RequestBuilder) -> Result<(HeaderMap, String), Refusal> {
+        // The URL may hold a secret.
+        let failed = |error: reqwest::Error| Refusal::of(&error.without_url());
+        let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
+        while body.len() < ANSWER_BYTES_MAX
+            && let Some(chunk) = response.chunk().await.map_err(failed)?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let (status, body) = (response.status(), String::from_utf8_lossy(&body).into_owned());
+        if status.is_success() {
+            return Ok((response.headers().clone(), body));
+        }
+        let seconds =
+            response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(Refusal {
+            retry_after: seconds.map(Duration::from_secs),
+            ..Refusal::new(&format!("it answered {status}"), &body)
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! Each region's events, in numbered pages, in the order that they were filed.
+
+use atalho_link::RegionId;
+use atalho_snapshot::Cursor;
+use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use super::Event;
+use crate::db::{Db, Numeral, Stored};
+use crate::instance::Instance;
+
+pub(super) const PARTITION_PAGES: u64 = 256;
+
+/// Click totals are many and soon outdated, so they have pages of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Series {
+    Changes,
+    Clicks,
+}
+
+/// The pages that are numbered together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Lane(pub(crate) RegionId, pub(crate) Series);
+
+impl Lane {
+    /// The partition that has `page`.
+    pub(crate) fn run(self, db: &Db, page: u64) -> String {
+        let series = if self.1 == Series::Clicks { "/clicks" } else { "" };
+        format!("{}/{}{series}/{}", String::from(db.cluster), self.0.0, page / PARTITION_PAGES)
+    }
+
+    /// Some pages from `first` on, out of one partition, and the first page of the next.
+    pub(crate) async fn read(
+        self,
+        db: &Db,
+        first: u64,
+        limit: u32,
+    ) -> Result<(Vec<Page>, u64), StoreError> {
+        let after = first.checked_sub(1).map(|page| Numeral(page).into());
+        let pages = db.range(Range { after, limit, ..Range::all(self.run(db, first)) }).await?;
+        Ok((pages, (first / PARTITION_PAGES + 1).saturating_mul(PARTITION_PAGES)))
+    }
+}
+
+/// It is written once. Its cursor says where the next begins, so no entry is filed twice.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Page {
+    run: String,
+    pub(crate) page: Numeral,
+    request_id: String,
+    pub(crate) events: Vec<Event>,
+    cursor: Cursor,
+    pub(crate) purge_at: u64,
+}
+
+impl Stored for Page {
+    const TABLE: &'static Table = &Table {
+        name: "events",
+        conditional: true,
+        partition: "run",
+        sort: "page",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("events", Kind::Json),
+            ("cursor", Kind::Json),
+            (PURGE_AT, Kind::Integer),
+        ],
+    };
+}
+
+/// How far a region's clerk has come. It may be one page behind.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Progress {
+    cluster: Numeral,
+    region_id: Numeral,
+    request_id: String,
+    pub(super) cursor: Cursor,
+    pub(crate) pages: u64,
+}
+
+impl Stored for Progress {
+    const TABLE: &'static Table = &Table {
+        name: "clerks",
+        conditional: true,
+        partition: "cluster",
+        sort: "region_id",
+        fields: &[(REQUEST_ID, Kind::Text), ("cursor", Kind::Json), ("pages", Kind::Integer)],
+    };
+}
+
+impl Progress {
+    pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
+        let (cluster, region_id) = (db.cluster, Numeral(region.0.into()));
+        let stored = db.get(&String::from(cluster), &String::from(region_id)).await?;
+        Ok(stored.unwrap_or(Self {
+            cluster,
+            region_id,
+            request_id: String::new(),
+            cursor: Cursor::default(),
+            pages: 0,
+        }))
+    }
+
+    /// Ours, and in the logs of `wanted` regions as far as any clerk has come.
+    pub(super) async fn take_up(
+        db: &Db,
+        here: RegionId,
+        wanted: impl Fn(RegionId) -> bool,
+    ) -> Result<Self, StoreError> {
+        let mut ours = Self::of(db, here).await?;
+        while let Some(page) = db
+            .get::<Page>(
+                &Lane(here, Series::Changes).run(db, ours.pages),
+                &String::from(Numeral(ours.pages)),
+            )
+            .await?
+        {
+            (ours.cursor, ours.pages) = (ours.cursor.union(&page.cursor), ours.pages + 1);
+        }
+        for other in db.range::<Self>(Range::all(db.cluster)).await? {
+            ours.cursor =
+                ours.cursor.union(&other.cursor.only(|region| region != here && wanted(region)));
+        }
+        ours.save(db).await.map(|_| ours)
+    }
+
+    /// Files the `events` up to `cursor`. False if another clerk has been at work.
+    pub(super) async fn advance(
+        &mut self,
+        instance: &Instance,
+        cursor: Cursor,
+        mut events: Vec<Event>,
+    ) -> Result<bool, StoreError> {
+        let db = &instance.db;
+        if !events.is_empty() {
+            events.iter_mut().for_each(|event| event.urls = None);
+            let (lane, count) = (Lane(instance.regions.here, Series::Changes), events.len());
+            if !instance.file_page(lane, self.pages, events, cursor.clone()).await? {
+                return Ok(false);
+            }
+            instance.metrics.events.inc_by(count as u64);
+            self.pages += 1;
+        }
+        self.cursor = cursor;
+        self.save(db).await
+    }
+
+    async fn save(&mut self, db: &Db) -> Result<bool, StoreError> {
+        let expected = std::mem::replace(&mut self.request_id, db.process.request_id());
+        db.swap(self, Some(&*expected).filter(|id| !id.is_empty())).await
+    }
+}
+
+impl Instance {
+    /// False if there is such a page already.
+    pub(crate) async fn file_page(
+        &self,
+        lane: Lane,
+        page: u64,
+        events: Vec<Event>,
+        cursor: Cursor,
+    ) -> Result<bool, StoreError> {
+        let (run, request_id, purge_at) =
+            (lane.run(&self.db, page), self.process.request_id(), self.purge_at(lane.1));
+        self.db
+            .swap(&Page { run, page: Numeral(page), request_id, events, cursor, purge_at }, None)
+            .await
+    }
+
+    /// For what is filed now.
+    pub(crate) fn purge_at(&self, series: Series) -> u64 {
+        let kept = match series {
+            Series::Changes => self.settings.audit_retention,
+            Series::Clicks => self.settings.click_event_retention,
+        };
+        (self.process.now() + kept).millis().div_ceil(1000)
+    }
+}

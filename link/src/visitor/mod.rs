@@ -1,0 +1,67 @@
+//! What is kept of a visitor: a kind of device, a country, and the host of the referring page.
+//! Nodes and the reader of edges' logs share these rules, so that a click looks the same from both.
+
+mod address;
+mod country;
+mod device;
+
+pub use address::client_address;
+pub use country::{Atlas, AtlasError, Country};
+pub use device::Device;
+
+use crate::Host;
+
+/// A longer name loses its first labels.
+pub const REFERRER_BYTES_MAX: usize = 64;
+/// Stands for the referrers that were too many to tell apart. No host looks like it.
+pub const OTHER: &str = "(other)";
+
+/// Writes the host in a `Referer`, in lower case and without `www.`. With no sound one, it writes nothing.
+pub fn write_referrer(header: &[u8], out: &mut String) {
+    let host = Host::in_url(header);
+    if !host.iter().all(|&byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)) {
+        return;
+    }
+    let mut host = host
+        .split_at_checked(4)
+        .filter(|(www, _)| www.eq_ignore_ascii_case(b"www."))
+        .map_or(host, |(_, rest)| rest);
+    while host.len() > REFERRER_BYTES_MAX {
+        host =
+            &host[host.iter().position(|&byte| byte == b'.').map_or(host.len(), |dot| dot + 1)..];
+    }
+    // It may be someone's own machine, and no visitor's address is kept.
+    if host
+        .rsplit(|&byte| byte == b'.')
+        .next()
+        .is_some_and(|last| last.first().is_some_and(u8::is_ascii_digit))
+    {
+        return out.push_str(OTHER);
+    }
+    out.extend(host.iter().map(|byte| char::from(byte.to_ascii_lowercase())));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_host_of_a_referrer_is_kept() {
+        let long = format!("https://{}.b.example/", "a".repeat(63));
+        for (header, kept) in [
+            ("https://WWW.News.example:8443/a?user=b", "news.example"),
+            ("android-app://com.example.mail/", "com.example.mail"),
+            (&long, "b.example"),
+            ("http://192.0.2.1/", OTHER),
+            ("http://[2001:db8::1]/", ""),
+            ("https://user:secret@a.example/", ""),
+            ("https://<b>.example/", ""),
+            ("=1+1", ""),
+            ("", ""),
+        ] {
+            let mut out = String::new();
+            write_referrer(header.as_bytes(), &mut out);
+            assert_eq!(out, kept, "{header}");
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The kinds of visit, as they travel.
+
+use atalho_link::{Device, State};
+
+use crate::v1::Visit;
+
+impl From<Device> for Visit {
+    fn from(device: Device) -> Self {
+        match device {
+            Device::Other => Self::Other,
+            Device::Desktop => Self::Desktop,
+            Device::Tablet => Self::Tablet,
+            Device::Mobile => Self::Mobile,
+            Device::Bot => Self::Bot,
+            Device::Preview => Self::Preview,
+        }
+    }
+}
+
+impl Visit {
+    /// The visit to a link that answers 410, if one in this state does.
+    pub fn refused(state: State) -> Option<Self> {
+        match state {
+            State::Expired => Some(Self::Expired),
+            State::Deleted => Some(Self::Deleted),
+            State::Blocked => Some(Self::Blocked),
+            State::Active | State::Scheduled => None,
+        }
+    }
+
+    /// Whether it counts as a click, and so has a country and a referrer.
+    pub fn is_click(self) -> bool {
+        matches!(self, Self::Other | Self::Desktop | Self::Tablet | Self::Mobile)
+    }
+
+    /// Its name in stats and in the store.
+    pub fn name(self) -> &'static str {
+        ["other", "desktop", "tablet", "mobile", "bot", "preview", "expired", "deleted", "blocked"]
+            [self as usize]
+    }
+}
