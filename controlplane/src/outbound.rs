@@ -29,6 +29,12 @@ impl Refusal {
         Self { cause: format!("{what:.300}{colon}{:.300}", words.join(" ")), retry_after: None }
     }
 
+    /// For an answer that may echo a secret, as a 404 page does its path.
+    pub(crate) fn without_what_was_said(mut self) -> Self {
+        self.cause.truncate(self.cause.find(": ").unwrap_or(self.cause.len()));
+        self
+    }
+
     /// By the deepest cause of an error.
     pub fn of(error: &(dyn Error + 'static)) -> Self {
         let deepest = std::iter::successors(Some(error), |&error| error.source()).last();

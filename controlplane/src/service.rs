@@ -34,7 +34,7 @@ pub(crate) struct Service {
     /// The writes under way, which a clean stop waits for.
     pub(crate) writes: TaskTracker,
     /// Edges' logs are read whole, and so one at a time.
-    pub(crate) edge_logs: Semaphore,
+    pub(crate) edge_logs: Arc<Semaphore>,
     pub(crate) shares: Shares,
     pub(crate) key_rates: Rates<String>,
     pub(crate) usage: Usage,
@@ -48,7 +48,7 @@ impl Service {
             room: Arc::new(Semaphore::new(WRITES_MAX)),
             chaining: Default::default(),
             writes: TaskTracker::new(),
-            edge_logs: Semaphore::new(1),
+            edge_logs: Arc::new(Semaphore::new(1)),
             shares: Shares::default(),
             key_rates: Rates::default(),
             usage: Usage::default(),

@@ -78,12 +78,11 @@ impl Siblings {
 }
 
 impl Instance {
-    /// Returns when every node with a lease from another control plane serves `position`.
+    /// Returns when every node with a lease from a writer that is not one of `ours` serves `position`.
     ///
     /// Our roster must have been read since the entry was stored. A control plane that is not in
     /// it yet finds the entry before it grants any lease.
-    pub(crate) async fn wait_for_siblings(&self, position: Position) {
-        let ours = [position.writer, self.writer.id()];
+    pub(crate) async fn wait_for_siblings(&self, position: Position, ours: &[WriterId]) {
         let open = self.log.open_writers(self.regions.here);
         for (id, _) in open.iter().filter(|(id, listed)| listed.feeds && !ours.contains(id)) {
             let done = |sibling: &Sibling| sibling.is_fenced() || sibling.serves(position);

@@ -137,6 +137,8 @@ fn visits_are_told_apart_and_no_address_is_kept() {
             "{query}"
         );
     }
+    admin.call("POST /v1/links/own/erase").expect(200);
+    eventually("its stats are gone", || admin.call("GET /v1/links/own/stats").json["clicks"] == 0);
     assert!(up.terminate().success());
     let store =
         String::from_utf8_lossy(&std::fs::read(up.data().join("atalho.db")).unwrap()).into_owned();

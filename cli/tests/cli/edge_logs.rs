@@ -137,6 +137,17 @@ fn a_log_that_grows_counts_once_and_a_bad_line_is_named() {
     assert_eq!(send(&control, line("fastly", 1, now, REQUESTS[0]).as_bytes()).0, 0);
     control.api().stats_with("/v1/stats", [14_001, 0]);
 
+    let (before, long) = (now - std::time::Duration::from_secs(60), "/a".repeat(600));
+    for (line, cause) in [
+        (line("fastly", 2, before, REQUESTS[0]), "there is no link"),
+        (
+            line("fastly", 3, now, REQUESTS[0])
+                + &line("fastly", 4, now, ("GET", &long, 302, true)),
+            "too long",
+        ),
+    ] {
+        assert!(send(&control, line.as_bytes()).2.contains(cause), "{cause}");
+    }
     let zipped = gzip(&log);
     for (bytes, cause) in [
         (&b"slug,url\na,b\n"[..], "no edge's log"),

@@ -22,7 +22,7 @@ fn receive(receiver: &mut Receiver, path: &str, headers: &HeaderMap, body: &str)
         || path != "/hook/"
         || headers["content-type"] != "application/cloudevents+json"
     {
-        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+        return (StatusCode::SERVICE_UNAVAILABLE, format!("no {path}")).into_response();
     }
     let [id, time, signature] = ["id", "timestamp", "signature"]
         .map(|name| headers[format!("webhook-{name}")].to_str().unwrap());
@@ -93,6 +93,7 @@ fn a_dead_webhook_delays_no_other_and_catches_up_after_a_kill() {
         (&created["url"], &clicked["totals"]["clicks"], &clicked["totals"]["region"]),
         (&json!("tel:1"), &json!(1), &json!("local"))
     );
+    assert!(!up.tell("status").contains("/hook/"));
     let listed = up.tell("webhook list") + &up.tell("status") + &up.tell("audit");
     assert!(
         listed.contains("503 Service Unavailable")
@@ -115,6 +116,29 @@ fn a_dead_webhook_delays_no_other_and_catches_up_after_a_kill() {
     ] {
         assert_eq!(admin.send("POST /v1/webhooks", body).refusal(), "400 invalid_input");
     }
+}
+
+#[test]
+fn a_target_that_is_erased_while_its_event_waits_is_not_sent() {
+    let control = Server::control(&[]);
+    let hook = Mock::start(Receiver { is_down: true, ..Default::default() }, receive);
+    control.tell(&format!("webhook add {}/hook/ --types link.created", hook.url));
+    control.api().create_numbered(0..1);
+    eventually("it has been tried", || control.tell("status").contains("503"));
+    control.api().call("POST /v1/links/n0/erase").expect(200);
+    let failures = || {
+        control
+            .ops("/metrics")
+            .text
+            .lines()
+            .find(|line| line.contains("delivery_failures_total{"))
+            .map(String::from)
+    };
+    let before = failures();
+    eventually("the try that was under way is over", || failures() != before);
+    hook.state().is_down = false;
+    eventually("it has come", || hook.state().story() == "created");
+    assert_eq!(hook.state().taken[0].2["data"]["url"], Value::Null);
 }
 
 /// The subjects of at least `count` events, and the cursor after them.

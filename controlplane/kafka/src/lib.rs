@@ -21,8 +21,8 @@ use xxhash_rust::xxh3::xxh3_64;
 /// The client's own retries end here. Ours go on for ever, each on new connections.
 const RETRIES_END: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// With the longest targets they stay under the 1 MB that a broker takes by default.
-const EVENTS_PER_REQUEST: usize = 80;
+/// A request stops growing here, well under the 1 MB that a broker takes by default.
+const REQUEST_BYTES: usize = 512 << 10;
 /// For a new topic's partitions and replicas.
 const BROKERS_DEFAULT: i16 = -1;
 
@@ -110,12 +110,16 @@ impl Sink for Kafka {
 
 /// An event has arrived once every replica that is in sync has it.
 async fn produce(partition: &PartitionClient, line: &mut Vec<CloudEvent>) -> Result<(), Refusal> {
-    while let count @ 1.. = line.len().min(EVENTS_PER_REQUEST) {
-        within(
-            partition
-                .produce(line[..count].iter().map(record).collect(), Compression::NoCompression),
-        )
-        .await?;
+    while !line.is_empty() {
+        let mut bytes = 0;
+        let fits = |record: &Record| {
+            let before = bytes;
+            bytes += record.approximate_size();
+            before < REQUEST_BYTES
+        };
+        let records = Vec::from_iter(line.iter().map(record).take_while(fits));
+        let count = records.len();
+        within(partition.produce(records, Compression::NoCompression)).await?;
         line.drain(..count);
     }
     Ok(())

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// For one hour, or one day that is rolled up. With these, a day's row stays under 150 KB.
 const REFERRERS_MAX: usize = 50;
+/// Of those places, the ones that go to the latest referrers, so that a slow stream can get in.
+const NEWCOMERS: usize = 10;
 const COUNTRIES_MAX: usize = 100;
 
 pub(super) const CLICKS: [Visit; 4] = [Visit::Desktop, Visit::Mobile, Visit::Tablet, Visit::Other];
@@ -35,6 +37,19 @@ impl Counts {
     pub(super) fn trim(&mut self) {
         self.countries.trim_into_other(COUNTRIES_MAX);
         self.referrers.trim_into_other(REFERRERS_MAX);
+    }
+
+    /// Trims the referrers, and spares the highest of those that have just been `added`.
+    pub(super) fn make_room_for(&mut self, added: &Self) {
+        let other = self.referrers.0.remove(OTHER).unwrap_or(0);
+        let mut all = std::mem::take(&mut self.referrers).highest_first();
+        if let Some(lowest) = all.get_mut(REFERRERS_MAX - NEWCOMERS..) {
+            lowest.sort_by_key(|(name, _)| added.referrers.get(name) == 0);
+        }
+        for (place, (name, count)) in all.iter().enumerate() {
+            self.referrers.add(if place < REFERRERS_MAX { name } else { OTHER }, *count);
+        }
+        self.referrers.add(OTHER, other);
     }
 
     pub(super) fn of(&self, kinds: &[Visit]) -> u64 {
@@ -105,6 +120,21 @@ impl Shares {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_slow_stream_gets_into_a_full_hour() {
+        let (mut hour, mut click) = (Counts::default(), Counts::default());
+        (0..60).for_each(|number| hour.referrers.add(&format!("r{number}"), 2));
+        click.referrers.add("slow", 1);
+        for _ in 0..100 {
+            hour.add(&click);
+            hour.make_room_for(&click);
+        }
+        assert_eq!(
+            (hour.referrers.get("slow"), hour.referrers.total(), hour.referrers.0.len()),
+            (100, 220, 51)
+        );
+    }
 
     #[test]
     fn trimming_keeps_the_highest_and_the_total() {

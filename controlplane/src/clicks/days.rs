@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use atalho_link::{DomainId, RegionId, TimeError, Timestamp};
-use atalho_store::{Kind, REQUEST_ID, StoreError, Table};
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -217,6 +217,9 @@ impl Instance {
             if lacks {
                 hours_before = row.figures.hours.len();
                 row.figures.add(added);
+                for (hour, added) in &added.hours {
+                    row.figures.hours.entry(*hour).or_default().make_room_for(added);
+                }
                 row.round = round;
                 row.rolled_up |=
                     row.date().is_some_and(|day| self.rolls_up_at(day) <= self.process.now());
@@ -225,6 +228,15 @@ impl Instance {
         };
         let figures = DayRow::amend(&self.db, place, change).await?.figures;
         Ok((figures.whole_day(), hours_before < 2 && figures.hours.len() >= 2))
+    }
+
+    /// Forgets a link's own rows. What it added to its owner's and its tags' stays.
+    pub(crate) async fn erase_clicks(&self, record: &Record) -> Result<(), StoreError> {
+        let range = Range { limit: 64, ..Range::all(Counted::of(record).scope()) };
+        while let rows @ [_, ..] = &*self.db.range::<DayRow>(range.clone()).await? {
+            all(rows.iter().map(|row| self.db.delete::<DayRow>(&row.scope, &row.day))).await?;
+        }
+        Ok(())
     }
 
     /// Says whether any were due.

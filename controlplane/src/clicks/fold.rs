@@ -25,6 +25,8 @@ const PAUSE: Duration = Duration::from_secs(2);
 /// 50,000 tallies.
 const ROUND_PIECES: u32 = 128;
 const PAGE_EVENTS: usize = 200;
+/// A link's later tags get none of its clicks. Each costs two writes a round.
+const TAGS_COUNTED: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ledger {
@@ -216,12 +218,13 @@ impl Round<'_> {
                 pages += 1;
             }
         }
-        let added = all(groups
-            .iter()
-            .map(|((scope, day), figures)| self.add_to(scope.clone(), *day, figures)))
-        .await?;
         metrics.click_rows.inc_by((links.len() + groups.len()) as u64);
-        rollups.extend(added.into_iter().filter_map(|added| added.rollup));
+        for groups in Vec::from_iter(groups).chunks(PAGE_EVENTS) {
+            let writes = groups
+                .iter()
+                .map(|((scope, day), figures)| self.add_to(scope.clone(), *day, figures));
+            rollups.extend(all(writes).await?.into_iter().filter_map(|added| added.rollup));
+        }
         self.rollups.push(rollups).await.map(|()| pages)
     }
 
@@ -282,7 +285,8 @@ fn by_link<'a>(tallies: impl Iterator<Item = &'a Tally>) -> Vec<((Counted, Day),
 
 /// A click stays with the owner and the tags that its link has when it is added up.
 fn scopes(link: &Counted, record: Option<&Record>) -> Vec<String> {
-    let tags = record.iter().flat_map(|record| &record.tags).map(|tag| Facet::Tag(tag));
+    let tags =
+        record.iter().flat_map(|record| &record.tags).take(TAGS_COUNTED).map(|tag| Facet::Tag(tag));
     let facets = [Facet::All, Facet::Domain(key_of(&link.0).domain)].into_iter().chain(tags);
     let owners = [None].into_iter().chain(record.map(|record| Some(&*record.owner)));
     facets.flat_map(|facet| owners.clone().map(move |owner| facet.scope(owner))).collect()

@@ -85,7 +85,8 @@ impl Piece {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Receipt {
     piece: String,
-    region_id: String,
+    /// The region and the count, so that a worker who is late lowers no receipt.
+    claim: String,
     taken: usize,
     purge_at: u64,
 }
@@ -95,7 +96,7 @@ impl Stored for Receipt {
         name: "click_receipts",
         conditional: false,
         partition: "piece",
-        sort: "region_id",
+        sort: "claim",
         fields: &[("taken", Kind::Integer), (PURGE_AT, Kind::Integer)],
     };
 }
@@ -105,7 +106,7 @@ impl Receipt {
         let purge_at = piece.remembered_until.millis().div_ceil(1000);
         Self {
             piece: piece.id.clone(),
-            region_id: region.0.to_string(),
+            claim: format!("{}/{}", region.0, piece.tallies.len()),
             taken: piece.tallies.len(),
             purge_at,
         }
@@ -164,7 +165,13 @@ impl Instance {
         let pieces = pieces.into_iter().filter_map(|mut piece| {
             // The last line of a log may be half written.
             piece.tallies.truncate(piece.tallies.iter().rposition(Option::is_some)? + 1);
-            Some(self.inbox.0.push(vec![(Timestamp::ZERO, piece)]))
+            Some(async {
+                // A growing log is sent whole each time, and most of it has been counted.
+                match Receipt::taken(&self.db, &piece.id).await? < piece.tallies.len() {
+                    true => self.inbox.0.push(vec![(Timestamp::ZERO, piece)]).await,
+                    false => Ok(()),
+                }
+            })
         });
         all(pieces).await?;
         Ok(())

@@ -138,7 +138,7 @@ impl Backlog {
     fn capacity(&self) -> usize {
         let batches = DRAINS_WITHIN.as_micros() / self.cost(self.limits.batch).as_micros().max(1);
         usize::try_from(batches)
-            .unwrap_or(usize::MAX)
+            .map_or(usize::MAX, |batches| batches.max(1))
             .saturating_mul(self.limits.batch)
             .min(TAGS_MAX as usize)
     }

@@ -1,19 +1,22 @@
 //! Which tags an entry of the log makes wrong. Some vendors charge for each.
 
-use atalho_link::{DomainId, OwnerMark};
+use std::collections::BTreeMap;
+
+use atalho_link::{DomainId, OwnerMark, Version};
 use atalho_snapshot::{Tag, Tagger};
 
 use super::backlog::Urgency;
 use crate::log::EntryRow;
 use crate::policy::Terms;
 use crate::record::key_of;
+use crate::trail::CREATED;
 
 /// The fields that a cached redirect, its lifetime or its tags depend on.
 const SHOWN: [&str; 6] = ["url", "redirect", "forward_query", "starts_at", "expires_at", "owner"];
 
-/// A change from another region may have undone one of ours as a whole, so any edit `is_foreign` counts.
+/// A change from another region may have undone one of ours as a whole, so any that `is_foreign` counts.
 pub(super) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urgency, Tag)> {
-    let mut tags = Vec::new();
+    let mut tags = untold(row, tagger, is_foreign);
     for event in &row.events {
         let link = || tagger.link(key_of(&event.subject).borrowed());
         let changes = |names: &[&str]| event.fields.iter().any(|field| names.contains(&&**field));
@@ -30,6 +33,9 @@ pub(super) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urg
             "link.edited" | "link.transferred" if is_foreign || changes(&SHOWN) => {
                 tags.push((Urgency::Edit, link()))
             }
+            "link.restored" | "link.unblocked" if is_foreign => tags.push((Urgency::Edit, link())),
+            // Its last purges may never have gone.
+            "region.lost" => tags.push((Urgency::Takedown, tagger.everything())),
             "host.blocked" => {
                 let hosts = event
                     .subject
@@ -44,9 +50,65 @@ pub(super) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urg
             "domain.removed" => tags.extend(domains.map(domain)),
             // Until now, its hosts may have meant the default domain.
             "domain.created" => tags.push(domain(DomainId::DEFAULT)),
-            "domain.edited" if changes(&["aliases"]) => tags.extend(domains.map(domain)),
+            "domain.edited" if is_foreign || changes(&["aliases"]) => {
+                tags.extend(domains.map(domain))
+            }
             _ => {}
         }
     }
     tags
+}
+
+/// The links of which the events do not say enough: those that a repair has logged, after a crash or
+/// for a lost region, and those that another region has created anew over what we may have revived.
+fn untold(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urgency, Tag)> {
+    let mut events = BTreeMap::<_, Vec<_>>::new();
+    for event in &row.events {
+        events.entry(event.link_id.as_ref()).or_default().push(&event.kind);
+    }
+    let untold = row.links.iter().filter(|record| {
+        let version = record.link.version;
+        let is_first = version == Version::first(record.created_at, version.region);
+        match events.get_mut(&Some(&record.id)).and_then(Vec::pop) {
+            Some(kind) => is_foreign && kind == CREATED && version.generation > 0,
+            None => !is_first,
+        }
+    });
+    untold.map(|record| (Urgency::Edit, tagger.link(record.link.key.borrowed()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use atalho_link::{Change, RegionId, Timestamp};
+    use atalho_snapshot::Identity;
+    use serde_json::json;
+
+    use super::*;
+    use crate::record::Record;
+    use crate::trail::{Actor, Event};
+
+    #[test]
+    fn a_repair_and_whatever_may_undo_a_change_of_ours_are_purged() {
+        let (now, region) = (Timestamp::from_millis(9), RegionId(1));
+        let first = Version::first(now, region);
+        let (edited, anew) =
+            (first.after(Change::Edit, now, region), first.next_generation(now, region));
+        for (version, kind, here_and_elsewhere) in [
+            (first, Some(CREATED), [0, 0]),
+            (first, None, [0, 0]),
+            (edited, None, [1, 1]),
+            (anew, Some(CREATED), [0, 1]),
+            (edited, Some("link.restored"), [0, 1]),
+            (edited, Some("link.grace_ended"), [0, 0]),
+        ] {
+            let mut record = Record::blank(now);
+            record.link.version = version;
+            let empty = json!({"run": "", "sequence": "0", "request_id": "", "written_at": 0});
+            let mut row: EntryRow = serde_json::from_value(empty).unwrap();
+            row.events.extend(kind.map(|kind| Event::of_link(kind, &Actor::default(), &record)));
+            row.links.push(record);
+            let purges = |is_foreign| tags(&row, Identity::default().into(), is_foreign).len();
+            assert_eq!([false, true].map(purges), here_and_elsewhere, "{kind:?}");
+        }
+    }
 }

@@ -148,7 +148,7 @@ impl<'a> Purger<'a> {
 
     async fn wait_for_nodes(&self, position: Position) {
         self.instance.leases.wait_for(position).await;
-        self.instance.wait_for_siblings(position).await;
+        self.instance.wait_for_siblings(position, &[self.instance.writer.id()]).await;
     }
 
     /// Says whether a request was due.

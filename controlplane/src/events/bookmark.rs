@@ -12,6 +12,8 @@ use crate::trail::{Event, Lane, Progress, Series};
 
 /// A page has up to 128 KiB.
 const PAGES_PER_READ: u32 = 4;
+/// How long the first page of another region is waited for, before it is taken to be purged.
+const REPLICATION_SECONDS: u64 = 10;
 
 /// As text: for each lane its region, a letter, its next page and a time, with dashes between lanes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -127,12 +129,22 @@ impl Instance {
                 // Some are missing. If they cannot have been purged, replication will bring them.
                 let filed = self.pages_in(lane).await?;
                 let is_gone = self.regions.ours().membership.state(lane.0).is_gone();
-                if mark.page < filed
-                    && (is_gone || mark.kept_until <= self.process.now().millis() / 1000)
-                {
+                let (now, is_unread) =
+                    (self.process.now().millis() / 1000, *mark == Mark::default());
+                if is_unread && mark.page < filed && lane.0 != self.regions.here {
+                    mark.kept_until = now + REPLICATION_SECONDS;
+                } else if mark.page < filed && (is_gone || mark.kept_until <= now) {
                     // One may have been filed since we looked.
                     let again = lane.read(&self.db, mark.page, 1).await?.0;
-                    mark.page = again.first().map_or(next_run, |first| first.page.0).min(filed);
+                    let page = again.first().map_or(next_run, |first| first.page.0).min(filed);
+                    if page > mark.page && mark.page > 0 && mark.kept_until > 0 {
+                        tracing::warn!(
+                            "a reader of events is further behind than they are kept, and misses some"
+                        );
+                        self.metrics.overflow("event_retention");
+                    }
+                    // The rest of this gap is skipped without another word.
+                    *mark = if page > mark.page { Mark { page, kept_until: 0 } } else { *mark };
                 }
                 continue;
             }

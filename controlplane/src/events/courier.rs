@@ -1,6 +1,6 @@
 //! The jobs that send a region's events to each sink, at least once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::db::{Numeral, Stored};
 use crate::instance::{Instance, Job};
 use crate::process::{TICK, every};
 use crate::service::Service;
+use crate::trail::Event;
 
 pub(super) const POLL: Duration = Duration::from_millis(500);
 const RETRY_MAX: Duration = Duration::from_secs(30);
@@ -89,6 +90,17 @@ impl Service {
                 couriers.insert(name.clone(), before.remove(&name).unwrap_or_else(start));
             }
             for (name, _) in before {
+                if self.instance.is_removed(&name) {
+                    let Instance { db, regions, .. } = &*self.instance;
+                    // One that stays is shown nowhere.
+                    drop(
+                        db.delete::<SinkRow>(
+                            &String::from(db.cluster),
+                            &format!("{} {name}", regions.name),
+                        )
+                        .await,
+                    );
+                }
                 self.instance.metrics.sink_lag_seconds.remove(&[("sink", name)]);
             }
             sleep(POLL).await;
@@ -141,7 +153,7 @@ impl<'a> Courier<'a> {
             let (mut events, after) = instance.read_on(self.row.bookmark.clone(), &care).await?;
             events.retain(|event| self.route.filter.admits(event));
             self.row.waiting_since = events.iter().map(|event| event.at).min();
-            if !self.send(self.service.cloud_events(events).await?).await? {
+            if !self.send(events).await? {
                 break;
             }
             let has_moved = std::mem::replace(&mut self.row.bookmark, after) != self.row.bookmark;
@@ -155,12 +167,16 @@ impl<'a> Courier<'a> {
     }
 
     /// Tries until all have arrived. False if the job has become another's.
-    async fn send(&mut self, mut events: Vec<v1::CloudEvent>) -> Result<bool, StoreError> {
+    async fn send(&mut self, mut events: Vec<Event>) -> Result<bool, StoreError> {
         let (metrics, name, mut pause) =
             (&self.service.instance.metrics, self.route.sink.name(), POLL);
         while !events.is_empty() {
             let (before, began) = (events.len(), Instant::now());
-            let outcome = self.route.sink.deliver(&mut events).await;
+            // Anew for each try, since a link may have been erased meanwhile.
+            let mut left = self.service.cloud_events(events.clone()).await?;
+            let outcome = self.route.sink.deliver(&mut left).await;
+            let left = BTreeSet::from_iter(left.into_iter().map(|event| event.id));
+            events.retain(|event| left.contains(&event.id));
             metrics
                 .delivered_events
                 .get_or_create(&[("sink", name.clone())])
@@ -203,15 +219,17 @@ impl<'a> Courier<'a> {
 }
 
 impl Instance {
+    fn is_removed(&self, sink: &str) -> bool {
+        sink.strip_prefix("webhook ").is_some_and(|id| self.webhook(id).is_none())
+    }
+
     pub(crate) async fn sink_statuses(&self) -> Result<Vec<v1::SinkStatus>, StoreError> {
         let (rows, now) =
             (self.db.range::<SinkRow>(Range::all(self.db.cluster)).await?, self.process.now());
         let status = |SinkRow { sink, written_at, waiting_since, failure, .. }| {
             let ((region, name), age) = (sink.split_once(' ')?, now.since(written_at));
-            let is_removed =
-                name.strip_prefix("webhook ").is_some_and(|id| self.webhook(id).is_none());
             let lag_seconds = waiting_since.map_or(0.0, |since| now.since(since).as_secs_f64());
-            (age < 20 * REPORT_EVERY && !is_removed).then(|| v1::SinkStatus {
+            (age < 20 * REPORT_EVERY && !self.is_removed(name)).then(|| v1::SinkStatus {
                 name: name.into(),
                 region: region.into(),
                 lag_seconds,

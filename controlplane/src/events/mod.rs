@@ -86,7 +86,9 @@ impl Service {
             _ => None,
         };
         let held = held.filter(|record| {
-            event.link_id.as_ref() == Some(&record.id) && !record.link.behaviour.tombstone
+            event.link_id.as_ref() == Some(&record.id)
+                && event.owner.as_ref() == Some(&record.owner)
+                && !record.link.behaviour.tombstone
         });
         let totals = event.totals.take().map(|totals| v1::ClickTotals {
             day: totals.day,

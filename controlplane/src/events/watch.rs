@@ -15,7 +15,7 @@ use crate::owners::{Caller, Role};
 use crate::paging::given;
 use crate::service::Service;
 
-/// With the longest targets they are 1 MB, which any client takes.
+/// With the longest targets they are 2 MB, which any client takes.
 const EVENTS_PER_ANSWER: usize = 100;
 const SILENCE_MAX: Duration = Duration::from_secs(15);
 

@@ -81,7 +81,8 @@ impl Poster {
             Endpoint::send(
                 request.header("webhook-id", id).header("webhook-timestamp", second).body(body),
             )
-            .await?;
+            .await
+            .map_err(Refusal::without_what_was_said)?;
             line.pop_front();
         }
         Ok(())

@@ -146,6 +146,6 @@ impl Instance {
         let position = insist(|| self.writer.log(items)).await;
         insist(|| self.regions.read_ours()).await;
         self.leases.wait_for(position).await;
-        self.wait_for_siblings(position).await;
+        self.wait_for_siblings(position, &[position.writer, self.writer.id()]).await;
     }
 }

@@ -15,7 +15,7 @@ use crate::db::{Db, Stored, insist};
 use crate::error::ApiError;
 use crate::instance::Instance;
 use crate::log::{Item, Ticket};
-use crate::trail::Event;
+use crate::trail::{Actor, Event};
 
 const STRIPES: u64 = 16;
 
@@ -115,6 +115,21 @@ impl Instance {
         }
     }
 
+    /// For a block whose own event was lost, so that edges are purged.
+    fn event_of_block(&self, terms: &Terms) -> Option<Event> {
+        let (kind, subject) = match terms {
+            Terms::HostBlock { host, blocked: true, .. } => ("host.blocked", host.to_string()),
+            Terms::OwnerBlock { owner, blocked: true, .. } => ("owner.blocked", owner.clone()),
+            _ => return None,
+        };
+        Some(Event::new(
+            &self.process,
+            kind,
+            &Actor { name: "replication".into(), key_id: None },
+            subject,
+        ))
+    }
+
     /// Spreads the policies that a lost region stored, and whose log entries never left it.
     pub(crate) async fn adopt_policies(
         &self,
@@ -134,7 +149,11 @@ impl Instance {
                     && ours.get(&row.terms.name()) < Some(&row.stamp)
                 {
                     let policy = row.into_policy();
-                    self.publish(&[Item::Policy(policy.clone())]).await;
+                    let event = self.event_of_block(&policy.terms).map(Item::Event);
+                    self.publish(&Vec::from_iter(
+                        [Item::Policy(policy.clone())].into_iter().chain(event),
+                    ))
+                    .await;
                     self.keep_policy(&policy).await?;
                 }
             }

@@ -61,7 +61,9 @@ impl Instance {
                 rows.extend(step.row());
                 step.move_on(&mut cursor);
             }
-            let events = Vec::from_iter(rows.iter().flat_map(|row| row.events.iter().cloned()));
+            let mut events = Vec::from_iter(rows.iter().flat_map(|row| row.events.iter().cloned()));
+            // They come writer by writer.
+            events.sort_by_key(|event| event.at);
             self.follow_up(&rows, &events, &queues).await?;
             if !progress.advance(self, cursor, events).await? {
                 break;

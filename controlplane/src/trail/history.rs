@@ -70,10 +70,13 @@ impl Instance {
 
     /// Every region does this, since each has the rows that it filed before the others do.
     pub(crate) async fn erase_histories(&self, events: &[Event]) -> Result<(), StoreError> {
-        for link_id in
-            events.iter().filter(|event| event.kind == ERASED).flat_map(|event| &event.link_id)
-        {
+        for event in events.iter().filter(|event| event.kind == ERASED) {
+            let Some(link_id) = &event.link_id else { continue };
             self.erase_history(link_id).await?;
+            let held = self.held(&key_of(&event.subject)).await?.record;
+            if let Some(record) = held.filter(|record| record.id == *link_id) {
+                self.erase_clicks(&record).await?;
+            }
         }
         Ok(())
     }

@@ -57,7 +57,16 @@ impl Faulty {
     async fn before_write(&self, table: &Table) -> Result<(Option<Fault>, usize), StoreError> {
         self.state.send_modify(|state| {
             // Heartbeats and the clerk come when they will, and are no step of a write.
-            let background = ["log_writers", "clerks", "events", "queues", "link_history"];
+            let background = [
+                "log_writers",
+                "clerks",
+                "events",
+                "queues",
+                "link_history",
+                "click_ledgers",
+                "sinks",
+                "purges",
+            ];
             state.puts += usize::from(!background.contains(&table.name));
             state.hung = matches!(state.fault, Some(Fault::HangAfter(steps)) if state.puts > steps);
         });

@@ -90,11 +90,21 @@ impl Spool {
         self.trim();
     }
 
-    /// The id and the tallies of the oldest batch, which stays as it is from now on.
+    /// The id and the tallies of the oldest batch, which stays as it is from now on. One that
+    /// cannot be read goes to the back.
     pub(super) fn oldest(&mut self) -> Option<(String, Vec<u8>)> {
         self.is_open &= self.batches.len() > 1;
         let Batch { id, bytes, unsaved } = self.batches.front()?;
-        let frames = unsaved.clone().unwrap_or_else(|| fs::read(self.path(id)).unwrap_or_default());
+        let frames = match unsaved.clone().map_or_else(|| fs::read(self.path(id)), Ok) {
+            Ok(frames) => frames,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(cause) => {
+                tracing::warn!("cannot read {} for now: {cause}", self.path(id).display());
+                self.batches.rotate_left(1);
+                self.is_open = false;
+                return None;
+            }
+        };
         let (tallies, sound_bytes) = unframe(&frames);
         if (sound_bytes as u64) < *bytes {
             tracing::warn!(
@@ -206,6 +216,20 @@ mod tests {
         let mut found = drain(&mut open());
         found.sort();
         assert_eq!((found, drain(&mut open()).len()), (vec![b"abc".into(), b"d".into()], 0));
+    }
+
+    #[test]
+    fn a_batch_that_cannot_be_read_is_kept_and_holds_up_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut spool = Spool::open(folder.path().into(), u64::MAX, Arc::default());
+        spool.append(b"a");
+        let (id, _) = spool.oldest().unwrap();
+        let (path, away) = (spool.path(&id), folder.path().join("away"));
+        spool.append(b"b");
+        fs::rename(&path, &away).and_then(|()| fs::create_dir(&path)).unwrap();
+        assert_eq!([drain(&mut spool), drain(&mut spool)], [vec![], vec![b"b".to_vec()]]);
+        fs::remove_dir(&path).and_then(|()| fs::rename(&away, &path)).unwrap();
+        assert_eq!(drain(&mut spool), [b"a"]);
     }
 
     #[test]

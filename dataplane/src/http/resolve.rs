@@ -23,6 +23,8 @@ pub(super) struct Resolver {
     pub(super) target: TargetBuffer,
     /// The domain of the last request, which is the best guess for the next.
     pub(super) last_domain: DomainId,
+    /// The path had punctuation after the slug, and so may become another link at any time.
+    pub(super) was_trimmed: bool,
     slug: Vec<u8>,
     paths: PathBuffer,
 }
@@ -53,11 +55,15 @@ impl Resolver {
             return Ok(Meaning::Page(file));
         }
         self.last_domain = domain.id;
+        self.was_trimmed = false;
         for slug in self.paths.spellings(request.path, domain.case_insensitive) {
             let key = KeyRef { domain: domain.id, slug };
             let link = match view.find(key, fetched, &mut self.target) {
                 Lookup::Found(link) => link,
-                Lookup::Absent => continue,
+                Lookup::Absent => {
+                    self.was_trimmed |= !slug.ends_with(b"/");
+                    continue;
+                }
                 Lookup::Unavailable => return Ok(Meaning::Page(Page::UNAVAILABLE)),
                 Lookup::OnDisk(read) => return Err(read),
             };

@@ -176,7 +176,9 @@ impl Responder {
         } else {
             edge_profile
         };
-        let settled = self.leased && self.now.since(version.changed_at()) >= FRESH_FOR;
+        let settled = self.leased
+            && !self.resolver.was_trimmed
+            && self.now.since(version.changed_at()) >= FRESH_FOR;
         let ttl = if settled { edge_ttl } else { edge_fresh_ttl.min(edge_ttl) };
         let left = behaviour.expires_at.map_or(Duration::MAX, |end| end.since(self.now));
         let fresh = ttl.min(left).as_secs();

@@ -26,6 +26,8 @@ const USER_AGENT: Names = ["user_agent", "ClientRequestUserAgent", "cs(User-Agen
 const COUNTRY: Names = ["country", "ClientCountry", "c-country"];
 const ADDRESS: Names = ["address", "ClientIP", "c-ip"];
 const CLOUDFRONT: usize = 2;
+/// The longest host, and the longest slug with every byte escaped.
+const ADDRESS_BYTES_MAX: usize = 1100;
 
 /// A redirect from the cache.
 pub(super) struct Hit {
@@ -79,11 +81,15 @@ impl Format {
             .replace("%25", "%");
         let path =
             path.strip_prefix('/').unwrap_or(&path).split(['?', '#']).next().unwrap_or_default();
+        let host = request.needed(HOST)?;
+        if host.len() + path.len() > ADDRESS_BYTES_MAX {
+            return Err("its host and path are too long to be a link's".into());
+        }
         let located = || atlas?.country_of(request.text(ADDRESS).parse().ok()?);
         let mut referrer = String::new();
         write_referrer(request.text(REFERER).as_bytes(), &mut referrer);
         let hit = Hit {
-            address: (request.needed(HOST)?.into(), path.into()),
+            address: (host.into(), path.into()),
             time,
             device: Device::of(request.text(USER_AGENT).as_bytes()),
             country: Country::parse(request.text(COUNTRY).as_bytes()).or_else(located),

@@ -43,20 +43,25 @@ impl Service {
         log: v1::EdgeLog,
     ) -> Result<v1::EdgeLogResult, ApiError> {
         self.call("send_edge_log", caller, Role::Node, async {
-            let _turn = self.edge_logs.acquire().await;
+            let turn = self.edge_logs.clone().acquire_owned().await;
             let (now, atlas) = (self.instance.process.now(), self.settings().atlas.clone());
+            // The turn goes with the reading, which goes on if the caller hangs up.
             let reading =
-                tokio::task::spawn_blocking(move || read(&log.data, atlas.as_deref(), now));
-            let (parts, mut result) = reading
+                tokio::task::spawn_blocking(move || (read(&log.data, atlas.as_deref(), now), turn));
+            let (outcome, _turn) = reading
                 .await
-                .map_err(|_| Code::Unavailable.because("the control plane is stopping"))??;
+                .map_err(|_| Code::Unavailable.because("the control plane is stopping"))?;
+            let (parts, mut result) = outcome?;
 
             let hits = parts.iter().flat_map(|part| part.hits.iter().flatten());
             let addresses =
                 Vec::from_iter(HashSet::<_>::from_iter(hits.map(|(_, hit)| hit.address.clone())));
-            let found = all(addresses.iter().map(|(host, path)| self.link_at(host, path))).await?;
+            let found = all(addresses.iter().map(|(host, path)| self.links_at(host, path))).await?;
             let links = HashMap::<_, _>::from_iter(addresses.into_iter().zip(found));
-            let mut tally = |(line, hit): (u64, Hit)| match &links[&hit.address] {
+            let mut tally = |(line, hit): (u64, Hit)| match links[&hit.address]
+                .iter()
+                .find_map(|link| link.at(hit.time))
+            {
                 Some(link) => {
                     result.hits += 1;
                     Tally::check(hit.into_tally(link), now)
@@ -84,28 +89,26 @@ impl Service {
         .await
     }
 
-    /// The link that a node would find.
-    async fn link_at(&self, host: &str, path: &str) -> Result<Option<Found>, StoreError> {
+    /// The links that a node would try, in order.
+    async fn links_at(&self, host: &str, path: &str) -> Result<Vec<Found>, StoreError> {
         let domain = self.instance.policies.rules(|rules| {
             rules.domain_for(host.as_bytes()).map(|domain| (domain.id, domain.case_insensitive))
         });
-        let Some((domain, folded)) = domain else { return Ok(None) };
+        let Some((domain, folded)) = domain else { return Ok(Vec::new()) };
         let slugs: Vec<Slug> = PathBuffer::default()
             .spellings(path.as_bytes(), folded)
             .filter_map(|slug| str::from_utf8(slug).ok()?.parse().ok())
             .collect();
+        let mut found = Vec::new();
         for slug in slugs {
-            if let Some(Record { link, created_at, .. }) =
-                self.instance.held(&Key { domain, slug }).await?.record
-            {
-                return Ok(Some(Found {
-                    key: link.key,
-                    generation: link.version.generation,
-                    created_at,
-                }));
-            }
+            let held = self.instance.held(&Key { domain, slug }).await?.record;
+            found.extend(held.map(|Record { link, created_at, .. }| Found {
+                key: link.key,
+                generation: link.version.generation,
+                created_at,
+            }));
         }
-        Ok(None)
+        Ok(found)
     }
 }
 
@@ -115,14 +118,21 @@ struct Found {
     created_at: Timestamp,
 }
 
-impl Hit {
-    fn into_tally(self, link: &Found) -> v1::Tally {
+impl Found {
+    /// The key and the generation that it had at `time`, if it had a link.
+    fn at(&self, time: Timestamp) -> Option<(&Key, u32)> {
         // Some logs give whole seconds.
-        let is_earlier = self.time + Duration::from_secs(1) <= link.created_at;
+        let is_earlier = time + Duration::from_secs(1) <= self.created_at;
+        Some((&self.key, self.generation.checked_sub(is_earlier.into())?))
+    }
+}
+
+impl Hit {
+    fn into_tally(self, (key, generation): (&Key, u32)) -> v1::Tally {
         v1::Tally {
-            domain: link.key.domain.0,
-            slug: link.key.slug.to_string(),
-            generation: link.generation.saturating_sub(is_earlier.into()),
+            domain: key.domain.0,
+            slug: key.slug.to_string(),
+            generation,
             hour: self.time.hour(),
             visit: v1::Visit::from(self.device).into(),
             country: self.country.map(|country| country.as_str().into()).unwrap_or_default(),
