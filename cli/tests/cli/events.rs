@@ -209,7 +209,7 @@ fn the_stream_resumes_from_its_cursor_and_ends_with_its_key() {
         .unwrap()
         .unwrap();
     assert!(line["type"] == "atalho.link.deleted" && line["cursor"].is_string(), "{line}");
-    api.call(&format!("DELETE /v1/keys/{}", &moderator.key[7..23])).expect(200);
+    api.call(&format!("DELETE /v1/keys/{}", &moderator.key[7..23])).expect(204);
     let error = String::from_utf8(watcher.wait_with_output().unwrap().stderr).unwrap();
     assert!(error.contains("go on with --cursor 0.e.") && error.contains("revoked"), "{error}");
 }

@@ -100,10 +100,14 @@ fn no_event_is_missing_after_kafka_is_stopped_and_started_under_load() {
         kafka
     });
     control.restart_with("ATALHO_KAFKA_MECHANISM", "scram-sha-512");
+    // As JSON, these are three times what a broker takes in one request.
+    let longest = json!({"url": format!("https://a.example/?{}", "\\".repeat(7900))});
+    api.send("POST /v1/links:batch", json!({"links": vec![longest; 600]})).expect(200);
     let (last, mut all) = (api.create(json!({"url": "tel:2"})), BTreeMap::new());
     eventually("all have arrived", || {
         all = consume(&plain);
-        all.contains_key(last["id"].as_str().unwrap())
+        all.len() >= ids.len() + 602
+            && all.contains_key(last["id"].as_str().unwrap())
             && ids.iter().all(|id| all.get(id).is_some_and(|(events, _)| events.len() >= 2))
     });
     for (events, partitions) in ids.iter().map(|id| &all[id]) {

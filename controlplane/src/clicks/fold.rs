@@ -150,7 +150,8 @@ impl Round<'_> {
 
     async fn plan(&mut self) -> Result<Vec<(Parcel<Piece>, usize)>, StoreError> {
         let db = &self.instance.db;
-        let parcels = self.inbox.due(db.process.now(), ROUND_PIECES).await?;
+        // All are due, even those from a control plane whose clock is ahead.
+        let parcels = self.inbox.due(Timestamp::MAX, ROUND_PIECES).await?;
         let receipts = parcels.iter().map(async |parcel| match parcel.items.first() {
             Some(piece) => Receipt::taken(db, &piece.id).await,
             None => Ok(0),

@@ -18,6 +18,8 @@ use crate::process::{TICK, every};
 const NODES_PATIENCE: Duration = Duration::from_millis(300);
 /// Another region's own repeat comes after this, and so covers a change that we got sooner.
 const LATE_AFTER: Duration = Duration::from_secs(2);
+/// Batches of the log that are read before a request, so that a takedown among them goes first.
+const READS_AHEAD: usize = 32;
 const RETRY_MIN: Duration = Duration::from_millis(100);
 /// A regional edge costs nothing to try, and should not serve what is wrong for long once it is back.
 const RETRY_MAX_REGIONAL: Duration = Duration::from_millis(500);
@@ -112,28 +114,33 @@ impl<'a> Purger<'a> {
         let (tagger, mut cursor, mut tags) =
             (Tagger::from(cluster.identity), self.read.clone(), Vec::new());
         let mut positions = std::collections::BTreeMap::new();
-        match log.follow(&cursor, |_| true).await {
-            Err(ReadError::Store(error)) => return Err(error),
-            Err(ReadError::BelowFloor) => {
-                (cursor, tags) =
-                    (cursor.union(&log.floor()), vec![(Urgency::Takedown, tagger.everything())])
-            }
-            Ok(steps) if steps.is_empty() => return Ok(false),
-            Ok(steps) => {
-                for step in steps {
-                    step.move_on(&mut cursor);
-                    let (Some(row), position) = (step.row(), step.position()) else { continue };
-                    let is_foreign = position.writer.region() != regions.here;
-                    let is_late = process.now().since(row.written_at) >= LATE_AFTER;
-                    let wrong = changes::tags(row, tagger, is_foreign);
-                    if !wrong.is_empty()
-                        && (!is_foreign || is_late || self.edge.limits().is_regional)
-                    {
-                        tags.extend(wrong);
-                        positions.insert(position.writer, position);
+        for _ in 0..READS_AHEAD {
+            match log.follow(&cursor, |_| true).await {
+                Err(ReadError::Store(error)) => return Err(error),
+                Err(ReadError::BelowFloor) => {
+                    cursor = cursor.union(&log.floor());
+                    tags.push((Urgency::Takedown, tagger.everything()));
+                }
+                Ok(steps) if steps.is_empty() => break,
+                Ok(steps) => {
+                    for step in steps {
+                        step.move_on(&mut cursor);
+                        let (Some(row), position) = (step.row(), step.position()) else { continue };
+                        let is_foreign = position.writer.region() != regions.here;
+                        let is_late = process.now().since(row.written_at) >= LATE_AFTER;
+                        let wrong = changes::tags(row, tagger, is_foreign);
+                        if !wrong.is_empty()
+                            && (!is_foreign || is_late || self.edge.limits().is_regional)
+                        {
+                            tags.extend(wrong);
+                            positions.insert(position.writer, position);
+                        }
                     }
                 }
             }
+        }
+        if cursor == self.read {
+            return Ok(false);
         }
         // Sooner, the edge would fetch the old answer again.
         let waits =

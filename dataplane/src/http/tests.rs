@@ -204,7 +204,12 @@ fn each_edge_gets_its_own_headers_and_no_copy_outlives_its_link() {
             tag.len() == 16 && tag.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
         };
         assert!(tags.len() == 5 && tags.iter().all(is_hex), "{answer}");
-        assert_eq!(fixture.ask("GET /%77indow/.?a"), answer);
+        assert_eq!(fixture.ask("GET /%77indow/?a"), answer);
+        let trimmed = fixture.ask("GET /window.");
+        assert!(
+            trimmed.contains("=5, stale-if-error=395") && trimmed.contains(tags[0]),
+            "{trimmed}"
+        );
         assert!(fixture.ask("GET /a").contains("=300, stale-if-error=3600\r"));
     }
     fixture.responder.serving.edge_profile = Generic;
