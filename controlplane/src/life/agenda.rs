@@ -23,6 +23,8 @@ const PARCELS_PER_READ: u32 = 16;
 /// Links between two rests, and those of them that are at the store at once.
 const LINKS_PER_SPELL: usize = 200;
 const LINKS_AT_ONCE: usize = 16;
+/// After a failure. It does not grow with the wait, since a short life's warning is a day late at once.
+const RETRY: Duration = Duration::from_secs(3);
 const POSTPONED_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What one step leaves to be written along with those of others.
@@ -74,7 +76,7 @@ impl Service {
                     tracing::debug!("a step for {:?} will be tried again: {error}", due.0);
                     instance.metrics.life_steps.get_or_create(&[("event", "failed")]).inc();
                     Outcome {
-                        next: Some((later(due.3, instance.process.now()), Due::clone(due))),
+                        next: Some((instance.process.now() + RETRY, Due::clone(due))),
                         ..Outcome::default()
                     }
                 });

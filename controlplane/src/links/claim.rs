@@ -82,12 +82,10 @@ impl Service {
         held: Held,
         is_secret: bool,
     ) -> Result<Option<Record>, ApiError> {
-        // Another region may have revived the link in its last moment of grace. Half the cool-down
-        // is left for clocks that differ, and half for regions that are cut off.
-        let settled_after = self.settings().grace + self.settings().cooldown / 2;
-        if let Some(old) = held.record.as_ref().filter(|old| old.owner != record.owner)
-            && let Some(heard) = ticket.roster.heard_from_all()
-            && old.ended_at(ticket.now).is_none_or(|end| heard.at <= end + settled_after)
+        if held
+            .record
+            .as_ref()
+            .is_some_and(|old| !self.has_surely_ended(old, &record.owner, ticket))
         {
             let detail = "not every region has been heard from since the slug's last link ended";
             return Err(Code::Unavailable.because(detail));
@@ -103,6 +101,17 @@ impl Service {
             drop(self.instance.index.remove(&old).await);
         }
         Ok(claimed.then_some(intent.record))
+    }
+
+    /// Whether `owner` can take the key of `old` without harm to a link that another region has revived
+    /// in its last moment of grace. Half the cool-down is left for clocks that differ, and half for
+    /// regions that are cut off.
+    pub(super) fn has_surely_ended(&self, old: &Record, owner: &str, ticket: &Ticket<'_>) -> bool {
+        let settled_after = self.settings().grace + self.settings().cooldown / 2;
+        let is_past = |heard: Timestamp| {
+            old.ended_at(ticket.now).is_some_and(|end| end + settled_after < heard)
+        };
+        old.owner == owner || ticket.roster.heard_from_all().is_none_or(|heard| is_past(heard.at))
     }
 
     /// An owner may use its own dead slug again at once, and anyone may after the cool-down.

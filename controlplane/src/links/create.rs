@@ -147,9 +147,11 @@ impl Service {
                 self.note_draw(&domain.served, held.record.is_some());
             }
             let gives_way = |old: &Record| {
-                // A token is reused only on purpose, and never for its last owner.
+                // A token is reused only on purpose, never for its last owner, and never at the risk of a 503.
                 (chosen.is_some()
-                    || (source != Some(Source::Generator) && old.owner != record.owner))
+                    || (source != Some(Source::Generator)
+                        && old.owner != record.owner
+                        && self.has_surely_ended(old, &record.owner, &ticket)))
                     && self.may_take_over(old, &record.owner, ticket.now)
             };
             match &held.record {

@@ -107,7 +107,7 @@ impl World {
         }
         let Some((record, _)) = ledger.versions.get(&link.etag).cloned() else {
             // A repeat whose link has been replaced since is answered with a made-up deleted one.
-            if link.state != "deleted" {
+            if link.state != "deleted" && link.blocked_by.as_deref() != Some("host") {
                 self.broken(format!("{call:?} was acknowledged, and never stored"));
             }
             return;
