@@ -66,6 +66,21 @@ const MESSAGES: &[(&str, &str)] = &[
     ("Webhook", OUTPUT),
     ("ListWebhooksResponse", OUTPUT),
     ("SinkStatus", OUTPUT),
+    ("Rule", INPUT),
+    ("Split", INPUT),
+    ("Rules", LIST),
+    ("Splits", LIST),
+    ("QrRequest", QUERY),
+    ("Session", OUTPUT),
+    ("ImportedLink", INPUT),
+    ("ImportLinksRequest", INPUT),
+    ("ImportLinksResponse", OUTPUT),
+    ("ImportResult", OUTPUT),
+    ("ReadingOptions", QUERY),
+    ("ImportPreview", OUTPUT),
+    ("ListImportsResponse", OUTPUT),
+    ("Import", OUTPUT),
+    ("UndoImportResponse", OUTPUT),
 ];
 
 const OMITTED: &str =
@@ -75,6 +90,8 @@ const NOT_NULL: &str =
 const START: &str = r#"#[serde(deserialize_with = "crate::json::null_is_now")]"#;
 const EXPIRY: &str = r#"#[serde(deserialize_with = "crate::json::null_is_never")]"#;
 const CLEARED: &str = r#"#[serde(deserialize_with = "crate::json::null_clears")]"#;
+const EMPTIED: &str = r#"#[serde(deserialize_with = "crate::json::null_is_default")]"#;
+const REQUIRED: &str = "#[schema(required = true)]";
 const STRINGS: &str = "#[schema(value_type = Option<Vec<String>>)]";
 const METADATA: &str = r#"#[serde(deserialize_with = "crate::json::object_as_text")]
     #[schema(value_type = Option<Object>)]"#;
@@ -83,9 +100,32 @@ const FIELDS: &[(&str, &str)] = &[
     ("Link.metadata", r#"#[serde(serialize_with = "crate::json::text_as_object")]"#),
     ("Link.metadata", "#[schema(value_type = Object)]"),
     ("NewLink.url", r#"#[schema(required = true, example = "https://example.com/a/long/path")]"#),
-    ("NewLink.tags", r#"#[serde(deserialize_with = "crate::json::null_is_default")]"#),
+    ("NewLink.tags", EMPTIED),
+    ("NewLink.rules", EMPTIED),
+    ("NewLink.split", EMPTIED),
+    ("Link.password_hash", OMITTED),
+    ("Link.clicks", OMITTED),
+    ("Rule.url", REQUIRED),
+    ("Split.url", REQUIRED),
+    ("Split.percent", REQUIRED),
+    ("LinkChanges.rules", CLEARED),
+    ("LinkChanges.rules", "#[schema(value_type = Option<Vec<Rule>>)]"),
+    ("LinkChanges.split", CLEARED),
+    ("LinkChanges.split", "#[schema(value_type = Option<Vec<Split>>)]"),
+    ("LinkChanges.forward_path", NOT_NULL),
+    ("LinkChanges.expired_url", CLEARED),
+    ("LinkChanges.password", CLEARED),
+    ("LinkChanges.password_hash", NOT_NULL),
+    ("QrRequest.slug", "#[serde(skip)]"),
+    ("ImportLinksRequest.id", REQUIRED),
+    ("ImportedLink.link", REQUIRED),
     ("NewLink.metadata", METADATA),
+    (
+        "NewLink.metadata",
+        r#"#[serde(skip_serializing_if = "Option::is_none", serialize_with = "crate::json::some_text_as_object")]"#,
+    ),
     ("NewLink.expires_at", EXPIRY),
+    ("NewLink.expires_at", r#"#[serde(skip_serializing_if = "Option::is_none")]"#),
     ("LinkChanges.url", NOT_NULL),
     ("LinkChanges.title", CLEARED),
     ("LinkChanges.tags", CLEARED),
@@ -110,10 +150,10 @@ const FIELDS: &[(&str, &str)] = &[
     ("Webhook.secret", OMITTED),
     ("EventData.url", OMITTED),
     ("EventData.totals", OMITTED),
-    ("CreateWebhookRequest.url", "#[schema(required = true)]"),
+    ("CreateWebhookRequest.url", REQUIRED),
     ("StatsRequest.link", "#[serde(skip)]"),
-    ("CreateKeyRequest.owner", "#[schema(required = true)]"),
-    ("CreateKeyRequest.role", "#[schema(required = true)]"),
+    ("CreateKeyRequest.owner", REQUIRED),
+    ("CreateKeyRequest.role", REQUIRED),
     ("DomainSettings.aliases", CLEARED),
     ("DomainSettings.aliases", STRINGS),
     ("DomainSettings.owners", CLEARED),
@@ -128,8 +168,19 @@ const FIELDS: &[(&str, &str)] = &[
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     let descriptors = protox::compile(
-        ["links", "clicks", "events", "owners", "moderation", "domains", "cluster", "feed", "peer"]
-            .map(|name| format!("atalho/v1/{name}.proto")),
+        [
+            "links",
+            "imports",
+            "clicks",
+            "events",
+            "owners",
+            "moderation",
+            "domains",
+            "cluster",
+            "feed",
+            "peer",
+        ]
+        .map(|name| format!("atalho/v1/{name}.proto")),
         ["proto"],
     )?;
     let out = PathBuf::from(env::var("OUT_DIR")?);

@@ -31,7 +31,7 @@ struct Cli {
     /// The length of one measurement
     #[arg(long, global = true, default_value_t = 1.0)]
     seconds: f64,
-    /// Links to serve [default: 1 million; for scale and cold, 100 million]
+    /// Links to serve [default: 1 million; for import, 10 million; for scale and cold, 100 million]
     #[arg(long, global = true, value_parser = clap::value_parser!(u64).range(1000..))]
     links: Option<u64>,
     /// Real URLs to draw targets from, one to a line. They are never requested
@@ -75,6 +75,8 @@ enum Suite {
     Clicks,
     /// The time for a change to show through Varnish, which it needs
     Edge,
+    /// The rate and the memory of an import into SQLite, and creates beside one
+    Import,
     /// Creates at rising rates, until the store falls behind
     Stores {
         /// As for atalho, whose other settings can be given as variables [default: SQLite]
@@ -111,14 +113,15 @@ fn main() -> anyhow::Result<()> {
     atalho_kernel::raise_open_files_limit();
     let [server_cpu, client_cpu] =
         *atalho_kernel::allowed_cpus()?.first_chunk().context("two cores are needed")?;
-    let large = matches!(cli.suite, Some(Suite::Scale | Suite::Cold { .. }));
+    let links = cli.links.unwrap_or(match cli.suite {
+        Some(Suite::Scale | Suite::Cold { .. }) => 100_000_000,
+        Some(Suite::Import) => 10_000_000,
+        _ => 1_000_000,
+    });
     let bench = Bench {
         rounds: cli.rounds,
         length: Duration::try_from_secs_f64(cli.seconds)?,
-        dataset: Dataset::new(
-            &cli.urls,
-            cli.links.unwrap_or(if large { 100_000_000 } else { 1_000_000 }),
-        ),
+        dataset: Dataset::new(&cli.urls, links),
         scratch: tempfile::Builder::new()
             .prefix("bench-")
             .tempdir_in(std::path::absolute(&cli.scratch)?)?,
@@ -138,6 +141,7 @@ fn main() -> anyhow::Result<()> {
         }
         Some(Suite::Clicks) => suites::clicks::run(&bench),
         Some(Suite::Edge) => suites::edge::run(&bench),
+        Some(Suite::Import) => suites::import::run(&bench),
         Some(Suite::Flood) => suites::tenants::flood(&bench),
         Some(Suite::Stores { store }) => suites::stores::run(&bench, store.as_deref()),
         Some(Suite::Regions { rate, delay_ms }) => {

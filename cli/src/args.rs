@@ -7,8 +7,8 @@ use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
 use crate::{
-    clicks, client, cluster, domain, events, export, link, moderation, owner, serve, snapshot,
-    stats, store,
+    clicks, client, cluster, domain, events, export, import, link, moderation, owner, serve,
+    snapshot, stats, store,
 };
 
 /// A fast URL shortener, from one small server to many regions.
@@ -53,6 +53,8 @@ pub(crate) enum Command {
     Node(Box<serve::Node>),
     /// Create, read and change links
     Link(Box<link::Arguments>),
+    /// Bring links in from another shortener's export, a spreadsheet or a list
+    Import(Box<import::Arguments>),
     /// Write links as JSON Lines or CSV
     Export(Box<export::Arguments>),
     /// Show the clicks and the top links of an owner, a tag, a domain or everything

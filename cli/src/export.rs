@@ -32,8 +32,8 @@ enum Format {
 
 pub(crate) fn run(Arguments { format, filter, domain, api }: Arguments) -> anyhow::Result<()> {
     api.call(async |channel| {
-        let mut links =
-            LinksClient::new(channel).export_links(filter.into_request(domain)).await?.into_inner();
+        let request = v1::ListLinksRequest { clicks: Some(true), ..filter.into_request(domain) };
+        let mut links = LinksClient::new(channel).export_links(request).await?.into_inner();
         let mut out = BufWriter::new(io::stdout().lock());
         if format == Format::Csv {
             let names = cells(v1::Link::default()).map(|(name, _)| name);
@@ -50,14 +50,24 @@ pub(crate) fn run(Arguments { format, filter, domain, api }: Arguments) -> anyho
     })
 }
 
-fn cells(link: v1::Link) -> [(&'static str, String); 16] {
+fn cells(link: v1::Link) -> [(&'static str, String); 26] {
+    fn json(list: &[impl serde::Serialize]) -> String {
+        if list.is_empty() {
+            String::new()
+        } else {
+            serde_json::to_string(list).unwrap_or_default()
+        }
+    }
+    // A tag that holds a separator could not be told from two.
+    let is_plain = |tag: &String| !tag.contains([',', '|', ';', '[']) && tag.trim() == tag;
+    let tags = if link.tags.iter().all(is_plain) { link.tags.join(", ") } else { json(&link.tags) };
     [
         ("short_url", link.short_url),
         ("domain", link.domain),
         ("slug", link.slug),
         ("url", link.url),
         ("title", link.title.unwrap_or_default()),
-        ("tags", link.tags.join(", ")),
+        ("tags", tags),
         ("owner", link.owner),
         ("state", link.state),
         ("redirect", link.redirect.to_string()),
@@ -66,7 +76,17 @@ fn cells(link: v1::Link) -> [(&'static str, String); 16] {
         ("expires_at", link.expires_at.unwrap_or_default()),
         ("created_at", link.created_at),
         ("updated_at", link.updated_at),
+        ("blocked_by", link.blocked_by.unwrap_or_default()),
+        ("deleted", link.deleted.to_string()),
+        ("rules", json(&link.rules)),
+        ("split", json(&link.split)),
+        ("forward_path", link.forward_path.to_string()),
+        ("expired_url", link.expired_url.unwrap_or_default()),
+        ("has_password", link.has_password.to_string()),
+        ("password_hash", link.password_hash.unwrap_or_default()),
         ("metadata", link.metadata),
         ("id", link.id),
+        ("clicks", link.clicks.unwrap_or(0).to_string()),
+        ("imported_clicks", link.imported_clicks.to_string()),
     ]
 }

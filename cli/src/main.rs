@@ -51,6 +51,7 @@ fn main() -> ExitCode {
         Command::Control(control) => serve::control(*control, output),
         Command::Node(node) => serve::node(*node, output),
         Command::Link(link) => link::run(*link, output),
+        Command::Import(import) => import::run(*import, output),
         Command::Export(export) => export::run(*export),
         Command::Stats(stats) => stats::run(*stats, output),
         Command::Clicks(clicks) => clicks::run(clicks, output),
@@ -70,6 +71,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
+            error.downcast_ref::<clap::Error>().inspect(|usage| usage.exit());
             output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }

@@ -1,8 +1,9 @@
 //! Results go to standard output, and everything else to standard error.
 
 use std::fmt::{self, Display};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 #[derive(Clone, Copy)]
@@ -94,4 +95,18 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A bar on standard error, if a person is watching it.
+pub(crate) fn progress(step: &'static str, length: Option<u64>) -> ProgressBar {
+    if !std::io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let (bar, template) = match length {
+        Some(length) => (ProgressBar::new(length), "{msg:9} {wide_bar} {percent:>3}%  {eta} left"),
+        None => (ProgressBar::new_spinner(), "{msg:9} {spinner} {bytes}"),
+    };
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    bar.with_style(style).with_message(step).with_finish(indicatif::ProgressFinish::AndClear)
 }

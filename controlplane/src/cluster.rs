@@ -13,7 +13,7 @@ use crate::db::{Db, Numeral, Stored};
 use crate::edge::PurgeRow;
 use crate::events::SinkRow;
 use crate::instance::Instance;
-use crate::links::{IdempotencyRow, IndexRow};
+use crate::links::{IdempotencyRow, ImportRow, IndexRow, JournalRow};
 use crate::log::{EntryRow, Heartbeat};
 use crate::owners::UsageRow;
 use crate::peer::PeerIdentity;
@@ -45,6 +45,8 @@ pub const TABLES: &[&Table] = &[
     DayRow::TABLE,
     Ledger::TABLE,
     Receipt::TABLE,
+    ImportRow::TABLE,
+    JournalRow::TABLE,
 ];
 
 /// The layout of the tables.
@@ -63,6 +65,8 @@ pub(crate) struct Cluster {
     pub(crate) identity: Identity,
     /// Keys the hash that puts each key in a slot.
     pub(crate) slot_key: [u64; 2],
+    /// Signs sessions.
+    pub(crate) session_key: [u64; 4],
     pub(crate) peer_identity: PeerIdentity,
     /// A copy into this store has begun, and is not finished.
     #[serde(default)]
@@ -81,6 +85,7 @@ impl Stored for Cluster {
             ("schema_version", Kind::Integer),
             ("identity", Kind::Json),
             ("slot_key", Kind::Json),
+            ("session_key", Kind::Json),
             ("peer_identity", Kind::Json),
             ("copying", Kind::Boolean),
         ],
@@ -97,6 +102,7 @@ impl Cluster {
             founded_at: db.process.now(),
             schema_version: SCHEMA,
             identity: Identity { cluster, hash_key },
+            session_key: db.process.draw(|random| random.random()),
             slot_key,
             peer_identity,
             copying: false,

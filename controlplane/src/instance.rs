@@ -45,6 +45,8 @@ pub(crate) struct Instance {
     pub(crate) head_at_start: Watched<Cursor>,
     /// About how many keys are taken. Without a replica to count in, the most that we plan for.
     pub(crate) keys_taken: AtomicU64,
+    /// Our replica's overlay is filling faster than it is compacted, as the nodes' will be.
+    pub(crate) is_compacting_late: AtomicBool,
     /// The store has turned out to hold an older cluster than ours.
     pub(crate) is_stray: AtomicBool,
 }
@@ -91,6 +93,7 @@ impl Instance {
             filed: Watched::default(),
             head_at_start: Watched::default(),
             keys_taken: AtomicU64::new(60_000_000_000),
+            is_compacting_late: AtomicBool::new(false),
             is_stray: AtomicBool::new(false),
         });
         let heartbeats = this.survey().await?;

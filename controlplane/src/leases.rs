@@ -106,6 +106,16 @@ impl Leases {
         self.wait_while(|lease| lease.serving.get(writer) < sequence).await;
     }
 
+    /// Gives the nodes that have lost their lease, as one does whose overlay is full, time to reach `head`.
+    pub(crate) async fn wait_for_stragglers(&self, head: Cursor, patience: Duration) {
+        let lags = |lease: &Lease| {
+            lease.until <= Instant::now()
+                && lease.heard_at.elapsed() < LEASE
+                && !lease.serving.covers(&head)
+        };
+        drop(tokio::time::timeout(patience, self.0.until(|all| !all.values().any(lags))).await);
+    }
+
     pub(crate) async fn wait_for_all_to_end(&self) {
         self.wait_while(|_| true).await;
     }

@@ -56,6 +56,7 @@ pub use copy::{CopyError, copy_store};
 pub use edge::{Edge, Limits};
 pub use error::StartError;
 pub use events::Sink;
+pub use links::imported_link;
 pub use outbound::{Endpoint, Refusal};
 pub use owners::recover_admin_key;
 pub use plane::{ControlPlane, Listeners};

@@ -38,6 +38,7 @@ metrics! {
     token_collisions: Counter, "Tokens that were taken, and drawn again";
     token_guard_trips: Counter, "Times that the generator was stopped";
     pooled_tokens: Counter, "Tokens taken from the pool";
+    imported_links: Counter, "New links that imports wrote in bulk";
     life_steps: Family<Labels<1>, Counter>, "Steps taken at the end of links' lives";
     life_lag_seconds: Gauge, "How overdue those steps are";
     events: Counter, "Events filed in the audit trail";

@@ -130,6 +130,11 @@ impl ControlPlane {
         &self.local_node_key
     }
 
+    /// A code with which the console signs in once, within an hour, as the holder of `key`. None unless that is good.
+    pub fn sign_in_code(&self, key: &str) -> Option<String> {
+        self.service.sign_in_code(key)
+    }
+
     /// A probe that says whether it takes writes and, unless it is API-only, can feed new nodes.
     pub fn readiness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
         let (instance, mirror, stop) =

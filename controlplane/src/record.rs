@@ -4,7 +4,8 @@
 //! So a store that replicates by "last writer wins" never has a conflict to resolve.
 
 use atalho_link::{
-    Behaviour, DomainId, Key, Link, OwnerMark, Redirect, RegionId, Slug, Target, Timestamp, Version,
+    Behaviour, DomainId, Key, Link, LinkOptions, OwnerMark, Redirect, RegionId, Slug, Target,
+    Timestamp, Version,
 };
 use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
 use serde::{Deserialize, Serialize};
@@ -26,9 +27,18 @@ pub(crate) struct Record {
     pub(crate) created_by: Actor,
     /// Its slug was asked for, and so is no token, whatever it looks like.
     pub(crate) chosen: bool,
+    pub(crate) import: Option<Imported>,
     /// Whose row this is.
     pub(crate) region: String,
     pub(crate) request_id: String,
+}
+
+/// The import that last wrote a link, and the clicks that another shortener had counted.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Imported {
+    pub(crate) id: String,
+    pub(crate) at: Timestamp,
+    pub(crate) clicks: u64,
 }
 
 /// What the store holds for one key.
@@ -62,7 +72,13 @@ impl Record {
     pub(crate) fn blank(now: Timestamp) -> Self {
         let (key, version) = (Slug::from_stored("").into(), Version::first(now, RegionId(0)));
         Self {
-            link: Link { key, version, target: Target::none(), behaviour: Behaviour::default() },
+            link: Link {
+                key,
+                version,
+                target: Target::none(),
+                behaviour: Behaviour::default(),
+                options: LinkOptions::default(),
+            },
             id: String::new(),
             owner: String::new(),
             title: None,
@@ -71,9 +87,33 @@ impl Record {
             created_at: now,
             created_by: Actor::default(),
             chosen: false,
+            import: None,
             region: String::new(),
             request_id: String::new(),
         }
+    }
+
+    /// Whether this is the version with which an import created it. That has no event of its own.
+    pub(crate) fn is_as_imported(&self) -> bool {
+        self.import.is_some() && self.request_id == self.id
+    }
+
+    pub(crate) fn imported_clicks(&self) -> u64 {
+        self.import.as_ref().map_or(0, |import| import.clicks)
+    }
+
+    /// The same link, with all that its owner can set taken from `other`.
+    pub(crate) fn with_content_of(&self, other: &Self) -> Self {
+        let Behaviour { blocked, owner, .. } = self.link.behaviour;
+        let (key, version) = (self.link.key.clone(), self.link.version);
+        let link = Link {
+            key,
+            version,
+            behaviour: Behaviour { blocked, owner, ..other.link.behaviour },
+            ..other.link.clone()
+        };
+        let Self { title, tags, metadata, import, .. } = other.clone();
+        Self { link, title, tags, metadata, import, ..self.clone() }
     }
 
     pub(crate) fn etag(&self) -> String {
@@ -83,10 +123,11 @@ impl Record {
     /// At least the bytes that it takes as JSON, and about those that it takes in memory.
     pub(crate) fn weight(&self) -> usize {
         /// The fields' names, and the numbers.
-        const FIXED_BYTES: usize = 720;
+        const FIXED_BYTES: usize = 900;
         let fixed = [
             self.link.key.slug.as_str(),
             self.link.target.as_str(),
+            self.link.options.as_str(),
             &self.owner,
             &self.created_by.name,
             &self.region,
@@ -96,10 +137,20 @@ impl Record {
     }
 
     /// When it was deleted or expired, whichever came first, if either has happened by `now`.
+    /// With a target for after its expiry, it goes on. One that was imported expired ends then.
     pub(crate) fn ended_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let Link { version, behaviour, .. } = &self.link;
-        let expired = behaviour.expires_at.filter(|&end| end <= now || behaviour.tombstone);
+        let Link { version, behaviour, options, .. } = &self.link;
+        let expired = (behaviour.expires_at)
+            .filter(|&end| {
+                (end <= now || behaviour.tombstone) && options.clauses().expired().is_none()
+            })
+            .map(|end| self.import.as_ref().map_or(end, |import| end.max(import.at)));
         expired.into_iter().chain(behaviour.deleted.then_some(version.toggled)).min()
+    }
+
+    /// Whether it sends visitors anywhere, now or once it starts.
+    pub(crate) fn leads(&self, now: Timestamp) -> bool {
+        self.ended_at(now).is_none() && !self.link.behaviour.blocked
     }
 
     pub(crate) fn give_to(&mut self, owner: &str) {
@@ -108,17 +159,24 @@ impl Record {
 
     /// The same link with only what keeps its key from being given out too soon.
     pub(crate) fn tombstone(&self) -> Self {
-        let Behaviour { expires_at, deleted, blocked, owner, .. } = self.link.behaviour;
+        let Behaviour { expires_at, deleted, blocked, withdrawn, owner, .. } = self.link.behaviour;
         let behaviour = Behaviour {
-            expires_at,
+            expires_at: expires_at.filter(|_| self.link.options.clauses().expired().is_none()),
+            withdrawn,
             deleted,
             blocked,
             owner,
             tombstone: true,
             ..Behaviour::default()
         };
-        let link = Link { target: Target::none(), behaviour, ..self.link.clone() };
-        Self { link, title: None, tags: Vec::new(), metadata: None, ..self.clone() }
+        let link = Link {
+            target: Target::none(),
+            behaviour,
+            options: LinkOptions::default(),
+            ..self.link.clone()
+        };
+        let import = self.import.clone().map(|import| Imported { clicks: 0, ..import });
+        Self { link, title: None, tags: Vec::new(), metadata: None, import, ..self.clone() }
     }
 }
 
@@ -164,6 +222,11 @@ impl Stored for Record {
             ("toggled_at", Kind::Integer),
             ("edited_at", Kind::Integer),
             ("region_id", Kind::Integer),
+            ("options", Kind::Text),
+            ("import_id", Kind::Text),
+            ("imported_at", Kind::Integer),
+            ("imported_clicks", Kind::Integer),
+            ("withdrawn", Kind::Boolean),
         ],
     };
 }
@@ -215,6 +278,16 @@ struct LinkRow {
     edited_at: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     region_id: u16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    options: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    import_id: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    imported_at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    imported_clicks: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    withdrawn: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -227,7 +300,11 @@ fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
 
 impl From<Record> for LinkRow {
     fn from(record: Record) -> Self {
-        let Link { key, version, target, behaviour } = record.link;
+        let Link { key, version, target, behaviour, options } = record.link;
+        let (import_id, imported_at, imported_clicks) = record
+            .import
+            .map(|Imported { id, at, clicks }| (Some(id), at, clicks))
+            .unwrap_or_default();
         Self {
             short_id: short_id(&key),
             region: record.region,
@@ -253,6 +330,11 @@ impl From<Record> for LinkRow {
             toggled_at: version.toggled.millis(),
             edited_at: (version.edited != record.created_at).then(|| version.edited.millis()),
             region_id: version.region.0,
+            options: options.as_str().into(),
+            import_id,
+            imported_at,
+            imported_clicks,
+            withdrawn: behaviour.withdrawn,
         }
     }
 }
@@ -292,8 +374,11 @@ impl TryFrom<LinkRow> for Record {
                 deleted: row.deleted,
                 blocked: row.blocked,
                 tombstone: row.long_url.is_none(),
+                withdrawn: row.withdrawn,
                 owner: OwnerMark::of(&row.owner_id),
             },
+            options: LinkOptions::from_stored(row.options.as_bytes())
+                .ok_or("options are not ASCII")?,
         };
         Ok(Self {
             link,
@@ -303,6 +388,11 @@ impl TryFrom<LinkRow> for Record {
                 key_id: row.key_id,
             },
             chosen: row.chosen,
+            import: row.import_id.map(|id| Imported {
+                id,
+                at: row.imported_at,
+                clicks: row.imported_clicks,
+            }),
             owner: row.owner_id,
             title: row.title,
             tags: row.tags,

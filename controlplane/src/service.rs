@@ -5,6 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_link::OwnerMark;
+use rand::SeedableRng;
+use rand::rngs::ChaCha20Rng;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -12,8 +16,9 @@ use tokio_util::task::TaskTracker;
 use crate::Settings;
 use crate::error::{ApiError, Code};
 use crate::instance::Instance;
+use crate::links::Budget;
 use crate::log::Ticket;
-use crate::owners::{Caller, Rates, Role, Shares, Usage};
+use crate::owners::{Caller, Rates, Role, Shares, SignIn, Usage};
 use crate::policy::{Policy, Terms};
 use crate::region::State;
 use crate::tokens::Tokens;
@@ -35,8 +40,12 @@ pub(crate) struct Service {
     pub(crate) writes: TaskTracker,
     /// Edges' logs are read whole, and so one at a time.
     pub(crate) edge_logs: Arc<Semaphore>,
+    /// Passwords are hashed one at a time.
+    pub(crate) hashing: Arc<Semaphore>,
+    pub(crate) imports: Budget,
     pub(crate) shares: Shares,
     pub(crate) key_rates: Rates<String>,
+    pub(crate) sign_in: SignIn,
     pub(crate) usage: Usage,
     pub(crate) tokens: Tokens,
 }
@@ -49,8 +58,11 @@ impl Service {
             chaining: Default::default(),
             writes: TaskTracker::new(),
             edge_logs: Arc::new(Semaphore::new(1)),
+            hashing: Arc::new(Semaphore::new(1)),
+            imports: Budget::default(),
             shares: Shares::default(),
             key_rates: Rates::default(),
+            sign_in: SignIn::default(),
             usage: Usage::default(),
             tokens: Tokens::new(&instance.process),
             instance,
@@ -139,6 +151,7 @@ impl Service {
         T: Send + 'static,
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
+        self.imports.note_other_write();
         let share = self.shares.of(&caller.owner).room_for_links(links).await;
         let share = share.inspect_err(|_| self.instance.metrics.overflow("owner_share"))?;
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
@@ -182,6 +195,12 @@ impl Service {
                 state.name()
             ))),
         }
+    }
+
+    /// Draws the same for the same `seed` throughout the cluster, and nothing that an outsider can foresee.
+    pub(crate) fn secret_generator(&self, seed: &impl Serialize) -> ChaCha20Rng {
+        let seed = serde_json::to_vec(&(self.instance.cluster.slot_key, seed)).unwrap_or_default();
+        ChaCha20Rng::from_seed(Sha256::digest(seed).into())
     }
 
     pub(crate) fn settings(&self) -> &Settings {

@@ -49,6 +49,8 @@ pub struct Settings {
     pub address_rate: Option<f64>,
     /// Those whose `X-Forwarded-For` is believed.
     pub trusted_proxies: Vec<IpNet>,
+    /// The links a second that one owner may import.
+    pub import_rate: std::num::NonZero<u32>,
     /// Whom to ask about each new target.
     pub scanner: Option<Scanner>,
     /// How long events are kept.
@@ -98,6 +100,7 @@ impl Settings {
             pool_stands_in: false,
             address_rate: None,
             trusted_proxies: Vec::new(),
+            import_rate: std::num::NonZero::<u32>::MAX,
             scanner: None,
             audit_retention: 365 * DAY,
             edges: Vec::new(),

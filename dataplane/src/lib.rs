@@ -4,6 +4,7 @@
 //! - `driver` carries those bytes, on io_uring or on Tokio, one pinned thread to a core.
 //! - `feed` keeps the replica up to date, when there is a control plane to follow.
 //! - `clicks` counts the visits, and sends the sums there.
+//! - `passwords` checks guesses, off the serving threads.
 //! - `deny` stops the links that a local file names.
 
 mod clicks;
@@ -14,9 +15,12 @@ mod health;
 mod http;
 mod metrics;
 mod node;
+mod passwords;
 mod settings;
+mod visitor;
 
 #[cfg(any(test, feature = "fixture"))]
 pub use http::Fixture;
 pub use node::{Listeners, Node, StartError};
 pub use settings::{Control, Counting, Io, Profile, Serving, Settings};
+pub use visitor::Locator;

@@ -17,6 +17,7 @@ use crate::feed::Feed;
 use crate::health::Health;
 use crate::http::Responder;
 use crate::metrics::{Counters, FeedCounters, NodeCollector};
+use crate::passwords::Passwords;
 
 /// Descriptors kept from connections, for files and the feed, beside two for each shard.
 const RESERVED_FILES: u64 = 256;
@@ -109,7 +110,7 @@ impl Node {
         let start_counting = |counting| {
             let upstream = settings.control.clone().map(|control| (control, node.replica.clone()));
             Clicks::start(
-                counting,
+                (counting, &settings.locator),
                 (&settings.data, listeners.each.len()),
                 upstream,
                 &collector.clicks,
@@ -124,18 +125,23 @@ impl Node {
             .unzip();
         node.clicks = clicks;
         let cpus = atalho_kernel::allowed_cpus().unwrap_or_default();
-        let mut fallback = None;
+        let (passwords, mut fallback) = (Passwords::start().map_err(StartError::Threads)?, None);
         for (index, listener) in listeners.each.into_iter().enumerate() {
             let counters = Arc::new(Counters::default());
             let responder = Responder::new(
-                settings.serving,
+                (settings.serving, settings.locator.clone()),
                 node.replica.views(),
                 node.deny_file.latest.clone().into(),
                 node.health.clone(),
                 counters.clone(),
                 recorders.as_mut().and_then(Vec::pop),
             );
-            let worker = Worker { listener, responder, admission: collector.admission.clone() };
+            let worker = Worker {
+                listener,
+                responder,
+                admission: collector.admission.clone(),
+                passwords: passwords.clone(),
+            };
             let cpu = cpus.iter().cycle().nth(index).copied();
             let (thread, driver) =
                 worker.spawn(index, cpu, settings.io).map_err(StartError::Threads)?;

@@ -1,11 +1,9 @@
 //! What an operator can set.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::Atlas;
-use ipnet::IpNet;
+use crate::Locator;
 
 /// The settings of a node.
 #[derive(Clone)]
@@ -20,6 +18,8 @@ pub struct Settings {
     pub control: Option<Control>,
     /// How requests are answered.
     pub serving: Serving,
+    /// How a visitor's address and country are learned.
+    pub locator: Locator,
     /// How visits are counted, if they are.
     pub counting: Option<Counting>,
     /// The bounds of the replica.
@@ -38,24 +38,8 @@ pub struct Control {
 /// How visits are counted.
 #[derive(Clone)]
 pub struct Counting {
-    /// The edges and proxies whose word on a visitor's country and address is believed.
-    pub trusted_proxies: Vec<IpNet>,
-    /// Gives the country where no edge does.
-    pub atlas: Option<Arc<Atlas>>,
     /// Disk for the clicks that no control plane has taken yet. Past it, the oldest are dropped.
     pub spool_bytes: u64,
-}
-
-impl Default for Counting {
-    fn default() -> Self {
-        Self { trusted_proxies: Vec::new(), atlas: None, spool_bytes: 256 << 20 }
-    }
-}
-
-impl Counting {
-    pub(crate) fn needs_peers(&self) -> bool {
-        self.atlas.is_some() || !self.trusted_proxies.is_empty()
-    }
 }
 
 /// The ways to do I/O.

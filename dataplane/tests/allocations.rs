@@ -24,6 +24,7 @@ fn link(slug: &str) -> Link {
         version: Version::first(Timestamp::ZERO, RegionId(0)),
         target: Target::parse("example.com/?a=0", &Schemes::default()).unwrap(),
         behaviour: Behaviour { forward_query: ForwardQuery::VisitorWins, ..Behaviour::default() },
+        options: Default::default(),
     }
 }
 
@@ -61,7 +62,8 @@ fn a_redirect_allocates_nothing() {
             deny_file: folder.path().join("deny"),
             io,
             control: None,
-            counting: Some(Default::default()),
+            locator: Default::default(),
+            counting: Some(atalho_dataplane::Counting { spool_bytes: 1 << 20 }),
             serving: Serving { edge_profile: Profile::Fastly, ..Serving::default() },
             replica,
         };

@@ -8,7 +8,9 @@
 mod domain;
 mod host;
 mod link;
+mod options;
 mod owner;
+mod password;
 mod path;
 mod rules;
 mod slug;
@@ -21,8 +23,10 @@ mod visitor;
 pub use domain::Domain;
 pub use host::{Host, HostError, HostSet};
 pub use link::{Behaviour, ForwardQuery, Link, NotAChoice, Redirect, State};
+pub use options::{ANY, Audience, Clause, Clauses, LinkOptions, OPTIONS_BYTES_MAX};
 pub use owner::OwnerMark;
-pub use path::{PathBuffer, Spellings};
+pub use password::{PASSWORD_BYTES_MAX, PasswordHash};
+pub use path::{FORWARDING_SEGMENTS_MAX, PathBuffer, Spellings, forward, forwardings};
 pub use rules::{Effect, Rule, Rules, Stamp};
 pub use slug::{DomainId, Key, KeyRef, SLUG_BYTES_MAX, Slug, SlugError};
 pub use target::{Schemes, TARGET_BYTES_MAX, Target, TargetError};
@@ -30,5 +34,6 @@ pub use time::{TimeError, Timestamp, Ttl, parse_duration};
 pub use token::Token;
 pub use version::{Change, RegionId, Version};
 pub use visitor::{
-    Atlas, AtlasError, Country, Device, OTHER, REFERRER_BYTES_MAX, client_address, write_referrer,
+    Atlas, AtlasError, Country, Device, OTHER, Platform, REFERRER_BYTES_MAX, client_address,
+    preferred_language, write_referrer,
 };

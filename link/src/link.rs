@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{Key, OwnerMark, Target, Timestamp, Version};
+use crate::{Key, LinkOptions, OwnerMark, Target, Timestamp, Version};
 
 /// All that a redirect needs. Titles, tags and owners' names stay with the control plane.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,9 +15,16 @@ pub struct Link {
     pub target: Target,
     /// When and how it leads there.
     pub behaviour: Behaviour,
+    /// What few links have.
+    pub options: LinkOptions,
 }
 
 impl Link {
+    /// Every place to which it may lead.
+    pub fn targets(&self) -> impl Iterator<Item = &str> {
+        [self.target.as_str()].into_iter().chain(self.options.clauses().targets())
+    }
+
     /// The merge rule: the higher version wins, whole. States may therefore repeat and arrive in
     /// any order.
     pub fn supersedes(&self, held: Option<Version>) -> bool {
@@ -42,6 +49,8 @@ pub struct Behaviour {
     pub blocked: bool,
     /// Its target is forgotten, and [`Target::none`] stands in.
     pub tombstone: bool,
+    /// It is the tombstone of an import that was undone, and its key is as if it had never had a link.
+    pub withdrawn: bool,
     /// Whose block stops it.
     pub owner: Option<OwnerMark>,
 }
@@ -69,7 +78,11 @@ impl Behaviour {
 #[error("expected one of {0}")]
 pub struct NotAChoice(String);
 
-fn choose<T: Copy>(all: &[T], name: fn(T) -> &'static str, text: &str) -> Result<T, NotAChoice> {
+pub(crate) fn choose<T: Copy>(
+    all: &[T],
+    name: fn(T) -> &'static str,
+    text: &str,
+) -> Result<T, NotAChoice> {
     let all = all.iter().copied();
     let chosen = all.clone().find(|&choice| name(choice) == text);
     chosen.ok_or_else(|| NotAChoice(all.map(name).collect::<Vec<_>>().join(", ")))

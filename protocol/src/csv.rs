@@ -2,13 +2,19 @@
 
 use crate::v1::Stats;
 
-/// One line. Every cell is quoted, since a spreadsheet may split at semicolons or tabs too.
+/// One line.
 pub fn csv_row(cells: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quoted = cells.into_iter().map(|cell| {
-        let cell = cell.as_ref();
-        format!("\"{}{}\"", if could_run(cell) { "'" } else { "" }, cell.replace('"', "\"\""))
-    });
-    Vec::from_iter(quoted).join(",") + "\n"
+    Vec::from_iter(cells.into_iter().map(|cell| csv_cell(cell.as_ref()))).join(",") + "\n"
+}
+
+/// It is always quoted, since a spreadsheet may split at semicolons or tabs too.
+pub fn csv_cell(cell: &str) -> String {
+    format!("\"{}{}\"", if could_run(cell) { "'" } else { "" }, cell.replace('"', "\"\""))
+}
+
+/// Takes off the mark that [`csv_row`] may have put before a cell.
+pub fn unmarked(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| could_run(rest)).unwrap_or(cell)
 }
 
 /// A cell that begins with the mark gets it too, so that it can be undone.

@@ -53,3 +53,10 @@ pub(crate) fn object_as_text<'de, D: Deserializer<'de>>(from: D) -> Read<'de, Op
 pub(crate) fn text_as_object<S: Serializer>(text: &str, to: S) -> Result<S::Ok, S::Error> {
     serde_json::from_str::<&RawValue>(text).map_err(serde::ser::Error::custom)?.serialize(to)
 }
+
+pub(crate) fn some_text_as_object<S: Serializer>(
+    text: &Option<String>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    text_as_object(text.as_deref().unwrap_or("{}"), to)
+}

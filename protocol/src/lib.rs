@@ -7,7 +7,7 @@ mod json;
 mod visit;
 
 pub use client::{Authorized, Bearer, choose_crypto, connect_lazily, describe_failure, endpoint};
-pub use csv::csv_row;
+pub use csv::{csv_cell, csv_row, unmarked};
 
 /// The package `atalho.v1`.
 #[allow(missing_docs, clippy::all)]

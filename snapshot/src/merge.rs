@@ -62,7 +62,7 @@ impl View {
         };
         let changed = self.overlay.within(range).map(|(_, link)| {
             atalho_kernel::give_way_now_and_then();
-            link.target.as_str().len() as u64
+            (link.target.as_str().len() + link.options.as_str().len()) as u64
         });
         Ok(self.shards(range)?.into_iter().map(share).chain(changed).sum())
     }

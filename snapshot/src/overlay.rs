@@ -82,5 +82,7 @@ impl Overlay {
 }
 
 fn weight(link: &Link) -> u64 {
-    ENTRY_BYTES + (link.key.slug.as_str().len() + link.target.as_str().len()) as u64
+    ENTRY_BYTES
+        + (link.key.slug.as_str().len() + link.target.as_str().len() + link.options.as_str().len())
+            as u64
 }

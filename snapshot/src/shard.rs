@@ -202,6 +202,7 @@ impl Shard {
             let Some(record) = block.find(PackedKey::new(key))? else { return Ok(Lookup::Absent) };
             if let Some(target) = target {
                 self.head.symbols.decode(record.target, target)?;
+                target.set_options(record.options)?;
             }
             Ok(Lookup::Found(Found { version: record.version, behaviour: record.behaviour }))
         });
@@ -275,7 +276,8 @@ impl Shard {
         self.for_each_record(identity, self.head.range, |hash, record, _| {
             links += 1;
             digest.add(hash, record.version);
-            self.head.symbols.decode(record.target, &mut target).map_err(|e| self.damage(e))
+            let decoded = self.head.symbols.decode(record.target, &mut target);
+            decoded.and_then(|()| target.set_options(record.options)).map_err(|e| self.damage(e))
         })?;
         if (identity.cluster, links, digest)
             != (self.head.cluster, self.head.links, self.head.digest)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Cache};
-use atalho_link::{Behaviour, KeyRef, Link, Rules, Target, Version};
+use atalho_link::{Behaviour, KeyRef, Link, LinkOptions, Rules, Target, Version};
 
 use crate::format::manifest::Listing;
 use crate::overlay::Overlay;
@@ -130,7 +130,7 @@ impl View {
         };
         match self.overlay.get(hash, key) {
             Some(link) => {
-                target.set(&link.target);
+                target.set(link);
                 Lookup::Found(Found { version: link.version, behaviour: link.behaviour })
             }
             None => shard.find(hash, key, fetched, Some(target)),
@@ -143,11 +143,16 @@ impl View {
         let mut find = |fetched: &[FetchedBlock]| self.find(key.borrowed(), fetched, &mut target);
         let unavailable = || Error::Unavailable(self.slot_of(self.hash(key.borrowed())).range());
         let found = find(&[]).or_read(find).ok_or_else(unavailable)?;
+        let options = target
+            .options()
+            .and_then(|clauses| LinkOptions::new(clauses.iter()))
+            .unwrap_or_default();
         Ok(found.zip(Target::from_stored(target.as_bytes())).map(|(found, target)| Link {
             key: key.clone(),
             version: found.version,
             target,
             behaviour: found.behaviour,
+            options,
         }))
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod clicks;
 pub(crate) mod cold;
 pub(crate) mod creates;
 pub(crate) mod edge;
+pub(crate) mod import;
 pub(crate) mod redirects;
 pub(crate) mod regions;
 pub(crate) mod scale;

@@ -1,6 +1,180 @@
-//! Reading links from the files that people have.
+//! `atalho import`: a `file` is read on one thread, while a few batches at a time are with the control plane.
 
-mod table;
-mod text;
+mod file;
+mod report;
+mod send;
+mod verify;
 
-pub(crate) use table::{Problem, Row, Table};
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use atalho_protocol::Authorized;
+use atalho_protocol::v1::{self, imports_client::ImportsClient};
+use clap::Args;
+use url::Url;
+
+use crate::client::Api;
+use crate::output::{Output, note, progress, titled};
+pub(crate) use file::Reading;
+pub(crate) use report::Problems;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// The file, or - for standard input. Its format is recognised, gzipped or not
+    #[arg(required_unless_present_any = ["undo", "list"])]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    reading: Reading,
+    /// Take back what the import with this id wrote
+    #[arg(long, value_name = "ID", conflicts_with_all = ["file", "list", "dry_run"])]
+    undo: Option<String>,
+    /// Show the imports that can be undone
+    #[arg(long, conflicts_with = "file")]
+    list: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+#[derive(Args, Debug)]
+struct Writing {
+    /// Whose the links are [default: the key's own owner]
+    #[arg(long)]
+    owner: Option<String>,
+    /// The life of links that have no expiry in the file [default: never]
+    #[arg(long)]
+    ttl: Option<String>,
+    /// Put the links of the host FROM in our domain TO, which may be `default`. Repeat it for several
+    #[arg(long, value_name = "FROM=TO", value_parser = pair)]
+    map_domain: Vec<(String, String)>,
+    /// Change links that are there already, instead of reporting them
+    #[arg(long)]
+    update: bool,
+    /// Say what would happen, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Ask a node for every link, and report those that it answers wrongly
+    #[arg(long, conflicts_with = "dry_run")]
+    verify: bool,
+    /// The node to ask [default: the short URLs' own hosts]
+    #[arg(long, value_name = "URL", requires = "verify")]
+    node: Option<Url>,
+    /// Write the rows that fail to this file, to be mended and imported
+    #[arg(long, value_name = "FILE")]
+    rejected: Option<PathBuf>,
+    /// Write each row's line, short URL and target to this CSV file
+    #[arg(long, value_name = "FILE")]
+    short_urls: Option<PathBuf>,
+    /// Count this run as part of that import [default: one for each file and its flags]
+    #[arg(long, value_name = "ID")]
+    id: Option<String>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (from, to) = text
+        .split_once('=')
+        .filter(|(from, to)| !from.is_empty() && !to.is_empty())
+        .ok_or("expected two hosts, such as bit.ly=go.example")?;
+    Ok((from.trim().to_lowercase(), to.trim().into()))
+}
+
+pub(crate) fn run(
+    Arguments { file, writing, reading, undo, api, .. }: Arguments,
+    output: Output,
+) -> anyhow::Result<()> {
+    api.call(async |channel| {
+        let client =
+            ImportsClient::new(channel).max_decoding_message_size(crate::client::REPLY_BYTES_MAX);
+        match (file, undo) {
+            (Some(path), _) => import(client, &path, (&writing, &reading), output).await,
+            (None, Some(id)) => take_back(client, id, output).await,
+            (None, None) => list(client, output).await,
+        }
+    })
+}
+
+async fn import(
+    client: ImportsClient<Authorized>,
+    path: &Path,
+    (writing, reading): (&Writing, &Reading),
+    output: Output,
+) -> anyhow::Result<()> {
+    let Writing { owner, ttl, map_domain, update, dry_run, .. } = writing;
+    let id = writing.id.clone().map_or_else(
+        || file::fingerprint(path, &format!("{:?}", (reading, owner, ttl, map_domain, update))),
+        Ok,
+    )?;
+    let file = reading.open(path)?;
+    let mut report = report::Report::new(id.clone(), &file, writing, path)?;
+    let name = path
+        .file_name()
+        .filter(|&name| name != "-")
+        .map_or("standard input".into(), |name| name.to_string_lossy());
+    let request = v1::ImportLinksRequest {
+        id,
+        name: Some(name.into()),
+        links: Vec::new(),
+        owner: owner.clone(),
+        ttl: ttl.clone(),
+        update: *update,
+        dry_run: *dry_run,
+    };
+    let sent = send::all(client, request, file, writing, &mut report).await;
+    let (summary, text) = report.finish()?;
+    // If it failed before any row, the error says all.
+    if sent.is_ok() || summary.rows() > 0 {
+        output.result(&summary, text)?;
+    }
+    if !dry_run && summary.created + summary.updated > 0 {
+        note(format_args!("`atalho import --undo {}` takes it back", summary.id));
+    }
+    if sent.is_err() && summary.rows() > 0 {
+        note("it stopped before the end; the same command goes on, and repeats nothing");
+    }
+    sent?;
+    ensure!(
+        summary.problems.count == 0,
+        "{} of the {} rows failed",
+        summary.problems.count,
+        summary.rows()
+    );
+    Ok(())
+}
+
+async fn take_back(
+    client: ImportsClient<Authorized>,
+    id: String,
+    output: Output,
+) -> anyhow::Result<()> {
+    let (mut all, bar) = (v1::UndoImportResponse::default(), progress("undoing", None));
+    while !all.done {
+        let part = send::insist(|| async {
+            client.clone().undo_import(v1::UndoImportRequest { id: id.clone() }).await
+        })
+        .await?;
+        all = v1::UndoImportResponse {
+            removed: all.removed + part.removed,
+            reverted: all.reverted + part.reverted,
+            kept: all.kept + part.kept,
+            done: part.done,
+        };
+        bar.set_style(indicatif::ProgressStyle::default_spinner());
+        bar.set_message(format!("{} links undone", all.removed + all.reverted));
+    }
+    bar.finish_and_clear();
+    output.result(
+        &all,
+        format_args!(
+            "{} removed, {} put back as they were, {} changed since and left alone",
+            all.removed, all.reverted, all.kept
+        ),
+    )
+}
+
+async fn list(mut client: ImportsClient<Authorized>, output: Output) -> anyhow::Result<()> {
+    let listed = client.list_imports(v1::ListImportsRequest {}).await?.into_inner();
+    let rows =
+        listed.imports.iter().cloned().map(|import| [import.id, import.started_at, import.name]);
+    output.result(&listed, titled(["ID", "STARTED", "FILE"], rows))
+}

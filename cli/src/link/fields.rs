@@ -34,6 +34,66 @@ pub(super) struct Fields {
     /// Whose it is. Only an admin may name another than the key's own
     #[arg(long)]
     owner: Option<String>,
+    /// Another target for some visitors: 'device=ios,android country=PT language=pt URL'. Repeat it for several; '' leaves none
+    #[arg(long = "rule", value_name = "RULE", value_parser = rule)]
+    rules: Option<Vec<v1::Rule>>,
+    /// Another target for a share of the visits: '30% URL'. Repeat it for several; '' leaves none
+    #[arg(long, value_name = "SHARE", value_parser = split)]
+    split: Option<Vec<v1::Split>>,
+    /// Add what follows the slug in a path to the target
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    forward_path: Option<bool>,
+    /// The target once it has expired
+    #[arg(long, value_name = "URL")]
+    expired_url: Option<String>,
+    /// Visitors must type it. With -, it is read from standard input; '' removes it
+    #[arg(long, value_parser = password)]
+    password: Option<String>,
+}
+
+fn rule(text: &str) -> Result<v1::Rule, String> {
+    let (mut words, mut rule) = (text.split_whitespace(), v1::Rule::default());
+    rule.url = words.next_back().unwrap_or_default().into();
+    for word in words {
+        let (name, values) = word.split_once('=').unwrap_or_default();
+        let list = match name {
+            "device" | "devices" => &mut rule.devices,
+            "country" | "countries" => &mut rule.countries,
+            "language" | "languages" => &mut rule.languages,
+            _ => {
+                return Err(format!(
+                    "expected device=, country= or language= before the URL, and not {word:?}"
+                ));
+            }
+        };
+        list.extend(values.split(',').map(String::from));
+    }
+    Ok(rule)
+}
+
+fn split(text: &str) -> Result<v1::Split, &'static str> {
+    let read = || {
+        let (percent, url) = text.trim().split_once(['%', ' ', '='])?;
+        Some(v1::Split { percent: percent.parse().ok()?, url: url.trim().into() })
+    };
+    read()
+        .or(text.is_empty().then(v1::Split::default))
+        .ok_or("expected a share and a URL, such as '30% https://example.com/b'")
+}
+
+fn password(text: &str) -> std::io::Result<String> {
+    if text != "-" {
+        return Ok(text.into());
+    }
+    // Flags are parsed more than once.
+    static LINE: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    let line = LINE
+        .get_or_init(|| std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default());
+    if line.is_empty() {
+        Err(std::io::Error::other("standard input has no password"))
+    } else {
+        Ok(line.clone())
+    }
 }
 
 #[derive(Args)]
@@ -53,31 +113,25 @@ pub(super) struct Changes {
 
 impl From<Changes> for v1::LinkChanges {
     fn from(Changes { url, fields, add_tags, remove_tags }: Changes) -> Self {
-        let Fields {
-            ttl,
-            expires_at,
-            starts_at,
-            redirect,
-            forward_query,
-            title,
-            tags,
-            metadata,
-            owner,
-        } = fields;
-        let tags = tags.map(|tags| v1::Tags { values: not_empty(tags) });
         Self {
             url,
-            title,
-            tags,
-            metadata,
-            redirect,
-            forward_query,
-            starts_at,
-            expires_at,
-            ttl,
-            owner,
+            title: fields.title,
+            tags: fields.tags.map(|tags| v1::Tags { values: not_empty(tags) }),
+            metadata: fields.metadata,
+            redirect: fields.redirect,
+            forward_query: fields.forward_query,
+            starts_at: fields.starts_at,
+            expires_at: fields.expires_at,
+            ttl: fields.ttl,
+            owner: fields.owner,
             add_tags,
             remove_tags,
+            rules: fields.rules.map(|rules| v1::Rules { values: not_empty(rules) }),
+            split: fields.split.map(|split| v1::Splits { values: not_empty(split) }),
+            forward_path: fields.forward_path,
+            expired_url: fields.expired_url,
+            password: fields.password,
+            password_hash: None,
         }
     }
 }
@@ -89,57 +143,73 @@ impl Fields {
         slug: Option<String>,
         domain: Option<String>,
     ) -> v1::NewLink {
-        let Self {
-            ttl,
-            expires_at,
-            starts_at,
-            redirect,
-            forward_query,
-            title,
-            tags,
-            metadata,
-            owner,
-        } = self;
-        let tags = not_empty(tags.unwrap_or_default());
         v1::NewLink {
             url,
             slug,
             domain,
-            title,
-            tags,
-            metadata,
-            redirect,
-            forward_query,
-            starts_at,
-            expires_at,
-            ttl,
-            owner,
+            title: self.title,
+            tags: not_empty(self.tags.unwrap_or_default()),
+            metadata: self.metadata,
+            redirect: self.redirect,
+            forward_query: self.forward_query,
+            starts_at: self.starts_at,
+            expires_at: self.expires_at,
+            ttl: self.ttl,
+            owner: self.owner,
+            rules: not_empty(self.rules.unwrap_or_default()),
+            split: not_empty(self.split.unwrap_or_default()),
+            forward_path: self.forward_path,
+            expired_url: self.expired_url,
+            password: self.password,
+            password_hash: None,
         }
     }
 }
 
 /// An empty value stands for an empty list, which flags cannot say otherwise.
-pub(crate) fn not_empty(values: Vec<String>) -> Vec<String> {
-    values.into_iter().filter(|value| !value.is_empty()).collect()
+pub(crate) fn not_empty<T: Default + PartialEq>(values: Vec<T>) -> Vec<T> {
+    values.into_iter().filter(|value| *value != T::default()).collect()
 }
 
 pub(super) fn describe(link: v1::Link) -> String {
-    fields([
-        ("short url", link.short_url),
-        ("target", link.url),
-        ("state", link.state),
-        ("blocked by", link.blocked_by.unwrap_or_default()),
-        ("phase", link.phase.unwrap_or_default()),
-        ("title", link.title.unwrap_or_default()),
-        ("tags", link.tags.join(", ")),
-        ("metadata", if link.metadata == "{}" { String::new() } else { link.metadata }),
-        ("redirect", link.redirect.to_string()),
-        ("forward query", link.forward_query),
-        ("starts", link.starts_at.unwrap_or_default()),
-        ("expires", link.expires_at.unwrap_or_else(|| "never".into())),
-        ("created", link.created_at),
-        ("updated", link.updated_at),
-        ("owner", link.owner),
-        ("etag", link.etag),
-    ])
+    let rules = link.rules.iter().map(|rule| {
+        let lists = [
+            ("device", &rule.devices),
+            ("country", &rule.countries),
+            ("language", &rule.languages),
+        ];
+        let given = lists
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(name, list)| format!("{name}={} ", list.join(",")));
+        ("rule", String::from_iter(given) + &rule.url)
+    });
+    let split =
+        link.split.iter().map(|split| ("split", format!("{}% {}", split.percent, split.url)));
+    let yes = |is_so: bool| if is_so { "yes".into() } else { String::new() };
+    fields(
+        [("short url", link.short_url), ("target", link.url)]
+            .into_iter()
+            .chain(rules)
+            .chain(split)
+            .chain([
+                ("once expired", link.expired_url.unwrap_or_default()),
+                ("forward path", yes(link.forward_path)),
+                ("password", yes(link.has_password)),
+                ("state", link.state),
+                ("blocked by", link.blocked_by.unwrap_or_default()),
+                ("phase", link.phase.unwrap_or_default()),
+                ("title", link.title.unwrap_or_default()),
+                ("tags", link.tags.join(", ")),
+                ("metadata", if link.metadata == "{}" { String::new() } else { link.metadata }),
+                ("redirect", link.redirect.to_string()),
+                ("forward query", link.forward_query),
+                ("starts", link.starts_at.unwrap_or_default()),
+                ("expires", link.expires_at.unwrap_or_else(|| "never".into())),
+                ("created", link.created_at),
+                ("updated", link.updated_at),
+                ("owner", link.owner),
+                ("etag", link.etag),
+            ]),
+    )
 }

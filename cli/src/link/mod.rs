@@ -2,6 +2,7 @@
 
 mod bulk;
 mod fields;
+mod qr;
 
 use atalho_protocol::v1::links_client::LinksClient;
 use atalho_protocol::{Authorized, v1};
@@ -83,6 +84,8 @@ enum Command {
         #[command(flatten)]
         period: Period,
     },
+    /// Draw a link's QR code, or write it as SVG or PNG
+    Qr(qr::Arguments),
     /// Change all the links of an owner or a tag
     UpdateAll {
         #[command(flatten)]
@@ -189,6 +192,7 @@ async fn call(
                 )
                 .await;
         }
+        Command::Qr(arguments) => return qr::run(client, arguments, domain).await,
         Command::UpdateAll { changes, selection } => {
             return bulk::run(client, (selection, domain), Some(changes.into()), output).await;
         }

@@ -41,6 +41,10 @@ pub(super) struct AbuseSettings {
     )]
     #[arg(value_name = "LIST", value_delimiter = ',', value_parser = network)]
     trusted_proxies: Vec<IpNet>,
+    /// The links a second that one owner may import
+    #[arg(id = "import.rate", long = "import-rate", env = "ATALHO_IMPORT_RATE")]
+    #[arg(default_value = "100000", value_name = "N")]
+    import_rate: NonZero<u32>,
     /// An HTTP service to ask about each new target
     #[arg(id = "scan.url", long = "scan-url", env = "ATALHO_SCAN_URL", hide_env_values = true)]
     #[arg(value_name = "URL", value_parser = service)]
@@ -69,6 +73,7 @@ impl AbuseSettings {
             pool_stands_in: self.on_collisions == "pool",
             address_rate: self.address_rate,
             trusted_proxies: self.trusted_proxies,
+            import_rate: self.import_rate,
             scanner: endpoint.map(|endpoint| Scanner {
                 endpoint,
                 token,

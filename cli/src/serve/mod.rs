@@ -80,6 +80,9 @@ struct Addresses {
     listen: Option<String>,
     api: Option<String>,
     ops: String,
+    /// Signs in to the console, once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sign_in: Option<String>,
 }
 
 pub(crate) fn up(Up { common, control, node, replica }: Up, output: Output) -> anyhow::Result<()> {
@@ -88,19 +91,19 @@ pub(crate) fn up(Up { common, control, node, replica }: Up, output: Output) -> a
     run(async |mut stop| {
         let listeners = Listeners::bind(node.listen, node.threads)?;
         let (api, ops) = (control.bind().await?, common.bind_ops(NODE_OPS_PORT).await?);
-        let addresses = Addresses::of(Some(&listeners), Some(&api.api), &ops)?;
+        let mut addresses = Addresses::of(Some(&listeners), Some(&api.api), &ops)?;
         let (data, mut registry) = (common.create_data()?, Registry::with_prefix("atalho"));
 
         let store = control.store.open(control.store.url(&data)).await?;
         let settings =
             control.resolve(data.clone(), listeners.address(), replica.resolve(), &front).await?;
-        let welcome = welcome::text(
-            &addresses,
-            &settings.public_url.to_string(),
-            &data,
-            common.data.is_default(),
-        );
+        let public_url = settings.public_url.to_string();
         let plane = ControlPlane::start(settings, store, api, &mut registry).await?;
+        let admin_key = std::fs::read_to_string(data.join(ControlPlane::ADMIN_KEY_FILE));
+        let code = admin_key.ok().and_then(|key| plane.sign_in_code(key.trim()));
+        addresses.sign_in =
+            addresses.api.as_ref().zip(code).map(|(api, code)| format!("{api}/#{code}"));
+        let welcome = welcome::text(&addresses, &public_url, &data, common.data.is_default());
 
         // Its own control plane comes first. The key of a local node opens no other.
         let given = if node.control.is_empty() { None } else { node.credentials.given()? };
@@ -260,6 +263,7 @@ impl Addresses {
             listen: node.map(Listeners::address).map(url_of),
             api,
             ops: url_of(ops.local_addr()?),
+            sign_in: None,
         })
     }
 

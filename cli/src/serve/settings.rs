@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use atalho_controlplane::{PublicUrl, region_name};
-use atalho_dataplane::{Counting, Io, Serving};
+use atalho_dataplane::{Counting, Io, Locator, Serving};
 use atalho_link::{Schemes, Ttl, parse_duration};
 use atalho_snapshot::Options;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
@@ -229,11 +229,11 @@ impl NodeSettings {
             io: self.io,
             control,
             serving,
-            counting: self.count_clicks.then(|| Counting {
+            locator: Locator {
                 trusted_proxies: self.trusted_proxies.clone(),
                 atlas: front.atlas.clone(),
-                spool_bytes: self.spool,
-            }),
+            },
+            counting: self.count_clicks.then_some(Counting { spool_bytes: self.spool }),
             replica: Options { memory_bytes, ..replica },
         }
     }

@@ -29,8 +29,12 @@ pub(super) fn text(
         command += &format!(" --key-file {}", quoted(&key_file.to_string_lossy()));
     }
     let (data, key_file) = (data.display(), key_file.display());
+    let console = addresses
+        .sign_in
+        .as_ref()
+        .map_or(api.into(), |link| format!("{link}\n               (this link signs in once)"));
     format!(
-        "\natalho is up.\n\n  short links  {public_url}\n  API          {api}/openapi.json\n  \
+        "\natalho is up.\n\n  console      {console}\n  short links  {public_url}\n  API          {api}/openapi.json\n  \
          admin key    {key_file}\n  data         {data}\n\nShorten a link, from another terminal:\n\n  {command}\n"
     )
 }

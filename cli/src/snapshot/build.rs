@@ -1,30 +1,24 @@
-//! `atalho snapshot build`. One thread reads and checks rows while another compresses and sorts.
+//! `atalho snapshot build`. One thread reads rows while another checks, compresses and sorts them.
 
 use std::fs::File;
-use std::io::Read;
-use std::path::PathBuf;
-use std::sync::mpsc;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
-use atalho_link::{Behaviour, Link, RegionId, Schemes, Timestamp, Version};
+use anyhow::{anyhow, ensure};
+use atalho_controlplane::imported_link;
+use atalho_link::{Slug, Timestamp, Token};
+use atalho_protocol::{csv_row, v1};
 use atalho_snapshot::{Builder, Conflict, Cursor, Error, Identity, Options};
 use bytesize::ByteSize;
 use clap::Args;
-use encoding_rs::Encoding;
-use indicatif::ProgressBar;
 
-use super::progress;
-use crate::import::{Problem, Row, Table};
-use crate::output::{Output, note};
+use crate::import::{Problems, Reading};
+use crate::output::{Output, note, progress};
 use crate::serve::{SchemeList, ShardSize};
-
-const BATCH_ROWS: usize = 1024;
-/// Standard error lists every bad row. The JSON result lists this many.
-const ERRORS_LISTED_MAX: usize = 10_000;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// The file, or - for standard input
+    /// Any file that `atalho import` reads, or - for standard input
     file: PathBuf,
     /// The folder to write
     #[arg(long, value_name = "DIR")]
@@ -32,132 +26,119 @@ pub(crate) struct Arguments {
     /// Replace the snapshot that the folder holds
     #[arg(long)]
     force: bool,
-    /// The file's encoding, such as windows-1252 [default: recognised]
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
-    encoding: Option<&'static Encoding>,
     #[command(flatten)]
     schemes: SchemeList,
     #[command(flatten)]
     shard: ShardSize,
+    #[command(flatten)]
+    reading: Reading,
 }
 
-#[derive(Default, serde::Serialize)]
+#[derive(serde::Serialize)]
 struct Summary {
     created: u64,
-    /// Rows that repeat an earlier one.
+    /// Links that repeat an earlier one.
     unchanged: u64,
-    errors: Vec<Problem>,
-    error_count: u64,
+    #[serde(flatten)]
+    problems: Problems,
     shards: u64,
     bytes: u64,
 }
 
-impl Summary {
-    fn reject(&mut self, problem: Problem, bar: &ProgressBar) {
-        bar.suspend(|| note(format_args!("line {}: {}", problem.line, problem.detail)));
-        self.error_count += 1;
-        if self.errors.len() < ERRORS_LISTED_MAX {
-            self.errors.push(problem);
-        }
+/// The list of the tokens drawn for a file that has no slugs. Nothing else would tell them.
+struct Tokens(BufWriter<File>);
+
+impl Tokens {
+    fn create(folder: &Path) -> io::Result<Self> {
+        let path = folder.join("tokens.csv");
+        note(format_args!("note: the tokens are listed in {}", path.display()));
+        let mut list = BufWriter::new(File::create(path)?);
+        list.write_all(csv_row(["slug", "url"]).as_bytes()).map(|()| Self(list))
+    }
+
+    fn give(&mut self, row: &mut v1::ImportedLink) -> io::Result<()> {
+        let Some(link) = row.link.as_mut().filter(|link| link.slug.is_none()) else {
+            return Ok(());
+        };
+        let slug = link.slug.insert(Slug::from(Token::draw(&mut rand::rng())).to_string());
+        self.0.write_all(csv_row([&*slug, &link.url]).as_bytes())
     }
 }
 
 pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
-    let Arguments { file, out, force, encoding, schemes, shard } = arguments;
-    let cannot_read = || format!("cannot read {}", file.display());
-    let (table, bar) = open(&file, encoding, schemes.resolve()?).with_context(cannot_read)?;
-    table.remarks.iter().for_each(|remark| bar.suspend(|| note(format_args!("note: {remark}"))));
-
+    let Arguments { file, out, force, schemes, shard, reading } = arguments;
+    let (schemes, mut file) = (schemes.resolve()?, reading.open(&file)?);
     let options = Options { shard_bytes: shard.bytes, ..Options::default() };
     let start = if force { Builder::replacing } else { Builder::new };
     let mut builder = start(&out, Identity::random(), &options).map_err(|error| match error {
         Error::Exists(_) => anyhow!("{error}; --force replaces it"),
         error => error.into(),
     })?;
-    let (mut summary, mut rows) = (Summary::default(), 0);
-    let (version, behaviour) =
-        (Version::first(Timestamp::now(), RegionId(0)), Behaviour::default());
-    for batch in read_ahead(table) {
-        for row in batch.with_context(cannot_read)? {
-            rows += 1;
-            match row {
-                Ok(Row { line, slug, target }) => {
-                    builder.push(&Link { key: slug.into(), version, target, behaviour }, line)?
-                }
-                Err(problem) => summary.reject(problem, &bar),
+    let (mut problems, mut links, now) = (Problems::default(), 0, Timestamp::now());
+    let mut tokens = (!file.has_slugs).then(|| Tokens::create(&out)).transpose()?;
+    while let Some(batch) = file.batches.blocking_recv() {
+        for mut entry in batch? {
+            if let Some(tokens) = &mut tokens {
+                entry.links.iter_mut().flatten().try_for_each(|row| tokens.give(row))?;
+            }
+            let checked = entry.links.and_then(|rows| {
+                rows.iter()
+                    .map(|row| imported_link(row, &schemes, now))
+                    .collect::<Result<Vec<_>, _>>()
+            });
+            for link in checked
+                .map_err(|detail| problems.add(entry.line, detail, &file.bar))
+                .iter()
+                .flatten()
+            {
+                builder.push(link, entry.line)?;
+                links += 1;
             }
         }
     }
-    bar.finish_and_clear();
+    file.bar.finish_and_clear();
+    tokens.map(|Tokens(mut list)| list.flush()).transpose()?;
 
-    let bar = progress("writing", Some(rows));
+    let (bar, unreadable) = (progress("writing", Some(links)), problems.count);
     let on_conflict = |Conflict { key, kept, dropped }| {
-        let detail = format!(
-            "slug: {:?} has another target at line {kept}, which is kept",
-            key.slug.as_str()
+        problems.add(
+            dropped,
+            format!(
+                "slug: {:?} has another target at line {kept}, which is kept",
+                key.slug.as_str()
+            ),
+            &bar,
         );
-        summary.reject(Problem { line: dropped, detail }, &bar);
     };
     let built =
         builder.finish(&Cursor::default(), on_conflict, |built| bar.set_position(built.links))?;
     bar.finish_and_clear();
 
-    summary.errors.sort_by_key(|problem| problem.line);
-    let unchanged = rows - built.links - summary.error_count;
-    let summary = Summary {
-        created: built.links,
-        unchanged,
-        shards: built.shards,
-        bytes: built.bytes,
-        ..summary
-    };
-    let text = format!(
-        "links: {}, shards: {}, size: {}",
-        built.links,
-        built.shards,
-        ByteSize(built.bytes)
+    problems.errors.sort_by_key(|problem| problem.line);
+    let (failed, text) = (
+        problems.count,
+        format!(
+            "links: {}, shards: {}, size: {}",
+            built.links,
+            built.shards,
+            ByteSize(built.bytes)
+        ),
     );
-    output.result(&summary, text)?;
+    let unchanged = links - built.links - (failed - unreadable);
+    output.result(
+        &Summary {
+            created: built.links,
+            unchanged,
+            problems,
+            shards: built.shards,
+            bytes: built.bytes,
+        },
+        text,
+    )?;
     ensure!(
-        summary.error_count == 0,
-        "the snapshot was written without {} of the {rows} rows",
-        summary.error_count
+        failed == 0,
+        "the snapshot was written without {failed} of the {} rows",
+        links + unreadable
     );
     Ok(())
-}
-
-fn open(
-    path: &PathBuf,
-    encoding: Option<&'static Encoding>,
-    schemes: Schemes,
-) -> anyhow::Result<(Table, ProgressBar)> {
-    let (input, length): (Box<dyn Read + Send>, _) = if path.as_os_str() == "-" {
-        (Box::new(std::io::stdin()), None)
-    } else {
-        let file = File::open(path)?;
-        let length = Some(file.metadata()?.len()).filter(|&length| length > 0);
-        (Box::new(file), length)
-    };
-    let bar = progress("reading", length);
-    Ok((Table::open(Box::new(bar.wrap_read(input)), encoding, schemes)?, bar))
-}
-
-fn read_ahead(mut table: Table) -> mpsc::Receiver<anyhow::Result<Vec<Result<Row, Problem>>>> {
-    let (batches, received) = mpsc::sync_channel(8);
-    std::thread::spawn(move || {
-        loop {
-            let batch: anyhow::Result<Vec<_>> =
-                std::iter::from_fn(|| table.next().transpose()).take(BATCH_ROWS).collect();
-            let is_last = !batch.as_ref().is_ok_and(|rows| rows.len() == BATCH_ROWS);
-            if batches.send(batch).is_err() || is_last {
-                return;
-            }
-        }
-    });
-    received
-}
-
-fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(name.as_bytes())
-        .ok_or("expected an encoding such as utf-8, utf-16le or windows-1252")
 }

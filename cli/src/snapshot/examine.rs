@@ -8,7 +8,7 @@ use atalho_snapshot::{FORMAT_VERSION, Options, Replica};
 use bytesize::ByteSize;
 use serde_json::json;
 
-use super::progress;
+use crate::output::progress;
 use crate::output::{Output, note, table};
 
 pub(super) fn verify(folder: &Path, output: Output) -> anyhow::Result<()> {

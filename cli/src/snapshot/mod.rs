@@ -3,11 +3,9 @@
 mod build;
 mod examine;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::output::Output;
 
@@ -38,18 +36,4 @@ pub(crate) fn run(command: Command, output: Output) -> anyhow::Result<()> {
         Command::Inspect { dir, slug: None } => examine::inspect(&dir, output),
         Command::Inspect { dir, slug: Some(slug) } => examine::look_up(&dir, slug, output),
     }
-}
-
-/// A bar on standard error, if a person is watching it.
-fn progress(step: &'static str, length: Option<u64>) -> ProgressBar {
-    if !std::io::stderr().is_terminal() {
-        return ProgressBar::hidden();
-    }
-    let (bar, template) = match length {
-        Some(length) => (ProgressBar::new(length), "{msg:9} {wide_bar} {percent:>3}%  {eta} left"),
-        None => (ProgressBar::new_spinner(), "{msg:9} {spinner} {bytes}"),
-    };
-    let style =
-        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    bar.with_style(style).with_message(step).with_finish(indicatif::ProgressFinish::AndClear)
 }

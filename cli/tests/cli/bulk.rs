@@ -64,8 +64,9 @@ fn an_owners_links_are_edited_transferred_and_deleted_a_page_at_a_time() {
 fn an_export_has_every_link_and_no_formula() {
     let up = Server::up(&[]);
     up.api().create_numbered(0..300);
-    let odd = up.api().create(json!({"url": "tel:1", "slug": "=1+1", "title": " @x;\"y\"\n-z", "tags": ["t"], "owner": "-ann"}));
-    let lines = up.api().call("GET /v1/links:export").text;
+    let mut odd = up.api().create(json!({"url": "tel:1", "slug": "=1+1", "title": " @x;\"y\"\n-z", "tags": ["t"], "owner": "-ann"}));
+    odd["clicks"] = 0.into();
+    let lines = up.api().call("GET /v1/links:export?clicks=true").text;
     assert_eq!((lines.lines().count(), lines.trim()), (301, &*up.tell("export")));
     assert_eq!(serde_json::from_str::<Value>(lines.lines().next().unwrap()).unwrap(), odd);
 

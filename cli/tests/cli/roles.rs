@@ -54,7 +54,7 @@ struct Subjects {
     owner: &'static str,
     /// Of a link, a tag and a domain.
     name: String,
-    /// Of a key or a webhook.
+    /// Of a key, a webhook or an import.
     id: String,
     cluster: u64,
 }
@@ -76,6 +76,7 @@ fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation
     let bulk = || v1::BulkRequest { owner: text(&owner), tag: text(name), ..Default::default() };
     let domain = || v1::DomainRequest { domain: name.clone() };
     let block = |name: &str| v1::BlockRequest { name: name.into(), reason: None };
+    let import = || v1::ImportLinksRequest { id: "a".into(), owner: text(&owner), ..Default::default() };
     let (admin, moderator) = (Role("admin"), Role("moderator"));
     vec![
         op(OwnName, "POST /v1/links", json!(new()), "Links/CreateLink", v1::CreateLinkRequest { link: Some(new()), idempotency_key: None }),
@@ -84,6 +85,7 @@ fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation
         op(List, "GET /v1/links:export", none(), "Links/ExportLinks", listing()),
         op(Sight("viewer"), "GET /v1/links/{slug}", none(), "Links/GetLink", link()),
         op(Sight("viewer"), "GET /v1/links/{slug}/history", none(), "Links/GetLinkHistory", v1::GetLinkHistoryRequest { link: Some(link()), ..Default::default() }),
+        op(Sight("viewer"), "GET /v1/links/{slug}/qr", none(), "Links/GetLinkQr", v1::QrRequest { slug: name.clone(), ..Default::default() }),
         op(Ownership, "PATCH /v1/links/{slug}", json!({"title": "t"}), "Links/UpdateLink", v1::UpdateLinkRequest { link: Some(link()), changes: changes() }),
         op(Ownership, "DELETE /v1/links/{slug}", none(), "Links/DeleteLink", link()),
         op(Ownership, "POST /v1/links/{slug}/restore", none(), "Links/RestoreLink", link()),
@@ -92,6 +94,11 @@ fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation
         op(admin, "POST /v1/links/{slug}/erase", none(), "Links/EraseLink", link()),
         op(OwnName, "POST /v1/links:update", json!({"owner": owner, "tag": name, "changes": {"title": "t"}}), "Links/BulkUpdateLinks", v1::BulkRequest { changes: changes(), ..bulk() }),
         op(OwnName, "POST /v1/links:delete", json!(bulk()), "Links/BulkDeleteLinks", bulk()),
+        op(OwnName, "POST /v1/imports", json!(import()), "Imports/ImportLinks", import()),
+        op(Role("editor"), "GET /v1/imports", none(), "Imports/ListImports", ()),
+        op(Role("editor"), "POST /v1/imports:read", json!([{"url": "tel:1"}]), "Imports/ReadImportFile", v1::ImportFile { data: "tel:1".into(), options: None }),
+        op(Role("editor"), "POST /v1/imports/{id}/undo", none(), "Imports/UndoImport", v1::UndoImportRequest { id: id.clone() }),
+        op(Role("viewer"), "POST /v1/sessions", none(), "Owners/CreateSession", ()),
         op(admin, "POST /v1/keys", json!({"owner": owner, "role": "viewer"}), "Owners/CreateKey", v1::CreateKeyRequest { owner: owner.clone(), role: "viewer".into(), ..Default::default() }),
         op(admin, "GET /v1/keys", none(), "Owners/ListKeys", ()),
         op(admin, "DELETE /v1/keys/{id}", none(), "Owners/RevokeKey", v1::RevokeKeyRequest { id: id.clone(), reason: None }),
@@ -227,6 +234,12 @@ fn prepare(admin: &Api, route: &str, subjects: &mut Subjects) -> Option<Value> {
             .as_str()
             .unwrap()
             .into();
+    } else if route.contains("/imports/") {
+        subjects.id = name.replace('.', "");
+        admin
+            .acting_as("own", "editor")
+            .send("POST /v1/imports", json!({"id": subjects.id, "name": "n"}))
+            .expect(200);
     } else if route.contains("/links") {
         return Some(
             admin.create(json!({"url": url, "slug": name, "tags": [name], "owner": owner})),

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use atalho_link::{Host, OwnerMark, Target};
+use atalho_link::{Host, Link, OwnerMark};
 use atalho_protocol::v1;
 
 use crate::error::{ApiError, Code, InField};
+use crate::links::field_of;
 use crate::owners::{Caller, Role, check_owner};
 use crate::policy::{BLOCK, Policy, Terms};
 use crate::record::Record;
@@ -136,13 +137,12 @@ impl Service {
         Some(String::from_utf8_lossy(host).into())
     }
 
-    pub(crate) fn check_target(&self, target: &Target) -> Result<(), ApiError> {
-        match self.blocked_host_of(target.as_str().as_bytes()) {
-            Some(host) => {
-                Err(Code::TargetBlocked.because(format_args!("url: links to {host} are blocked")))
-            }
-            None => Ok(()),
-        }
+    /// For one of the targets of `link`.
+    pub(crate) fn check_target(&self, link: &Link, target: &str) -> Result<(), ApiError> {
+        self.blocked_host_of(target.as_bytes()).map_or(Ok(()), |host| {
+            let field = field_of(link, target);
+            Err(Code::TargetBlocked.because(format_args!("{field}: links to {host} are blocked")))
+        })
     }
 
     pub(crate) fn blocked_by(&self, Record { link, .. }: &Record) -> Option<&'static str> {
@@ -150,7 +150,9 @@ impl Service {
             |owner, target| self.instance.policies.rules(|rules| rules.blocks(owner, target));
         (link.behaviour.blocked.then_some("link"))
             .or_else(|| by_rule(link.behaviour.owner, b"").then_some("owner"))
-            .or_else(|| by_rule(None, link.target.as_str().as_bytes()).then_some("host"))
+            .or_else(|| {
+                link.targets().any(|target| by_rule(None, target.as_bytes())).then_some("host")
+            })
     }
 }
 

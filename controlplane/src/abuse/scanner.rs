@@ -1,6 +1,7 @@
 //! Asks the operator's service about each new target, and blocks the links that it finds bad. Only
 //! that service is ever called: no target is fetched from here.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
@@ -121,14 +122,17 @@ impl Service {
         let Some(record) = held.filter(|record| !record.link.behaviour.tombstone) else {
             return Ok("skipped");
         };
-        let (key, url) = (&record.link.key, record.link.target.as_str());
-        let question = serde_json::json!({"url": url, "short_url": self.short_url(key), "link_id": record.id, "owner": record.owner});
-        let request = scanner.endpoint.request(reqwest::Method::POST, &[]).json(&question);
-        let request =
-            scanner.token.iter().fold(request, |request, token| request.bearer_auth(token));
-        let (_, answer) = Endpoint::send(request).await.map_err(|refusal| refusal.cause)?;
-        let verdict = serde_json::from_str(&answer)
-            .map_err(|_| r#"the scanner's answer has no "verdict" of "allow" or "block""#)?;
+        let (key, mut verdict) = (&record.link.key, Verdict::Allow);
+        let mut targets = BTreeSet::from_iter(record.link.targets()).into_iter();
+        while let (Verdict::Allow, Some(url)) = (&verdict, targets.next()) {
+            let question = serde_json::json!({"url": url, "short_url": self.short_url(key), "link_id": record.id, "owner": record.owner});
+            let request = scanner.endpoint.request(reqwest::Method::POST, &[]).json(&question);
+            let request =
+                scanner.token.iter().fold(request, |request, token| request.bearer_auth(token));
+            let (_, answer) = Endpoint::send(request).await.map_err(|refusal| refusal.cause)?;
+            verdict = serde_json::from_str(&answer)
+                .map_err(|_| r#"the scanner's answer has no "verdict" of "allow" or "block""#)?;
+        }
         let Verdict::Block { reason } = verdict else { return Ok("allowed") };
 
         let reason =
@@ -136,7 +140,7 @@ impl Service {
         let wanted = Wanted { key: key.clone(), if_match: None, reason };
         // Whatever the owner has done to it since, this link has led there.
         let (scanner, action) =
-            (Caller::internal("scanner", Role::Moderator), Action::Condemn(record.id));
+            (Caller::internal("scanner", Role::Moderator), Action::Condemn(record.id.clone()));
         self.write(1, async move |service| service.change(&scanner, &wanted, &action).await)
             .await?;
         Ok("blocked")

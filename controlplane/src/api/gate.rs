@@ -8,6 +8,7 @@ use std::time::Duration;
 use atalho_link::client_address;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::Response;
@@ -19,7 +20,7 @@ use tokio::time::sleep;
 
 use super::{is_grpc, refuse};
 use crate::error::{ApiError, Code};
-use crate::owners::{ApiKey, Caller, Rates, Role};
+use crate::owners::{ApiKey, Caller, Rates, Role, Session};
 use crate::service::Service;
 
 /// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.
@@ -58,7 +59,10 @@ impl Gate {
         let text = header
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map(|(_, key)| key.trim());
-        let known = text.and_then(|text| Some(self.key(text)?.admit(text)));
+        let signs_in = parts.method == Method::POST && parts.uri.path() == "/v1/sessions";
+        let known = text.and_then(|text| {
+            self.holder_of(text).or_else(|| signs_in.then(|| self.service.redeem(text)).flatten())
+        });
         // Nodes behind one address must not cost each other their leases.
         let is_node =
             is_feed && matches!(&known, Some(Ok(caller)) if caller.must_be(Role::Node).is_ok());
@@ -113,13 +117,19 @@ impl Gate {
         outcome.inspect_err(|_| metrics.overflow("owner_share"))
     }
 
-    fn key(&self, text: &str) -> Option<Arc<ApiKey>> {
-        let id = ApiKey::id_of(text)?;
-        if id == self.local_node.id {
-            Some(self.local_node.clone())
-        } else {
-            self.service.instance.api_key(id)
+    /// None if `text` names no key that we know.
+    fn holder_of(&self, text: &str) -> Option<Result<Caller, ApiError>> {
+        let instance = &self.service.instance;
+        if let Some(session) = Session::read(text) {
+            return Some(session.admit(&*instance.api_key(session.key_id)?, instance));
         }
+        let id = ApiKey::id_of(text)?;
+        let key = if id == self.local_node.id {
+            self.local_node.clone()
+        } else {
+            instance.api_key(id)?
+        };
+        Some(key.admit(text))
     }
 
     /// Another control plane may have created the key just now.
@@ -127,10 +137,11 @@ impl Gate {
         let text = text.ok_or_else(|| {
             Code::Unauthenticated.because("send a key as Authorization: Bearer KEY")
         })?;
-        if let Some(_place) = ApiKey::id_of(text).and(self.strangers.try_acquire().ok()) {
+        let id = ApiKey::id_of(text).or(Session::read(text).map(|session| session.key_id));
+        if let Some(_place) = id.and(self.strangers.try_acquire().ok()) {
             self.service.instance.refresh_policies().await?;
         }
-        self.key(text).ok_or_else(ApiKey::unknown)?.admit(text)
+        self.holder_of(text).ok_or_else(ApiKey::unknown)?
     }
 
     fn limit_address(&self, parts: &axum::http::request::Parts) -> Result<(), ApiError> {

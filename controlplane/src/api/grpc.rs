@@ -47,6 +47,7 @@ adapt! {
         unblock_link(LinkRequest) -> Link = unblock;
         erase_link(LinkRequest) -> Link = erase;
         get_link_history(GetLinkHistoryRequest) -> ListEventsResponse = history;
+        get_link_qr(QrRequest) -> QrCode = qr;
         bulk_update_links(BulkRequest) -> BulkResponse = bulk_update;
         bulk_delete_links(BulkRequest) -> BulkResponse = bulk_delete;
     }
@@ -71,10 +72,20 @@ adapt! {
 }
 
 adapt! {
+    v1::imports_server::Imports {
+        import_links(ImportLinksRequest) -> ImportLinksResponse = import_links;
+        read_import_file(ImportFile) -> ImportPreview = read_import_file;
+        list_imports(ListImportsRequest) -> ListImportsResponse = list_imports;
+        undo_import(UndoImportRequest) -> UndoImportResponse = undo_import;
+    }
+}
+
+adapt! {
     v1::owners_server::Owners {
         create_key(CreateKeyRequest) -> Key = create_key;
         list_keys(ListKeysRequest) -> ListKeysResponse = list_keys;
         revoke_key(RevokeKeyRequest) -> Key = revoke_key;
+        create_session(CreateSessionRequest) -> Session = create_session;
         get_owner(GetOwnerRequest) -> Owner = get_owner;
         set_owner(SetOwnerRequest) -> Owner = set_owner;
     }

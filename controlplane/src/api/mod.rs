@@ -1,5 +1,6 @@
 //! REST and gRPC on one port. Both adapters only translate: every rule is in the service.
 
+mod console;
 mod gate;
 mod grpc;
 mod rest;
@@ -8,8 +9,8 @@ mod server;
 use std::sync::Arc;
 
 use atalho_protocol::v1::{
-    clicks_server, cluster_server, domains_server, events_server, feed_server, links_server,
-    moderation_server, owners_server,
+    clicks_server, cluster_server, domains_server, events_server, feed_server, imports_server,
+    links_server, moderation_server, owners_server,
 };
 use atalho_protocol::{DESCRIPTORS, MESSAGE_BYTES_MAX};
 use axum::Router;
@@ -32,6 +33,10 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
     let links =
         links_server::LinksServer::new(adapter()).max_decoding_message_size(MESSAGE_BYTES_MAX);
     let grpc = Routes::new(links)
+        .add_service(
+            imports_server::ImportsServer::new(adapter())
+                .max_decoding_message_size(MESSAGE_BYTES_MAX),
+        )
         .add_service(owners_server::OwnersServer::new(adapter()))
         .add_service(domains_server::DomainsServer::new(adapter()))
         .add_service(moderation_server::ModerationServer::new(adapter()))
@@ -50,8 +55,17 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
     let guarded = grpc.merge(rest).route_layer(from_fn_with_state(Arc::new(gate), gate::admit));
 
     let (reporter, health) = tonic_health::server::health_reporter();
-    for name in ["Links", "Owners", "Domains", "Moderation", "Clicks", "Events", "Cluster", "Feed"]
-    {
+    for name in [
+        "Links",
+        "Imports",
+        "Owners",
+        "Domains",
+        "Moderation",
+        "Clicks",
+        "Events",
+        "Cluster",
+        "Feed",
+    ] {
         reporter.set_service_status(format!("atalho.v1.{name}"), ServingStatus::Serving).await;
     }
     let reflection = || {
@@ -67,6 +81,7 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
     guarded
         .merge(open.into_axum_router().reset_fallback())
         .merge(description)
+        .merge(console::router())
         .fallback(unknown_route)
 }
 

@@ -14,7 +14,7 @@ use crate::error::{ApiError, Code, InField};
 use crate::links::{as_input, check_tag};
 use crate::owners::{Caller, Role, check_owner};
 use crate::paging::given;
-use crate::record::key_of;
+use crate::record::{Record, key_of};
 use crate::service::Service;
 
 const ROWS_PER_READ: u32 = 64;
@@ -61,10 +61,12 @@ impl Service {
                 ));
             }
             let _turn = self.shares.turn(&caller.owner).await;
-            let sums = self.sum(self.scope(caller, &request).await?, &span, by_hour).await?;
+            let (scope, imported_clicks) = self.scope(caller, &request).await?;
+            let sums = self.sum(scope, &span, by_hour).await?;
             let top_links = self.top_links(caller, sums.top.clone(), top).await?;
             Ok(v1::Stats {
                 top_links,
+                imported_clicks,
                 interval: if by_hour { "hour" } else { "day" }.into(),
                 ..present(sums)
             })
@@ -72,7 +74,19 @@ impl Service {
         .await
     }
 
-    async fn scope(&self, caller: &Caller, request: &v1::StatsRequest) -> Result<String, ApiError> {
+    pub(crate) async fn total_clicks(&self, record: &Record) -> Result<u64, ApiError> {
+        let sums = self
+            .sum(Counted::of(record).scope(), &(Timestamp::ZERO..Timestamp::MAX), false)
+            .await?;
+        Ok(sums.counts.of(&CLICKS))
+    }
+
+    /// With one link's imported clicks.
+    async fn scope(
+        &self,
+        caller: &Caller,
+        request: &v1::StatsRequest,
+    ) -> Result<(String, u64), ApiError> {
         let (owner, tag, domain) =
             (given(&request.owner), given(&request.tag), given(&request.domain));
         if let Some(slug) = request.link.clone() {
@@ -84,7 +98,8 @@ impl Service {
             }
             let link =
                 v1::LinkRequest { slug, domain: request.domain.clone(), ..Default::default() };
-            return Ok(Counted::of(&self.find(caller, &link).await?).scope());
+            let record = self.find(caller, &link).await?;
+            return Ok((Counted::of(&record).scope(), record.imported_clicks()));
         }
         owner.into_iter().try_for_each(check_owner).in_field("owner")?;
         if let Some(owner) = owner.filter(|owner| !caller.sees(owner)) {
@@ -100,7 +115,7 @@ impl Service {
                 return Err(ApiError::invalid("tag", "give a tag or a domain, not both"));
             }
         };
-        Ok(facet.scope(owner.or((caller.role < Role::Moderator).then_some(&caller.owner))))
+        Ok((facet.scope(owner.or((caller.role < Role::Moderator).then_some(&caller.owner))), 0))
     }
 
     /// An hour, or a day that is rolled up, counts whole if any of it is in `span`.

@@ -79,7 +79,7 @@ impl Service {
         self.domain_named(name).ok_or_else(|| no_domain(name))
     }
 
-    fn domain_named(&self, name: &str) -> Option<Arc<ShortDomain>> {
+    pub(crate) fn domain_named(&self, name: &str) -> Option<Arc<ShortDomain>> {
         if name.is_empty() || name == DEFAULT {
             return Some(self.domain(DomainId::DEFAULT));
         }

@@ -12,7 +12,17 @@ use crate::record::key_of;
 use crate::trail::CREATED;
 
 /// The fields that a cached redirect, its lifetime or its tags depend on.
-const SHOWN: [&str; 6] = ["url", "redirect", "forward_query", "starts_at", "expires_at", "owner"];
+const SHOWN: [&str; 9] = [
+    "url",
+    "redirect",
+    "forward_query",
+    "starts_at",
+    "expires_at",
+    "owner",
+    "rules",
+    "split",
+    "password",
+];
 
 /// A change from another region may have undone one of ours as a whole, so any that `is_foreign` counts.
 pub(super) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urgency, Tag)> {
@@ -71,7 +81,7 @@ fn untold(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urgency, Tag
         let is_first = version == Version::first(record.created_at, version.region);
         match events.get_mut(&Some(&record.id)).and_then(Vec::pop) {
             Some(kind) => is_foreign && kind == CREATED && version.generation > 0,
-            None => !is_first,
+            None => !is_first && !record.is_as_imported(),
         }
     });
     untold.map(|record| (Urgency::Edit, tagger.link(record.link.key.borrowed()))).collect()

@@ -27,7 +27,7 @@ const TYPES: &str = "link.created link.edited link.transferred link.deleted link
     link.unblocked link.erased link.expiring link.expired link.grace_ended link.reclaimed link.clicked \
     host.blocked host.unblocked owner.blocked owner.unblocked owner.edited key.created key.revoked \
     domain.created domain.edited domain.removed pool.filled region.added region.removed region.lost \
-    webhook.created webhook.removed";
+    webhook.created webhook.removed import.started import.undone";
 
 /// A place to which every event is sent.
 #[tonic::async_trait]

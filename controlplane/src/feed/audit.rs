@@ -67,8 +67,8 @@ impl Instance {
             let lacking = lacking(records).await;
             self.metrics.audit_repairs.inc_by(lacking.len() as u64);
             let creation = |record: &Record| {
-                (record.link.version.changed_at() == record.created_at)
-                    .then(|| Event::creation(record))
+                Event::of_claim(record)
+                    .filter(|_| record.link.version.changed_at() == record.created_at)
             };
             join_all(Vec::from_iter(
                 lacking.iter().map(|record| self.announce(record, creation(record))),

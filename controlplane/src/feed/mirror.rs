@@ -68,6 +68,7 @@ impl Mirror {
         loop {
             if let Some(replica) = replica.take() {
                 let Err(reason) = self.follow(Arc::new(replica), &instance).await;
+                instance.is_compacting_late.store(false, Relaxed);
                 self.history.send_replace(VecDeque::new());
                 tracing::info!(
                     "building the replica that feeds the nodes from the store: {reason}"
@@ -111,6 +112,7 @@ impl Mirror {
                 instance.keys_taken.store(stats.shard_links + stats.overlay_links, Relaxed);
                 counted_at = Some(Instant::now());
             }
+            instance.is_compacting_late.store(replica.is_pressed(), Relaxed);
             self.remember(view);
             let changed = log.changed();
             if cursor.covers(&log.head()) {

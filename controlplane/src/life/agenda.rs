@@ -148,7 +148,8 @@ impl Service {
         let mut tombstone = record.tombstone();
         tombstone.link.version = record.link.version.barely_after(self.instance.regions.here);
         self.instance.sign(&mut tombstone);
-        let intent = Intent { event: self.event(step, &record, at), record: tombstone, expected };
+        let intent =
+            Intent { event: Some(self.event(step, &record, at)), record: tombstone, expected };
         // A task of its own, so that another step's failure cannot cut it short.
         drop(ticket);
         let retry = again(Timestamp::ZERO);

@@ -70,7 +70,9 @@ impl Due {
         let behaviour = &record.link.behaviour;
         let is_ahead =
             |step: Step| step.time(record, settings) > Some(record.link.version.changed_at());
-        let step = if behaviour.tombstone {
+        let step = if behaviour.withdrawn {
+            return None;
+        } else if behaviour.tombstone {
             Step::Release
         } else if behaviour.deleted || !(is_ahead(Step::Expire) || set_expiry) {
             Step::Bury
@@ -97,7 +99,7 @@ pub(crate) fn phase(
 ) -> Option<&'static str> {
     let is_past = |step: Step| step.time(record, settings).is_some_and(|at| at <= now);
     if record.ended_at(now).is_none() {
-        is_past(Step::Warn).then_some("expiring")
+        (is_past(Step::Warn) && !is_past(Step::Expire)).then_some("expiring")
     } else if !is_past(Step::Bury) && !record.link.behaviour.tombstone {
         Some("grace")
     } else {

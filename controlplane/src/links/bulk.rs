@@ -27,9 +27,11 @@ impl Service {
         self.call("bulk_update", caller, Role::Editor, async {
             let changes =
                 request.changes.take().filter(|changes| *changes != v1::LinkChanges::default());
-            let changes = changes
+            let mut changes = changes
                 .ok_or_else(|| ApiError::invalid("changes", "it must name something to change"))?;
             changes.owner.iter().try_for_each(|owner| caller.must_act_for(owner))?;
+            self.hash_password(caller, None, (&mut changes.password, &mut changes.password_hash))
+                .await?;
             input::check(&changes, &self.settings().schemes, self.instance.process.now())?;
             self.bulk(caller, request, Action::Edit(Box::new(changes))).await
         })
@@ -81,8 +83,15 @@ impl Service {
         let spares_deleted = given(&state) != Some(State::Deleted.name())
             && !matches!(&action, Action::Edit(changes) if !input::revives(changes));
         let (reason, page_size) = (note("reason", reason)?, page_size.or(Some(PAGE_SIZE)));
-        let listing =
-            v1::ListLinksRequest { owner, tag, domain, state, page_size, page_token, q: None };
+        let listing = v1::ListLinksRequest {
+            owner,
+            tag,
+            domain,
+            state,
+            page_size,
+            page_token,
+            ..Default::default()
+        };
         let (mut records, next_page_token) = self.page(caller, &listing).await?;
         records.retain(|record| !(spares_deleted && record.link.behaviour.deleted));
         let matched = records.len().try_into().unwrap_or(u32::MAX);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use atalho_link::{Change, Key, Timestamp};
 use atalho_protocol::v1;
 
-use super::input;
+use super::{input, options};
 use crate::error::{ApiError, Code, InField};
 use crate::life::Step;
 use crate::log::{Intent, Ticket};
@@ -26,6 +26,12 @@ pub(crate) enum Action {
     Condemn(String),
     Unblock,
     Erase,
+    /// Takes what an owner can set from this record.
+    Become(Box<Record>),
+    /// Undoes the import that created it. Unless that `frees` its key, a cool-down follows.
+    Withdraw {
+        frees: bool,
+    },
 }
 
 /// Which link to change, on what condition, and why.
@@ -43,13 +49,13 @@ impl Service {
         caller: &Caller,
         request: v1::UpdateLinkRequest,
     ) -> Answer {
-        let action = Action::Edit(Box::new(request.changes.unwrap_or_default()));
-        self.call(
-            "update",
-            caller,
-            Role::Editor,
-            self.act(caller, request.link.unwrap_or_default(), action),
-        )
+        self.call("update", caller, Role::Editor, async {
+            let mut changes = request.changes.unwrap_or_default();
+            self.hash_password(caller, None, (&mut changes.password, &mut changes.password_hash))
+                .await?;
+            self.act(caller, request.link.unwrap_or_default(), Action::Edit(Box::new(changes)))
+                .await
+        })
         .await
     }
 
@@ -141,7 +147,14 @@ impl Service {
     ) -> Result<Option<(Record, bool)>, ApiError> {
         let ticket = self.ticket()?;
         let (before, expected) = self.visible(caller, &wanted.key).await?;
-        if matches!(action, Action::Edit(_) | Action::Delete | Action::Restore) {
+        if matches!(
+            action,
+            Action::Edit(_)
+                | Action::Delete
+                | Action::Restore
+                | Action::Become(_)
+                | Action::Withdraw { .. }
+        ) {
             caller.must_act_for(&before.owner)?;
         }
         if wanted.if_match.as_deref().is_some_and(|tags| !matches(tags, &before.etag())) {
@@ -155,9 +168,10 @@ impl Service {
             self.instance.vouch_for(&before).await?;
             return Ok(Some((before, false)));
         }
-        let is_live = |record: &Record| record.link.behaviour.state(now).is_live();
-        let leads_anew =
-            is_live(&record) && (record.link.target != before.link.target || !is_live(&before));
+        let leads_anew = record.leads(now)
+            && (record.link.target != before.link.target
+                || record.link.options != before.link.options
+                || !before.leads(now));
         let _no_loop =
             if leads_anew { self.refuse_loop(&record.link, &caller.owner).await? } else { None };
 
@@ -173,7 +187,7 @@ impl Service {
         self.instance.sign(&mut record);
         let event =
             Event { reason: wanted.reason.clone(), ..event_of(caller, action, &before, &record) };
-        let intent = Intent { record, expected, event };
+        let intent = Intent { record, expected, event: Some(event) };
         let applied = self.replace(&ticket, &before, &intent).await?;
         if applied && erases {
             self.instance.drop_rows_of_gone_regions(&wanted.key).await?;
@@ -190,7 +204,9 @@ impl Service {
     ) -> Result<bool, ApiError> {
         let commit = async { Ok(self.instance.commit(ticket, intent, Some(before)).await?) };
         let applied = self.within_quota((Some(before), &intent.record), commit).await?;
-        if applied && intent.record.link.behaviour.tombstone {
+        if applied && intent.record.link.behaviour.withdrawn {
+            self.instance.index.remove(before).await?;
+        } else if applied && intent.record.link.behaviour.tombstone {
             self.instance.index.untag(before).await?;
         }
         Ok(applied)
@@ -214,6 +230,17 @@ impl Service {
                 behaviour.deleted = true;
                 return Ok(record.tombstone());
             }
+            &Action::Withdraw { frees } => {
+                if behaviour.blocked {
+                    caller.must_be(Role::Moderator)?;
+                }
+                (behaviour.deleted, behaviour.blocked, behaviour.withdrawn) = (true, false, frees);
+                return Ok(record.tombstone());
+            }
+            Action::Become(other) => {
+                self.check_grace(before, now)?;
+                record = before.with_content_of(other);
+            }
             Action::Restore => {
                 self.check_grace(before, now)?;
                 behaviour.deleted = false;
@@ -226,7 +253,7 @@ impl Service {
                 behaviour.deleted &= !input::revives(changes);
                 input::apply(changes, &mut record, &self.settings().schemes, now)?;
                 if changes.url.is_some() {
-                    self.check_target(&record.link.target)?;
+                    self.check_target(&record.link, record.link.target.as_str())?;
                 }
                 if let Some(owner) = &changes.owner {
                     caller.must_act_for(owner)?;
@@ -236,10 +263,19 @@ impl Service {
                 }
             }
         }
+        let falls_back = |record: &Record| record.link.options.clauses().expired().is_some();
+        if falls_back(before) && !falls_back(&record) {
+            // It ends only now, and its grace must not be counted from long ago.
+            let expires_at = &mut record.link.behaviour.expires_at;
+            *expires_at = expires_at.map(|end| end.max(now));
+        }
+        let is_new = |&target: &&str| before.link.targets().all(|old| old != target);
+        (record.link.targets().filter(is_new))
+            .try_for_each(|target| self.check_target(&record.link, target))?;
         Ok(record)
     }
 
-    fn check_grace(&self, record: &Record, now: Timestamp) -> Result<(), ApiError> {
+    pub(super) fn check_grace(&self, record: &Record, now: Timestamp) -> Result<(), ApiError> {
         let detail = match Step::Bury.time(record, self.settings()) {
             Some(end) if end <= now => format!("the link's grace period ended at {end}"),
             _ if record.link.behaviour.tombstone => "the link's data has been erased".into(),
@@ -255,11 +291,12 @@ fn event_of(caller: &Caller, action: &Action, before: &Record, after: &Record) -
         Action::Erase => return Event::of_link(ERASED, &caller.actor(), after),
         Action::Block | Action::Condemn(_) => "link.blocked",
         Action::Unblock => "link.unblocked",
-        Action::Delete => "link.deleted",
+        Action::Delete | Action::Withdraw { .. } => "link.deleted",
+        Action::Become(_) if new.deleted && !old.deleted => "link.deleted",
         Action::Restore => "link.restored",
         Action::Edit(_) if before.owner != after.owner => "link.transferred",
-        Action::Edit(_) if old.deleted != new.deleted => "link.restored",
-        Action::Edit(_) => "link.edited",
+        Action::Edit(_) | Action::Become(_) if old.deleted != new.deleted => "link.restored",
+        Action::Edit(_) | Action::Become(_) => "link.edited",
     };
     let retargets = before.link.target != after.link.target;
     let fields = [
@@ -276,6 +313,7 @@ fn event_of(caller: &Caller, action: &Action, before: &Record, after: &Record) -
     Event {
         fields: fields
             .into_iter()
+            .chain(options::differences(&before.link.options, &after.link.options))
             .filter(|(_, differs)| *differs)
             .map(|(name, _)| name.into())
             .collect(),

@@ -90,7 +90,7 @@ impl Service {
             let detail = "not every region has been heard from since the slug's last link ended";
             return Err(Code::Unavailable.because(detail));
         }
-        let intent = Intent { event: Event::creation(&record), record, expected: held.expected };
+        let intent = Intent { event: Event::of_claim(&record), record, expected: held.expected };
         let claimed = if is_secret {
             self.instance.commit_token(&intent.record).await?
         } else {
@@ -111,7 +111,9 @@ impl Service {
         let is_past = |heard: Timestamp| {
             old.ended_at(ticket.now).is_some_and(|end| end + settled_after < heard)
         };
-        old.owner == owner || ticket.roster.heard_from_all().is_none_or(|heard| is_past(heard.at))
+        old.owner == owner
+            || old.link.behaviour.withdrawn
+            || ticket.roster.heard_from_all().is_none_or(|heard| is_past(heard.at))
     }
 
     /// An owner may use its own dead slug again at once, and anyone may after the cool-down.
@@ -121,9 +123,11 @@ impl Service {
                 && self.domain(old.link.key.domain).reuse
                 && self.blocked_by(old).is_none()
         };
-        !old.link.behaviour.blocked
-            && old.ended_at(now).is_some()
-            && (old.owner == owner || cooled())
+        // With a target for after its expiry, it is dead to its owner and has not ended for others.
+        let behaviour = &old.link.behaviour;
+        let is_own = old.owner == owner && behaviour.expires_at.is_some_and(|end| end <= now);
+        let is_open = || old.owner == owner || behaviour.withdrawn || cooled();
+        !behaviour.blocked && (is_own || (old.ended_at(now).is_some() && is_open()))
     }
 
     pub(crate) fn slot(&self, key: &Key) -> Slot {

@@ -5,7 +5,7 @@ use atalho_store::StoreError;
 
 use crate::db::insist;
 use crate::instance::Instance;
-use crate::log::{Intent, Item, Ticket};
+use crate::log::{Intent, Item, Position, Ticket};
 use crate::record::{Held, Record, short_id};
 use crate::region::State;
 use crate::trail::{Actor, Event};
@@ -38,7 +38,7 @@ impl Instance {
         ticket.log_ahead([Item::Intent(Box::new(intent.clone()))]).await?;
         let applied = self.db.swap(record, expected.as_deref()).await?;
         if applied {
-            self.publish(&[Item::Link(record.clone()), Item::Event(event.clone())]).await;
+            self.publish(&told(record, event.clone())).await;
         }
         Ok(applied)
     }
@@ -65,8 +65,7 @@ impl Instance {
 
     /// Logs and indexes a stored link.
     pub(crate) async fn announce(&self, record: &Record, event: Option<Event>) {
-        let items =
-            Vec::from_iter([Item::Link(record.clone())].into_iter().chain(event.map(Item::Event)));
+        let items = told(record, event);
         futures_util::join!(self.publish(&items), insist(|| self.index.add(record, None)));
     }
 
@@ -125,7 +124,7 @@ impl Instance {
                 &Actor { name: "replication".into(), key_id: None },
                 &record,
             );
-            let intent = Intent { record, expected, event };
+            let intent = Intent { record, expected, event: Some(event) };
             self.commit(&ticket, &intent, Some(&before)).await?;
         }
     }
@@ -144,8 +143,16 @@ impl Instance {
     /// Logs what has been stored, and waits until the region's healthy nodes have it.
     pub(crate) async fn publish(&self, items: &[Item]) {
         let position = insist(|| self.writer.log(items)).await;
+        self.wait_until_served(position).await;
+    }
+
+    pub(super) async fn wait_until_served(&self, position: Position) {
         insist(|| self.regions.read_ours()).await;
         self.leases.wait_for(position).await;
         self.wait_for_siblings(position, &[position.writer, self.writer.id()]).await;
     }
+}
+
+fn told(record: &Record, event: Option<Event>) -> Vec<Item> {
+    [Item::Link(record.clone())].into_iter().chain(event.map(Item::Event)).collect()
 }

@@ -19,7 +19,7 @@ use crate::record::{Held, Record};
 use crate::service::Service;
 use crate::tokens::Source;
 
-const BATCH_LINKS_MAX: usize = 1000;
+pub(super) const BATCH_LINKS_MAX: usize = 1000;
 /// With 60 billion tokens taken, this many collisions in a row have one chance in 10^28.
 const ATTEMPTS_MAX: usize = 16;
 /// A pool whose tokens have been chosen since leaves the other attempts to the generator.
@@ -33,8 +33,11 @@ impl Service {
         request: v1::CreateLinkRequest,
     ) -> Result<v1::Link, ApiError> {
         self.call("create", caller, Role::Editor, async {
-            let new = request.link.unwrap_or_default();
-            let once = Idempotency::new(&caller.owner, request.idempotency_key.as_deref(), &new)?;
+            let mut new = request.link.unwrap_or_default();
+            let key = request.idempotency_key.as_deref();
+            let password = (&mut new.password, &mut new.password_hash);
+            self.hash_password(caller, key.map(|key| (key, 0)), password).await?;
+            let once = Idempotency::new(&caller.owner, key, &new)?;
             self.write_as(caller, 1, async move |service, caller| {
                 service.create_one(&caller, &new, once).await
             })
@@ -56,9 +59,18 @@ impl Service {
                     format!("it has {} links, and must have 1 to {BATCH_LINKS_MAX}", batch.len());
                 return Err(ApiError::invalid("links", cause));
             }
-            let batch = Vec::from_iter(batch);
+            let (mut batch, key) = (Vec::from_iter(batch), idempotency_key.as_deref());
+            for (index, link) in batch.iter_mut().enumerate() {
+                let Ok(new) = link else { continue };
+                let password = (&mut new.password, &mut new.password_hash);
+                if let Err(error) =
+                    self.hash_password(caller, key.map(|key| (key, index)), password).await
+                {
+                    *link = Err(error);
+                }
+            }
             let body = Vec::from_iter(batch.iter().map(|link| link.as_ref().ok()));
-            let once = Idempotency::new(&caller.owner, idempotency_key.as_deref(), &body)?;
+            let once = Idempotency::new(&caller.owner, key, &body)?;
             self.write_as(caller, batch.len(), async move |service, caller| {
                 service.create_all(&caller, &batch, once).await
             })
@@ -215,7 +227,7 @@ impl Service {
     }
 
     /// The link, if the key is its own now.
-    async fn claim_within_quota(
+    pub(super) async fn claim_within_quota(
         self: &Arc<Self>,
         ticket: &Ticket<'_>,
         record: &Record,
@@ -233,7 +245,7 @@ impl Service {
         Ok(ours)
     }
 
-    fn check_allowed(
+    pub(super) fn check_allowed(
         &self,
         caller: &Caller,
         domain: &ShortDomain,
@@ -246,7 +258,7 @@ impl Service {
             );
         }
         self.check_not_blocked(&record.owner)?;
-        self.check_target(&record.link.target)
+        record.link.targets().try_for_each(|target| self.check_target(&record.link, target))
     }
 
     fn new_record(
@@ -275,6 +287,6 @@ impl Service {
     }
 }
 
-fn taken(key: &Key) -> ApiError {
+pub(super) fn taken(key: &Key) -> ApiError {
     Code::SlugTaken.because(format_args!("the slug {:?} is taken", key.slug.as_str()))
 }

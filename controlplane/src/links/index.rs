@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use atalho_link::Timestamp;
 use atalho_store::{Kind, Range, StoreError, Table};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
@@ -84,6 +85,7 @@ pub(crate) struct Index {
     db: Db,
     known_stripes: Mutex<HashSet<String>>,
     last_ordinal: AtomicU64,
+    imported: AtomicU64,
     /// The rows that gather while a put is under way.
     next: Mutex<Arc<Batch>>,
     turn: tokio::sync::Mutex<()>,
@@ -98,6 +100,7 @@ struct Batch {
 impl Index {
     pub(crate) fn new(db: Db) -> Self {
         Self {
+            imported: AtomicU64::new(db.process.draw(|random| random.random())),
             db,
             known_stripes: Mutex::default(),
             last_ordinal: AtomicU64::new(0),
@@ -115,31 +118,49 @@ impl Index {
         format!("{ordinal:016x}{:08x}", process.draw(|random| random.random::<u32>()))
     }
 
+    /// An imported link's id: the time of its creation, and a count from a random start, so that it is
+    /// listed by its age. With a `mark`, it ends in that.
+    pub(super) fn imported_id(&self, created_at: Timestamp, mark: Option<u32>) -> String {
+        let count = self.imported.fetch_add(1, Relaxed);
+        let rest = mark.map_or(count, |mark| count << 32 | u64::from(mark));
+        format!("{:012x}{:012x}", created_at.millis(), rest & 0xffff_ffff_ffff)
+    }
+
     /// Puts `record` on the lists that it was not on `before`.
     pub(super) async fn add(
         &self,
         record: &Record,
         before: Option<&Record>,
     ) -> Result<(), StoreError> {
-        let already = Vec::from_iter(before.into_iter().flat_map(List::all_with));
-        let stripe = stripe_of(&record.id);
+        self.add_all(std::slice::from_ref(record), before).await
+    }
 
-        let (mut rows, mut newly_listed) = (Vec::new(), Vec::new());
-        for list in List::all_with(record).filter(|list| !already.contains(list)) {
-            let partition = list.partition(&stripe);
-            if !self.known_stripes.lock().contains(&partition) {
+    pub(super) async fn add_all(
+        &self,
+        records: &[Record],
+        before: Option<&Record>,
+    ) -> Result<(), StoreError> {
+        let already = Vec::from_iter(before.into_iter().flat_map(List::all_with));
+        let (mut rows, mut newly_listed) = (Vec::new(), HashSet::new());
+        for record in records {
+            let stripe = stripe_of(&record.id);
+            for list in List::all_with(record).filter(|list| !already.contains(list)) {
+                let partition = list.partition(&stripe);
+                if !self.known_stripes.lock().contains(&partition)
+                    && newly_listed.insert(partition.clone())
+                {
+                    rows.push(IndexRow {
+                        list: list.partition(""),
+                        item: stripe.clone(),
+                        short_id: None,
+                    });
+                }
                 rows.push(IndexRow {
-                    list: list.partition(""),
-                    item: stripe.clone(),
-                    short_id: None,
+                    list: partition,
+                    item: record.id.clone(),
+                    short_id: Some(short_id(&record.link.key)),
                 });
-                newly_listed.push(partition.clone());
             }
-            rows.push(IndexRow {
-                list: partition,
-                item: record.id.clone(),
-                short_id: Some(short_id(&record.link.key)),
-            });
         }
         if !rows.is_empty() {
             self.put_with_others(rows).await?;

@@ -5,6 +5,7 @@ use atalho_protocol::v1;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::options;
 use crate::error::{ApiError, InField};
 use crate::owners::check_owner;
 use crate::record::Record;
@@ -22,13 +23,18 @@ pub(super) fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
     v1::LinkChanges {
         url: None,
         title: new.title,
-        tags: Some(v1::Tags { values: new.tags }),
+        tags: (!new.tags.is_empty()).then_some(v1::Tags { values: new.tags }),
         metadata: new.metadata,
         redirect: new.redirect,
         forward_query: new.forward_query,
         starts_at: new.starts_at,
         expires_at: new.expires_at,
         ttl: new.ttl,
+        rules: (!new.rules.is_empty()).then_some(v1::Rules { values: new.rules }),
+        split: (!new.split.is_empty()).then_some(v1::Splits { values: new.split }),
+        forward_path: new.forward_path,
+        expired_url: new.expired_url,
+        password_hash: new.password_hash,
         ..Default::default()
     }
 }
@@ -109,7 +115,9 @@ pub(super) fn apply(
         }
         (None, None) => {}
     }
-    match behaviour.starts_at.zip(behaviour.expires_at) {
+    let times = behaviour.starts_at.zip(behaviour.expires_at);
+    options::apply(changes, &mut record.link, schemes)?;
+    match times {
         Some((start, end)) if start >= end => Err(ApiError::invalid(
             "starts_at",
             format_args!("the link would expire at {end}, before it starts"),
@@ -122,7 +130,7 @@ fn time_unless(word: &str, text: &str) -> Result<Option<Timestamp>, atalho_link:
     (text != word).then(|| text.parse()).transpose()
 }
 
-fn at_most(found: usize, limit: usize, unit: &str) -> Result<(), String> {
+pub(super) fn at_most(found: usize, limit: usize, unit: &str) -> Result<(), String> {
     if found > limit {
         Err(format!("it has {found} {unit}, and the limit is {limit}"))
     } else {

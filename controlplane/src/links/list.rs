@@ -10,6 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 
 use super::index::{ID_CHARACTERS, IndexRow, List};
 use super::{as_input, input};
+use crate::db::all;
 use crate::error::{ApiError, InField};
 use crate::owners::{Caller, Role, check_owner};
 use crate::paging::{EXAMINED_MAX, bad_token, given, page_size};
@@ -32,7 +33,7 @@ struct Filter<'a> {
 impl Filter<'_> {
     fn admits(&self, record: &Record, state: State) -> bool {
         let link = &record.link;
-        let texts = [link.key.slug.as_str(), link.target.as_str()].into_iter();
+        let texts = [link.key.slug.as_str()].into_iter().chain(link.targets());
         let mut texts = texts.chain(record.title.iter().chain(&record.tags).map(String::as_str));
         !link.behaviour.tombstone
             && self.owner.is_none_or(|owner| record.owner == owner)
@@ -49,7 +50,7 @@ impl Service {
         caller: &Caller,
         request: v1::ListLinksRequest,
     ) -> Result<v1::ListLinksResponse, ApiError> {
-        self.call("list", caller, Role::Viewer, self.present_page(caller, &request)).await
+        self.call("list", caller, Role::Viewer, self.present_page(caller, &request, false)).await
     }
 
     /// Each page is read when the one before has been taken. Bad input fails before the stream.
@@ -61,8 +62,9 @@ impl Service {
         let request =
             v1::ListLinksRequest { page_size: request.page_size.or(Some(READS_MAX)), ..request };
         let place = self.shares.of(&caller.owner).room_for_an_export()?;
-        let first =
-            self.call("export", caller, Role::Viewer, self.present_page(caller, &request)).await?;
+        let first = self
+            .call("export", caller, Role::Viewer, self.present_page(caller, &request, true))
+            .await?;
         let (service, caller) = (self.clone(), caller.clone());
         let rest = stream::try_unfold(first.next_page_token, move |page_token| {
             let (service, caller, _place) = (service.clone(), caller.clone(), &place);
@@ -75,7 +77,7 @@ impl Service {
                 let page = service
                     .instance
                     .db
-                    .unless_away(service.present_page(&caller, &request))
+                    .unless_away(service.present_page(&caller, &request, true))
                     .await??;
                 Ok(Some((stream::iter(page.links).map(Ok), page.next_page_token)))
             }
@@ -87,12 +89,25 @@ impl Service {
         &self,
         caller: &Caller,
         request: &v1::ListLinksRequest,
+        is_export: bool,
     ) -> Result<v1::ListLinksResponse, ApiError> {
         let (records, next_page_token) = self.page(caller, request).await?;
-        Ok(v1::ListLinksResponse {
-            links: records.into_iter().map(|record| self.present(record)).collect(),
-            next_page_token,
-        })
+        let links = records.into_iter().map(async |record| {
+            let clicks = match request.clicks {
+                Some(true) => {
+                    let _turn = self.shares.turn(&caller.owner).await;
+                    Some(self.total_clicks(&record).await?)
+                }
+                _ => None,
+            };
+            let may_copy = is_export
+                && caller.role >= Role::Editor
+                && caller.must_act_for(&record.owner).is_ok();
+            let password_hash =
+                record.link.options.clauses().password().filter(|_| may_copy).map(String::from);
+            Ok::<_, ApiError>(v1::Link { clicks, password_hash, ..self.present(record) })
+        });
+        Ok(v1::ListLinksResponse { links: all(links).await?, next_page_token })
     }
 
     /// Some links that the caller may see, and the token of the next page.

@@ -6,10 +6,13 @@ mod claim;
 mod commit;
 mod create;
 mod idempotency;
+mod import;
 mod index;
 mod input;
 mod list;
 mod loops;
+mod options;
+mod qr;
 
 use atalho_link::{Key, PathBuffer, State, Timestamp};
 use atalho_protocol::v1;
@@ -21,8 +24,11 @@ use crate::record::{Held, Record};
 use crate::service::Service;
 pub(crate) use change::{Action, Wanted};
 pub(crate) use idempotency::IdempotencyRow;
+pub use import::imported_link;
+pub(crate) use import::{Budget, ImportRow, JournalRow};
 pub(crate) use index::{Index, IndexRow};
 pub(crate) use input::check_tag;
+pub(crate) use options::field_of;
 
 impl Service {
     pub(crate) async fn get(
@@ -64,7 +70,8 @@ impl Service {
         key: &Key,
     ) -> Result<(Record, Option<String>), ApiError> {
         let Held { record, expected } = self.instance.held(key).await?;
-        let record = record.filter(|record| caller.sees(&record.owner));
+        let record =
+            record.filter(|record| caller.sees(&record.owner) && !record.link.behaviour.withdrawn);
         Ok((record.ok_or_else(|| no_link(key.slug.as_str()))?, expected))
     }
 
@@ -76,7 +83,18 @@ impl Service {
         let (link, now) = (&record.link, self.instance.process.now());
         let (domain, blocked_by, behaviour) =
             (self.domain(link.key.domain), self.blocked_by(&record), link.behaviour);
+        let options::Fields { rules, split, forward_path, expired_url, password_hash } =
+            (&link.options).into();
         v1::Link {
+            rules,
+            split,
+            forward_path,
+            expired_url,
+            has_password: password_hash.is_some(),
+            password_hash: None,
+            imported_clicks: record.imported_clicks(),
+            clicks: None,
+            deleted: behaviour.deleted,
             slug: link.key.slug.to_string(),
             domain: self.domain_name(&domain.served),
             short_url: self

@@ -42,7 +42,8 @@ pub(crate) struct Intent {
     pub(crate) record: Record,
     pub(crate) expected: Option<String>,
     /// To be logged with the link, if the put is applied.
-    pub(crate) event: Event,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) event: Option<Event>,
 }
 
 /// What an entry holds some of.
@@ -56,7 +57,7 @@ pub(crate) enum Item {
 
 impl Item {
     /// At least the bytes that it takes as JSON.
-    pub(super) fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         match self {
             Self::Link(record) => record.weight(),
             Self::Intent(intent) => intent.weight(),
@@ -68,7 +69,7 @@ impl Item {
 
 impl Intent {
     fn weight(&self) -> usize {
-        self.record.weight() + self.event.weight()
+        self.record.weight() + self.event.as_ref().map_or(0, Event::weight)
     }
 }
 

@@ -32,10 +32,9 @@ impl Instance {
                 );
                 let told = BTreeSet::from_iter(entry.events.iter().map(|event| &event.id));
                 for record in &entry.links {
-                    if open
-                        .get(&record.request_id)
-                        .is_some_and(|intent: &Intent| told.contains(&intent.event.id))
-                    {
+                    if open.get(&record.request_id).is_some_and(|intent: &Intent| {
+                        intent.event.iter().all(|event| told.contains(&event.id))
+                    }) {
                         open.remove(&record.request_id);
                     }
                 }
@@ -79,8 +78,10 @@ impl Instance {
             let Version { moderated, toggled, edited, .. } = found.link.version;
             let shows = found.id == record.id
                 && [moderated, toggled, edited].contains(&record.link.version.changed_at());
-            let happened = applied || shows || found.id == event.id;
-            let event = happened.then(|| Item::Event(event.clone()));
+            let event = event
+                .clone()
+                .filter(|event| applied || shows || found.id == event.id)
+                .map(Item::Event);
             self.writer.log(&Vec::from_iter([Item::Link(found)].into_iter().chain(event))).await?;
         }
         self.metrics.recovered_intents.inc();

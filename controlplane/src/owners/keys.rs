@@ -61,11 +61,17 @@ impl ApiKey {
     pub(crate) fn admit(&self, text: &str) -> Result<Caller, ApiError> {
         if !bool::from(self.sha256.as_bytes().ct_eq(sha256(text.as_bytes()).as_bytes())) {
             return Err(Self::unknown());
-        } else if self.is_revoked() {
+        }
+        self.caller()
+    }
+
+    /// For someone who has proved to hold it.
+    pub(super) fn caller(&self) -> Result<Caller, ApiError> {
+        if self.is_revoked() {
             return Err(Self::revoked());
         }
         let (owner, key_id) = (self.owner.clone(), Some(self.id.clone()));
-        Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second })
+        Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second, by_session: false })
     }
 
     fn is_revoked(&self) -> bool {

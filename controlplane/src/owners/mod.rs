@@ -4,6 +4,7 @@ mod first_key;
 mod keys;
 mod quota;
 mod rates;
+mod sessions;
 mod shares;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ pub use first_key::recover_admin_key;
 pub(crate) use keys::{ApiKey, sha256};
 pub(crate) use quota::{Usage, UsageRow};
 pub(crate) use rates::Rates;
+pub(crate) use sessions::{Session, SignIn};
 pub(crate) use shares::Shares;
 
 /// Each from `Viewer` on may do all that those before it may.
@@ -59,11 +61,13 @@ pub(crate) struct Caller {
     pub(crate) key_id: Option<String>,
     /// Calls a second.
     pub(crate) rate: Option<f64>,
+    /// It sent a session's token, and not the key itself.
+    pub(crate) by_session: bool,
 }
 
 impl Caller {
     pub(crate) fn internal(name: &str, role: Role) -> Self {
-        Self { owner: name.into(), role, key_id: None, rate: None }
+        Self { owner: name.into(), role, key_id: None, rate: None, by_session: false }
     }
 
     pub(crate) fn actor(&self) -> Actor {

@@ -81,7 +81,7 @@ fn counted_for(record: &Record) -> Option<&str> {
 }
 
 impl Service {
-    fn max_links(&self, owner: &str) -> Option<u64> {
+    pub(crate) fn max_links(&self, owner: &str) -> Option<u64> {
         match self.instance.policies.get(&format!("{QUOTA}{owner}"))?.terms {
             Terms::Quota { max_links, .. } => max_links,
             _ => None,

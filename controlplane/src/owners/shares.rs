@@ -43,6 +43,8 @@ pub(crate) struct Share {
     exports: Arc<Semaphore>,
     /// Held by the one of its writes that may wait for the lock on chains of links.
     pub(crate) chaining: Arc<tokio::sync::Mutex<()>>,
+    /// The same for the turn to hash a password.
+    pub(crate) hashing: Arc<tokio::sync::Mutex<()>>,
 }
 
 type Room = Result<OwnedSemaphorePermit, ApiError>;
@@ -54,7 +56,8 @@ impl Shares {
             let sizes = [CALLS_MAX, LINKS_MAX, BODY_BYTES_MAX, TURNS_ALONE as usize, EXPORTS_MAX];
             let [calls, links, body_bytes, turns, exports] =
                 sizes.map(|size| Arc::new(Semaphore::new(size)));
-            Share { calls, links, body_bytes, turns, exports, chaining: Arc::default() }
+            let (chaining, hashing) = Default::default();
+            Share { calls, links, body_bytes, turns, exports, chaining, hashing }
         };
         all.get(owner)
             .cloned()

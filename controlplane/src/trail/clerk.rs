@@ -83,10 +83,12 @@ impl Instance {
         events: &[Event],
         (agenda, scans): &(Queue<Due>, Queue<Suspect>),
     ) -> Result<(), StoreError> {
-        // A link that is logged without an event is a copy of one that was logged with it.
+        // A link that is logged without an event is a copy of one that was logged with it, or an import's.
         let first_hand = |row: &&'a EntryRow| {
             let told = BTreeSet::from_iter(row.events.iter().flat_map(|event| &event.link_id));
-            row.links.iter().filter(move |record| told.contains(&record.id))
+            row.links
+                .iter()
+                .filter(move |record| told.contains(&record.id) || record.is_as_imported())
         };
         let by_id = BTreeMap::from_iter(events.iter().map(|event| (&event.id, event)));
         let (mut steps, mut suspects) = (Vec::new(), Vec::new());
@@ -99,7 +101,10 @@ impl Instance {
                         .is_some_and(|event| event.fields.iter().any(|name| name == field))
             };
             steps.extend(Due::first(record, sets("expires_at"), &self.settings));
-            if self.settings.scanner.is_some() && sets("url") {
+            if self.settings.scanner.is_some()
+                && (record.is_as_imported()
+                    || ["url", "rules", "split", "expired_url"].into_iter().any(sets))
+            {
                 suspects
                     .push((atalho_link::Timestamp::ZERO, Suspect::new(record, self.process.now())));
             }

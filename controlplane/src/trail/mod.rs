@@ -95,6 +95,11 @@ impl Event {
         }
     }
 
+    /// What is logged with a new link. An import has one event for all of its links.
+    pub(crate) fn of_claim(record: &Record) -> Option<Self> {
+        (!record.is_as_imported()).then(|| Self::creation(record))
+    }
+
     /// Whether `name` is its type, or the word with which that begins.
     pub(crate) fn is_a(&self, name: &str) -> bool {
         self.kind == name || self.kind.split('.').next() == Some(name)

@@ -17,9 +17,9 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::ClickCounters;
-use crate::{Control, Counting};
+use crate::{Control, Counting, Locator};
 use ring::Reader;
-pub(crate) use ring::{Hit, Recorder, Visitor};
+pub(crate) use ring::{Hit, Recorder};
 use spool::Spool;
 use tally::Tallies;
 
@@ -39,19 +39,19 @@ pub(crate) struct Clicks {
 impl Clicks {
     /// Returns a recorder for each of `threads` serving threads too.
     pub(crate) fn start(
-        counting: &Counting,
+        (counting, locator): (&Counting, &Locator),
         (data, threads): (&Path, usize),
         upstream: Option<(Control, Arc<Replica>)>,
         counters: &Arc<ClickCounters>,
     ) -> io::Result<(Self, Vec<Recorder>)> {
-        let (recorders, readers) = (0..threads).map(|_| ring::new(counting.needs_peers())).unzip();
+        let (recorders, readers) = (0..threads).map(|_| ring::new()).unzip();
         let spool = Spool::open(data.join("clicks"), counting.spool_bytes, counters.clone());
         let (stop, (flush, flushes)) = (CancellationToken::new(), mpsc::channel(FLUSHES_WAITING));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let shipping = thread::Builder::new()
             .name("clicks-ship".into())
             .spawn(move || runtime.block_on(ship::run(spool, flushes, upstream)))?;
-        let (tallies, stopped) = (Tallies::new(counting.clone()), stop.clone());
+        let (tallies, stopped) = (Tallies::new(locator.clone()), stop.clone());
         let adding = thread::Builder::new()
             .name("clicks-add".into())
             .spawn(move || add_up(readers, tallies, &flush, &stopped))?;

@@ -6,6 +6,8 @@ use atalho_link::{DomainId, KeyRef};
 use atalho_protocol::v1::Visit;
 use rtrb::{Consumer, Producer, RingBuffer};
 
+use crate::visitor::Visitor;
+
 /// A browser's visit takes about 200 bytes, so this is 0.2 s of a core that does nothing else.
 const RING_BYTES: usize = 8 << 20;
 /// Copied out at a time. It stays in the CPU's cache.
@@ -15,16 +17,6 @@ const USER_AGENT_BYTES: usize = 400;
 /// A scheme, the longest host and a port.
 const REFERER_BYTES: usize = 280;
 const FORWARDED_BYTES: usize = 200;
-
-/// What a request's headers say of its sender.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Visitor<'a> {
-    pub(crate) user_agent: &'a [u8],
-    pub(crate) referer: &'a [u8],
-    /// These two are believed only from a trusted peer.
-    pub(crate) country: &'a [u8],
-    pub(crate) forwarded_for: &'a [u8],
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Hit<'a> {
@@ -38,8 +30,6 @@ pub(crate) struct Hit<'a> {
 }
 
 pub(crate) struct Recorder {
-    /// Whether a visit's country can depend on who connected.
-    pub(crate) needs_peers: bool,
     ring: Producer<u8>,
     record: Vec<u8>,
 }
@@ -50,10 +40,10 @@ pub(super) struct Reader {
     bytes: Vec<u8>,
 }
 
-pub(super) fn new(needs_peers: bool) -> (Recorder, Reader) {
+pub(super) fn new() -> (Recorder, Reader) {
     let (producer, consumer) = RingBuffer::new(RING_BYTES);
     (
-        Recorder { needs_peers, ring: producer, record: Vec::with_capacity(2048) },
+        Recorder { ring: producer, record: Vec::with_capacity(2048) },
         Reader { ring: consumer, bytes: Vec::new() },
     )
 }
@@ -148,7 +138,7 @@ mod tests {
 
     #[test]
     fn every_visit_that_was_taken_comes_out_whole_and_a_full_ring_refuses() {
-        let (mut recorder, mut reader) = new(false);
+        let (mut recorder, mut reader) = new();
         let hit = |hour: u32| Hit {
             key: KeyRef { domain: DomainId(7), slug: b"slug" },
             generation: 3,

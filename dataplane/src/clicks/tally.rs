@@ -2,14 +2,14 @@
 
 use std::hash::BuildHasher;
 
-use atalho_link::{Country, Device, OTHER, client_address, write_referrer};
+use atalho_link::{Country, Device, OTHER, write_referrer};
 use atalho_protocol::v1::Tally;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use prost::Message;
 
 use super::Hit;
-use crate::Counting;
+use crate::Locator;
 
 /// With this many sums, or bytes of them, they are flushed early.
 const SUMS_MAX: usize = 50_000;
@@ -19,7 +19,7 @@ const REFERRERS_MAX: u8 = 100;
 const USER_AGENTS_MAX: usize = 4096;
 
 pub(super) struct Tallies {
-    counting: Counting,
+    locator: Locator,
     /// By the encoding of a tally without its count.
     sums: HashMap<Box<[u8]>, u64>,
     bytes: usize,
@@ -33,14 +33,15 @@ pub(super) struct Tallies {
 }
 
 impl Tallies {
-    pub(super) fn new(counting: Counting) -> Self {
+    pub(super) fn new(locator: Locator) -> Self {
         let (sums, referrers, referrers_of_link, devices, hasher, tally, key) = Default::default();
-        Self { counting, sums, bytes: 0, referrers, referrers_of_link, devices, hasher, tally, key }
+        Self { locator, sums, bytes: 0, referrers, referrers_of_link, devices, hasher, tally, key }
     }
 
     pub(super) fn add(&mut self, hit: &Hit<'_>) {
         let visit = hit.refused.unwrap_or_else(|| self.device(hit.visitor.user_agent).into());
-        let country = visit.is_click().then(|| self.country(hit)).flatten();
+        let country =
+            visit.is_click().then(|| self.locator.country(hit.peer, &hit.visitor)).flatten();
         let tally = &mut self.tally;
         (tally.domain, tally.generation, tally.hour, tally.visit) =
             (hit.key.domain.0, hit.generation, hit.hour, visit.into());
@@ -94,19 +95,6 @@ impl Tallies {
             .or_insert_with(|| Device::of(user_agent))
     }
 
-    fn country(&self, Hit { peer, visitor, .. }: &Hit<'_>) -> Option<Country> {
-        let (peer, Counting { trusted_proxies, atlas, .. }) = ((*peer)?, &self.counting);
-        let told = Country::parse(visitor.country)
-            .filter(|_| trusted_proxies.iter().any(|proxies| proxies.contains(&peer)));
-        told.or_else(|| {
-            atlas.as_ref()?.country_of(client_address(
-                peer,
-                [visitor.forwarded_for].into_iter(),
-                trusted_proxies,
-            ))
-        })
-    }
-
     fn has_room_for_referrer(&mut self) -> bool {
         let link = self.hasher.hash_one((self.tally.domain, &self.tally.slug));
         let (pair, known) = (
@@ -125,11 +113,11 @@ mod tests {
     use atalho_link::{DomainId, KeyRef};
 
     use super::*;
-    use crate::clicks::Visitor;
+    use crate::visitor::Visitor;
 
     #[test]
     fn a_flood_of_referrers_takes_no_room_and_blurs_no_other_link() {
-        let mut tallies = Tallies::new(Counting::default());
+        let mut tallies = Tallies::new(Locator::default());
         for (slug, number) in (0..5000).map(|number| ("flooded", number)).chain([("calm", 7777); 3])
         {
             let (key, referer) = (

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::admission::Seat;
 use super::{DRAIN, TICK, Worker};
 use crate::http::{Next, Responder, Session};
+use crate::passwords::{Passwords, Verdict};
 
 const RECEIVE_BYTES: usize = 16 << 10;
 /// Disk reads at once, for each serving thread. Others queue.
@@ -25,11 +26,12 @@ const READ_THREADS: usize = 16;
 struct Shared {
     responder: RefCell<Responder>,
     received: RefCell<Vec<u8>>,
+    passwords: Passwords,
     stopping: CancellationToken,
 }
 
 pub(super) fn serve(
-    Worker { listener, responder, admission }: Worker,
+    Worker { listener, responder, admission, passwords }: Worker,
     started: impl FnOnce(),
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -42,6 +44,7 @@ pub(super) fn serve(
     let shared = Rc::new(Shared {
         responder: responder.into(),
         received,
+        passwords,
         stopping: CancellationToken::new(),
     });
 
@@ -95,7 +98,7 @@ impl Shared {
 
 async fn converse(mut stream: TcpStream, seat: Seat, shared: Rc<Shared>) -> io::Result<()> {
     let mut session = Session::new(&shared.responder());
-    session.peer = shared.responder().peer(|| stream.peer_addr());
+    session.meet(|| stream.peer_addr(), &shared.responder());
     let (mut out, mut next) = shared.reply(|responder, out| {
         if seat.admitted {
             return Next::Receive;
@@ -117,6 +120,13 @@ async fn converse(mut stream: TcpStream, seat: Seat, shared: Rc<Shared>) -> io::
                 let buffer = shared.responder.borrow_mut().pool.take();
                 let block = tokio::task::spawn_blocking(move || read.run(buffer)).await?;
                 session.on_block(block, &mut shared.responder.borrow_mut());
+                resume(&mut session)
+            }
+            Next::Check(guess) => {
+                let (reply, verdict) = tokio::sync::oneshot::channel();
+                let client = shared.responder.borrow().client(stream.peer_addr(), &guess);
+                shared.passwords.check(*guess, client, |verdict| _ = reply.send(verdict));
+                session.on_verdict(verdict.await.unwrap_or(Verdict::Busy));
                 resume(&mut session)
             }
             Next::Receive | Next::Close => {

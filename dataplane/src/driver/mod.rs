@@ -15,6 +15,7 @@ use atalho_kernel::Ring;
 
 use crate::Io;
 use crate::http::Responder;
+use crate::passwords::Passwords;
 pub(crate) use admission::Admission;
 
 /// How often a thread checks its deadlines, and whether the node is stopping.
@@ -26,6 +27,7 @@ pub(crate) struct Worker {
     pub(crate) listener: TcpListener,
     pub(crate) responder: Responder,
     pub(crate) admission: std::sync::Arc<Admission>,
+    pub(crate) passwords: Passwords,
 }
 
 /// The driver that a thread ended up with.

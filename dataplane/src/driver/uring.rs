@@ -1,8 +1,10 @@
 //! The io_uring driver. A turn is one system call: it sends every answer of the turn before, and
 //! brings every request that has arrived since.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::net::TcpStream;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,6 +15,7 @@ use atalho_snapshot::{BlockRead, FetchedBlock};
 use super::admission::Seat;
 use super::{Admission, DRAIN, TICK, Worker};
 use crate::http::{KEPT_BYTES_MAX, Next, Responder, Session};
+use crate::passwords::{Passwords, Verdict};
 
 /// Events whose lookups are prefetched together.
 const PREFETCH_EVENTS: usize = 16;
@@ -40,6 +43,7 @@ struct Server {
     ring: Ring,
     responder: Responder,
     admission: Arc<Admission>,
+    passwords: Passwords,
     connections: Vec<Option<Connection>>,
     /// Some connection has more to do as soon as its send is through.
     follow_up: bool,
@@ -47,12 +51,19 @@ struct Server {
 }
 
 pub(super) fn serve(
-    Worker { listener, responder, admission }: Worker,
+    Worker { listener, responder, admission, passwords }: Worker,
     mut ring: Ring,
 ) -> io::Result<()> {
     ring.listen(listener);
-    let mut server =
-        Server { ring, responder, admission, connections: Vec::new(), follow_up: false, floods: 0 };
+    let mut server = Server {
+        ring,
+        responder,
+        admission,
+        passwords,
+        connections: Vec::new(),
+        follow_up: false,
+        floods: 0,
+    };
     let (mut events, mut next_tick, mut stop_at) = (Vec::new(), Instant::now(), None);
     let (mut pace, mut wait) = (Pace::default(), Wait::at_most(TICK));
     loop {
@@ -123,8 +134,11 @@ impl Server {
             }
             Event::Read(_, bytes) => {
                 connection.reading = false;
-                if let Next::Fetch(read) = std::mem::replace(&mut connection.next, Next::Resume) {
-                    connection.session.on_block(FetchedBlock { read, bytes }, &mut self.responder);
+                match std::mem::replace(&mut connection.next, Next::Resume) {
+                    Next::Fetch(read) => connection
+                        .session
+                        .on_block(FetchedBlock { read, bytes }, &mut self.responder),
+                    _ => connection.session.on_verdict(Verdict::of(&bytes)),
                 }
             }
             _ => {}
@@ -135,7 +149,7 @@ impl Server {
     fn admit(&mut self, stream: TcpStream) {
         let Some(seat) = self.admission.seat(&self.responder.counters) else { return };
         let mut session = Session::new(&self.responder);
-        session.peer = self.responder.peer(|| stream.peer_addr());
+        session.meet(|| stream.peer_addr(), &self.responder);
         let (socket, admitted) = (self.ring.adopt(stream), seat.admitted);
         if self.connections.len() <= socket.index() {
             self.connections.resize_with(socket.index() + 1, || None);
@@ -175,6 +189,10 @@ impl Server {
                 bytes.resize(*length, 0);
                 self.ring.read(socket, file.clone(), *offset, bytes);
                 connection.reading = true;
+            } else if matches!(connection.next, Next::Check(_))
+                && connection.check(&mut self.ring, &self.responder, &self.passwords).is_err()
+            {
+                return self.close(socket);
             }
         }
 
@@ -243,6 +261,24 @@ impl Server {
 }
 
 impl Connection {
+    /// The verdict comes through a pipe, which the ring reads as it would a block.
+    #[cold]
+    fn check(
+        &mut self,
+        ring: &mut Ring,
+        responder: &Responder,
+        passwords: &Passwords,
+    ) -> io::Result<()> {
+        if let Next::Check(guess) = std::mem::replace(&mut self.next, Next::Resume) {
+            let ((verdicts, mut reply), client) =
+                (io::pipe()?, responder.client(ring.peer(self.socket), &guess));
+            passwords.check(*guess, client, move |verdict| drop(reply.write_all(&[verdict as u8])));
+            ring.read(self.socket, Arc::new(File::from(OwnedFd::from(verdicts))), 0, vec![0]);
+            self.reading = true;
+        }
+        Ok(())
+    }
+
     #[inline]
     fn send(&mut self, out: Vec<u8>, ring: &mut Ring, responder: &mut Responder) {
         self.sending = !out.is_empty();

@@ -7,12 +7,22 @@ use atalho_link::*;
 use atalho_snapshot::{Builder, Cursor, Identity, Options, Replica};
 
 use super::{Next, Responder, Session};
-use crate::Serving;
 use crate::deny::DenyLists;
 use crate::health::Health;
+use crate::passwords::Verdict;
+use crate::{Locator, Serving};
 
 /// Tuesday, 14 November 2023, 22:13:20.
 const CREATED: u64 = 1_700_000_000;
+
+const OPTIONS: [(&str, &str); 6] = [
+    ("docs", "path"),
+    ("docs/v1", "split 100 https://old.example/?a=<#b\npath"),
+    ("rules", "rule ios * * https://ios.example/\nrule * * pt https://pt.example/"),
+    ("over", "expired https://over.example/"),
+    ("locked", "password sesame"),
+    ("later", "from a later release"),
+];
 
 fn at(seconds: u64) -> Timestamp {
     Timestamp::from_millis((CREATED + seconds) * 1000)
@@ -60,19 +70,32 @@ impl Default for Fixture {
             ("window", Behaviour { starts_at: Some(at(200)), expires_at: Some(at(1000)), ..plain }),
             ("deleted", Behaviour { deleted: true, ..plain }),
             ("blocked", Behaviour { deleted: true, blocked: true, ..plain }),
+            ("undone", Behaviour { deleted: true, tombstone: true, withdrawn: true, ..plain }),
+            ("docs", Behaviour { forward_query: ForwardQuery::TargetWins, ..plain }),
+            ("docs/v1", plain),
+            ("rules", plain),
+            (
+                "over",
+                Behaviour { redirect: Redirect::Permanent, expires_at: Some(at(1000)), ..plain },
+            ),
+            ("locked", Behaviour { redirect: Redirect::Temporary, ..plain }),
+            ("later", plain),
         ] {
             let target =
                 Target::parse(&format!("example.com/{slug}"), &Schemes::default()).unwrap();
             let (key, version) =
                 (slug.parse::<Slug>().unwrap().into(), Version::first(at(0), RegionId(0)));
-            builder.push(&Link { key, version, target, behaviour }, 0).unwrap();
+            let options =
+                OPTIONS.iter().find(|(name, _)| *name == slug).map_or("", |(_, options)| options);
+            let options = LinkOptions::from_stored(options.as_bytes()).unwrap();
+            builder.push(&Link { key, version, target, behaviour, options }, 0).unwrap();
         }
         builder.finish(&Cursor::default(), drop, drop).unwrap();
         let replica = Replica::open(folder.path(), Options::default()).unwrap();
         replica.install_rules(&rules()).unwrap();
         let views = replica.views();
         let responder = Responder::new(
-            Serving::default(),
+            (Serving::default(), Locator::default()),
             views,
             DenyLists::new(Arc::default()),
             Arc::new(Health::new(false)),
@@ -109,6 +132,12 @@ impl Fixture {
                     Next::Fetch(read) => {
                         session.on_block(read.run(Vec::new()), &mut self.responder)
                     }
+                    // Here a password is its own hash.
+                    Next::Check(guess) => session.on_verdict(if *guess.hash == guess.password {
+                        Verdict::Right
+                    } else {
+                        Verdict::Wrong
+                    }),
                     Next::Resume => {}
                     Next::Receive | Next::Close => break matches!(next, Next::Close),
                 }
@@ -126,7 +155,7 @@ impl Fixture {
             whole.0.split("HTTP/1.1 ").skip(1).filter_map(|rest| rest.split("\r\n\r\n").next())
         {
             let lines = Vec::from_iter(head.split("\r\n"));
-            let is_sound = lines.len() <= 7 && !lines.concat().contains(['\r', '\n', '\0']);
+            let is_sound = lines.len() <= 10 && !lines.concat().contains(['\r', '\n', '\0']);
             assert!(is_sound, "{}", bytes.escape_ascii());
         }
     }

@@ -2,6 +2,8 @@
 //! what a [`Session`] decides.
 
 mod caching;
+mod options;
+mod pages;
 mod pool;
 mod query;
 mod reply;

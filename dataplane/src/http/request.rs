@@ -1,11 +1,11 @@
-//! A request's head, checked against RFC 9112. No body is ever read: a request that has one is
-//! answered, and its connection closed.
+//! A request's head, checked against RFC 9112. A request that has a body is answered, and its
+//! connection closed. Only a password's is ever read.
 
 use std::mem::MaybeUninit;
 
 use super::Status;
 use crate::Profile;
-use crate::clicks::Visitor;
+use crate::visitor::Visitor;
 
 pub(super) const LINE_BYTES_MAX: usize = 16 << 10;
 pub(super) const HEAD_BYTES_MAX: usize = 64 << 10;
@@ -15,6 +15,7 @@ const HEADERS_MAX: usize = 500;
 pub(super) enum Method {
     Get,
     Head,
+    Post,
     Other,
 }
 
@@ -38,8 +39,11 @@ pub(super) struct Request<'a> {
     pub(super) afterwards: Afterwards,
     pub(super) edge: EdgeNote,
     pub(super) visitor: Visitor<'a>,
+    pub(super) accept_language: &'a [u8],
     /// The length of the head.
     pub(super) length: usize,
+    /// The length that it gives for its body, or zero, and what has arrived after the head.
+    pub(super) body: (u64, &'a [u8]),
 }
 
 /// What our own set-up of an edge says in `Atalho-Edge`.
@@ -71,15 +75,28 @@ pub(super) fn parse(input: &[u8], profile: Profile) -> Result<Option<Request<'_>
     let name = head.method.unwrap_or_default();
     let [authority, path, query] =
         split_target(name, head.path.unwrap_or_default().as_bytes()).ok_or(Status::BadRequest)?;
-    let (Noted { host, edge, visitor }, afterwards) =
+    let (Noted { host, edge, visitor, accept_language, body_bytes }, afterwards) =
         check_headers(head.headers, head.version == Some(0), profile)?;
     let method = match name {
         "GET" => Method::Get,
         "HEAD" => Method::Head,
+        "POST" => Method::Post,
         _ => Method::Other,
     };
     let host = if authority.is_empty() { host } else { authority };
-    Ok(Some(Request { method, host, path, query, afterwards, edge, visitor, length }))
+    let body = (body_bytes, &input[length..]);
+    Ok(Some(Request {
+        method,
+        host,
+        path,
+        query,
+        afterwards,
+        edge,
+        visitor,
+        accept_language,
+        length,
+        body,
+    }))
 }
 
 #[cold]
@@ -147,6 +164,8 @@ struct Noted<'a> {
     host: &'a [u8],
     edge: EdgeNote,
     visitor: Visitor<'a>,
+    accept_language: &'a [u8],
+    body_bytes: u64,
 }
 
 #[inline]
@@ -177,6 +196,8 @@ fn check_headers<'a>(
             noted.visitor.user_agent = value;
         } else if is("referer") {
             noted.visitor.referer = value;
+        } else if is("accept-language") {
+            noted.accept_language = value;
         } else if is("x-forwarded-for") {
             noted.visitor.forwarded_for = value;
         } else if is(profile.country_header()) {
@@ -193,6 +214,7 @@ fn check_headers<'a>(
     } else {
         Afterwards::Keep
     };
+    noted.body_bytes = body.length.unwrap_or(0);
     Ok((noted, afterwards))
 }
 

@@ -8,21 +8,24 @@ use std::time::{Duration, Instant};
 
 use atalho_link::{KeyRef, Timestamp};
 use atalho_protocol::v1::Visit;
-use atalho_snapshot::{BlockRead, FetchedBlock, Found, KeyHash, Tagger, Views};
+use atalho_snapshot::{FetchedBlock, Found, Identity, KeyHash, Tagger, Views};
 use memchr::memmem::Finder;
 
-use super::Status;
 use super::caching::{self, Lifetime};
+use super::pages::Page;
 use super::pool::Pool;
 use super::query::Names;
-use super::reply::{Page, Replies};
+use super::reply::Replies;
 use super::request::{Afterwards, Method, Request};
 use super::resolve::{Meaning, Resolver};
+use super::session::Known;
+use super::{Next, Status};
 use crate::clicks::{Hit, Recorder};
 use crate::deny::DenyLists;
 use crate::health::Health;
 use crate::metrics::Counters;
-use crate::{Profile, Serving};
+use crate::passwords::Guess;
+use crate::{Locator, Profile, Serving};
 
 /// How long after a change a link keeps the short cache time.
 const FRESH_FOR: Duration = Duration::from_secs(60);
@@ -31,6 +34,7 @@ const PREFETCH_MAX: usize = 256;
 
 pub(crate) struct Responder {
     pub(crate) serving: Serving,
+    pub(super) locator: Locator,
     pub(crate) health: Arc<Health>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) pool: Pool,
@@ -41,19 +45,23 @@ pub(crate) struct Responder {
     now: Timestamp,
     leased: bool,
     views: Views,
-    replies: Replies,
+    /// Of the view that the last link was found in.
+    tagger: Tagger,
+    pub(super) replies: Replies,
     denied: DenyLists,
-    resolver: Resolver,
+    pub(super) resolver: Resolver,
     /// None if clicks are not counted.
     recorder: Option<Recorder>,
-    names: Names,
+    pub(super) names: Names,
+    /// For a location or a page that is put together.
+    pub(super) scratch: Vec<u8>,
     expected: Vec<KeyHash>,
     end_of_head: Finder<'static>,
 }
 
 impl Responder {
     pub(crate) fn new(
-        serving: Serving,
+        (serving, locator): (Serving, Locator),
         views: Views,
         denied: DenyLists,
         health: Arc<Health>,
@@ -62,6 +70,8 @@ impl Responder {
     ) -> Self {
         let mut responder = Self {
             serving,
+            locator,
+            scratch: Vec::new(),
             health,
             counters,
             pool: Pool::default(),
@@ -70,6 +80,7 @@ impl Responder {
             now: Timestamp::ZERO,
             leased: false,
             views,
+            tagger: Identity::default().into(),
             replies: Replies::default(),
             denied,
             resolver: Resolver::default(),
@@ -104,7 +115,7 @@ impl Responder {
                 (input.strip_prefix(b"GET /"), self.expected.len() < PREFETCH_MAX)
             {
                 let (slug, rest) = rest.split_at(memchr::memchr2(b' ', b'?', rest).unwrap_or(0));
-                self.expected.push(view.hash(KeyRef { domain: self.resolver.last_domain, slug }));
+                self.expected.push(view.hash(KeyRef { domain: self.resolver.last.domain, slug }));
                 let searched = &rest[..rest.len().saturating_sub(REQUEST_BYTES_MIN)];
                 input = self.end_of_head.find(searched).map_or(&[], |end| &rest[end + 4..]);
             }
@@ -112,26 +123,39 @@ impl Responder {
         view.prefetch(&self.expected);
     }
 
-    /// Writes the answer to `request`, or names the block that must be read before it can.
+    /// Writes the answer to `request`, or says what must happen before it can.
     #[inline]
     pub(super) fn answer(
         &mut self,
         request: &Request<'_>,
-        peer: Option<IpAddr>,
-        fetched: &[FetchedBlock],
+        known: &Known,
         out: &mut Vec<u8>,
-    ) -> Result<(), BlockRead> {
-        let (view, reads) = (self.views.latest(), request.method != Method::Other);
+    ) -> Result<(), Next> {
+        let (view, peer) = (self.views.latest(), known.peer);
+        let reads = matches!(request.method, Method::Get | Method::Head);
+        self.tagger = view.identity().unwrap_or_default().into();
         let meaning = if request.path == b"-/ready" {
             Meaning::Page(if self.health.is_ready(view) { Page::READY } else { Page::NOT_READY })
         } else {
-            self.resolver.resolve(request, (view, self.denied.load()), fetched, self.now)?
+            self.resolver
+                .resolve(request, (view, self.denied.load()), &known.fetched, self.now)
+                .map_err(Next::Fetch)?
         };
         let page = match meaning {
             Meaning::Link(link) if reads || link.behaviour.redirect.keeps_method() => {
-                let tagger = view.identity().unwrap_or_default().into();
-                self.redirect(request, &link, tagger, out);
+                self.redirect(request, &link, out);
                 self.count(request, peer, &link, None);
+                return Ok(());
+            }
+            Meaning::Optional(link, forwarded) => {
+                return self.answer_by_options(request, known, (&link, forwarded), out);
+            }
+            Meaning::Fallback(link) if reads => {
+                self.fall_back(request, peer, &link, out);
+                return Ok(());
+            }
+            Meaning::Preview if reads => {
+                self.preview(request, out);
                 return Ok(());
             }
             Meaning::Detour(url, keeps_path) if reads => {
@@ -162,11 +186,10 @@ impl Responder {
     }
 
     #[inline]
-    fn redirect(
+    pub(super) fn redirect(
         &mut self,
         request: &Request<'_>,
         Found { version, behaviour }: &Found,
-        tagger: Tagger,
         out: &mut Vec<u8>,
     ) {
         let Serving { edge_ttl, edge_fresh_ttl, edge_stale_ttl, edge_profile, .. } = self.serving;
@@ -185,8 +208,9 @@ impl Responder {
         let lifetime =
             Lifetime { fresh, stale: edge_stale_ttl.as_secs().min(left.as_secs() - fresh) };
 
-        let (status, target) = (Status::from(behaviour.redirect), self.resolver.target.as_bytes());
-        let tags = || tagger.all(self.resolver.key(), behaviour.owner, target);
+        let (status, target) =
+            (Status::from(behaviour.redirect), self.resolver.last.target.as_bytes());
+        let tags = || self.tagger.all(self.resolver.last.key(), behaviour.owner, target);
         self.replies.redirect(status, request.afterwards, out, |out| {
             self.names.write_location(target, request.query, behaviour.forward_query, out);
             out.extend_from_slice(b"\r\n");
@@ -196,7 +220,7 @@ impl Responder {
     }
 
     #[inline]
-    fn count(
+    pub(super) fn count(
         &mut self,
         request: &Request<'_>,
         peer: Option<IpAddr>,
@@ -205,17 +229,16 @@ impl Responder {
     ) {
         let is_head = request.method == Method::Head || request.edge.was_head;
         let Some(recorder) = self.recorder.as_mut().filter(|_| !is_head) else { return };
-        let (key, generation) = (self.resolver.key(), link.version.generation);
+        let (key, generation) = (self.resolver.last.key(), link.version.generation);
         let hit =
             Hit { key, generation, hour: self.now.hour(), refused, peer, visitor: request.visitor };
         self.counters.dropped_clicks.add(u64::from(!recorder.record(&hit)));
         self.counters.clicks.add(u64::from(refused.is_none()));
     }
 
-    /// Who is at the other end of a new connection. Asking costs a system call, so it is seldom done.
-    pub(crate) fn peer(&self, ask: impl FnOnce() -> io::Result<SocketAddr>) -> Option<IpAddr> {
-        self.recorder.as_ref().filter(|recorder| recorder.needs_peers)?;
-        Some(ask().ok()?.ip())
+    /// Whose guess it is.
+    pub(crate) fn client(&self, peer: io::Result<SocketAddr>, guess: &Guess) -> Option<IpAddr> {
+        Some(self.locator.address(peer.ok()?.ip(), &guess.forwarded_for))
     }
 
     pub(super) fn page(

@@ -1,15 +1,17 @@
 //! One connection's state: what has arrived and is not answered yet, and how long it may take.
 
-use std::mem;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
-use atalho_link::Spellings;
 use atalho_snapshot::{BlockRead, FetchedBlock};
 
 use super::Responder;
-use super::reply::Page;
+use super::pages::Page;
 use super::request::{self, Afterwards, HEAD_BYTES_MAX, Method};
+use super::resolve::LOOKUPS_MAX;
+use crate::passwords::{Guess, Verdict};
 
 /// With this much to send, no more requests are answered until the client has taken it.
 const REPLY_BYTES: usize = 32 << 10;
@@ -27,6 +29,8 @@ pub(crate) enum Next {
     Resume,
     /// Read this block, hand it over, and call again. Later requests wait, and so keep their order.
     Fetch(BlockRead),
+    /// Have this checked, hand the verdict over, and call again.
+    Check(Box<Guess>),
     /// Shut the sending side, discard input until it ends or the deadline passes, and close.
     Close,
 }
@@ -39,12 +43,20 @@ enum Phase {
     Closing,
 }
 
+/// What is known beside a request's own bytes.
+#[derive(Default)]
+pub(super) struct Known {
+    /// The blocks read so far for the first request in the inbox.
+    pub(super) fetched: Vec<FetchedBlock>,
+    /// The hash against which its password was checked. The connection takes no request after that one.
+    pub(super) checked: Option<Box<(Arc<str>, Verdict)>>,
+    /// Who connected, if a visitor's country can depend on that.
+    pub(super) peer: Option<IpAddr>,
+}
+
 pub(crate) struct Session {
     inbox: Vec<u8>,
-    /// The blocks read so far for the first request in the inbox.
-    fetched: Vec<FetchedBlock>,
-    /// Who connected, if the counting of clicks needs to know.
-    pub(crate) peer: Option<IpAddr>,
+    known: Known,
     phase: Phase,
     since: Instant,
 }
@@ -53,11 +65,20 @@ impl Session {
     pub(crate) fn new(responder: &Responder) -> Self {
         Self {
             inbox: Vec::new(),
-            fetched: Vec::new(),
-            peer: None,
+            known: Known::default(),
             phase: Phase::Expecting,
             since: responder.instant,
         }
+    }
+
+    /// Notes who connected. Asking costs a system call, so it is done only if that can matter.
+    pub(crate) fn meet(
+        &mut self,
+        ask: impl FnOnce() -> io::Result<SocketAddr>,
+        responder: &Responder,
+    ) {
+        self.known.peer =
+            responder.locator.needs_peers().then(ask).and_then(Result::ok).map(|peer| peer.ip());
     }
 
     /// Answers the requests that are complete once `input` is added, and keeps the rest.
@@ -124,14 +145,19 @@ impl Session {
     /// Takes the outcome of a [`Next::Fetch`].
     pub(crate) fn on_block(&mut self, block: FetchedBlock, responder: &mut Responder) {
         responder.counters.disk_reads.add(1);
-        if self.fetched.capacity() == 0 {
-            self.fetched = responder.spare_lists.pop().unwrap_or_default();
+        if self.known.fetched.capacity() == 0 {
+            self.known.fetched = responder.spare_lists.pop().unwrap_or_default();
         }
         // Only blocks of shards that have since been replaced can make more than this.
-        if self.fetched.len() == 2 * Spellings::MAX {
-            self.fetched.remove(0);
+        if self.known.fetched.len() == 2 * LOOKUPS_MAX {
+            self.known.fetched.remove(0);
         }
-        self.fetched.push(block);
+        self.known.fetched.push(block);
+    }
+
+    /// Takes the outcome of a [`Next::Check`].
+    pub(crate) fn on_verdict(&mut self, verdict: Verdict) {
+        self.known.checked.iter_mut().for_each(|checked| checked.1 = verdict);
     }
 
     /// When the driver should give up waiting for the client to send or, if `sending`, to read.
@@ -187,10 +213,13 @@ impl Session {
             if request.length == input.len() && responder.health.is_stopping() {
                 request.afterwards = Afterwards::Close;
             }
-            if let Err(read) = responder.answer(&request, self.peer, &self.fetched, out) {
-                return (input, Next::Fetch(read));
+            if let Err(first) = responder.answer(&request, &self.known, out) {
+                if let Next::Check(guess) = &first {
+                    self.known.checked = Some(Box::new((guess.hash.clone(), Verdict::Busy)));
+                }
+                return (input, first);
             }
-            if !self.fetched.is_empty() {
+            if !self.known.fetched.is_empty() {
                 self.give_blocks_back(responder);
             }
             if request.afterwards == Afterwards::Close {
@@ -209,7 +238,7 @@ impl Session {
     }
 
     fn give_blocks_back(&mut self, responder: &mut Responder) {
-        let mut list = mem::take(&mut self.fetched);
+        let mut list = mem::take(&mut self.known.fetched);
         list.drain(..).for_each(|block| responder.pool.give_back(block.bytes));
         if responder.spare_lists.len() < SPARE_LISTS_MAX {
             responder.spare_lists.push(list);

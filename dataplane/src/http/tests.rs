@@ -221,6 +221,91 @@ fn each_edge_gets_its_own_headers_and_no_copy_outlives_its_link() {
     );
 }
 
+/// The status, the location, and whether a cache may keep it.
+fn gist(answer: &str) -> String {
+    let location = answer.lines().find_map(|line| line.strip_prefix("Location: ")).unwrap_or("-");
+    format!(
+        "{} {location} {}",
+        &answer[9..12],
+        if answer.contains("no-store") { "private" } else { "shared" }
+    )
+}
+
+#[test]
+fn options_choose_the_target_and_what_varies_is_never_cached() {
+    let mut fixture = Fixture::default();
+    for (path, headers, expected) in [
+        (
+            "rules",
+            "User-Agent: iPhone\r\nAccept-Language: pt\r\n",
+            "302 https://ios.example/ private",
+        ),
+        (
+            "rules",
+            "User-Agent: iPhone Googlebot\r\nAccept-Language: en;q=0.1,pt-BR\r\n",
+            "302 https://pt.example/ private",
+        ),
+        ("rules", "", "302 https://example.com/rules private"),
+        ("rules/a", "", "404 - private"),
+        ("docs/", "", "302 https://example.com/docs shared"),
+        ("docs/a%2Fb/c++?d", "", "302 https://example.com/docs/a%2Fb/c++?d private"),
+        ("%64ocs//evil.example", "", "302 https://example.com/docs//evil.example private"),
+        ("docs/v1/a/", "", "302 https://old.example/a/?a=<#b private"),
+        ("docs/%2e%2E/a", "", "404 - private"),
+        ("docs/..\\a", "", "404 - private"),
+        ("over", "", "308 https://example.com/over shared"),
+        ("later", "", "503 - private"),
+        ("undone", "", "404 - private"),
+        ("deleted+", "", "410 - private"),
+        ("window+", "", "404 - private"),
+    ] {
+        let answer = fixture.send(&format!("GET /{path} HTTP/1.1\r\nHost: h\r\n{headers}\r\n")).0;
+        assert_eq!(gist(&answer), expected, "{path}");
+    }
+    fixture.wind_to(1000);
+    assert_eq!(
+        ["GET /over", "GET /over+"].map(|line| gist(&fixture.ask(line))),
+        ["302 https://over.example/ private", "410 - private"]
+    );
+}
+
+#[test]
+fn a_preview_shows_targets_as_text_unless_there_is_a_password() {
+    let mut fixture = Fixture::default();
+    let [open, locked] = ["GET /docs/v1+", "GET /locked+"].map(|line| fixture.ask(line));
+    assert!(open.contains("<p>https://example.com/docs/v1<p>or, for some visitors, https://old.example/?a=&lt;#b</p><a href=\"./v1\">"), "{open}");
+    assert!(gist(&locked) == "200 - private" && !locked.contains("example.com"), "{locked}");
+}
+
+#[test]
+fn a_password_is_read_however_it_arrives_and_is_not_posted_on() {
+    let mut fixture = Fixture::default();
+    let asked = fixture.ask("GET /locked?password=sesame");
+    assert!(
+        gist(&asked) == "401 - private"
+            && asked.contains("<form")
+            && !asked.contains("example.com")
+    );
+    for (body, expected) in [
+        ("a=b&password=ses%61me", "303 https://example.com/locked private"),
+        ("password=sesam", "401 - private"),
+        ("sesame", "401 - private"),
+        (&"password=sesame&".repeat(100), "401 - private"),
+    ] {
+        let request = format!(
+            "POST /locked HTTP/1.1\r\nHost: h\r\nContent-Length: {}\r\n\r\n{body}{GET}",
+            body.len()
+        );
+        let (answer, closed) = fixture.send(&request);
+        assert_eq!(
+            (&*gist(&answer), closed, answer.matches("HTTP/1.1").count()),
+            (expected, true, 1)
+        );
+        (1..9).for_each(|piece_bytes| fixture.check(request.as_bytes(), piece_bytes));
+    }
+    assert_eq!(gist(&fixture.ask("PUT /locked")), "405 - private");
+}
+
 #[test]
 fn the_limits_are_exact() {
     let mut fixture = Fixture::default();

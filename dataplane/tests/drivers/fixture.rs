@@ -58,6 +58,7 @@ impl Running {
                         version: Version::first(Timestamp::ZERO, RegionId(0)),
                         target,
                         behaviour,
+                        options: Default::default(),
                     },
                     0,
                 )
@@ -72,7 +73,8 @@ impl Running {
             deny_file: folder.path().join("deny"),
             io,
             control: None,
-            counting: Some(Default::default()),
+            locator: Default::default(),
+            counting: Some(atalho_dataplane::Counting { spool_bytes: 1 << 20 }),
             serving,
             replica,
         };

@@ -12,7 +12,7 @@ mod queue;
 use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
@@ -176,6 +176,11 @@ impl Ring {
         }));
         self.want_bytes(id, true);
         id
+    }
+
+    /// Who is at the other end.
+    pub fn peer(&self, id: SocketId) -> io::Result<SocketAddr> {
+        self.sockets[id.0].stream.peer_addr()
     }
 
     /// How many connections it holds.

@@ -1,8 +1,11 @@
 //! The kind of device behind a `User-Agent`.
 
+use std::str::FromStr;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
+
+use crate::link::{NotAChoice, choose};
 
 /// Of two that a user agent suggests, the later wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +86,60 @@ impl Device {
 
     fn is_robot(self) -> bool {
         self >= Self::Bot
+    }
+}
+
+/// The devices that a link's rule can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "they are their names")]
+pub enum Platform {
+    Ios,
+    Android,
+    Mobile,
+    Tablet,
+    Desktop,
+}
+
+impl Platform {
+    /// Whether a visitor has it. A bot has none, so that it sees the link's own target.
+    pub fn runs(self, user_agent: &[u8]) -> bool {
+        let device = Device::of(user_agent);
+        let says = |word: &str| {
+            !device.is_robot()
+                && user_agent
+                    .windows(word.len())
+                    .any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        match self {
+            Self::Ios => ["iphone", "ipad", "ipod"].into_iter().any(says),
+            Self::Android => says("android"),
+            Self::Mobile => device == Device::Mobile,
+            Self::Tablet => device == Device::Tablet,
+            Self::Desktop => device == Device::Desktop,
+        }
+    }
+
+    /// Its name in the API.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ios => "ios",
+            Self::Android => "android",
+            Self::Mobile => "mobile",
+            Self::Tablet => "tablet",
+            Self::Desktop => "desktop",
+        }
+    }
+}
+
+impl FromStr for Platform {
+    type Err = NotAChoice;
+
+    fn from_str(text: &str) -> Result<Self, NotAChoice> {
+        choose(
+            &[Self::Ios, Self::Android, Self::Mobile, Self::Tablet, Self::Desktop],
+            Self::name,
+            text,
+        )
     }
 }
 

@@ -7,7 +7,7 @@ mod device;
 
 pub use address::client_address;
 pub use country::{Atlas, AtlasError, Country};
-pub use device::Device;
+pub use device::{Device, Platform};
 
 use crate::Host;
 
@@ -41,9 +41,29 @@ pub fn write_referrer(header: &[u8], out: &mut String) {
     out.extend(host.iter().map(|byte| char::from(byte.to_ascii_lowercase())));
 }
 
+/// The tag with the highest weight in an `Accept-Language`, and of those the first.
+pub fn preferred_language(header: &[u8]) -> &str {
+    let weighed = str::from_utf8(header).unwrap_or_default().rsplit(',').filter_map(|item| {
+        let (tag, weight) = item.split_once(';').unwrap_or((item, "q=1"));
+        let weight: f32 =
+            weight.trim().strip_prefix(['q', 'Q'])?.strip_prefix('=')?.parse().ok()?;
+        (weight > 0.0).then_some((tag.trim(), weight))
+    });
+    weighed.max_by(|a, b| a.1.total_cmp(&b.1)).map_or("", |(tag, _)| tag)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_language_is_the_first_of_the_highest_weight() {
+        let headers = ["pt-BR,en;q=0.9", "en;q=0.5, de ; q=0.8,fr;q=0.8", "en;q=0", "en;q=x,é", ""];
+        assert_eq!(
+            headers.map(|header| preferred_language(header.as_bytes())),
+            ["pt-BR", "de", "", "é", ""]
+        );
+    }
 
     #[test]
     fn only_the_host_of_a_referrer_is_kept() {

@@ -16,7 +16,7 @@ fn version() -> impl Strategy<Value = Version> {
 fn link(version: Version) -> Link {
     let target = Target::parse(&format!("example.com/{version:?}"), &Schemes::default()).unwrap();
     let key = "docs".parse::<Slug>().unwrap().into();
-    Link { key, version, target, behaviour: Behaviour::default() }
+    Link { key, version, target, behaviour: Behaviour::default(), options: Default::default() }
 }
 
 fn merge(versions: &[Version]) -> Option<Link> {

@@ -15,7 +15,7 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// Adds a record. The longest, with every byte of its target escaped, is under 17 KiB.
+    /// Adds a record. The longest, with every byte of its target escaped, is under 32 KiB.
     pub(crate) fn push(&mut self, record: &[u8]) {
         self.lengths.push(u16::try_from(record.len()).expect("a record is under 64 KiB"));
         self.records.extend_from_slice(record);

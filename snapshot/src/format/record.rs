@@ -7,8 +7,8 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use atalho_link::{
-    Behaviour, DomainId, ForwardQuery, Key, KeyRef, Link, OwnerMark, Redirect, RegionId, Slug,
-    Target, Timestamp, Token, Version,
+    Behaviour, DomainId, ForwardQuery, Key, KeyRef, Link, LinkOptions, OwnerMark, Redirect,
+    RegionId, Slug, Target, Timestamp, Token, Version,
 };
 
 use crate::FormatError::{self, Damaged};
@@ -80,6 +80,8 @@ pub(crate) struct Record<'a> {
     pub(crate) key: PackedKey<'a>,
     pub(crate) version: Version,
     pub(crate) behaviour: Behaviour,
+    /// Not checked yet.
+    pub(crate) options: &'a [u8],
     pub(crate) target: &'a [u8],
 }
 
@@ -115,14 +117,18 @@ impl<'a> Record<'a> {
             put(HISTORY, toggled.millis(), 6);
         }
 
-        if let manner @ 1.. = manner_of(&link.behaviour) {
+        if let manner @ 1.. = manner_of(link) {
             put(MANNER, manner.into(), 1);
         }
         if let Some(OwnerMark(mark)) = link.behaviour.owner {
             put(MANNER, mark.get(), 8);
         }
-        if link.behaviour.tombstone {
-            put(MANNER, TOMBSTONE.into(), 1);
+        if let rare @ 1.. = rarities_of(link) {
+            put(MANNER, rare.into(), 1);
+        }
+        if let options @ [_, ..] = link.options.as_str().as_bytes() {
+            put(MANNER, options.len() as u64, 2);
+            options.iter().for_each(|&byte| put(MANNER, byte.into(), 1));
         }
         if let Some(start) = link.behaviour.starts_at {
             put(STARTS, start.millis(), 6);
@@ -153,6 +159,7 @@ impl<'a> Record<'a> {
             version: self.version,
             target,
             behaviour: self.behaviour,
+            options: LinkOptions::from_stored(self.options).ok_or(MALFORMED)?,
         })
     }
 }
@@ -167,9 +174,11 @@ const OWNED: u8 = 1 << 6;
 /// One more byte of flags follows, for what few links have.
 const RARE: u8 = 1 << 7;
 const TOMBSTONE: u8 = 1 << 0;
+const WITHDRAWN: u8 = 1 << 1;
+const OPTIONS: u8 = 1 << 2;
 
 /// Status, query forwarding and takedowns in one byte, which is zero for most links.
-fn manner_of(behaviour: &Behaviour) -> u8 {
+fn manner_of(link @ Link { behaviour, .. }: &Link) -> u8 {
     fn code<T: PartialEq>(choices: &[T], chosen: &T) -> u8 {
         (0..)
             .zip(choices)
@@ -181,7 +190,13 @@ fn manner_of(behaviour: &Behaviour) -> u8 {
         | if behaviour.deleted { DELETED } else { 0 }
         | if behaviour.blocked { BLOCKED } else { 0 }
         | if behaviour.owner.is_some() { OWNED } else { 0 }
-        | if behaviour.tombstone { RARE } else { 0 }
+        | if rarities_of(link) != 0 { RARE } else { 0 }
+}
+
+fn rarities_of(Link { behaviour, options, .. }: &Link) -> u8 {
+    (if behaviour.tombstone { TOMBSTONE } else { 0 })
+        | if behaviour.withdrawn { WITHDRAWN } else { 0 }
+        | if options.as_str().is_empty() { 0 } else { OPTIONS }
 }
 
 /// Takes a record's fields off its front, in order.
@@ -239,6 +254,8 @@ impl<'a> Fields<'a> {
         let [manner] = self.take_if(MANNER)?;
         let owner = if manner & OWNED != 0 { u64::from_le_bytes(self.take()?) } else { 0 };
         let [rare] = if manner & RARE != 0 { self.take()? } else { [0] };
+        let length = if rare & OPTIONS != 0 { u16::from_le_bytes(self.take()?) } else { 0 };
+        let options = self.rest.split_off(..usize::from(length))?;
         let starts_at = if self.has(STARTS) { Some(time(self.take()?)) } else { None };
         let expires_at = if self.has(EXPIRES_AT) {
             Some(time(self.take()?))
@@ -256,9 +273,10 @@ impl<'a> Fields<'a> {
             deleted: manner & DELETED != 0,
             blocked: manner & BLOCKED != 0,
             tombstone: rare & TOMBSTONE != 0,
+            withdrawn: rare & WITHDRAWN != 0,
             owner: NonZero::new(owner).map(OwnerMark),
         };
-        Some(Record { key, version, behaviour, target: self.rest })
+        Some(Record { key, version, behaviour, options, target: self.rest })
     }
 }
 

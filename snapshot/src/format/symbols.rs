@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
-use atalho_link::{TARGET_BYTES_MAX, Target};
+use atalho_link::{Clauses, Link, OPTIONS_BYTES_MAX, TARGET_BYTES_MAX, Target};
 use fsst::{Compressor, CompressorBuilder, ESCAPE_CODE, Symbol};
 use parking_lot::Mutex;
 
@@ -17,15 +17,20 @@ pub(crate) const TRAINING_TARGETS: usize = 1024;
 /// A power of two, so that a mask keeps every write inside the buffer.
 const WINDOW: usize = (TARGET_BYTES_MAX + 1).next_power_of_two();
 
-/// Room for one decoded target.
+/// Room for one link's decoded target, and its options.
 pub struct TargetBuffer {
     bytes: Box<[u8; WINDOW + 8]>,
     length: usize,
+    options: Vec<u8>,
 }
 
 impl Default for TargetBuffer {
     fn default() -> Self {
-        Self { bytes: Box::new([0; WINDOW + 8]), length: 0 }
+        Self {
+            bytes: Box::new([0; WINDOW + 8]),
+            length: 0,
+            options: Vec::with_capacity(OPTIONS_BYTES_MAX),
+        }
     }
 }
 
@@ -36,8 +41,26 @@ impl TargetBuffer {
         &self.bytes[..self.length]
     }
 
+    /// Its options, if it has any.
     #[inline]
-    pub(crate) fn set(&mut self, target: &Target) {
+    pub fn options(&self) -> Option<Clauses<'_>> {
+        if self.options.is_empty() { None } else { Clauses::from_stored(&self.options) }
+    }
+
+    #[inline]
+    pub(crate) fn set_options(&mut self, options: &[u8]) -> Result<(), FormatError> {
+        self.options.clear();
+        if !options.is_empty() {
+            Clauses::from_stored(options).ok_or(Damaged("options are malformed"))?;
+            self.options.extend_from_slice(options);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, Link { target, options, .. }: &Link) {
+        self.options.clear();
+        self.options.extend_from_slice(options.as_str().as_bytes());
         self.length = target.as_str().len();
         self.bytes[..self.length].copy_from_slice(target.as_str().as_bytes());
     }

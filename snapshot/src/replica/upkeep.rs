@@ -124,7 +124,7 @@ fn scrub(replica: &Replica, stop: &Stop) {
 
 impl Replica {
     /// Whether the overlay is so nearly full that compaction can no longer wait for idle time.
-    fn is_pressed(&self) -> bool {
+    pub fn is_pressed(&self) -> bool {
         self.view().overlay.bytes() >= self.options.overlay_bytes / 8 * 7
     }
 

@@ -35,11 +35,14 @@ pub(crate) fn link(n: u32, edit: u64) -> Link {
         deleted: n % 13 == 12,
         blocked: n % 17 == 16,
         tombstone: n % 19 == 18,
+        withdrawn: n % 38 == 37,
         owner: OwnerMark::of(["admin", "ann"][n as usize / 3 % 2]),
     };
     let target = format!("https://example.com/page/{n}?edit={edit}");
     let target = Target::parse(&target, &Schemes::default()).unwrap();
-    Link { key: Key { domain: DomainId(n % 10 / 9), slug }, version, target, behaviour }
+    let options = if n % 23 == 22 { "rule ios * pt tel:1\npath" } else { "" };
+    let options = LinkOptions::from_stored(options.as_bytes()).unwrap();
+    Link { key: Key { domain: DomainId(n % 10 / 9), slug }, version, target, behaviour, options }
 }
 
 pub(crate) fn links(numbers: std::ops::Range<u32>, edit: u64) -> Vec<Link> {

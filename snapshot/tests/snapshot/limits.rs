@@ -47,6 +47,12 @@ fn the_longest_slugs_and_targets_survive_and_the_log_is_trimmed() {
         Link {
             key: slug.into(),
             target: Target::parse(&target, &Schemes::default()).unwrap(),
+            options: atalho_link::LinkOptions::from_stored(&vec![
+                b'a';
+                atalho_link::OPTIONS_BYTES_MAX
+                    * usize::from(n == 0)
+            ])
+            .unwrap(),
             ..link(n, edit)
         }
     };

@@ -1,6 +1,7 @@
 //! Starts `atalho`, talks to it, and kills it.
 
 mod api;
+mod browser;
 mod others;
 mod server;
 
@@ -10,6 +11,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub(crate) use api::{Answer, Api, request, shares, target};
+pub(crate) use browser::Browser;
 pub(crate) use others::{Mock, Testbed};
 pub(crate) use server::{Server, own_address};
 

@@ -2,7 +2,7 @@
 
 use atalho_protocol::v1;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::TryStreamExt;
@@ -28,6 +28,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(unblock_link))
         .routes(routes!(erase_link))
         .routes(routes!(get_link_history))
+        .routes(routes!(get_link_qr))
 }
 
 fn tagged(link: v1::Link) -> Response {
@@ -184,6 +185,22 @@ async fn get_link_history(
         .history(&caller, v1::GetLinkHistoryRequest { link, page_size, page_token })
         .await
         .map(Json)
+}
+
+/// Get a link's short URL as a QR code
+#[utoipa::path(get, path = "/v1/links/{slug}/qr", params(SlugPath, v1::QrRequest),
+    responses((status = 200, description = "The code", content((String = "image/svg+xml"), (String = "image/png"), (String = "text/plain")))))]
+async fn get_link_qr(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(slug): Segment,
+    Parameters(request): Parameters<v1::QrRequest>,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let wants_png = headers.get(header::ACCEPT).is_some_and(|accepted| accepted == "image/png");
+    let format = request.format.clone().or(wants_png.then(|| "png".into()));
+    let code = service.qr(&caller, v1::QrRequest { slug, format, ..request }).await?;
+    Ok(([(header::CONTENT_TYPE, code.content_type)], code.data).into_response())
 }
 
 /// Change a page of an owner's or a tag's links

@@ -4,6 +4,7 @@ mod clicks;
 mod cluster;
 mod domains;
 mod extract;
+mod imports;
 mod links;
 mod moderation;
 mod owners;
@@ -36,6 +37,7 @@ type Answer<T> = Result<Json<T>, ApiError>;
 /// The routes, which need a key, and the two that do not.
 pub(super) fn router(service: Arc<Service>) -> (Router, Router) {
     let parts = [
+        imports::routes(),
         owners::routes(),
         domains::routes(),
         moderation::routes(),

@@ -14,6 +14,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create_key, list_keys))
         .routes(routes!(revoke_key))
+        .routes(routes!(create_session))
         .routes(routes!(get_owner, set_owner))
 }
 
@@ -28,6 +29,20 @@ async fn create_key(
     Body(request): Body<v1::CreateKeyRequest>,
 ) -> Result<(StatusCode, Json<v1::Key>), ApiError> {
     Ok((StatusCode::CREATED, Json(service.create_key(&caller, request).await?)))
+}
+
+/// Begin a session
+///
+/// Its token stands for the key for a week.
+#[utoipa::path(post, path = "/v1/sessions", responses((status = 201, description = "The session", body = v1::Session)))]
+async fn create_session(
+    State(service): Serving,
+    Extension(caller): Who,
+) -> Result<(StatusCode, Json<v1::Session>), ApiError> {
+    Ok((
+        StatusCode::CREATED,
+        Json(service.create_session(&caller, v1::CreateSessionRequest {}).await?),
+    ))
 }
 
 /// List keys

@@ -6,13 +6,13 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// How much of a file is looked at to learn its encoding, and to find its header.
-pub(super) const SAMPLE_BYTES: u64 = 256 << 10;
+use crate::Input;
 
-pub(super) type Text = Box<dyn Read + Send>;
+/// How much of a file is looked at to learn its encoding, and to find its header.
+pub(crate) const SAMPLE_BYTES: u64 = 256 << 10;
 
 /// The start of `input`, and all of it again.
-pub(super) fn peek(mut input: Text) -> io::Result<(Vec<u8>, Text)> {
+pub(crate) fn peek(mut input: Input) -> io::Result<(Vec<u8>, Input)> {
     let mut sample = Vec::new();
     input.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
     Ok((sample.clone(), Box::new(Cursor::new(sample).chain(input))))
@@ -20,16 +20,11 @@ pub(super) fn peek(mut input: Text) -> io::Result<(Vec<u8>, Text)> {
 
 /// The text of `input`, and its encoding if that had to be guessed. UTF-8 is not checked here, so
 /// that bad bytes are reported with their line.
-pub(super) fn decode(
-    input: Text,
+pub(crate) fn decode(
+    input: Input,
     named: Option<&'static Encoding>,
-) -> anyhow::Result<(Text, Option<&'static Encoding>)> {
+) -> io::Result<(Input, Option<&'static Encoding>)> {
     let (sample, input) = peek(input)?;
-    for (magic, kind) in
-        [(&b"\x1f\x8b"[..], "compressed with gzip"), (b"PK\x03\x04", "a workbook or a zip file")]
-    {
-        anyhow::ensure!(!sample.starts_with(magic), "it is {kind}, and only CSV text can be read");
-    }
     let certain = named.or_else(|| evident(&sample));
     let encoding = certain.unwrap_or_else(|| {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -85,5 +80,17 @@ impl<R: Read> Read for LineEnds<R> {
             }
         }
         if kept == 0 { self.read(buffer) } else { Ok(kept) }
+    }
+}
+
+/// Fails where a plain limit would seem to be the end of the file.
+pub(crate) struct Bounded<R>(pub(crate) R, pub(crate) u64);
+
+impl<R: Read> Read for Bounded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        let too_large = || io::Error::other("it is too large once it is unpacked");
+        self.1 = self.1.checked_sub(length as u64).ok_or_else(too_large)?;
+        Ok(length)
     }
 }

@@ -1,0 +1,335 @@
+//! `atalho import`, from a file to the node's answers, and back out.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// The exit status, the summary and the notes of an import of `text`.
+fn import(up: &Server, text: &str, flags: &[&str]) -> (i32, Value, String) {
+    fs::write(up.home.path().join("in"), text).unwrap();
+    let (status, said, notes) = up.ask(&[&["import", "in", "--json"], flags].concat());
+    (status, serde_json::from_str(&said).unwrap_or_default(), notes)
+}
+
+/// Created, updated, unchanged, and the lines that failed.
+fn counts((_, summary, notes): &(i32, Value, String)) -> String {
+    let lines =
+        summary["errors"].as_array().expect(notes).iter().map(|error| error["line"].clone());
+    format!(
+        "{} {} {} {}",
+        summary["created"],
+        summary["updated"],
+        summary["unchanged"],
+        Value::from_iter(lines)
+    )
+}
+
+fn numbered(numbers: std::ops::Range<usize>) -> String {
+    String::from_iter(
+        ["slug,url\n".into()].into_iter().chain(numbers.map(|n| format!("n{n},{}\n", target(n)))),
+    )
+}
+
+#[test]
+fn each_sample_gives_its_links_once_and_a_snapshot_of_it_answers_alike() {
+    let (up, cases) = (Server::up(&[]), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"));
+    let all: Value =
+        serde_json::from_slice(&fs::read(cases.join("imports.json")).unwrap()).unwrap();
+    for (name, case) in all.as_object().unwrap() {
+        let (text, links) = (
+            fs::read_to_string(cases.join("imports").join(name)).unwrap(),
+            case["links"].as_object().unwrap(),
+        );
+        let (count, failed) = (links.len(), &case["error_lines"]);
+        let [dry, first, again] =
+            [&["--dry-run"][..], &["--verify"], &[]].map(|flags| import(&up, &text, flags));
+        assert_eq!(
+            [&dry, &first, &again].map(counts),
+            [
+                format!("{count} 0 0 {failed}"),
+                format!("{count} 0 0 {failed}"),
+                format!("0 0 {count} {failed}")
+            ],
+            "{name}"
+        );
+        assert_eq!(
+            (first.0, &first.1["verified"]),
+            (i32::from(*failed != json!([])), &json!(count))
+        );
+
+        let home = tempfile::tempdir().unwrap();
+        run(atalho(home.path())
+            .args(["snapshot", "build", "--out", "data"])
+            .arg(cases.join("imports").join(name)));
+        let node = Server::start(home, "node", &[]);
+        for (slug, fields) in links {
+            let path = format!("/v1/links/{}", slug.replace('/', "%2F"));
+            let mut link = up.api().call(&format!("GET {path}")).expect(200);
+            link["tags"].as_array_mut().unwrap().sort_by_key(Value::to_string);
+            fields
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(field, value)| assert_eq!(&link[field], value, "{name}: {slug}"));
+            assert_eq!(
+                up.api().call(&format!("GET {path}/stats")).json["imported_clicks"],
+                link["imported_clicks"]
+            );
+            assert_eq!(node.leads(&format!("/{slug}?a")), up.leads(&format!("/{slug}?a")));
+        }
+    }
+    assert_eq!(up.api().slugs("").last().unwrap(), "1", "the oldest is listed last");
+}
+
+#[test]
+fn a_link_that_is_there_is_left_alone_unless_it_is_updated_and_an_undo_puts_all_back() {
+    let up = Server::up(&[]);
+    let (admin, file) = (
+        up.api(),
+        "slug,url,title,status\nold,tel:2,New,\nsame,tel:1,,\nnew,tel:3,,\nnew,tel:4,,\noff,tel:5,,disabled\nedited,tel:6,,\nbad slug,tel:7,=x,\n,tel:8,,\n",
+    );
+    ["old", "same"].into_iter().for_each(|slug| {
+        drop(admin.create(json!({"url": "tel:1", "slug": slug, "title": "Old", "tags": ["kept"]})))
+    });
+    assert_eq!(counts(&import(&up, file, &["--dry-run", "--update"])), "4 1 1 [5,8]");
+    let first = import(
+        &up,
+        file,
+        &["--update", "--rejected", "rejected.csv", "--short-urls", "made.csv", "--ttl", "1d"],
+    );
+    assert_eq!((counts(&first), first.0), ("4 1 1 [5,8]".into(), 1));
+    assert_eq!(
+        ["/old", "/new", "/off"].map(|path| up.leads(path)),
+        ["302 tel:2", "302 tel:3", "410"]
+    );
+    assert_eq!(admin.call("GET /v1/links/old").json["tags"], json!(["kept"]));
+    assert_eq!(counts(&import(&up, file, &["--update", "--ttl", "1d"])), "0 0 6 [5,8]");
+    let [rejected, made] = ["rejected.csv", "made.csv"]
+        .map(|name| fs::read_to_string(up.home.path().join(name)).unwrap());
+    assert!(
+        rejected.contains("\"bad slug\",\"tel:7\",\"'=x\"") && made.lines().count() == 7,
+        "{rejected}{made}"
+    );
+    let mended = import(&up, &rejected.replace("bad slug", "good"), &[]);
+    assert!(
+        counts(&mended) == "1 0 0 [2]" && mended.2.contains("left alone without --update"),
+        "{mended:?}"
+    );
+    assert_eq!(admin.call("GET /v1/links/good").json["title"], "=x");
+
+    admin.send("PATCH /v1/links/edited", json!({"title": "mine"})).expect(200);
+    let id = first.1["id"].as_str().unwrap();
+    assert_eq!(up.tell("import --list").matches(id).count(), 1);
+    let other = admin.acting_as("other", "editor");
+    assert_eq!(other.call(&format!("POST /v1/imports/{id}/undo")).status, 404);
+    assert_eq!(
+        up.tell(&format!("import --undo {id}")),
+        "3 removed, 1 put back as they were, 1 changed since and left alone"
+    );
+    assert_eq!(
+        ["/old", "/new", "/off", "/edited"].map(|path| up.leads(path)),
+        ["302 tel:1", "404", "404", "302 tel:6"]
+    );
+    assert_eq!(
+        (
+            admin.slugs("").len(),
+            admin.call("GET /v1/links/new").status,
+            up.ask(&["import", "--undo", id]).0
+        ),
+        (4, 404, 1)
+    );
+    other.create(json!({"url": "tel:9", "slug": "new"}));
+    assert_eq!(admin.column("/v1/audit?type=import", "events", "type")[0], "import.undone");
+}
+
+#[test]
+fn neither_an_update_nor_an_undo_costs_a_dead_link_its_grace_or_its_cool_down() {
+    let up = Server::up(&[]);
+    let (admin, file) = (up.api(), "slug,url\nn0,tel:1\nn1,tel:2\nsame,tel:3\nsame,tel:4\n");
+    admin.create_numbered(0..2);
+    admin.create(json!({"url": "tel:3", "slug": "same"}));
+    let id = admin.call("GET /v1/links/n0").json["id"].take();
+    admin.call("DELETE /v1/links/n0").expect(204);
+    admin.call("POST /v1/links/n1/erase").expect(200);
+    let done = import(&up, file, &["--update", "--id", "a"]);
+    assert_eq!((counts(&done), up.leads("/n0")), ("1 1 1 [5]".into(), "302 tel:1".into()));
+
+    // A key that may not undo it spoils nothing.
+    let lesser = admin.acting_as("admin", "editor");
+    import(&up, "slug,url\ntheirs,tel:5\n", &["--id", "b", "--owner", "acme"]);
+    lesser.call("POST /v1/imports/b/undo").expect(403);
+    ["a", "b"].into_iter().for_each(|id| drop(up.tell(&format!("import --undo {id}"))));
+    assert_eq!(["/n0", "/n1", "/theirs"].map(|path| up.leads(path)), ["410", "410", "404"]);
+    let restored = admin.call("POST /v1/links/n0/restore").expect(200);
+    assert_eq!((&restored["id"], &restored["url"]), (&id, &json!(target(0))));
+
+    let blocked =
+        json!({"id": "c", "links": [{"link": {"url": "tel:6", "slug": "c"}, "blocked": true}]});
+    assert_eq!(
+        lesser.send("POST /v1/imports", blocked).expect(200)["results"][0]["state"],
+        "deleted"
+    );
+}
+
+#[test]
+fn a_list_gets_tokens_that_work() {
+    let up = Server::up(&[]);
+    assert_eq!(counts(&import(&up, "tel:1\ntel:2\n", &[])), "2 0 0 []");
+    up.api().call(&format!("DELETE /v1/links/{}", up.api().slugs("q=tel:1")[0])).expect(204);
+    assert_eq!(counts(&import(&up, "tel:1\ntel:2\n", &[])), "0 0 2 []", "it is the same import");
+    assert_eq!(counts(&import(&up, "tel:2\ntel:1\n", &[])), "1 0 1 []");
+
+    let home = tempfile::tempdir().unwrap();
+    run(atalho(home.path())
+        .args(["snapshot", "build", "--out", "data"])
+        .arg(up.home.path().join("in")));
+    let node = Server::start(home, "node", &[]);
+    let listed = fs::read_to_string(node.data().join("tokens.csv")).unwrap();
+    let tokens = listed.lines().skip(1).map(|line| node.leads(&format!("/{}", &line[1..8])));
+    assert!(tokens.eq(["302 tel:2", "302 tel:1"]), "{listed}");
+}
+
+#[test]
+fn an_import_obeys_domains_owners_quotas_and_blocks_but_no_rate_of_creates() {
+    let up = Server::up(&[]);
+    let admin = up.api();
+    admin
+        .send("POST /v1/domains", json!({"name": "go.example", "case_insensitive": true}))
+        .expect(201);
+    admin.call("POST /v1/hosts/bad.example/block").expect(200);
+    let file = "short url,url\ngo.example/A,tel:1\nbit.ly/b,tel:2\ngo.example/c,a.bad.example\ngo.example/d,http://go.example/D\n";
+    let refused = import(&up, file, &["--owner", "acme"]);
+    assert!(
+        counts(&refused) == "1 0 0 [3,4,5]" && refused.2.contains("--map-domain bit.ly=default"),
+        "{refused:?}"
+    );
+    let node = up.url("listen");
+    assert_eq!(
+        counts(&import(
+            &up,
+            file,
+            &["--map-domain", "bit.ly=go.example", "--verify", "--node", &node]
+        )),
+        "1 0 1 [4,5]"
+    );
+    assert_eq!(
+        (up.leads("go.example/B"), admin.slugs("owner=acme")),
+        ("302 tel:2".into(), vec!["a".into()])
+    );
+    fs::write(up.data().join("deny.txt"), "/b\n").unwrap();
+    eventually("it is denied", || up.leads("go.example/b") == "410");
+    assert!(
+        import(&up, file, &["--map-domain", "bit.ly=go.example", "--verify", "--node", &node])
+            .2
+            .contains("but the node answers 410")
+    );
+
+    let key = admin
+        .send("POST /v1/keys", json!({"owner": "slow", "role": "editor", "rate_per_second": 5}))
+        .expect(201);
+    fs::write(up.home.path().join("key"), key["key"].as_str().unwrap()).unwrap();
+    let as_slow =
+        |text: &str, flags: &[&str]| import(&up, text, &[&["--key-file", "key"], flags].concat());
+    assert_eq!(counts(&as_slow(&numbered(0..2000), &[])), "2000 0 0 []");
+    up.tell("owner set slow --max-links 2002");
+    let limited = as_slow(&numbered(1999..2003), &[]);
+    assert!(
+        counts(&limited).starts_with("2 0 1") && limited.2.contains("may have 2002"),
+        "{limited:?}"
+    );
+    assert!(as_slow(file, &["--owner", "acme"]).2.contains("needs the role admin"));
+    assert_eq!(as_slow(file, &["--timezone", "Mars"]).0, 2);
+}
+
+#[test]
+fn an_export_comes_back_whole_in_either_format() {
+    let from = Server::up(&[]);
+    let api = from.api();
+    api.create(json!({"url": "https://example.com/a", "slug": "=007/é", "title": " '=x\n", "tags": ["a,b", "-c"], "owner": "acme", "redirect": 308,
+        "forward_query": "target_wins", "metadata": {"n": 1.5, "z": [null]}, "password": "sesame", "forward_path": true, "expired_url": "tel:0",
+        "rules": [{"url": "https://example.com/i", "devices": ["ios"]}], "split": [{"url": "https://example.com/b", "percent": 5}], "starts_at": "2020-01-01T00:00:00Z"}));
+    api.create_numbered(0..4);
+    api.send("PATCH /v1/links/n0", json!({"ttl": "never"})).expect(200);
+    api.call("DELETE /v1/links/n1").expect(204);
+    api.call("DELETE /v1/links/n2").expect(204);
+    api.call("POST /v1/links/n2/block").expect(200);
+    api.send("PATCH /v1/links/n3", json!({"ttl": "1s"})).expect(200);
+    from.visit("/n0");
+    api.stats_with("/v1/stats", [1, 0]);
+    eventually("it has expired", || from.leads("/n3") == "410");
+    let exported = |up: &Server| {
+        let mut links = Vec::from_iter(
+            up.tell("export").lines().map(|line| serde_json::from_str::<Value>(line).unwrap()),
+        );
+        for link in &mut links {
+            link["clicks"] = (link["clicks"].as_u64().unwrap()
+                + link["imported_clicks"].as_u64().unwrap())
+            .into();
+            let is_down = ["deleted", "blocked"].contains(&link["state"].as_str().unwrap());
+            let new = ["id", "etag", "short_url", "domain", "imported_clicks"]
+                .into_iter()
+                .chain(is_down.then_some("updated_at"));
+            new.for_each(|field| drop(link[field].take()));
+        }
+        links.sort_by_key(|link| link["slug"].to_string());
+        links
+    };
+    for format in ["jsonl", "csv"] {
+        let (to, file) = (Server::up(&[]), from.tell(&format!("export --format {format}")));
+        assert_eq!(
+            [(); 2].map(|()| counts(&import(&to, &file, &["--verify"]))),
+            ["5 0 0 []", "0 0 5 []"]
+        );
+        assert_eq!(exported(&to), exported(&from), "{format}");
+        assert_eq!(
+            request("POST", to.url("listen") + "/=007/%C3%A9", &[], "password=sesame")
+                .unwrap()
+                .status,
+            303
+        );
+        to.api().call("POST /v1/links/n3/restore").expect(200);
+    }
+    let by_a_viewer = api.acting_as("acme", "viewer").call("GET /v1/links:export").text;
+    assert!(
+        !by_a_viewer.contains("argon2")
+            && import(&from, &by_a_viewer, &[]).2.contains("would be open to all")
+    );
+}
+
+#[test]
+fn an_import_outlasts_a_kill_and_a_row_without_a_slug_gets_one_token() {
+    let mut control = Server::control(&[]);
+    let (api, node) = (control.api(), control.node(&[]).ready());
+    let file = numbered(0..4000) + &String::from_iter((0..2000).map(|n| format!(",tel:{n}\n")));
+    fs::write(control.home.path().join("in"), &file).unwrap();
+    let start = || {
+        let mut command = atalho(node.home.path());
+        command
+            .args(["import", "-", "--json"])
+            .envs([("ATALHO_API", &api.url), ("ATALHO_KEY", &api.key)]);
+        command
+            .stdin(fs::File::open(control.home.path().join("in")).unwrap())
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+    let importer = start();
+    eventually("it is under way", || api.call("GET /v1/links/n1500").status == 200);
+    control.restart();
+    let summary: Value =
+        serde_json::from_slice(&importer.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(
+        (
+            summary["created"].as_u64().unwrap() + summary["unchanged"].as_u64().unwrap(),
+            &summary["errors"]
+        ),
+        (6000, &json!([]))
+    );
+    eventually("the node has every link", || {
+        import(&control, &file, &["--verify", "--node", &node.url("listen")]).1["verified"] == 6000
+    });
+    assert_eq!(control.tell("export").lines().count(), 6000);
+}

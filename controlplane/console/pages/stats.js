@@ -1,0 +1,170 @@
+// Clicks over time, and where they came from.
+
+import { blob, get, may, pageOf } from "../api.js";
+import { bare, counted, fill, h, icon, number, save } from "../dom.js";
+import { button, empty, heading, input, loading, select } from "../parts.js";
+
+const HOUR = 3_600_000;
+const DAY = 24 * HOUR;
+/** Each has its label, its step and how many of them. */
+const PERIODS = {
+  day: ["Last 24 hours", HOUR, 24],
+  week: ["Last 7 days", DAY, 7],
+  month: ["Last 30 days", DAY, 30],
+  quarter: ["Last 90 days", DAY, 90],
+  year: ["Last year", DAY, 365],
+};
+const SHARES_SHOWN = 8;
+const regions = new Intl.DisplayNames("en", { type: "region" });
+const country = (code) => (/^[A-Z]{2}$/.test(code) ? regions.of(code) : code);
+
+/** Bars that the pointer or the arrow keys read out. Days are counted in UTC. */
+function chart(series, first, step, count) {
+  const clicks = new Map(series.map((point) => [Date.parse(point.time), point.clicks]));
+  const style =
+    step === DAY
+      ? { month: "short", day: "numeric", timeZone: "UTC" }
+      : { weekday: "short", hour: "numeric", minute: "2-digit" };
+  const points = Array.from({ length: count }, (_, index) => first + index * step).map((at) => [
+    new Date(at).toLocaleString(undefined, style),
+    clicks.get(at) ?? 0,
+  ]);
+  const highest = Math.max(1, ...points.map(([, value]) => value));
+  const unit = 2 * 10 ** Math.max(0, Math.floor(Math.log10(highest / 4)));
+  const top = Math.ceil(highest / unit) * unit;
+  const readout = h("output");
+  let current = count - 1;
+  const read = (index) => {
+    bars[current].classList.remove("read");
+    current = Math.max(0, Math.min(count - 1, index));
+    bars[current].classList.add("read");
+    fill(readout, `${points[current][0]}: ${counted(points[current][1], "click")}`);
+  };
+  const onkeydown = (event) => {
+    const to = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: count }[event.key];
+    if (to === undefined) return;
+    event.preventDefault();
+    read(to);
+  };
+  const bars = points.map(([, value], index) =>
+    h(
+      "div",
+      { onpointerenter: () => read(index) },
+      h("div", { style: { height: value ? `max(2px, ${(100 * value) / top}%)` : "0" } }),
+    ),
+  );
+  return h(
+    "div.chart",
+    h(
+      "div.scale",
+      { "aria-hidden": "true" },
+      [top, top / 2, 0].map((value) => h("span", number(value))),
+    ),
+    h(
+      "div.bars",
+      {
+        tabindex: 0,
+        role: "group",
+        "aria-label": "Clicks over time. The arrow keys read each step.",
+        onkeydown,
+        onfocus: () => read(current),
+      },
+      bars,
+    ),
+    h("div.span", h("span", points[0][0]), readout, h("span", points.at(-1)[0])),
+  );
+}
+
+function shares(title, all, label = (name) => name) {
+  const rest = all.slice(SHARES_SHOWN).reduce((sum, share) => sum + share.count, 0);
+  const row = ({ name, count }) =>
+    h(
+      "li",
+      { style: { "--share": `${(100 * count) / all[0].count}%` } },
+      h("span.clipped", { title: name }, label(name)),
+      h("strong", number(count)),
+    );
+  return h(
+    "section.card.stack",
+    { "aria-label": title },
+    h("h2", title),
+    h("ul.shares", all.slice(0, SHARES_SHOWN).map(row)),
+    rest > 0 && h("p.quiet.small", `${number(rest)} from ${all.length - SHARES_SHOWN} more`),
+  );
+}
+
+export const figure = (count, name) => h("p", h("strong", number(count)), h("span.quiet", name));
+
+const topLink = (url) => h("a", { href: pageOf({ domain: "", slug: url }) }, bare(url));
+
+/** The stats at `path`, for a period that can be chosen. `query` may change between loads. */
+export function stats(path, query) {
+  const period = select(
+    "period",
+    Object.entries(PERIODS).map(([key, [label]]) => [key, label]),
+    "month",
+    { "aria-label": "Period", oninput: () => box.reload() },
+  );
+  const span = () => {
+    const [, step, count] = PERIODS[period.value];
+    return [(Math.floor(Date.now() / step) - count + 1) * step, step, count];
+  };
+  const asked = ([first, step]) => ({
+    ...query,
+    from: new Date(first).toISOString(),
+    interval: step === DAY ? "day" : "hour",
+  });
+  const box = loading("div.stack", async () => {
+    const shown = span();
+    const found = await get(path, asked(shown));
+    const figures = h(
+      "div.figures",
+      figure(found.clicks, "Clicks"),
+      figure(found.bots, "Bots and previews"),
+      found.imported_clicks > 0 && figure(found.imported_clicks, "Before the import"),
+    );
+    if (found.clicks === 0)
+      return h(
+        "section.card",
+        figures,
+        empty("chart", "No clicks in this period", "A click shows here within about ten seconds."),
+      );
+    return [
+      h("section.card.stack", figures, chart(found.series, ...shown)),
+      found.top_links.length > 0 && shares("Top links", found.top_links, topLink),
+      h(
+        "div.columns",
+        shares("Countries", found.countries, country),
+        shares("Referrers", found.referrers),
+        shares("Devices", found.devices),
+      ),
+    ];
+  });
+  const download = async () => save(await blob(path, { ...asked(span()), format: "csv" }), "clicks.csv");
+  const section = h(
+    "div.stack",
+    h("div.row.apart", h("h2", "Clicks"), h("div.row", period, button("", [icon("download"), "CSV"], download))),
+    box,
+  );
+  return Object.assign(section, { reload: box.reload });
+}
+
+export function analytics() {
+  const query = {};
+  const section = stats("stats", query);
+  const onchange = ({ target }) => {
+    query[target.name] = target.value.trim();
+    section.reload();
+  };
+  const filter = (name, label) =>
+    input(name, "", { type: "search", placeholder: label, "aria-label": label, size: 12, onchange });
+  return [
+    heading(
+      "Analytics",
+      may("moderator") ? "Every owner’s links together." : "All of your links together.",
+      filter("tag", "Tag"),
+      may("moderator") && filter("owner", "Owner"),
+    ),
+    section,
+  ];
+}

@@ -1,0 +1,242 @@
+//! The table of links in a mysqldump, which is YOURLS's usual backup. Other tables are passed over.
+
+use std::collections::HashMap;
+use std::io::{BufReader, Bytes, Read};
+use std::iter::Peekable;
+
+use super::{ROW_BYTES_MAX, Row, Source, names, too_long, unreadable};
+use crate::columns::Names;
+use crate::{Error, Input};
+
+const YOURLS_COLUMNS: &str = "keyword url title timestamp ip clicks";
+const COLUMNS_MAX: usize = 1000;
+
+pub(super) fn recognises(sample: &str) -> bool {
+    let openings = [
+        "-- MySQL dump",
+        "-- MariaDB dump",
+        "-- phpMyAdmin",
+        "-- Adminer",
+        "CREATE TABLE ",
+        "INSERT INTO ",
+    ];
+    sample.lines().take(100).any(|line| openings.iter().any(|opening| line.starts_with(opening)))
+}
+
+pub(super) fn open(input: Input) -> Result<Source, Error> {
+    let mut dump = Dump {
+        bytes: BufReader::new(input).bytes().peekable(),
+        line: 1,
+        tables: HashMap::new(),
+        inserting: None,
+    };
+    let first = dump.next_row()?.ok_or_else(|| {
+        Error(
+            "it is an SQL dump, with no rows in a table that has the columns keyword and url"
+                .into(),
+        )
+    })?;
+    let rows =
+        [Ok(first)].into_iter().chain(std::iter::from_fn(move || dump.next_row().transpose()));
+    Ok(Source { format: "SQL dump", names: None, rows: Box::new(rows) })
+}
+
+#[derive(PartialEq)]
+enum Token {
+    /// A keyword, a number, or a name in backticks.
+    Word(String),
+    Text(Vec<u8>),
+    Mark(u8),
+    End,
+}
+
+struct Dump {
+    bytes: Peekable<Bytes<BufReader<Input>>>,
+    line: u64,
+    /// The columns of those that hold links.
+    tables: HashMap<String, Names>,
+    /// The columns of the statement that we are in, if it inserts links.
+    inserting: Option<Names>,
+}
+
+impl Dump {
+    fn next_row(&mut self) -> Result<Option<Row>, Error> {
+        loop {
+            match (self.token()?, self.inserting.clone()) {
+                (Token::End, Some(_)) => {
+                    return Err(unreadable(self.line, "the dump ends within a statement"));
+                }
+                (Token::End, None) => return Ok(None),
+                (Token::Mark(b'('), Some(names)) => return self.tuple(names).map(Some),
+                (Token::Mark(b','), Some(_)) => {}
+                (_, Some(_)) => self.inserting = None,
+                (Token::Word(word), None)
+                    if ["CREATE", "INSERT", "REPLACE"].contains(&&*word.to_uppercase()) =>
+                {
+                    self.statement()?
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Reads a `CREATE TABLE`, or an `INSERT` up to its first row.
+    fn statement(&mut self) -> Result<(), Error> {
+        let (mut table, mut columns, mut depth, mut begins_column) =
+            (String::new(), Vec::new(), 0, false);
+        let is_of_links = |columns: &[String]| {
+            ["keyword", "url"].iter().all(|name| columns.iter().any(|column| column == name))
+        };
+        loop {
+            let token = self.token()?;
+            let is_column = std::mem::replace(
+                &mut begins_column,
+                matches!((&token, depth), (Token::Mark(b'('), 0) | (Token::Mark(b','), 1)),
+            );
+            match token {
+                Token::Mark(b'(') => depth += 1,
+                Token::Mark(b')') => depth -= 1,
+                Token::Word(word)
+                    if depth == 0 && ["VALUES", "VALUE"].contains(&&*word.to_uppercase()) =>
+                {
+                    let usual = || {
+                        (columns.is_empty() && table.ends_with("_url"))
+                            .then(|| names(YOURLS_COLUMNS))
+                    };
+                    let declared = self.tables.get(&table).filter(|_| columns.is_empty()).cloned();
+                    self.inserting = is_of_links(&columns)
+                        .then(|| columns.clone().into())
+                        .or(declared)
+                        .or_else(usual);
+                    return Ok(());
+                }
+                Token::Word(word)
+                    if is_column
+                        && columns.len() < COLUMNS_MAX
+                        && !["PRIMARY", "KEY", "UNIQUE", "INDEX", "CONSTRAINT", "FULLTEXT"]
+                            .contains(&&*word) =>
+                {
+                    columns.push(word)
+                }
+                Token::Word(word) if depth == 0 && columns.is_empty() => table = word,
+                Token::Mark(b';') | Token::End => {
+                    if is_of_links(&columns) && self.tables.len() < COLUMNS_MAX {
+                        self.tables.insert(table, columns.into());
+                    }
+                    return Ok(());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn tuple(&mut self, names: Names) -> Result<Row, Error> {
+        let (mut row, mut cell) =
+            (Row { line: self.line, names, is_exact: true, ..Row::default() }, Vec::new());
+        loop {
+            match self.token()? {
+                Token::Mark(mark @ (b',' | b')')) => {
+                    row.cells.push_field(&std::mem::take(&mut cell));
+                    if mark == b')' {
+                        break;
+                    }
+                }
+                // It may follow the name of a character set.
+                Token::Text(text) => cell = text,
+                Token::Word(word) if word == "NULL" => {}
+                Token::Word(word) => {
+                    cell.extend(word.strip_prefix("0x").and_then(unhex).unwrap_or(word.into()))
+                }
+                Token::Mark(b'(' | b';') | Token::End => {
+                    return Err(unreadable(
+                        row.line,
+                        "a row is not closed, or holds an expression",
+                    ));
+                }
+                Token::Mark(mark) => cell.push(mark),
+            }
+            if row.cells.as_slice().len() + row.cells.len() + cell.len() > ROW_BYTES_MAX {
+                return Err(too_long(row.line));
+            }
+        }
+        row.fault = (row.cells.len() != row.names.len())
+            .then(|| format!("it has {} values for {} columns", row.cells.len(), row.names.len()));
+        Ok(row)
+    }
+
+    fn token(&mut self) -> Result<Token, Error> {
+        let is_in_word =
+            |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii();
+        while let Some(byte) = self.byte_if(|_| true)? {
+            match byte {
+                b'#' => while self.byte_if(|byte| byte != b'\n')?.is_some() {},
+                b'-' if self.byte_if(|byte| byte == b'-')?.is_some() => {
+                    while self.byte_if(|byte| byte != b'\n')?.is_some() {}
+                }
+                b'/' if self.byte_if(|byte| byte == b'*')?.is_some() => {
+                    while let Some(byte) = self.byte_if(|_| true)?
+                        && !(byte == b'*' && self.byte_if(|byte| byte == b'/')?.is_some())
+                    {
+                    }
+                }
+                b'`' => {
+                    return Ok(Token::Word(String::from_utf8_lossy(&self.quoted(byte)?).into()));
+                }
+                b'\'' | b'"' => return self.quoted(byte).map(Token::Text),
+                _ if byte.is_ascii_whitespace() => {}
+                _ if is_in_word(byte) => {
+                    let mut word = vec![byte];
+                    while word.len() <= ROW_BYTES_MAX
+                        && let Some(byte) = self.byte_if(is_in_word)?
+                    {
+                        word.push(byte);
+                    }
+                    return Ok(Token::Word(String::from_utf8_lossy(&word).into()));
+                }
+                _ => return Ok(Token::Mark(byte)),
+            }
+        }
+        Ok(Token::End)
+    }
+
+    /// A text that is too long for a row is cut just past that, since it may be another table's.
+    fn quoted(&mut self, quote: u8) -> Result<Vec<u8>, Error> {
+        let (mut text, began) = (Vec::new(), self.line);
+        loop {
+            let byte = match self
+                .byte_if(|_| true)?
+                .ok_or_else(|| unreadable(began, "a quote is never closed"))?
+            {
+                byte if byte == quote && self.byte_if(|next| next == quote)?.is_none() => {
+                    return Ok(text);
+                }
+                b'\\' => match self.byte_if(|_| true)?.unwrap_or(b'\\') {
+                    b'n' => b'\n',
+                    b'r' => b'\r',
+                    b't' => b'\t',
+                    b'0' => 0,
+                    b'Z' => 0x1a,
+                    other => other,
+                },
+                byte => byte,
+            };
+            text.extend((text.len() <= ROW_BYTES_MAX).then_some(byte));
+        }
+    }
+
+    fn byte_if(&mut self, wanted: impl FnOnce(u8) -> bool) -> Result<Option<u8>, Error> {
+        let byte =
+            self.bytes.next_if(|byte| byte.as_ref().map_or(true, |&byte| wanted(byte))).transpose();
+        let byte = byte.map_err(|cause| unreadable(self.line, cause))?;
+        self.line += u64::from(byte == Some(b'\n'));
+        Ok(byte)
+    }
+}
+
+fn unhex(digits: &str) -> Option<Vec<u8>> {
+    digits
+        .as_bytes()
+        .chunks(2)
+        .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok())
+        .collect()
+}

@@ -1,0 +1,274 @@
+//! One sheet of an xlsx workbook, each cell as it is shown. It is read here, and not by a crate for
+//! workbooks, because the slug `007` may be the number 7 under the format `000`, which those drop.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Seek};
+
+use zip::ZipArchive;
+
+use super::table::{Header, TITLE_ROWS_MAX, no_header};
+use super::xml::{Node, Xml};
+use super::{Kind, ROW_BYTES_MAX, Row, Source, first_rows};
+use crate::link::Context;
+use crate::text::Bounded;
+use crate::{Error, Input};
+
+const COLUMNS_MAX: usize = 16_384;
+/// Shared strings are held in memory.
+const STRINGS_BYTES_MAX: u64 = 512 << 20;
+/// Between the two days from which a workbook may count.
+const DAYS_TO_1904: f64 = 1462.0;
+
+pub(super) fn open(mut input: Input, context: &mut Context) -> Result<Source, Error> {
+    let (settings, mut file) = (&context.settings, tempfile::tempfile()?);
+    io::copy(&mut input, &mut file)?;
+    let mut book =
+        Book { archive: ZipArchive::new(file).map_err(broken)?, bytes_left: settings.bytes_max };
+    let (sheets, from_1904) = book.sheets()?;
+    let shared =
+        std::sync::Arc::new(Shared { strings: book.strings()?, styles: book.styles()?, from_1904 });
+    let all = Vec::from_iter(sheets.iter().map(|(name, _)| &**name)).join(", ");
+    let is_wanted = |name: &str| {
+        settings.sheet.as_ref().is_none_or(|wanted| wanted.to_lowercase() == name.to_lowercase())
+    };
+    if !sheets.iter().any(|(name, _)| is_wanted(name)) {
+        return Err(Error(format!("there is no such sheet; there are {all:.500}")));
+    }
+    for (name, path) in sheets.iter().filter(|(name, _)| is_wanted(name)) {
+        let Some(xml) = book.part(path, u64::MAX)? else { continue };
+        let mut rows = Sheet { xml, shared: shared.clone(), line: 0 };
+        let start: Vec<Row> =
+            first_rows(&mut rows, TITLE_ROWS_MAX).into_iter().collect::<Result<_, _>>()?;
+        let Some(header) = Header::among(start.iter(), &settings.map)
+            .or_else(|| Header::by_numbers(&start, &settings.map))
+        else {
+            continue;
+        };
+        if sheets.len() > 1 && settings.sheet.is_none() {
+            context.remarks.push(format!(
+                "only the sheet {name:.100} is read, of {all:.500}; --sheet names another"
+            ));
+        }
+        return header.over(
+            Box::new(start.into_iter().map(Ok).chain(rows)),
+            "xlsx workbook",
+            None,
+            &settings.map,
+        );
+    }
+    Err(no_header())
+}
+
+pub(super) fn broken(cause: impl std::fmt::Display) -> Error {
+    Error(format!("it cannot be read as an xlsx workbook: {cause}"))
+}
+
+struct Book {
+    archive: ZipArchive<File>,
+    bytes_left: u64,
+}
+
+/// What a number looks like under a cell's style.
+#[derive(Clone, Copy)]
+enum Style {
+    Date,
+    /// With at least so many digits.
+    Number(usize),
+}
+
+struct Shared {
+    strings: Strings,
+    styles: Vec<Style>,
+    from_1904: bool,
+}
+
+/// All of them in a row, and where each ends.
+#[derive(Default)]
+struct Strings(String, Vec<usize>);
+
+impl Book {
+    /// Unpacks it to a file, which checks its sum before any of it is used.
+    fn part(&mut self, path: &str, bytes_max: u64) -> Result<Option<Xml>, Error> {
+        let Some(index) = self.archive.index_for_name(path) else { return Ok(None) };
+        let (packed, mut file) =
+            (self.archive.by_index(index).map_err(broken)?, tempfile::tempfile()?);
+        self.bytes_left -=
+            io::copy(&mut Bounded(packed, self.bytes_left.min(bytes_max)), &mut file)
+                .map_err(broken)?;
+        file.rewind()?;
+        Ok(Some(Xml::new(file)))
+    }
+
+    fn tags(&mut self, path: &str, mut each: impl FnMut(Node)) -> Result<(), Error> {
+        let Some(mut xml) = self.part(path, STRINGS_BYTES_MAX)? else { return Ok(()) };
+        while let Some(node) = xml.next()? {
+            each(node);
+        }
+        Ok(())
+    }
+
+    /// The name and the path of each, and whether days count from 1904.
+    fn sheets(&mut self) -> Result<(Vec<(String, String)>, bool), Error> {
+        let (mut paths, mut sheets, mut from_1904) = (HashMap::new(), Vec::new(), false);
+        self.tags("xl/_rels/workbook.xml.rels", |node| {
+            let path = |target: &str| {
+                target.strip_prefix('/').map_or(format!("xl/{target}"), String::from)
+            };
+            paths.extend(
+                node.value("Relationship", "Id")
+                    .map(String::from)
+                    .zip(node.value("Relationship", "Target").map(path)),
+            );
+        })?;
+        self.tags("xl/workbook.xml", |node| {
+            from_1904 |= matches!(node.value("workbookPr", "date1904"), Some("1" | "true"));
+            sheets.extend(
+                node.value("sheet", "name")
+                    .map(String::from)
+                    .zip(node.value("sheet", "id").and_then(|id| paths.remove(id))),
+            );
+        })?;
+        if sheets.is_empty() {
+            return Err(Error(
+                "it is a zip file but no xlsx workbook: unpack it, or save it as xlsx or CSV"
+                    .into(),
+            ));
+        }
+        Ok((sheets, from_1904))
+    }
+
+    fn strings(&mut self) -> Result<Strings, Error> {
+        let (Strings(mut all, mut ends), Some(mut xml)) =
+            (Strings::default(), self.part("xl/sharedStrings.xml", STRINGS_BYTES_MAX)?)
+        else {
+            return Ok(Strings::default());
+        };
+        while let Some(node) = xml.next()? {
+            if node.opens("si") {
+                all.push_str(&xml.text_until("si")?);
+                ends.push(all.len());
+            }
+        }
+        Ok(Strings(all, ends))
+    }
+
+    fn styles(&mut self) -> Result<Vec<Style>, Error> {
+        let (mut formats, mut styles, mut are_of_cells) = (HashMap::new(), Vec::new(), false);
+        self.tags("xl/styles.xml", |node| {
+            are_of_cells = (are_of_cells || node.opens("cellXfs")) && !node.closes("cellXfs");
+            formats.extend(
+                node.value("numFmt", "numFmtId")
+                    .map(String::from)
+                    .zip(node.value("numFmt", "formatCode").map(style_of)),
+            );
+            if are_of_cells && node.opens("xf") {
+                let id = node.value("xf", "numFmtId").unwrap_or_default();
+                let built_in = if matches!(id.parse(), Ok(14..=22 | 45..=47)) {
+                    Style::Date
+                } else {
+                    Style::Number(0)
+                };
+                styles.push(formats.get(id).copied().unwrap_or(built_in));
+            }
+        })?;
+        Ok(styles)
+    }
+}
+
+fn style_of(format: &str) -> Style {
+    let unquoted = String::from_iter(format.split(['"', '[', ']']).step_by(2)).to_lowercase();
+    match unquoted.contains(['d', 'y', 'h']) {
+        true => Style::Date,
+        false => Style::Number(if format.len() < 256 && format.bytes().all(|byte| byte == b'0') {
+            format.len()
+        } else {
+            0
+        }),
+    }
+}
+
+struct Sheet {
+    xml: Xml,
+    shared: std::sync::Arc<Shared>,
+    line: u64,
+}
+
+impl Iterator for Sheet {
+    type Item = Result<Row, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_row().transpose()
+    }
+}
+
+impl Sheet {
+    fn next_row(&mut self) -> Result<Option<Row>, Error> {
+        let mut row = Row::default();
+        while let Some(node) = self.xml.next()? {
+            if node.opens("row") {
+                self.line = node
+                    .value("row", "r")
+                    .and_then(|number| number.parse().ok())
+                    .unwrap_or(self.line.saturating_add(1));
+                row = Row { line: self.line, ..Row::default() };
+            } else if node.opens("c") {
+                let letters = node
+                    .value("c", "r")
+                    .unwrap_or_default()
+                    .bytes()
+                    .take_while(u8::is_ascii_uppercase)
+                    .take(4);
+                let column =
+                    letters.fold(0, |column, letter| column * 26 + usize::from(letter - b'A') + 1);
+                (row.cells.len() + 1..column.min(COLUMNS_MAX))
+                    .for_each(|_| row.cells.push_field(b""));
+                let value = self.xml.text_until("c")?;
+                let (text, kind) = self.shared.shown(&node, value)?;
+                row.kinds.extend(kind.map(|kind| (row.cells.len(), kind)));
+                row.cells.push_field(text.as_bytes());
+                if row.cells.as_slice().len() + row.cells.len() > ROW_BYTES_MAX {
+                    return Err(broken(format_args!("row {} is over 4 MiB long", row.line)));
+                }
+            } else if node.closes("row") && !row.cells.as_slice().trim_ascii().is_empty() {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Shared {
+    fn shown(&self, cell: &Node, value: String) -> Result<(String, Option<Kind>), Error> {
+        let style =
+            cell.value("c", "s").and_then(|index| self.styles.get(index.parse::<usize>().ok()?));
+        Ok(match (cell.value("c", "t"), value.parse::<f64>(), style) {
+            (Some("s"), ..) if !value.is_empty() => (
+                self.strings
+                    .get(&value)
+                    .ok_or_else(|| broken("a cell names a string that is not there"))?
+                    .into(),
+                None,
+            ),
+            (Some("b"), ..) => (if value == "1" { "true" } else { "false" }.into(), None),
+            (Some("d"), ..) => (value, Some(Kind::Date)),
+            (None | Some("n"), Ok(days), Some(Style::Date)) => (
+                (days + if self.from_1904 { DAYS_TO_1904 } else { 0.0 }).to_string(),
+                Some(Kind::Date),
+            ),
+            (None | Some("n"), Ok(number), Some(&Style::Number(digits @ 2..))) => {
+                (format!("{number:0digits$}"), None)
+            }
+            (None | Some("n"), Ok(number), _) => (number.to_string(), Some(Kind::Number)),
+            _ => (value, None),
+        })
+    }
+}
+
+impl Strings {
+    fn get(&self, index: &str) -> Option<&str> {
+        let (Self(all, ends), index) = (self, index.parse::<usize>().ok()?);
+        let end = *ends.get(index)?;
+        all.get(index.checked_sub(1).map_or(0, |before| ends[before])..end)
+    }
+}

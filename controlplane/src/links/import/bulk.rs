@@ -1,0 +1,221 @@
+//! New keys, many at once. They take the steps of any write, each step for all of them together.
+//!
+//! Imports have at most one entry waiting for the log and one slice of puts at the store, so that
+//! is all that another write can queue behind.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use atalho_store::StoreError;
+use futures_util::future::{join_all, try_join_all};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep};
+
+use super::row::{Row, Step};
+use super::{Import, Outcome};
+use crate::db::insist;
+use crate::error::{ApiError, Code};
+use crate::log::{Intent, Item, Ticket};
+use crate::owners::Rates;
+use crate::record::Record;
+use crate::service::Service;
+
+/// Enough for each step to have one.
+const BATCHES_AT_ONCE: usize = 4;
+const ONE_BY_ONE: usize = 32;
+/// Links at the store at once, while nobody else writes and while somebody does.
+const SLICE_ALONE: usize = 1000;
+const SLICE_IN_COMPANY: usize = 100;
+const COMPANY_LASTS: Duration = Duration::from_secs(2);
+/// With an entry that is nearly full, this still fits a DynamoDB item.
+const APPEND_BYTES: usize = 128 << 10;
+/// How long a batch waits for its turn, and then for compaction.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// What all of a control plane's imports share.
+pub(crate) struct Budget {
+    batches: Arc<Semaphore>,
+    rates: Rates<String>,
+    one_by_one: Semaphore,
+    logging: Mutex<()>,
+    storing: Mutex<()>,
+    other_write_at: parking_lot::Mutex<Option<Instant>>,
+    /// Files are read whole, and so one at a time.
+    pub(super) files: Arc<Semaphore>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        let (rates, logging, storing, other_write_at) = Default::default();
+        let [batches, files] =
+            [BATCHES_AT_ONCE, 1].map(|permits| Arc::new(Semaphore::new(permits)));
+        Self {
+            batches,
+            rates,
+            one_by_one: Semaphore::new(ONE_BY_ONE),
+            logging,
+            storing,
+            other_write_at,
+            files,
+        }
+    }
+}
+
+impl Budget {
+    pub(crate) fn note_other_write(&self) {
+        *self.other_write_at.lock() = Some(Instant::now());
+    }
+
+    pub(super) async fn one_by_one(&self) -> Option<SemaphorePermit<'_>> {
+        self.one_by_one.acquire().await.ok()
+    }
+
+    fn slice(&self) -> usize {
+        let in_company = self.other_write_at.lock().is_some_and(|at| at.elapsed() < COMPANY_LASTS);
+        if in_company { SLICE_IN_COMPANY } else { SLICE_ALONE }
+    }
+}
+
+impl Service {
+    /// Waits until there is room for a batch, here and in the replicas' overlays.
+    pub(super) async fn turn_to_import(
+        &self,
+        owner: &String,
+        links: usize,
+    ) -> Result<OwnedSemaphorePermit, ApiError> {
+        let rate = f64::from(self.settings().import_rate.get());
+        self.imports.rates.admit(owner, rate, "the imports of one owner").map_err(|refusal| {
+            let mut slower = Code::RateLimited
+                .because(format_args!("one owner may import {rate} links a second"));
+            slower.retry_after = refusal.retry_after;
+            slower
+        })?;
+        self.imports.rates.charge(owner, rate, links.saturating_sub(1));
+        let turn = tokio::time::timeout(PATIENCE, async {
+            let turn = self.imports.batches.clone().acquire_owned().await.ok();
+            while self.instance.is_compacting_late.load(Relaxed) {
+                sleep(PATIENCE / 100).await;
+            }
+            self.instance.leases.wait_for_stragglers(self.instance.log.head(), PATIENCE / 5).await;
+            turn
+        });
+        turn.await.ok().flatten().ok_or_else(|| {
+            self.instance.metrics.overflow("imports");
+            Code::Unavailable.because("imports come faster than they are stored and compacted")
+        })
+    }
+
+    /// Settles the rows that need no write or only a claim here. Returns the others.
+    pub(super) async fn import_in_bulk<'a>(
+        &self,
+        import: &Import,
+        rows: Vec<(usize, Row<'a>)>,
+        outcomes: &mut Vec<(usize, Outcome)>,
+    ) -> Result<Vec<(usize, Row<'a>)>, ApiError> {
+        let (ticket, mut held) = (self.ticket()?, Vec::with_capacity(rows.len()));
+        for slice in rows.chunks(self.imports.slice()) {
+            held.extend(
+                try_join_all(Vec::from_iter(
+                    slice.iter().map(|(_, row)| self.instance.held(&row.record.link.key)),
+                ))
+                .await?,
+            );
+        }
+        let (mut left, mut claiming, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        for ((index, row), held) in rows.into_iter().zip(held) {
+            let is_plain = |Record { link, owner, .. }: &Record| {
+                held.record.is_none()
+                    && (import.is_dry
+                        || (ticket.roster.slots.contains(self.slot(&link.key))
+                            && self.max_links(owner).is_none()))
+                    && link.targets().all(|target| self.locate(target).is_none())
+            };
+            match self.step(import, &row, held.record.as_ref()) {
+                Ok(Step::Keep(old)) => outcomes.push((index, Ok(("unchanged", old.clone())))),
+                Ok(Step::Claim(record)) if is_plain(&record) => {
+                    claiming.push((index, row));
+                    records.push(*record);
+                }
+                Ok(_) => left.push((index, row)),
+                Err(error) => outcomes.push((index, Err(error))),
+            }
+        }
+        let claimed = if import.is_dry {
+            vec![true; records.len()]
+        } else {
+            self.claim_all(import, &ticket, &records).await?
+        };
+        for ((row, record), is_ours) in claiming.into_iter().zip(records).zip(claimed) {
+            if is_ours { outcomes.push((row.0, Ok(("created", record)))) } else { left.push(row) }
+        }
+        Ok(left)
+    }
+
+    /// Says of each whether its key was still free.
+    async fn claim_all(
+        &self,
+        import: &Import,
+        ticket: &Ticket<'_>,
+        records: &[Record],
+    ) -> Result<Vec<bool>, StoreError> {
+        let (instance, budget) = (&self.instance, &self.imports);
+        for slice in records.chunks(budget.slice()) {
+            futures_util::try_join!(
+                instance.index.add_all(slice, None),
+                import.journal.note_claims(slice, false)
+            )?;
+        }
+        let intent = |record: &Record| {
+            Item::Intent(Box::new(Intent { record: record.clone(), expected: None, event: None }))
+        };
+        for items in appends(records.iter().map(intent)).chunks(2) {
+            let _logging = budget.logging.lock().await;
+            try_join_all(Vec::from_iter(items.iter().map(|items| ticket.log_ahead(items.clone()))))
+                .await?;
+        }
+        let mut puts = Vec::with_capacity(records.len());
+        for slice in records.chunks(budget.slice()) {
+            let _storing = budget.storing.lock().await;
+            puts.extend(
+                join_all(Vec::from_iter(slice.iter().map(|record| instance.db.swap(record, None))))
+                    .await,
+            );
+        }
+        // Whatever has failed, what is stored must be logged.
+        let stored = records.iter().zip(&puts).filter(|(_, put)| matches!(put, Ok(true)));
+        let mut last = None;
+        for items in appends(stored.map(|(record, _)| Item::Link(record.clone()))).chunks(2) {
+            let _logging = budget.logging.lock().await;
+            let logged = join_all(Vec::from_iter(
+                items.iter().map(|items| insist(|| instance.writer.log(items))),
+            ))
+            .await;
+            last = logged.into_iter().max();
+        }
+        if let Some(position) = last {
+            instance.wait_until_served(position).await;
+        }
+        instance
+            .metrics
+            .imported_links
+            .inc_by(puts.iter().filter(|put| matches!(put, Ok(true))).count() as u64);
+        puts.into_iter().collect()
+    }
+}
+
+/// Two of them make an entry.
+fn appends(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
+    let (mut appends, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for item in items {
+        bytes += item.weight();
+        match appends.last_mut() {
+            Some(last) if bytes <= APPEND_BYTES => last.push(item),
+            _ => {
+                bytes = item.weight();
+                appends.push(vec![item]);
+            }
+        }
+    }
+    appends
+}

@@ -1,0 +1,267 @@
+//! A link's options, between the API's fields and the clauses that nodes read.
+
+use std::fmt::Display;
+
+use atalho_link::{
+    ANY, Clause, Country, FORWARDING_SEGMENTS_MAX, Link, LinkOptions, OPTIONS_BYTES_MAX,
+    PASSWORD_BYTES_MAX, PasswordHash, Platform, Schemes, Target,
+};
+use atalho_protocol::v1;
+use rand::RngExt;
+
+use super::input::at_most;
+use crate::error::{ApiError, Code, InField};
+use crate::owners::Caller;
+use crate::service::Service;
+
+/// Of rules, and of splits.
+const TARGETS_MAX: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Fields {
+    pub(super) rules: Vec<v1::Rule>,
+    pub(super) split: Vec<v1::Split>,
+    pub(super) forward_path: bool,
+    pub(super) expired_url: Option<String>,
+    pub(super) password_hash: Option<String>,
+}
+
+impl From<&LinkOptions> for Fields {
+    fn from(options: &LinkOptions) -> Self {
+        let list =
+            |text: &str| text.split(',').filter(|&item| item != ANY).map(String::from).collect();
+        let mut fields = Self::default();
+        for clause in options.clauses().iter() {
+            match clause {
+                Clause::Rule { platforms, countries, languages, target } => {
+                    fields.rules.push(v1::Rule {
+                        url: target.into(),
+                        devices: list(platforms),
+                        countries: list(countries),
+                        languages: list(languages),
+                    });
+                }
+                Clause::Split { percent, target } => {
+                    fields.split.push(v1::Split { url: target.into(), percent })
+                }
+                Clause::Expired(target) => fields.expired_url = Some(target.into()),
+                Clause::Path => fields.forward_path = true,
+                Clause::Password(hash) => fields.password_hash = Some(hash.into()),
+                Clause::Unknown(_) => {}
+            }
+        }
+        fields
+    }
+}
+
+/// Each field's name, and whether it differs.
+pub(super) fn differences(before: &LinkOptions, after: &LinkOptions) -> [(&'static str, bool); 5] {
+    let [old, new] = [before, after].map(Fields::from);
+    [
+        ("rules", old.rules != new.rules),
+        ("split", old.split != new.split),
+        ("forward_path", old.forward_path != new.forward_path),
+        ("expired_url", old.expired_url != new.expired_url),
+        ("password", old.password_hash != new.password_hash),
+    ]
+}
+
+/// The field that holds one of a link's targets.
+pub(crate) fn field_of(link: &Link, wanted: &str) -> &'static str {
+    let field = |clause| match clause {
+        Clause::Rule { target, .. } if target == wanted => Some("rules"),
+        Clause::Split { target, .. } if target == wanted => Some("split"),
+        Clause::Expired(target) if target == wanted => Some("expired_url"),
+        _ => None,
+    };
+    let found = link.options.clauses().iter().find_map(field);
+    found.filter(|_| link.target.as_str() != wanted).unwrap_or("url")
+}
+
+/// A password must have been hashed by now.
+pub(super) fn apply(
+    changes: &v1::LinkChanges,
+    link: &mut Link,
+    schemes: &Schemes,
+) -> Result<(), ApiError> {
+    let mut fields = Fields::from(&link.options);
+    let target = |url: &str| Target::parse(url, schemes).map(|target| target.to_string());
+    if let Some(given) = &changes.rules {
+        at_most(given.values.len(), TARGETS_MAX, "rules").in_field("rules")?;
+        let checked = given
+            .values
+            .iter()
+            .enumerate()
+            .map(|(index, given)| rule(given, schemes).in_field(&format!("rules[{index}]")));
+        fields.rules = checked.collect::<Result<_, _>>()?;
+    }
+    if let Some(given) = &changes.split {
+        at_most(given.values.len(), TARGETS_MAX, "targets").in_field("split")?;
+        let percents = || given.values.iter().map(|split| u64::from(split.percent));
+        if percents().any(|percent| percent == 0) || percents().sum::<u64>() > 100 {
+            return Err(ApiError::invalid(
+                "split",
+                "each percent must be at least 1, and their sum at most 100",
+            ));
+        }
+        let checked = given
+            .values
+            .iter()
+            .map(|split| target(&split.url).map(|url| v1::Split { url, percent: split.percent }));
+        fields.split = checked.collect::<Result<_, _>>().in_field("split")?;
+    }
+    if let Some(url) = &changes.expired_url {
+        fields.expired_url =
+            (!url.is_empty()).then(|| target(url)).transpose().in_field("expired_url")?;
+    }
+    if let Some(hash) = &changes.password_hash {
+        let hash = (!hash.is_empty()).then(|| hash.parse::<PasswordHash>()).transpose();
+        fields.password_hash = hash.in_field("password_hash")?.map(|hash| hash.to_string());
+    }
+    fields.forward_path = changes.forward_path.unwrap_or(fields.forward_path);
+    link.options = fields.into_options(&link.options).ok_or_else(|| {
+        ApiError::invalid(
+            "rules",
+            format_args!(
+                "rules, split and expired_url may have {OPTIONS_BYTES_MAX} bytes together"
+            ),
+        )
+    })?;
+    check_forwarding(link).in_field("forward_path")
+}
+
+impl Fields {
+    /// What a later release has put among the `old` ones stays.
+    fn into_options(self, old: &LinkOptions) -> Option<LinkOptions> {
+        let list = |items: &[String]| if items.is_empty() { ANY.into() } else { items.join(",") };
+        let lists = Vec::from_iter(self.rules.iter().map(|rule| {
+            [&rule.devices, &rule.countries, &rule.languages].map(|items| list(items))
+        }));
+        let rules =
+            self.rules.iter().zip(&lists).map(|(rule, [platforms, countries, languages])| {
+                Clause::Rule { platforms, countries, languages, target: &rule.url }
+            });
+        let clauses = rules
+            .chain(
+                self.split
+                    .iter()
+                    .map(|split| Clause::Split { percent: split.percent, target: &split.url }),
+            )
+            .chain(self.expired_url.as_deref().map(Clause::Expired))
+            .chain(self.forward_path.then_some(Clause::Path))
+            .chain(self.password_hash.as_deref().map(Clause::Password));
+        LinkOptions::new(
+            clauses
+                .chain(old.clauses().iter().filter(|clause| matches!(clause, Clause::Unknown(_)))),
+        )
+    }
+}
+
+fn rule(given: &v1::Rule, schemes: &Schemes) -> Result<v1::Rule, String> {
+    fn each<E: Display>(
+        list: &str,
+        items: &[String],
+        read: impl Fn(&str) -> Result<String, E>,
+    ) -> Result<Vec<String>, String> {
+        items
+            .iter()
+            .map(|item| {
+                read(&item.trim().to_ascii_lowercase())
+                    .map_err(|cause| format!("{list}: {item:.40?}: {cause}"))
+            })
+            .collect()
+    }
+    if given.devices.is_empty() && given.countries.is_empty() && given.languages.is_empty() {
+        return Err("it needs devices, countries or languages".into());
+    }
+    let country = |code: &str| match Country::parse(code.as_bytes()) {
+        _ if code == "uk" => Err("the United Kingdom is GB"),
+        country => {
+            country.map(|country| country.as_str().into()).ok_or("expected a code such as PT")
+        }
+    };
+    let language = |tag: &str| {
+        let is_part = |part: &str| {
+            (1..=8).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        };
+        let is_tag =
+            tag.split('-').all(is_part) && matches!(tag.find('-').unwrap_or(tag.len()), 2 | 3);
+        is_tag.then(|| tag.into()).ok_or("expected a tag such as pt or pt-BR")
+    };
+    Ok(v1::Rule {
+        url: Target::parse(&given.url, schemes)
+            .map_err(|cause| format!("url: {cause}"))?
+            .to_string(),
+        devices: each("devices", &given.devices, |name| {
+            name.parse().map(|platform: Platform| platform.name().into())
+        })?,
+        countries: each("countries", &given.countries, country)?,
+        languages: each("languages", &given.languages, language)?,
+    })
+}
+
+fn check_forwarding(link: &Link) -> Result<(), String> {
+    let clauses = link.options.clauses();
+    // Anywhere else, a visitor's text could become part of a host or an address.
+    let has_path = |target: &str| {
+        target.starts_with("http://")
+            || target.starts_with("https://")
+            || target == Target::none().as_str()
+    };
+    let takes_path = |clause| match clause {
+        Clause::Rule { target, .. } | Clause::Split { target, .. } => has_path(target),
+        _ => true,
+    };
+    if !clauses.forward_path() {
+        Ok(())
+    } else if !(has_path(link.target.as_str()) && clauses.iter().all(takes_path)) {
+        Err("it needs http or https targets".into())
+    } else {
+        at_most(
+            link.key.slug.as_str().split('/').count(),
+            FORWARDING_SEGMENTS_MAX,
+            "segments in its slug",
+        )
+    }
+}
+
+impl Service {
+    /// Puts the hash of a password in its place. One is hashed at a time, off the runtime's threads,
+    /// and owners take turns.
+    ///
+    /// With an idempotency key and its place in a batch, a repeat gives the same hash. So a body can
+    /// be known again without a fast hash of its password being kept.
+    pub(super) async fn hash_password(
+        &self,
+        caller: &Caller,
+        repeatable: Option<(&str, usize)>,
+        (password, hash): (&mut Option<String>, &mut Option<String>),
+    ) -> Result<(), ApiError> {
+        let Some(password) = password.take() else { return Ok(()) };
+        at_most(password.len(), PASSWORD_BYTES_MAX, "bytes").in_field("password")?;
+        if hash.replace(String::new()).is_some() {
+            return Err(ApiError::invalid("password", "give password or password_hash, not both"));
+        } else if password.contains(char::is_control) {
+            return Err(ApiError::invalid(
+                "password",
+                "it holds a control character, which nobody could type",
+            ));
+        } else if password.is_empty() {
+            return Ok(());
+        }
+        let salt = match repeatable {
+            None => self.instance.process.draw(|random| random.random()),
+            Some(call) => self.secret_generator(&(&caller.owner, call)).random(),
+        };
+        let _first_of_its_owner = self.shares.of(&caller.owner).hashing.lock_owned().await;
+        let turn = self.hashing.clone().acquire_owned().await;
+        let hashed =
+            tokio::task::spawn_blocking(move || (PasswordHash::new(&password, salt), turn).0).await;
+        let hashed = hashed
+            .ok()
+            .flatten()
+            .ok_or_else(|| Code::Unavailable.because("the password could not be hashed"))?;
+        *hash = Some(hashed.to_string());
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! The answers of links that have options. What depends on the visitor, no cache may keep.
+
+use std::net::IpAddr;
+
+use atalho_link::{Audience, PASSWORD_BYTES_MAX, forward, preferred_language};
+use atalho_snapshot::Found;
+use rand::RngExt;
+
+use super::pages::Page;
+use super::request::{Method, Request};
+use super::session::Known;
+use super::{Next, Responder, Status};
+use crate::passwords::{Guess, Verdict};
+
+/// The longest password with every byte escaped, and some to spare.
+const FORM_BYTES_MAX: usize = 4 * PASSWORD_BYTES_MAX;
+
+impl Responder {
+    /// For an active link, which forwards the last `forwarded` bytes of the path.
+    #[cold]
+    pub(super) fn answer_by_options(
+        &mut self,
+        request: &Request<'_>,
+        known: &Known,
+        (link, forwarded): (&Found, usize),
+        out: &mut Vec<u8>,
+    ) -> Result<(), Next> {
+        let Some(options) = self.resolver.last.target.options() else { return Ok(()) };
+        let reads = matches!(request.method, Method::Get | Method::Head);
+        let status = match options.password() {
+            // A browser must not post the password on to the target.
+            Some(hash) => unlock(request, hash, known)?.map(|()| Status::SeeOther),
+            None if reads || link.behaviour.redirect.keeps_method() => {
+                Ok(link.behaviour.redirect.into())
+            }
+            None => Err(Page::WRONG_METHOD),
+        };
+        match status {
+            Err(page) => self.page(page, request.method, request.afterwards, out),
+            Ok(status) if status != Status::SeeOther && forwarded == 0 && !options.vary() => {
+                self.redirect(request, link, out);
+                self.count(request, known.peer, link, None);
+            }
+            Ok(status) => {
+                let audience = Audience {
+                    user_agent: request.visitor.user_agent,
+                    language: preferred_language(request.accept_language),
+                    country: self.locator.country(known.peer, &request.visitor),
+                    roll: rand::rng().random_range(0..100),
+                };
+                let target = options
+                    .choose(&audience)
+                    .map_or(self.resolver.last.target.as_bytes(), str::as_bytes);
+                forward(target, &request.path[request.path.len() - forwarded..], &mut self.scratch);
+                self.redirect_privately(request, known.peer, (link, status), out);
+            }
+        }
+        Ok(())
+    }
+
+    /// It is never a lasting redirect, since the link may be revived.
+    #[cold]
+    pub(super) fn fall_back(
+        &mut self,
+        request: &Request<'_>,
+        peer: Option<IpAddr>,
+        link: &Found,
+        out: &mut Vec<u8>,
+    ) {
+        let target = self.resolver.last.target.options().and_then(|options| options.expired());
+        forward(target.unwrap_or_default().as_bytes(), b"", &mut self.scratch);
+        self.redirect_privately(request, peer, (link, Status::Found), out);
+    }
+
+    #[cold]
+    pub(super) fn preview(&mut self, request: &Request<'_>, out: &mut Vec<u8>) {
+        let (target, options) =
+            (self.resolver.last.target.as_bytes(), self.resolver.last.target.options());
+        let others = options.into_iter().flat_map(|options| {
+            options.targets().filter(move |&other| Some(other) != options.expired())
+        });
+        let is_open = options.is_none_or(|options| options.password().is_none());
+        let targets = [target].into_iter().chain(others.map(str::as_bytes)).filter(|_| is_open);
+        let segment = request.path[..request.path.len() - 1].rsplit(|&byte| byte == b'/').next();
+        let page = Page::preview(targets, segment.unwrap_or_default(), &mut self.scratch);
+        self.replies.page(page, request.method, request.afterwards, out);
+        self.counters.responses[Status::Ok as usize].add(1);
+    }
+
+    /// To the target in the scratch buffer.
+    fn redirect_privately(
+        &mut self,
+        request: &Request<'_>,
+        peer: Option<IpAddr>,
+        (link, status): (&Found, Status),
+        out: &mut Vec<u8>,
+    ) {
+        self.replies.redirect(status, request.afterwards, out, |out| {
+            self.names.write_location(
+                &self.scratch,
+                request.query,
+                link.behaviour.forward_query,
+                out,
+            );
+            out.extend_from_slice(b"\r\nCache-Control: private, no-store\r\n");
+        });
+        self.counters.responses[status as usize].add(1);
+        self.count(request, peer, link, None);
+    }
+}
+
+/// The inner error is the page that keeps the visitor out.
+fn unlock(
+    request: &Request<'_>,
+    hash: &str,
+    known: &Known,
+) -> Result<Result<(), Page<'static>>, Next> {
+    let (length, arrived) = request.body;
+    let length = usize::try_from(length).unwrap_or(usize::MAX);
+    let verdict = known.checked.as_deref().filter(|(checked, _)| **checked == *hash);
+    Ok(Err(match (request.method, verdict.map(|&(_, verdict)| verdict)) {
+        (Method::Other, _) => Page::WRONG_METHOD,
+        (Method::Get | Method::Head, _) => Page::PASSWORD,
+        (_, Some(Verdict::Right)) => return Ok(Ok(())),
+        (_, Some(Verdict::Wrong)) => Page::WRONG_PASSWORD,
+        (_, Some(Verdict::TooMany)) => Page::TOO_MANY_GUESSES,
+        (_, Some(Verdict::Busy)) => Page::NO_TIME_FOR_A_GUESS,
+        (_, None) if length > FORM_BYTES_MAX => Page::WRONG_PASSWORD,
+        (_, None) => {
+            let mut form = url::form_urlencoded::parse(arrived.get(..length).ok_or(Next::Receive)?);
+            let Some((_, password)) = form.find(|(name, _)| name == "password") else {
+                return Ok(Err(Page::PASSWORD));
+            };
+            let forwarded_for = request.visitor.forwarded_for.into();
+            return Err(Next::Check(Box::new(Guess {
+                hash: hash.into(),
+                password: password.into(),
+                forwarded_for,
+            })));
+        }
+    }))
+}

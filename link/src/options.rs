@@ -1,0 +1,245 @@
+//! What few links have: more targets, a password, the forwarding of paths.
+//!
+//! Options are lines of visible ASCII, so that the store shows them as they are, and a node reads
+//! them where they lie:
+//!
+//! ```text
+//! rule ios,android PT,BR * https://example.com/app
+//! split 30 https://example.com/b
+//! expired https://example.com/over
+//! path
+//! password $argon2id$v=19$...
+//! ```
+
+use std::fmt;
+
+use crate::{Country, Platform};
+
+/// With the longest target, a link still fits a record of a shard.
+pub const OPTIONS_BYTES_MAX: usize = 16_000;
+/// In place of one of a rule's lists.
+pub const ANY: &str = "*";
+
+/// A link's options. Having none takes no allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LinkOptions(Box<str>);
+
+/// The same, borrowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Clauses<'a>(&'a str);
+
+/// One line of options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants say what their fields are")]
+pub enum Clause<'a> {
+    /// A target for the visitors who are on all three lists. Each has commas, or is [`ANY`].
+    Rule { platforms: &'a str, countries: &'a str, languages: &'a str, target: &'a str },
+    /// A target for some of the visits that no rule takes.
+    Split { percent: u32, target: &'a str },
+    /// The target once the link has expired.
+    Expired(&'a str),
+    /// What follows the slug in a path is added to the target.
+    Path,
+    /// The hash of its password.
+    Password(&'a str),
+    /// From a later release. It may keep visitors out, so the link cannot be answered.
+    Unknown(&'a str),
+}
+
+/// What a choice among targets goes by.
+#[derive(Clone, Copy, Default)]
+pub struct Audience<'a> {
+    /// The header.
+    pub user_agent: &'a [u8],
+    /// The tag of the language that the visitor likes best.
+    pub language: &'a str,
+    /// Where it is, if that is known.
+    pub country: Option<Country>,
+    /// A random number below 100.
+    pub roll: u32,
+}
+
+impl LinkOptions {
+    /// Takes back stored options, unless they are unfit for a header.
+    pub fn from_stored(bytes: &[u8]) -> Option<Self> {
+        Clauses::from_stored(bytes).map(|Clauses(text)| Self(text.into()))
+    }
+
+    /// None if they are too long. No part of a clause may hold white space.
+    pub fn new<'a>(clauses: impl IntoIterator<Item = Clause<'a>>) -> Option<Self> {
+        let lines = Vec::from_iter(clauses.into_iter().map(|clause| clause.to_string()));
+        Self::from_stored(lines.join("\n").as_bytes())
+    }
+
+    /// The text.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Reads them.
+    #[inline]
+    pub fn clauses(&self) -> Clauses<'_> {
+        Clauses(&self.0)
+    }
+}
+
+impl<'a> Clauses<'a> {
+    /// As for [`LinkOptions::from_stored`].
+    pub fn from_stored(bytes: &'a [u8]) -> Option<Self> {
+        let fits = |byte: &u8| byte.is_ascii_graphic() || b" \n".contains(byte);
+        let text = str::from_utf8(bytes).ok()?;
+        (bytes.len() <= OPTIONS_BYTES_MAX && bytes.iter().all(fits)).then_some(Self(text))
+    }
+
+    /// The text.
+    pub fn as_str(self) -> &'a str {
+        self.0
+    }
+
+    /// Each, in order.
+    pub fn iter(self) -> impl Iterator<Item = Clause<'a>> {
+        self.0.lines().map(|line| Clause::read(line).unwrap_or(Clause::Unknown(line)))
+    }
+
+    /// Every target among them.
+    pub fn targets(self) -> impl Iterator<Item = &'a str> {
+        self.iter().filter_map(|clause| match clause {
+            Clause::Rule { target, .. }
+            | Clause::Split { target, .. }
+            | Clause::Expired(target) => Some(target),
+            _ => None,
+        })
+    }
+
+    /// Whether the target depends on the visitor, or on chance.
+    pub fn vary(self) -> bool {
+        self.iter().any(|clause| matches!(clause, Clause::Rule { .. } | Clause::Split { .. }))
+    }
+
+    /// Whether paths below the slug lead somewhere too.
+    pub fn forward_path(self) -> bool {
+        self.iter().any(|clause| clause == Clause::Path)
+    }
+
+    /// The target after expiry.
+    pub fn expired(self) -> Option<&'a str> {
+        self.iter().find_map(
+            |clause| if let Clause::Expired(target) = clause { Some(target) } else { None },
+        )
+    }
+
+    /// The hash of the password.
+    pub fn password(self) -> Option<&'a str> {
+        self.iter()
+            .find_map(|clause| if let Clause::Password(hash) = clause { Some(hash) } else { None })
+    }
+
+    /// The target of the first rule that `visitor` meets, or else of its split. None means the link's own.
+    pub fn choose(self, visitor: &Audience<'_>) -> Option<&'a str> {
+        let mut share = 0_u32;
+        self.iter().find_map(|clause| match clause {
+            Clause::Rule { platforms, countries, languages, target } => {
+                let has = |list: &str, test: &dyn Fn(&str) -> bool| {
+                    list == ANY || list.split(',').any(test)
+                };
+                let is_on = |name: &str| {
+                    name.parse().is_ok_and(|platform: Platform| platform.runs(visitor.user_agent))
+                };
+                let meets = has(countries, &|code| {
+                    visitor.country.is_some_and(|country| country.as_str() == code)
+                }) && has(languages, &|range| covers(range, visitor.language))
+                    && has(platforms, &is_on);
+                meets.then_some(target)
+            }
+            Clause::Split { percent, target } => {
+                share = share.saturating_add(percent);
+                (visitor.roll < share).then_some(target)
+            }
+            _ => None,
+        })
+    }
+}
+
+/// `pt` covers `pt-BR`, and `pt-BR` does not cover `pt`.
+fn covers(range: &str, tag: &str) -> bool {
+    tag.split_at_checked(range.len()).is_some_and(|(start, rest)| {
+        start.eq_ignore_ascii_case(range) && (rest.is_empty() || rest.starts_with('-'))
+    })
+}
+
+impl<'a> Clause<'a> {
+    fn read(line: &'a str) -> Option<Self> {
+        let mut words = line.split(' ');
+        let mut word = || words.next().filter(|word| !word.is_empty());
+        let clause = match word()? {
+            "rule" => Self::Rule {
+                platforms: word()?,
+                countries: word()?,
+                languages: word()?,
+                target: word()?,
+            },
+            "split" => Self::Split { percent: word()?.parse().ok()?, target: word()? },
+            "expired" => Self::Expired(word()?),
+            "path" => Self::Path,
+            "password" => Self::Password(word()?),
+            _ => return None,
+        };
+        words.next().is_none().then_some(clause)
+    }
+}
+
+impl fmt::Display for Clause<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rule { platforms, countries, languages, target } => {
+                write!(f, "rule {platforms} {countries} {languages} {target}")
+            }
+            Self::Split { percent, target } => write!(f, "split {percent} {target}"),
+            Self::Expired(target) => write!(f, "expired {target}"),
+            Self::Path => f.write_str("path"),
+            Self::Password(hash) => write!(f, "password {hash}"),
+            Self::Unknown(line) => f.write_str(line),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = "rule ios PT,BR * a:\nrule * * pt-br,de b:\nsplit 30 c:\nsplit 5 d:\nexpired e:\npath\nnew 1";
+
+    #[test]
+    fn options_are_written_as_they_were_read() {
+        let options = LinkOptions::from_stored(TEXT.as_bytes()).unwrap();
+        assert_eq!(LinkOptions::new(options.clauses().iter()).as_ref(), Some(&options));
+        assert_eq!(options.clauses().iter().last(), Some(Clause::Unknown("new 1")));
+        assert!(options.clauses().targets().eq(["a:", "b:", "c:", "d:", "e:"]));
+        assert_eq!(LinkOptions::from_stored(b"expired a:\r"), None);
+    }
+
+    #[test]
+    fn the_first_rule_that_is_met_wins_and_splits_share_the_rest() {
+        let clauses = Clauses::from_stored(TEXT.as_bytes()).unwrap();
+        let choose = |user_agent: &str, country: &str, language| {
+            let (user_agent, country) = (user_agent.as_bytes(), Country::parse(country.as_bytes()));
+            clauses.choose(&Audience { user_agent, language, country, roll: 99 })
+        };
+        assert_eq!(
+            [
+                choose("iPhone", "br", "de"),
+                choose("iPhone", "", "DE-at"),
+                choose("Android", "PT", "pt-BR")
+            ],
+            [Some("a:"), Some("b:"), Some("b:")]
+        );
+        assert_eq!([choose("", "PT", "pt"), choose("iPhone", "FR", "dex")], [None; 2]);
+        let share = |target| {
+            (0..100)
+                .filter(|&roll| clauses.choose(&Audience { roll, ..Audience::default() }) == target)
+                .count()
+        };
+        assert_eq!([Some("c:"), Some("d:"), None].map(share), [30, 5, 65]);
+    }
+}
