@@ -28,6 +28,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+/// Rows are allocated on one thread and freed on another, which took glibc's a third of an import's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // A bug in one thread must not leave the others serving as if all were well.
     let report = std::panic::take_hook();

@@ -91,7 +91,7 @@ function show(reason) {
     iconButton("theme", "Switch between light and dark", switchTheme),
     iconButton("leave", "Sign out", () => signOut()),
   );
-  const focus = () => main.querySelector("[autofocus], h1")?.focus();
+  const focus = () => (main.querySelector("[autofocus]") ?? main.querySelector("h1"))?.focus();
   document.title = `${title} · atalho`;
   fill(
     app,

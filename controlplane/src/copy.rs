@@ -122,7 +122,7 @@ async fn copy(
 /// An earlier run may have left another version of the row.
 async fn replace(to: &Db, table: &'static Table, row: Row) -> Result<(), StoreError> {
     let mut expected: Option<String> = None;
-    while !to.swap_row(table, &row, expected.as_deref()).await? {
+    while !to.swap_row(table, || row.clone(), expected.as_deref()).await? {
         let (partition, sort) = table.key_of(&row);
         let held = to.store.get(table, partition, sort).await?;
         expected = held.and_then(|held| Some(held.get(REQUEST_ID)?.as_str()?.to_owned()));

@@ -158,20 +158,20 @@ impl Db {
         value: &T,
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
-        self.swap_row(T::TABLE, &to_row(value), expected).await
+        self.swap_row(T::TABLE, || to_row(value), expected).await
     }
 
     pub(crate) async fn swap_row(
         &self,
         table: &'static Table,
-        row: &Row,
+        row: impl Fn() -> Row,
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
         let (mut backoff, mut unknown) = (Backoff::default(), false);
         loop {
-            let settled = match self.store.put_if(table, row.clone(), expected).await {
+            let settled = match self.store.put_if(table, row(), expected).await {
                 Ok(Outcome::Applied) => Ok(true),
-                Ok(Outcome::Conflict) => self.holds(table, row).await,
+                Ok(Outcome::Conflict) => self.holds(table, &row()).await,
                 Ok(Outcome::Unknown) => {
                     unknown = true;
                     backoff.wait().await;
@@ -204,6 +204,25 @@ pub(crate) fn all<T, E, F: Future<Output = Result<T, E>>>(
 ) -> TryCollect<Buffered<Iter<std::vec::IntoIter<F>>>, Vec<T>> {
     const AT_ONCE: usize = 32;
     stream::iter(Vec::from_iter(calls)).buffered(AT_ONCE).try_collect()
+}
+
+/// For `#[serde(with)]`: a large field as the text of its JSON, which spares a tree of values.
+pub(crate) mod as_text {
+    use serde::de::{self, DeserializeOwned};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+
+    pub(crate) fn serialize<S: Serializer>(
+        value: &impl Serialize,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(value).map_err(ser::Error::custom)?)
+    }
+
+    pub(crate) fn deserialize<'a, D: Deserializer<'a>, T: DeserializeOwned>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)
+    }
 }
 
 /// The length of `value` as JSON.

@@ -3,18 +3,20 @@
 //! A key has one row for each region that has written it, and only that region writes that row.
 //! So a store that replicates by "last writer wins" never has a conflict to resolve.
 
+use std::borrow::Cow;
+
 use atalho_link::{
     Behaviour, DomainId, Key, Link, LinkOptions, OwnerMark, Redirect, RegionId, Slug, Target,
     Timestamp, Version,
 };
 use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::db::{Db, Stored, text_bytes};
 use crate::trail::Actor;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "LinkRow", into = "LinkRow")]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "LinkRow<'_>")]
 pub(crate) struct Record {
     pub(crate) link: Link,
     pub(crate) id: String,
@@ -233,35 +235,35 @@ impl Stored for Record {
 
 /// Times are milliseconds since 1970. A field at its usual value is left out.
 #[derive(Serialize, Deserialize)]
-struct LinkRow {
-    short_id: String,
-    region: String,
-    request_id: String,
-    link_id: String,
-    owner_id: String,
+struct LinkRow<'a> {
+    short_id: Cow<'a, str>,
+    region: Cow<'a, str>,
+    request_id: Cow<'a, str>,
+    link_id: Cow<'a, str>,
+    owner_id: Cow<'a, str>,
     /// A tombstone has none.
     #[serde(skip_serializing_if = "Option::is_none")]
-    long_url: Option<String>,
+    long_url: Option<Cow<'a, str>>,
     /// Its creator, unless that is its owner, and the key that was used.
     #[serde(skip_serializing_if = "Option::is_none")]
-    created_by: Option<String>,
+    created_by: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    key_id: Option<String>,
+    key_id: Option<Cow<'a, str>>,
     created_at: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     starts_at: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires_at: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<String>,
+    title: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    tags: Vec<String>,
+    tags: Cow<'a, [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<String>,
+    metadata: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     redirect: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    forward_query: Option<String>,
+    forward_query: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "is_default")]
     deleted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -279,9 +281,9 @@ struct LinkRow {
     #[serde(default, skip_serializing_if = "is_default")]
     region_id: u16,
     #[serde(default, skip_serializing_if = "is_default")]
-    options: String,
+    options: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    import_id: Option<String>,
+    import_id: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "is_default")]
     imported_at: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -298,29 +300,32 @@ fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
     Some(value).filter(|value| !is_default(value))
 }
 
-impl From<Record> for LinkRow {
-    fn from(record: Record) -> Self {
-        let Link { key, version, target, behaviour, options } = record.link;
-        let (import_id, imported_at, imported_clicks) = record
-            .import
-            .map(|Imported { id, at, clicks }| (Some(id), at, clicks))
-            .unwrap_or_default();
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        LinkRow::from(self).serialize(to)
+    }
+}
+
+impl<'a> From<&'a Record> for LinkRow<'a> {
+    fn from(record: &'a Record) -> Self {
+        let Link { key, version, target, behaviour, options } = &record.link;
+        let (import, creator) = (record.import.as_ref(), &record.created_by);
         Self {
-            short_id: short_id(&key),
-            region: record.region,
-            request_id: record.request_id,
-            link_id: record.id,
-            created_by: Some(record.created_by.name).filter(|name| *name != record.owner),
-            key_id: record.created_by.key_id,
+            short_id: short_id(key).into(),
+            region: Cow::from(&record.region),
+            request_id: Cow::from(&record.request_id),
+            link_id: Cow::from(&record.id),
+            created_by: (creator.name != record.owner).then(|| Cow::from(&creator.name)),
+            key_id: creator.key_id.as_ref().map(Cow::from),
             chosen: record.chosen,
-            owner_id: record.owner,
-            long_url: (!behaviour.tombstone).then(|| target.to_string()),
+            owner_id: Cow::from(&record.owner),
+            long_url: (!behaviour.tombstone).then(|| target.as_str().into()),
             created_at: record.created_at.millis(),
             starts_at: behaviour.starts_at.map(Timestamp::millis),
             expires_at: behaviour.expires_at.map(Timestamp::millis),
-            title: record.title,
-            tags: record.tags,
-            metadata: record.metadata,
+            title: record.title.as_ref().map(Cow::from),
+            tags: Cow::from(&record.tags),
+            metadata: record.metadata.as_ref().map(Cow::from),
             redirect: unless_default(behaviour.redirect).map(Redirect::status),
             forward_query: unless_default(behaviour.forward_query).map(|f| f.name().into()),
             deleted: behaviour.deleted,
@@ -331,18 +336,18 @@ impl From<Record> for LinkRow {
             edited_at: (version.edited != record.created_at).then(|| version.edited.millis()),
             region_id: version.region.0,
             options: options.as_str().into(),
-            import_id,
-            imported_at,
-            imported_clicks,
+            import_id: import.map(|import| Cow::from(&import.id)),
+            imported_at: import.map(|import| import.at).unwrap_or_default(),
+            imported_clicks: record.imported_clicks(),
             withdrawn: behaviour.withdrawn,
         }
     }
 }
 
-impl TryFrom<LinkRow> for Record {
+impl TryFrom<LinkRow<'_>> for Record {
     type Error = Box<dyn std::error::Error>;
 
-    fn try_from(row: LinkRow) -> Result<Self, Self::Error> {
+    fn try_from(row: LinkRow<'_>) -> Result<Self, Self::Error> {
         let time = Timestamp::from_millis;
         if !(1..=atalho_link::SLUG_BYTES_MAX).contains(&key_of(&row.short_id).slug.as_str().len()) {
             return Err("short_id is not a slug".into());
@@ -382,24 +387,24 @@ impl TryFrom<LinkRow> for Record {
         };
         Ok(Self {
             link,
-            id: row.link_id,
+            id: row.link_id.into(),
             created_by: Actor {
-                name: row.created_by.unwrap_or_else(|| row.owner_id.clone()),
-                key_id: row.key_id,
+                name: row.created_by.unwrap_or_else(|| row.owner_id.clone()).into(),
+                key_id: row.key_id.map(String::from),
             },
             chosen: row.chosen,
             import: row.import_id.map(|id| Imported {
-                id,
+                id: id.into(),
                 at: row.imported_at,
                 clicks: row.imported_clicks,
             }),
-            owner: row.owner_id,
-            title: row.title,
-            tags: row.tags,
-            metadata: row.metadata,
+            owner: row.owner_id.into(),
+            title: row.title.map(String::from),
+            tags: row.tags.into(),
+            metadata: row.metadata.map(String::from),
             created_at: time(row.created_at),
-            region: row.region,
-            request_id: row.request_id,
+            region: row.region.into(),
+            request_id: row.request_id.into(),
         })
     }
 }

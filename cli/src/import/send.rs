@@ -16,7 +16,7 @@ use super::file::Opened;
 use super::report::Report;
 use super::verify::Verifier;
 
-const BATCHES_AT_ONCE: usize = 4;
+const BATCHES_AT_ONCE: usize = 8;
 /// How long a control plane may stay away. Past it the import stops, and can be run again.
 const PATIENCE: Duration = Duration::from_secs(60);
 

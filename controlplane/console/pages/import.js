@@ -38,7 +38,7 @@ const SETTING_OF_FLAG = {
 /** The server names flags where this page has settings. */
 const plain = (text) =>
   sentence(
-    text.replace(/ --(map-domain(?= ) \S+|[a-z-]+)/g, (flag, words) => {
+    text.replace(/^url:/, "Destination:").replace(/ --(map-domain \S+|[a-z-]+)/g, (flag, words) => {
       const label = SETTING_OF_FLAG[words.split(" ")[0]];
       return label ? ` the setting “${label}”` : flag;
     }),

@@ -90,7 +90,12 @@ function list(links, selected, onDone) {
     update();
   };
   const boxes = links.map((link) =>
-    h("input", { type: "checkbox", "aria-label": `Select ${link.slug}`, checked: selected.has(link.id), onchange: update }),
+    h("input", {
+      type: "checkbox",
+      "aria-label": `Select ${link.slug}`,
+      checked: selected.has(link.id),
+      onchange: update,
+    }),
   );
   const all = h("input", { type: "checkbox", "aria-label": "Select all", onchange: chooseAll });
   update();

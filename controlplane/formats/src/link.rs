@@ -314,9 +314,8 @@ fn status(text: &str) -> Result<u32, String> {
     match &*text.to_ascii_lowercase() {
         "permanent" => Ok(301),
         "temporary" => Ok(302),
-        number => number
-            .parse()
-            .map_err(|_| format!("expected 301, 302, 307 or 308, and not {text:.40?}")),
+        number => (values::count(number).ok().and_then(|status| status.try_into().ok()))
+            .ok_or_else(|| format!("expected 301, 302, 307 or 308, and not {text:.40?}")),
     }
 }
 

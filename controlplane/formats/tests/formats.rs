@@ -111,6 +111,7 @@ const SAMPLES: &[(&str, &str, &[&str])] = &[
      &["2 s.example/A https://e.example/1 ios:https://e.example/i"]),
     ("Cloudflare bulk redirects", "go.example/a,https://e.example/1\nhttps://go.example/b,https://e.example/2,307,TRUE\ngo.example/c,https://e.example/3,,,,true\ngo.example,https://e.example/4\n",
      &["1 go.example/a https://e.example/1 301", "2 go.example/b https://e.example/2 307 visitor_wins", "3 ! it matches the paths below", "4 ! slug: it is the root"]),
+    ("Cloudflare bulk redirects", "sep=;\nOur redirects;;\ngo.example/a;https://e.example/1;302.0;false;false;false;false;\n", &["3 go.example/a https://e.example/1 302 off"]),
     ("Netlify _redirects", "# note\n/a  https://e.example/#x  302!  # why\n/b\thttps://e.example/?a,b\n/c/:id tel:1\n/d id=:id tel:1\n/e tel:1 302 Country=pt\n/f /g\n/h tel:1 200\n",
      &["2 /a https://e.example/#x 302", "3 /b https://e.example/?a,b 301", "4 ! it has a wildcard", "5 ! it matches a query", "6 ! it has conditions", "7 ! url: it is a path", "8 ! the status 200"]),
     ("nginx map", "map $uri $to {\n  default \"\";\n  /a https://e.example/#x; \"/b\" 'tel:2'; # note\n  ~^/c tel:3;\n  /d https://e.example$uri;\n  include more.map;\n}\nserver { if ($to) { return 301 $to; } }\n",

@@ -9,14 +9,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::db::{Db, Numeral, Stored, json_bytes};
+use crate::db::{Db, Numeral, Stored, as_text, json_bytes};
 use crate::policy::Policy;
 use crate::record::Record;
 use crate::trail::Event;
 
 /// Entries in one partition, so that no partition grows or stays hot.
 pub(super) const PARTITION_ENTRIES: u64 = 256;
-/// Entries read at a time: at most 8 MiB.
+/// Entries read at a time: at most 12 MiB.
 const READ_ENTRIES: u32 = 32;
 
 /// An entry's place in the log.
@@ -79,9 +79,9 @@ pub(crate) struct EntryRow {
     pub(crate) sequence: Numeral,
     request_id: String,
     pub(crate) written_at: Timestamp,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "as_text")]
     pub(crate) links: Vec<Record>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "as_text")]
     pub(crate) intents: Vec<Intent>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) policies: Vec<Policy>,
@@ -101,8 +101,8 @@ impl Stored for EntryRow {
         fields: &[
             (REQUEST_ID, Kind::Text),
             ("written_at", Kind::Integer),
-            ("links", Kind::Json),
-            ("intents", Kind::Json),
+            ("links", Kind::Text),
+            ("intents", Kind::Text),
             ("policies", Kind::Json),
             ("events", Kind::Json),
             ("seal", Kind::Boolean),

@@ -29,7 +29,7 @@ pub(crate) use entry::{Entry, EntryRow, Intent, Item, Position};
 pub(crate) use heartbeat::{ALIVE_FOR, Heartbeat};
 pub(crate) use listing::{Listed, Listing};
 use shelf::Shelf;
-pub(crate) use writer::{Ticket, Writer};
+pub(crate) use writer::{ENTRY_BYTES, Ticket, Writer};
 
 /// A batch stops growing at this size, which leaves room in a gRPC message for one more entry.
 const BATCH_BYTES: usize = 1 << 20;

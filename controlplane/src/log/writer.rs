@@ -15,8 +15,8 @@ use crate::instance::Instance;
 use crate::region::{Mark, Roster};
 use crate::watched::Watched;
 
-/// An entry stops growing at this size. With one more append it still fits a DynamoDB item.
-const ENTRY_BYTES: usize = 256 << 10;
+/// Appends share an entry up to this size, which fits a DynamoDB item.
+pub(crate) const ENTRY_BYTES: usize = 384 << 10;
 /// When it is full, callers wait.
 const QUEUE_ITEMS: usize = 4096;
 
@@ -168,13 +168,16 @@ impl Instance {
     }
 
     pub(crate) async fn append_for_ever(&self, mut queue: mpsc::Receiver<Append>) {
-        while let Some(first) = queue.recv().await {
+        let mut left_over = None;
+        loop {
+            let first = if left_over.is_some() { left_over.take() } else { queue.recv().await };
+            let Some(first) = first else { return };
             let (mut bytes, mut batch) = (first.bytes, vec![first]);
-            while bytes < ENTRY_BYTES
+            while left_over.is_none()
                 && let Ok(next) = queue.try_recv()
             {
                 bytes += next.bytes;
-                batch.push(next);
+                if bytes <= ENTRY_BYTES { batch.push(next) } else { left_over = Some(next) }
             }
             let appended = self.append(&mut batch).await;
             batch.into_iter().for_each(|append| drop(append.reply.send(appended.clone())));

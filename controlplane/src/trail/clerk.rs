@@ -41,6 +41,7 @@ impl Instance {
             self.filed.change(|filed| *filed = progress.cursor.clone());
             let (changed, mut cursor) =
                 (self.log.changed(), progress.cursor.union(&self.log.floor().only(wanted)));
+            let head = self.log.head().only(wanted);
             let steps = match self.log.follow(&cursor, wanted).await {
                 Err(ReadError::Store(error)) => return Err(error),
                 Err(ReadError::BelowFloor) => break,
@@ -50,12 +51,11 @@ impl Instance {
                 drop(timeout(TICK, changed).await);
                 continue;
             }
-            let (mut rows, mut bytes, mut caught_up) = (Vec::new(), 0, true);
+            let (mut rows, mut bytes) = (Vec::new(), 0);
             for step in &steps {
                 bytes +=
                     step.row().iter().flat_map(|row| &row.events).map(Event::weight).sum::<usize>();
                 if bytes > PAGE_BYTES && !rows.is_empty() {
-                    caught_up = false;
                     break;
                 }
                 rows.extend(step.row());
@@ -68,8 +68,7 @@ impl Instance {
             if !progress.advance(self, cursor, events).await? {
                 break;
             }
-            // A batch ends with its partition of the log, and more may be waiting.
-            if caught_up && steps.len() < 16 {
+            if progress.cursor.covers(&head) {
                 sleep(LINGER).await;
             }
         }

@@ -1,11 +1,13 @@
 //! The statements. Names come from the tables' declarations, and every value is a parameter.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 use atalho_store::{Kind, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Table};
-use rusqlite::types::{Value as Sql, ValueRef};
-use rusqlite::{Connection, Error, Params, Result, params, params_from_iter};
+use rusqlite::types::ValueRef;
+use rusqlite::{CachedStatement, Connection, Error, Params, Result, params};
 use serde_json::Value;
 
 const SCAN_PAGE_ROWS: usize = 512;
@@ -24,11 +26,24 @@ pub(crate) fn connect(path: &Path) -> Result<Connection> {
     Ok(db)
 }
 
-pub(crate) fn prepare(db: &Connection, table: &Table) -> Result<()> {
+/// A checkpoint writes each changed page to its place, and holds up all writes meanwhile. Rare and long
+/// ones cost least in all, since the pages are then near each other; short ones keep latency low.
+pub(crate) fn pace_checkpoints(db: &Connection, is_bulk: bool) -> Result<()> {
+    let (pages, kept_bytes) = if is_bulk { (32_768, -1) } else { (1000, 16 << 20) };
+    db.execute_batch(&format!(
+        "PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = {kept_bytes};"
+    ))
+}
+
+pub(crate) fn prepare(db: &Connection, table: &'static Table) -> Result<()> {
     let Table { name, partition, sort, .. } = table;
+    // Large rows are appended, and only a small index is written at random. Within the index itself,
+    // a log's entry would also be read whole for every comparison of keys.
+    let has_large_rows = table.fields.iter().any(|(_, kind)| matches!(kind, Kind::Json));
+    let layout = if has_large_rows { "" } else { ", WITHOUT ROWID" };
     db.execute_batch(&format!(
         "CREATE TABLE IF NOT EXISTS `{name}` (`{partition}` TEXT NOT NULL, `{sort}` TEXT NOT NULL,
-         PRIMARY KEY (`{partition}`, `{sort}`)) STRICT, WITHOUT ROWID"
+         PRIMARY KEY (`{partition}`, `{sort}`)) STRICT{layout}"
     ))?;
     for &(field, kind) in table.fields {
         let mut known = db.prepare_cached("SELECT 1 FROM pragma_table_info(?) WHERE name = ?")?;
@@ -46,11 +61,11 @@ pub(crate) fn prepare(db: &Connection, table: &Table) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn get(db: &Connection, table: &Table, key: [String; 2]) -> Result<Option<Row>> {
+pub(crate) fn get(db: &Connection, table: &'static Table, key: [String; 2]) -> Result<Option<Row>> {
     Ok(select(db, table, &by_key(table), key)?.pop())
 }
 
-pub(crate) fn range(db: &Connection, table: &Table, range: Range) -> Result<Vec<Row>> {
+pub(crate) fn range(db: &Connection, table: &'static Table, range: Range) -> Result<Vec<Row>> {
     let Table { partition, sort, .. } = table;
     let (past, order) = if range.descending { ("<", "DESC") } else { (">", "ASC") };
     let after =
@@ -62,7 +77,7 @@ pub(crate) fn range(db: &Connection, table: &Table, range: Range) -> Result<Vec<
 /// Segments are cut at first characters, evenly for tokens.
 pub(crate) fn scan(
     db: &Connection,
-    table: &Table,
+    table: &'static Table,
     segment: Segment,
     from: Option<String>,
 ) -> Result<Page> {
@@ -90,13 +105,13 @@ pub(crate) fn scan(
     Ok(Page { rows, next: next.map(|row| serde_json::json!(table.key_of(&row)).to_string()) })
 }
 
-pub(crate) fn put(db: &Connection, table: &Table, row: &Row) -> Result<()> {
+pub(crate) fn put(db: &Connection, table: &'static Table, row: &Row) -> Result<()> {
     insert(db, table, row, "REPLACE").map(drop)
 }
 
 pub(crate) fn put_if(
     db: &Connection,
-    table: &Table,
+    table: &'static Table,
     row: &Row,
     expected: Option<String>,
 ) -> Result<bool> {
@@ -108,7 +123,7 @@ pub(crate) fn put_if(
         && insert(db, table, row, "REPLACE")?)
 }
 
-pub(crate) fn delete(db: &Connection, table: &Table, key: [String; 2]) -> Result<()> {
+pub(crate) fn delete(db: &Connection, table: &'static Table, key: [String; 2]) -> Result<()> {
     let statement = format!("DELETE FROM `{}` WHERE {}", table.name, by_key(table));
     db.prepare_cached(&statement)?.execute(key).map(drop)
 }
@@ -142,32 +157,53 @@ fn by_key(Table { partition, sort, .. }: &Table) -> String {
     format!("`{partition}` = ?1 AND `{sort}` = ?2")
 }
 
-fn column_list(table: &Table) -> String {
-    format!("`{}`", table.columns().map(|(name, _)| name).collect::<Vec<_>>().join("`, `"))
+/// Writing out a statement with every column costs as much as running it, so each is written once.
+fn with_columns<'a>(
+    db: &'a Connection,
+    (table, form): (&'static Table, &str),
+    write: impl FnOnce(String) -> String,
+) -> Result<CachedStatement<'a>> {
+    thread_local! {
+        static WRITTEN: RefCell<HashMap<(usize, String), String>> = RefCell::default();
+    }
+    WRITTEN.with_borrow_mut(|written| {
+        let columns = || Vec::from_iter(table.columns().map(|(name, _)| name)).join("`, `");
+        let key = (std::ptr::from_ref(table).addr(), form.into());
+        db.prepare_cached(written.entry(key).or_insert_with(|| write(format!("`{}`", columns()))))
+    })
 }
 
-fn insert(db: &Connection, table: &Table, row: &Row, on_conflict: &str) -> Result<bool> {
-    let (name, columns, marks) = (table.name, column_list(table), ", ?".repeat(table.fields.len()));
-    let statement =
-        format!("INSERT OR {on_conflict} INTO `{name}` ({columns}) VALUES (?, ?{marks})");
-    let values = table.columns().map(|(field, kind)| match (row.get(field), kind) {
-        (None | Some(Value::Null), _) => Sql::Null,
-        (Some(Value::String(text)), Kind::Text) => text.clone().into(),
-        (Some(&Value::Bool(flag)), Kind::Boolean) => flag.into(),
-        (Some(value), Kind::Integer) if let Some(number) = value.as_i64() => number.into(),
-        (Some(value), _) => value.to_string().into(),
-    });
-    Ok(db.prepare_cached(&statement)?.execute(params_from_iter(values))? > 0)
+fn insert(db: &Connection, table: &'static Table, row: &Row, on_conflict: &str) -> Result<bool> {
+    let mut statement = with_columns(db, (table, on_conflict), |columns| {
+        let (name, marks) = (table.name, ", ?".repeat(table.fields.len()));
+        format!("INSERT OR {on_conflict} INTO `{name}` ({columns}) VALUES (?, ?{marks})")
+    })?;
+    // A cached statement comes with no values, so what the row lacks is null.
+    for (field, value) in row {
+        let mut columns = table.columns().zip(1..);
+        let Some(((_, kind), at)) = columns.find(|((name, _), _)| name == field) else { continue };
+        match (value, kind) {
+            (Value::Null, _) => Ok(()),
+            (Value::String(text), Kind::Text) => statement.raw_bind_parameter(at, text),
+            (Value::Bool(flag), Kind::Boolean) => statement.raw_bind_parameter(at, flag),
+            (_, Kind::Integer) if let Some(number) = value.as_i64() => {
+                statement.raw_bind_parameter(at, number)
+            }
+            _ => statement.raw_bind_parameter(at, value.to_string()),
+        }?;
+    }
+    Ok(statement.raw_execute()? > 0)
 }
 
 fn select(
     db: &Connection,
-    table: &Table,
+    table: &'static Table,
     filter: &str,
     parameters: impl Params,
 ) -> Result<Vec<Row>> {
-    let statement = format!("SELECT {} FROM `{}` WHERE {filter}", column_list(table), table.name);
-    let mut statement = db.prepare_cached(&statement)?;
+    let mut statement = with_columns(db, (table, filter), |columns| {
+        format!("SELECT {columns} FROM `{}` WHERE {filter}", table.name)
+    })?;
     let rows = statement.query_map(parameters, |found| {
         let mut row = Row::new();
         for (index, (field, kind)) in table.columns().enumerate() {
@@ -201,9 +237,20 @@ mod tests {
     /// One thread does all the writing, so reading a large table would stop every write for seconds.
     #[test]
     fn no_statement_reads_more_of_a_table_than_it_needs() {
+        // With and without the last, since that decides how a table is laid out.
+        const FIELDS: &[(&str, Kind)] =
+            &[(REQUEST_ID, Kind::Text), (PURGE_AT, Kind::Integer), ("c", Kind::Json)];
+        for table in [&const { table(FIELDS) }, &const { table(FIELDS.split_at(2).0) }] {
+            reads_little_of(table);
+        }
+    }
+
+    const fn table(fields: &'static [(&'static str, Kind)]) -> Table {
+        Table { name: "t", conditional: true, partition: "a", sort: "b", fields }
+    }
+
+    fn reads_little_of(table: &'static Table) {
         const ROWS: usize = 30_000;
-        let fields = &[(REQUEST_ID, Kind::Text), (PURGE_AT, Kind::Integer)];
-        let table = &Table { name: "t", conditional: true, partition: "a", sort: "b", fields };
         let row = |n: usize| -> Row {
             let purge_at = if n < 3 { 1 } else { i64::MAX };
             serde_json::from_value(

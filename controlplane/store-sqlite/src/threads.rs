@@ -13,6 +13,9 @@ use crate::sql;
 
 /// Bounds how long the first write of a transaction waits for the last.
 const WRITES_PER_COMMIT_MAX: usize = 1024;
+/// Only an import that has the store to itself sends so many at once.
+const BULK_WRITES: usize = 900;
+const BULK_LASTS: Duration = Duration::from_secs(2);
 const PURGE_EVERY: Duration = Duration::from_secs(5);
 
 /// A thread and its queue. Dropping it waits until the thread has closed its connection.
@@ -114,11 +117,17 @@ impl Writer {
 }
 
 fn write_forever(db: &Connection, jobs: &Receiver<Write>) {
-    let mut purge_at = Instant::now();
+    let (mut purge_at, mut bulk_until, mut is_bulk) = (Instant::now(), Instant::now(), false);
     loop {
         match jobs.recv_timeout(purge_at.saturating_duration_since(Instant::now())) {
             Ok(first) => {
-                transact(db, iter::once(first).chain(jobs.try_iter()).take(WRITES_PER_COMMIT_MAX))
+                let waiting = iter::once(first).chain(jobs.try_iter());
+                if transact(db, waiting.take(WRITES_PER_COMMIT_MAX)) >= BULK_WRITES {
+                    bulk_until = Instant::now() + BULK_LASTS;
+                }
+                if is_bulk != (Instant::now() < bulk_until) {
+                    is_bulk ^= sql::pace_checkpoints(db, !is_bulk).is_ok();
+                }
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
@@ -132,7 +141,8 @@ fn write_forever(db: &Connection, jobs: &Receiver<Write>) {
     }
 }
 
-fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) {
+/// Returns how many writes it took.
+fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) -> usize {
     let run = |statement| db.prepare_cached(statement)?.execute([]);
     let begun = run("BEGIN IMMEDIATE");
     // Some failures, a full disk among them, make SQLite undo the whole transaction by itself.
@@ -153,5 +163,7 @@ fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) {
         // If this fails too, the next BEGIN says so.
         drop(run("ROLLBACK"));
     }
+    let count = answers.len();
     answers.into_iter().for_each(|answer| answer(commit.clone()));
+    count
 }

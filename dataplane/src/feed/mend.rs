@@ -122,7 +122,12 @@ impl Upstream {
 
     /// Holds one shard's digest against the control plane's at the same cursor.
     async fn compare(&self, slot: usize) -> Result<(), Failure> {
+        /// A digest costs a read for each link in the overlay. With more, it waits for compaction.
+        const UNFOLDED_LINKS_MAX: u64 = 50_000;
         let view = self.replica.view();
+        if self.replica.stats().overlay_links > UNFOLDED_LINKS_MAX * view.slots().len() as u64 {
+            return Ok(());
+        }
         let range = view.slots()[slot % view.slots().len()].range();
         let request = v1::DigestShardRequest { range: range.into(), cursor: view.cursor().into() };
         let Some(theirs) =

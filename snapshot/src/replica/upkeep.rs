@@ -18,6 +18,10 @@ const POLL: Duration = Duration::from_millis(100);
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// The wait after a failure, such as a full disk.
 const RETRY: Duration = Duration::from_secs(2);
+/// While the log grows this fast, as in an import, a shard is out of date as soon as it is written.
+/// Compaction then waits until the overlay is crowded, or the flood has been over for a while.
+const FLOOD_BYTES_PER_SECOND: f64 = 1e6;
+const CALM_AFTER: Duration = Duration::from_secs(5);
 
 /// A replica's background threads. Dropping this stops them, and syncs the log a last time.
 pub struct Upkeep {
@@ -87,10 +91,19 @@ fn urgent(replica: &Replica, stop: &Stop) {
 
 fn leisurely(replica: &Replica, stop: &Stop) {
     go_into_background();
-    let mut pause = Duration::ZERO;
+    let mut flooded_at = None::<Instant>;
+    let (mut pause, mut seen) = (Duration::ZERO, (Instant::now(), replica.view().position));
     while stop.rest(pause) {
         let mapped = replica.map_next();
-        let compacted = if replica.is_pressed() { Ok(false) } else { replica.compact_if_due() };
+        let (then, before) =
+            std::mem::replace(&mut seen, (Instant::now(), replica.view().position));
+        let rate = seen.1.saturating_sub(before) as f64 / then.elapsed().max(POLL).as_secs_f64();
+        flooded_at = (rate > FLOOD_BYTES_PER_SECOND)
+            .then(Instant::now)
+            .or(flooded_at)
+            .filter(|at| at.elapsed() < CALM_AFTER);
+        let waits = replica.is_pressed() || (flooded_at.is_some() && !replica.is_crowded());
+        let compacted = if waits { Ok(false) } else { replica.compact_if_due() };
         pause = pause_after(mapped.and_then(|mapped| Ok(mapped | compacted?)));
     }
 }
@@ -126,6 +139,10 @@ impl Replica {
     /// Whether the overlay is so nearly full that compaction can no longer wait for idle time.
     pub fn is_pressed(&self) -> bool {
         self.view().overlay.bytes() >= self.options.overlay_bytes / 8 * 7
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.view().overlay.bytes() >= self.options.overlay_bytes / 2
     }
 
     /// Checks a shard's file, calling `pace` before each read until it says to stop.

@@ -13,7 +13,8 @@ use crate::{Error, Input};
 const SEPARATORS: &[u8] = b",;\t|";
 /// In a table of one column, commas are part of the URLs.
 const NO_SEPARATOR: u8 = 0x1f;
-const CLOUDFLARE_COLUMNS: &str = "source_url target_url status_code preserve_query_string include_subdomains subpath_matching preserve_path_suffix";
+/// The last has no name, and takes what follows a separator at the end of a line.
+const CLOUDFLARE_COLUMNS: &str = "source_url target_url status_code preserve_query_string include_subdomains subpath_matching preserve_path_suffix ";
 
 pub(super) fn open(sample: &[u8], input: Input, context: &Context) -> Result<Source, Error> {
     let map = &context.settings.map;
@@ -42,7 +43,7 @@ pub(super) fn open(sample: &[u8], input: Input, context: &Context) -> Result<Sou
     });
     if let Some((header, separator)) = best {
         let separator = if header.names.len() == 1 { NO_SEPARATOR } else { separator };
-        let format = if header.line == 0 && map.is_empty() { CLOUDFLARE } else { "CSV" };
+        let format = if header.names == names(CLOUDFLARE_COLUMNS) { CLOUDFLARE } else { "CSV" };
         let is_comment = move |row: &Result<Row, Error>| {
             format == CLOUDFLARE
                 && row.as_ref().is_ok_and(|row| row.cells.as_slice().starts_with(b"#"))
@@ -80,9 +81,13 @@ fn cloudflare(rows: &[Row]) -> Option<Header> {
             && host_and_path(source.trim()).0.is_some()
             && ["http://", "https://"].iter().any(|scheme| target.trim().starts_with(scheme))
     };
+    let is_title = |row: &&Row| {
+        row.cells.iter().skip(1).all(<[u8]>::is_empty) && !row.cells.as_slice().contains(&b'/')
+    };
+    let (titles, rows) = rows.split_at(rows.iter().take_while(is_title).count());
     let rules = rows.iter().filter(is_rule).count();
     (rules > 0 && 2 * rules >= rows.len()).then(|| Header {
-        line: 0,
+        line: titles.last().map_or(0, |title| title.line),
         names: names(CLOUDFLARE_COLUMNS),
         likeness: 1,
     })

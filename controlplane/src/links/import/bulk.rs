@@ -16,20 +16,18 @@ use super::row::{Row, Step};
 use super::{Import, Outcome};
 use crate::db::insist;
 use crate::error::{ApiError, Code};
-use crate::log::{Intent, Item, Ticket};
+use crate::log::{ENTRY_BYTES, Intent, Item, Ticket};
 use crate::owners::Rates;
 use crate::record::Record;
 use crate::service::Service;
 
 /// Enough for each step to have one.
-const BATCHES_AT_ONCE: usize = 4;
+const BATCHES_AT_ONCE: usize = 6;
 const ONE_BY_ONE: usize = 32;
 /// Links at the store at once, while nobody else writes and while somebody does.
 const SLICE_ALONE: usize = 1000;
 const SLICE_IN_COMPANY: usize = 100;
 const COMPANY_LASTS: Duration = Duration::from_secs(2);
-/// With an entry that is nearly full, this still fits a DynamoDB item.
-const APPEND_BYTES: usize = 128 << 10;
 /// How long a batch waits for its turn, and then for compaction.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -169,10 +167,9 @@ impl Service {
         let intent = |record: &Record| {
             Item::Intent(Box::new(Intent { record: record.clone(), expected: None, event: None }))
         };
-        for items in appends(records.iter().map(intent)).chunks(2) {
+        for entry in entries(records.iter().map(intent)) {
             let _logging = budget.logging.lock().await;
-            try_join_all(Vec::from_iter(items.iter().map(|items| ticket.log_ahead(items.clone()))))
-                .await?;
+            ticket.log_ahead(entry).await?;
         }
         let mut puts = Vec::with_capacity(records.len());
         for slice in records.chunks(budget.slice()) {
@@ -185,13 +182,9 @@ impl Service {
         // Whatever has failed, what is stored must be logged.
         let stored = records.iter().zip(&puts).filter(|(_, put)| matches!(put, Ok(true)));
         let mut last = None;
-        for items in appends(stored.map(|(record, _)| Item::Link(record.clone()))).chunks(2) {
+        for entry in entries(stored.map(|(record, _)| Item::Link(record.clone()))) {
             let _logging = budget.logging.lock().await;
-            let logged = join_all(Vec::from_iter(
-                items.iter().map(|items| insist(|| instance.writer.log(items))),
-            ))
-            .await;
-            last = logged.into_iter().max();
+            last = Some(insist(|| instance.writer.log(&entry)).await);
         }
         if let Some(position) = last {
             instance.wait_until_served(position).await;
@@ -204,18 +197,17 @@ impl Service {
     }
 }
 
-/// Two of them make an entry.
-fn appends(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
-    let (mut appends, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+fn entries(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
+    let (mut entries, mut bytes) = (Vec::<Vec<_>>::new(), 0);
     for item in items {
         bytes += item.weight();
-        match appends.last_mut() {
-            Some(last) if bytes <= APPEND_BYTES => last.push(item),
+        match entries.last_mut() {
+            Some(last) if bytes <= ENTRY_BYTES => last.push(item),
             _ => {
                 bytes = item.weight();
-                appends.push(vec![item]);
+                entries.push(vec![item]);
             }
         }
     }
-    appends
+    entries
 }
