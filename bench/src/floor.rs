@@ -20,7 +20,7 @@ pub(crate) fn serve(listen: SocketAddr, location: &str) -> anyhow::Result<()> {
         wait = pace.next(Instant::now(), events.len(), ring.sockets(), Duration::from_secs(1));
         for event in events.drain(..) {
             match event {
-                Event::Accepted(stream) => drop(ring.adopt(stream)),
+                Event::Accepted(stream, _) => drop(ring.adopt(stream)),
                 Event::Received(socket, _) => {
                     ring.send(socket, replies.pop().unwrap_or_else(|| reply.clone().into()))
                 }

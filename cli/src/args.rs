@@ -1,14 +1,17 @@
 //! The commands. An argument with an environment variable is a setting, and its id is its key in
 //! the configuration file.
 
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::{
-    clicks, client, cluster, domain, events, export, import, link, moderation, owner, serve,
-    snapshot, stats, store,
+    clicks, client, cluster, config, domain, events, export, import, link, logs, moderation, owner,
+    serve, snapshot, stats, store,
 };
 
 /// A fast URL shortener, from one small server to many regions.
@@ -31,16 +34,13 @@ pub(crate) struct Cli {
     /// Print results as JSON
     #[arg(long, global = true, help_heading = "General")]
     pub(crate) json: bool,
-    /// error, warn, info, debug or trace
-    #[arg(
-        long,
-        global = true,
-        env = "ATALHO_LOG_LEVEL",
-        default_value = "info",
-        value_name = "LEVEL",
-        help_heading = "General"
-    )]
-    pub(crate) log_level: tracing::Level,
+    /// Let keys and passwords cross a network without TLS
+    #[arg(long, global = true, env = "ATALHO_ALLOW_PLAINTEXT", help_heading = "General")]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value = "false", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    allow_plaintext: bool,
+    #[command(flatten)]
+    pub(crate) logs: logs::Logs,
 }
 
 #[derive(Subcommand)]
@@ -79,12 +79,25 @@ pub(crate) enum Command {
     Region(cluster::Arguments),
     /// Show every region, control plane and node, with its lag
     Status(client::Api),
+    /// Write all that the store holds to a file, while atalho runs
+    Backup(Box<store::Backup>),
+    /// Fill an empty store from a backup
+    Restore(Box<store::Restore>),
+    /// Check a configuration
+    #[command(subcommand)]
+    Config(Box<config::Check>),
+    /// Check this host, and what it must reach
+    Doctor(Box<serve::Setup>),
     /// Move to another store, or print its schema
     #[command(subcommand)]
     Store(Box<store::Command>),
     /// Build and check snapshots, offline
     #[command(subcommand)]
     Snapshot(snapshot::Command),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Manual { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -97,6 +110,13 @@ pub(crate) struct Data {
 impl Data {
     pub(crate) fn is_default(&self) -> bool {
         self.data.is_none()
+    }
+
+    /// The folder, made for its owner's eyes only if it is missing.
+    pub(crate) fn create(&self) -> anyhow::Result<PathBuf> {
+        let path = self.path()?;
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+        created.with_context(|| format!("cannot create {}", path.display())).map(|()| path)
     }
 
     pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {

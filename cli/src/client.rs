@@ -1,7 +1,7 @@
 //! What the commands that call a control plane have in common.
 
 use anyhow::anyhow;
-use atalho_protocol::{Authorized, CODE_TRAILER, connect_lazily, describe_failure};
+use atalho_protocol::{Authorized, CODE_TRAILER, describe_failure};
 use clap::Args;
 
 use crate::args::Data;
@@ -61,9 +61,10 @@ impl Api {
         calls: impl AsyncFnOnce(Authorized) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let Self { api, credentials, data } = self;
-        let key = credentials.key_for(std::slice::from_ref(&api), &data)?;
+        let urls = std::slice::from_ref(&api);
+        let access = credentials.access(urls, || credentials.key_for(urls, &data))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let connect = || connect_lazily(&api, &key).map_err(anyhow::Error::msg);
+        let connect = || access.connect(&api).map_err(anyhow::Error::msg);
         let outcome = runtime.block_on(async { calls(connect()?).await });
         outcome.map_err(|error| match error.downcast::<tonic::Status>() {
             Ok(refusal) if refusal.metadata().contains_key(CODE_TRAILER) => {

@@ -5,14 +5,35 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, Command, CommandFactory, Error, FromArgMatches, Parser};
+use clap::{Arg, ArgAction, Command, CommandFactory, Error, FromArgMatches, Parser, Subcommand};
 use toml::Value;
 
 use crate::args::Cli;
 use crate::credentials::KEY_VARIABLE;
-use crate::output::note;
+use crate::output::{Output, note};
+use crate::serve::Setup;
 
 type Values = BTreeMap<String, Vec<String>>;
+
+#[derive(Subcommand)]
+pub(crate) enum Check {
+    /// Check the settings, and the files that they name, as a server would. It opens no port
+    Check(Setup),
+}
+
+pub(crate) fn run(
+    Check::Check(setup): Check,
+    file: Option<&Path>,
+    output: Output,
+) -> anyhow::Result<()> {
+    let server = setup.server();
+    tokio::runtime::Runtime::new()?.block_on(setup.check())?;
+    let source = file.map_or("The settings are".into(), |file| format!("{} is", file.display()));
+    output.result(
+        &serde_json::json!({"good": true, "for": server.name()}),
+        format_args!("{source} good for `atalho {}`.", server.name()),
+    )
+}
 
 pub(crate) fn parse() -> Result<Cli, Error> {
     let (cli, command) = (Cli::try_parse()?, Cli::command());
@@ -129,6 +150,11 @@ mod tests {
             assert_eq!(setting.get_long(), Some(&*key.replace(['.', '_'], "-")));
             let variable = format!("ATALHO_{}", key.replace('.', "_").to_uppercase());
             assert_eq!(setting.get_env(), Some(variable.as_ref()));
+            let is_inside = |other: &&Arg| other.get_id().as_str().starts_with(&format!("{key}."));
+            assert!(
+                !settings_of(&command).iter().any(is_inside),
+                "in TOML, {key} cannot be a section too"
+            );
             let documented = include_str!("../../docs/settings.md").contains(&format!("`{key}`"));
             assert!(documented || key == "config", "{key} is not in docs/settings.md");
         }

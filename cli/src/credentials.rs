@@ -1,13 +1,17 @@
-//! Finding the key with which to call a control plane.
+//! Finding the key with which to call a control plane, and whom to trust with it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use atalho_controlplane::ControlPlane;
+use atalho_dataplane::Control;
 use clap::Args;
-use url::{Host, Url};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::Url;
 
 use crate::args::Data;
+use crate::plaintext::{Plaintext, is_local};
 
 pub(crate) const KEY_VARIABLE: &str = "ATALHO_KEY";
 
@@ -17,9 +21,42 @@ pub(crate) struct Credentials {
     /// data folder, for a control plane on this machine]
     #[arg(long, global = true, env = "ATALHO_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// The authorities that vouch for a control plane at an https URL, in PEM [default: the system's]
+    #[arg(long, global = true, env = "ATALHO_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    plaintext: Plaintext,
 }
 
 impl Credentials {
+    /// The way to the control planes at `urls`, with the key that `find_key` gives.
+    pub(crate) fn access(
+        &self,
+        urls: &[String],
+        find_key: impl FnOnce() -> anyhow::Result<String>,
+    ) -> anyhow::Result<Control> {
+        let key = find_key()?;
+        for url in urls {
+            self.plaintext.check_url("the key", &url.parse()?)?;
+        }
+        let read = |path: &PathBuf| {
+            let pem = read_pem(path)?;
+            let certificates =
+                CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+            anyhow::ensure!(
+                certificates.is_ok_and(|all| !all.is_empty()),
+                "{} holds no certificate in PEM (ca_file)",
+                path.display()
+            );
+            Ok(pem)
+        };
+        Ok(Control {
+            urls: urls.into(),
+            authorities: self.ca_file.as_ref().map(read).transpose()?,
+            key,
+        })
+    }
+
     /// The key that was given, if one was.
     pub(crate) fn given(&self) -> anyhow::Result<Option<String>> {
         match &self.key_file {
@@ -75,18 +112,19 @@ pub(crate) fn login(
     }
 }
 
-fn is_local(url: &str) -> bool {
-    Url::parse(url).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    })
+/// An editor may have saved it with a byte-order mark, or as UTF-16.
+pub(crate) fn read_pem(path: &Path) -> anyhow::Result<String> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
 }
 
-/// Reads the URL of a control plane, with or without its scheme.
+/// Reads the URL of a control plane, with or without its scheme. Without one, another machine gets https.
 pub(crate) fn control_url(text: &str) -> Result<String, &'static str> {
-    let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-    let url = Url::parse(&text).ok().filter(|url| url.scheme() == "http" && url.path() == "/");
+    let scheme = if is_local(&format!("http://{text}")) { "http" } else { "https" };
+    let text = if text.contains("://") { text.to_owned() } else { format!("{scheme}://{text}") };
+    let url = Url::parse(&text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
     url.map(|url| url.origin().ascii_serialization())
         .ok_or("expected a URL such as http://127.0.0.1:8081")
 }

@@ -6,27 +6,27 @@ mod client;
 mod cluster;
 mod config;
 mod credentials;
+mod doctor;
 mod domain;
 mod events;
 mod export;
 mod import;
 mod link;
+mod logs;
+mod manual;
 mod moderation;
 mod output;
 mod owner;
+mod plaintext;
 mod serve;
 mod snapshot;
 mod stats;
 mod store;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use args::{Cli, Command};
 use output::Output;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 /// Rows are allocated on one thread and freed on another, which took glibc's a third of an import's time.
 #[global_allocator]
@@ -40,13 +40,9 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
 
-    let Cli { command, json, log_level, .. } = config::parse().unwrap_or_else(|error| error.exit());
-    let logs = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
-    let logs = logs.with_ansi(io::stderr().is_terminal()).log_internal_errors(false);
-    // Below warnings, the stores' drivers tell of every connection and credential.
-    let levels =
-        Targets::new().with_default(log_level.min(Level::WARN)).with_target("atalho", log_level);
-    tracing_subscriber::registry().with(logs).with(levels).init();
+    let Cli { command, json, logs, config, .. } =
+        config::parse().unwrap_or_else(|usage| output::exit(&usage));
+    logs.start();
     atalho_protocol::choose_crypto();
 
     let output = Output { json };
@@ -69,13 +65,19 @@ fn main() -> ExitCode {
         Command::Region(region) => cluster::region(region, output),
         Command::Status(api) => cluster::status(api, output),
         Command::Store(command) => store::run(*command, output),
+        Command::Backup(backup) => store::backup(*backup, output),
+        Command::Restore(restore) => store::restore(*restore, output),
+        Command::Config(command) => config::run(*command, config.as_deref(), output),
+        Command::Doctor(setup) => doctor::run(*setup, output),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Manual { folder } => manual::pages(&folder),
         Command::Snapshot(command) => snapshot::run(command, output),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
-            error.downcast_ref::<clap::Error>().inspect(|usage| usage.exit());
+            error.downcast_ref::<clap::Error>().inspect(|usage| output::exit(usage));
             output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
 
+use atalho_protocol::without_keys;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -51,9 +52,19 @@ pub(crate) fn write_failed(error: io::Error) -> anyhow::Error {
     if error.kind() == io::ErrorKind::BrokenPipe { ReaderLeft.into() } else { error.into() }
 }
 
+/// As clap exits, unless it would repeat a key that was put in the wrong place.
+pub(crate) fn exit(usage: &clap::Error) -> ! {
+    let text = usage.to_string();
+    if without_keys(&text) == text {
+        usage.exit();
+    }
+    text.lines().for_each(note);
+    std::process::exit(usage.exit_code())
+}
+
 pub(crate) fn note(text: impl Display) {
     // With standard error gone there is nowhere left to complain.
-    let _ = writeln!(io::stderr(), "{}", plain(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{}", plain(&without_keys(&text.to_string())));
 }
 
 /// Someone's text, with nothing in it that a terminal would obey.

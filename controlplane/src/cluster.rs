@@ -25,28 +25,31 @@ use crate::region::Roster;
 use crate::trail::{HistoryRow, Page, Progress};
 use crate::{Settings, StartError};
 
-/// Every table of a store.
+/// Every table of a store, in the order of a backup, which may run beside writes. So a place in the
+/// log comes before the log, that before the links, and a link before what leads to it. Counts come
+/// before the round that has added to them, and that before its receipts and its events.
+/// Queues come last, since events say how far they have been filled.
 pub const TABLES: &[&Table] = &[
     Cluster::TABLE,
-    PolicyRow::TABLE,
+    SinkRow::TABLE,
+    PurgeRow::TABLE,
+    Progress::TABLE,
+    Heartbeat::TABLE,
     Roster::TABLE,
+    EntryRow::TABLE,
+    PolicyRow::TABLE,
     Record::TABLE,
     IndexRow::TABLE,
     IdempotencyRow::TABLE,
-    EntryRow::TABLE,
-    Heartbeat::TABLE,
     UsageRow::TABLE,
-    QueueRow::TABLE,
-    Page::TABLE,
-    Progress::TABLE,
-    HistoryRow::TABLE,
-    PurgeRow::TABLE,
-    SinkRow::TABLE,
+    ImportRow::TABLE,
+    JournalRow::TABLE,
     DayRow::TABLE,
     Ledger::TABLE,
     Receipt::TABLE,
-    ImportRow::TABLE,
-    JournalRow::TABLE,
+    Page::TABLE,
+    HistoryRow::TABLE,
+    QueueRow::TABLE,
 ];
 
 /// The layout of the tables.
@@ -117,11 +120,13 @@ impl Cluster {
 
     /// The store's cluster, if it has one that this release can use.
     pub(crate) async fn read(db: &Db) -> Result<Option<Self>, StartError> {
-        match Self::oldest(db).await? {
-            Some(Self { schema_version: found, .. }) if found > SCHEMA => {
-                Err(StartError::NewerSchema { found, known: SCHEMA })
-            }
-            cluster => Ok(cluster),
+        Self::oldest(db).await?.map(Self::unless_newer).transpose()
+    }
+
+    pub(crate) fn unless_newer(self) -> Result<Self, StartError> {
+        match self.schema_version {
+            ..=SCHEMA => Ok(self),
+            found => Err(StartError::NewerSchema { found, known: SCHEMA }),
         }
     }
 

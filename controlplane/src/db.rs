@@ -240,7 +240,7 @@ pub(crate) fn text_bytes(text: &str) -> usize {
     text.bytes().map(escaped).sum::<usize>() + 3
 }
 
-fn to_row<T: Stored>(value: &T) -> Row {
+pub(crate) fn to_row<T: Stored>(value: &T) -> Row {
     let Ok(Value::Object(mut row)) = serde_json::to_value(value) else {
         unreachable!("a stored type is a struct of plain data");
     };
@@ -249,7 +249,7 @@ fn to_row<T: Stored>(value: &T) -> Row {
     row
 }
 
-fn from_row<T: Stored>(row: Row) -> Result<T, StoreError> {
+pub(crate) fn from_row<T: Stored>(row: Row) -> Result<T, StoreError> {
     let row = Value::Object(row);
     T::deserialize(&row).map_err(|cause| {
         let Table { name, partition, sort, .. } = T::TABLE;

@@ -39,7 +39,9 @@ pub enum StartError {
     RegionGone { region: String, state: &'static str },
     #[error("there is no cluster to join in the store, or it has not been replicated here yet{0}")]
     NothingToJoin(String),
-    #[error("a copy into the store was not finished: run that `atalho store copy` again")]
+    #[error(
+        "the store was left half filled: run that `atalho store copy` or `atalho restore` again"
+    )]
     HalfCopied,
     #[error("{0}")]
     Refused(String),

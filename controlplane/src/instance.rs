@@ -145,6 +145,9 @@ impl Instance {
     /// Whether `cursor` has deltas that will never be in our log: the store was put back from a
     /// backup, or they were the last of a region that is lost.
     pub(crate) async fn is_behind_for_good(&self, cursor: &Cursor) -> Result<bool, StoreError> {
+        if self.log.was_restored_since(cursor) {
+            return Ok(true);
+        }
         let ours = self.regions.ours();
         let mut whole = ours.membership.those(State::is_gone).chain([self.regions.here]);
         let Some(region) = whole.find(|&region| self.log.lacks(cursor, region)) else {

@@ -11,6 +11,7 @@
 //! - `clicks` adds up what nodes and edges have counted, and `events` sends the trail out.
 //! - `region` decides where a key may be claimed, and `peer` carries changes between control planes.
 //! - `db`, `cluster`, `queue` and `record` declare what is in the store.
+//! - `transfer` takes all of that to another store, or to a file and back.
 //! - `instance` joins all that, and `plane` gives it sockets and a disk.
 
 mod abuse;
@@ -18,7 +19,6 @@ mod api;
 mod clicks;
 mod cluster;
 mod coalesce;
-mod copy;
 mod db;
 mod domains;
 mod edge;
@@ -48,17 +48,19 @@ mod siblings;
 mod simulation;
 mod tokens;
 mod trail;
+mod transfer;
 mod watched;
 
 pub use clicks::{LogExcerpt, split_edge_log};
 pub use cluster::TABLES;
-pub use copy::{CopyError, copy_store};
 pub use edge::{Edge, Limits};
 pub use error::StartError;
 pub use events::Sink;
 pub use links::imported_link;
 pub use outbound::{Endpoint, Refusal};
 pub use owners::recover_admin_key;
+pub use peer::{Reach, reach_peers};
 pub use plane::{ControlPlane, Listeners};
 pub use region::region_name;
 pub use settings::{PublicUrl, Scanner, Settings};
+pub use transfer::{BackupReader, Summary, TransferError, back_up, copy_store};

@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
-/// By an edge or a sink.
+/// By an edge, a sink or a region.
 type Named<M> = Family<[(&'static str, String); 1], M>;
 
 /// Declares each metric once: its name, its type and its help.
@@ -51,6 +51,8 @@ metrics! {
     recovered_intents: Counter, "Writes repeated for dead writers";
     leases: Gauge, "Nodes that hold a lease from this control plane";
     peers: Gauge, "Other control planes that push to this one";
+    store_away: Gauge, "1 while the store takes no writes";
+    region_lag_seconds: Named<Gauge>, "The age of the moment up to which we have all of a region's writes";
     forwarded_claims: Counter, "Claims sent to the key's home region";
     copied_links: Counter, "Links of other regions that we stored before replication did";
     sent_shard_bytes: Counter, "Bytes of shards sent to nodes";

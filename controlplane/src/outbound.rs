@@ -37,8 +37,7 @@ impl Refusal {
 
     /// By the deepest cause of an error.
     pub fn of(error: &(dyn Error + 'static)) -> Self {
-        let deepest = std::iter::successors(Some(error), |&error| error.source()).last();
-        Self::new(&deepest.unwrap_or(error).to_string(), "")
+        Self::new(&atalho_protocol::deepest_cause(error), "")
     }
 }
 

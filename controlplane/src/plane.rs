@@ -10,6 +10,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Cluster;
@@ -30,6 +31,8 @@ const DRAIN: Duration = Duration::from_secs(5);
 pub struct Listeners {
     /// For clients and nodes.
     pub api: TcpListener,
+    /// With this, those on other machines must speak TLS.
+    pub api_tls: Option<Arc<ServerConfig>>,
     /// For other control planes.
     pub peers: TcpListener,
     /// The host and port at which they reach that listener.
@@ -98,6 +101,7 @@ impl ControlPlane {
             plane.background.spawn(plane.service.clone().scan_for_ever(scanner));
         }
         plane.background.spawn(plane.service.clone().deliver_for_ever());
+        instance.spawn(async |instance| instance.gauge_for_ever().await);
         for edge in instance.settings.edges.clone() {
             instance.spawn(async move |instance| instance.purge_for_ever(&*edge).await);
         }
@@ -109,7 +113,7 @@ impl ControlPlane {
         let router = api::router(plane.service.clone(), feed, gate).await;
         plane.api.spawn(api::serve(
             listeners.api,
-            None,
+            listeners.api_tls.map_or(api::Tls::Nobody, |tls| api::Tls::OtherMachines(tls.into())),
             router,
             metrics.clone(),
             plane.stop_api.clone(),
@@ -117,7 +121,7 @@ impl ControlPlane {
         let router = peer::router(peer::Answering(plane.service.clone()));
         plane.background.spawn(api::serve(
             listeners.peers,
-            Some(tls),
+            api::Tls::Everybody(tls),
             router,
             metrics,
             plane.stop_peers.clone(),
@@ -153,7 +157,7 @@ impl ControlPlane {
         let drained = timeout(DRAIN, async {
             self.stop_api.cancel();
             // Calls that have just come in get to begin their writes.
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::sleep(api::LAST_CALL + Duration::from_millis(20)).await;
             writes.close();
             writes.wait().await;
         });

@@ -1,26 +1,31 @@
 //! The node: it answers redirects from a replica on its own disk, and needs nothing else to do so.
 //!
 //! - `http` turns bytes into bytes. It sees no socket and no clock.
+//! - `wire` takes a PROXY header and TLS off those bytes.
 //! - `driver` carries those bytes, on io_uring or on Tokio, one pinned thread to a core.
 //! - `feed` keeps the replica up to date, when there is a control plane to follow.
 //! - `clicks` counts the visits, and sends the sums there.
 //! - `passwords` checks guesses, off the serving threads.
 //! - `deny` stops the links that a local file names.
 
+mod access_log;
 mod clicks;
 mod deny;
 mod driver;
 mod feed;
 mod health;
 mod http;
+mod listeners;
 mod metrics;
 mod node;
 mod passwords;
 mod settings;
 mod visitor;
+mod wire;
 
 #[cfg(any(test, feature = "fixture"))]
 pub use http::Fixture;
-pub use node::{Listeners, Node, StartError};
-pub use settings::{Control, Counting, Io, Profile, Serving, Settings};
+pub use listeners::Listeners;
+pub use node::{Node, StartError};
+pub use settings::{AccessLogging, Control, Counting, Io, Profile, Serving, Settings};
 pub use visitor::Locator;

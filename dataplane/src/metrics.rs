@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use atalho_snapshot::Replica;
@@ -48,6 +48,33 @@ pub(crate) struct Counters {
     pub(crate) refused_connections: Count,
     pub(crate) dropped_floods: Count,
     pub(crate) accept_failures: Count,
+    pub(crate) tls_failures: Count,
+    pub(crate) bad_proxy_headers: Count,
+    pub(crate) dropped_log_lines: Count,
+    pub(crate) answer_times: Times,
+    /// When it last went round its loop, by the clock of [`Health`].
+    pub(crate) pulse: Count,
+}
+
+/// A histogram.
+#[derive(Default)]
+pub(crate) struct Times {
+    buckets: [Count; Self::BOUNDS_MICROS.len() + 1],
+    nanos: Count,
+}
+
+impl Times {
+    const BOUNDS_MICROS: [u32; 10] =
+        [100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 100_000, 1_000_000];
+
+    #[inline]
+    pub(crate) fn add(&self, time: Duration, count: u64) {
+        let nanos = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        let shorter =
+            Self::BOUNDS_MICROS.iter().take_while(|&&bound| u64::from(bound) * 1000 < nanos);
+        self.buckets[shorter.count()].add(count);
+        self.nanos.add(nanos.wrapping_mul(count));
+    }
 }
 
 /// The feed thread's counts.
@@ -104,6 +131,21 @@ impl Collector for NodeCollector {
                 .encode_family(&[("status", status.code())])?
                 .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
         }
+        let bounds =
+            Times::BOUNDS_MICROS.iter().map(|&micros| f64::from(micros) / 1e6).chain([f64::MAX]);
+        let buckets =
+            Vec::from_iter(bounds.zip((0..).map(|index| sum(&|c| &c.answer_times.buckets[index]))));
+        let (seconds, answers) = (
+            sum(&|c| &c.answer_times.nanos) as f64 / 1e9,
+            buckets.iter().map(|(_, count)| count).sum(),
+        );
+        out.encode_descriptor(
+            "node_answer_seconds",
+            "From reading a request to its answer",
+            None,
+            MetricType::Histogram,
+        )?
+        .encode_histogram::<NoLabelSet>(seconds, answers, &buckets, None)?;
         for (name, help, count) in [
             ("clicks", "Redirects counted as clicks", sum(&|c| &c.clicks)),
             ("clicks_dropped", "Visits that found their ring full", sum(&|c| &c.dropped_clicks)),
@@ -134,6 +176,21 @@ impl Collector for NodeCollector {
                 "Connections closed for sending far more than they read",
                 sum(&|c| &c.dropped_floods),
             ),
+            (
+                "node_tls_failures",
+                "Connections that ended in an error of TLS",
+                sum(&|c| &c.tls_failures),
+            ),
+            (
+                "node_bad_proxy_headers",
+                "Connections that lacked the PROXY header that they owed",
+                sum(&|c| &c.bad_proxy_headers),
+            ),
+            (
+                "node_dropped_log_lines",
+                "Lines that the access log had no room for",
+                sum(&|c| &c.dropped_log_lines),
+            ),
             ("feed_deltas", "Deltas received", feed.deltas.get()),
             ("feed_fetched_shards", "Shards fetched", feed.fetched_shards.get()),
             (
@@ -160,6 +217,16 @@ impl Collector for NodeCollector {
                 self.clicks.spool_bytes.get(),
             ),
             ("node_threads", "Serving threads", self.threads.len() as u64),
+            (
+                "node_stuck_threads",
+                "Serving threads that have stood still for 5 s",
+                self.threads.iter().filter(|thread| self.health.is_stuck(thread)).count() as u64,
+            ),
+            (
+                "feed_lag_seconds",
+                "How long the node has been without a lease",
+                self.health.lag().as_secs(),
+            ),
             ("node_uring_threads", "Serving threads that use io_uring", self.uring_threads as u64),
             (
                 "node_leased",

@@ -1,26 +1,30 @@
 //! Starting and stopping a node.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
-use std::num::NonZero;
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::thread::{JoinHandle, available_parallelism};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use atalho_snapshot::{Replica, Upkeep};
 use prometheus_client::registry::Registry;
 
-use crate::Settings;
+use crate::access_log::AccessLog;
 use crate::clicks::Clicks;
 use crate::deny::DenyFile;
 use crate::driver::{Admission, Driver, Worker};
 use crate::feed::Feed;
 use crate::health::Health;
-use crate::http::Responder;
+use crate::http::{REST, Responder};
 use crate::metrics::{Counters, FeedCounters, NodeCollector};
 use crate::passwords::Passwords;
+use crate::{Listeners, Settings};
 
 /// Descriptors kept from connections, for files and the feed, beside two for each shard.
 const RESERVED_FILES: u64 = 256;
+
+/// How long connections that waited through a restart also wait for the changes that it missed.
+const CATCH_UP: Duration = Duration::from_millis(500);
 
 /// Why a node does not start.
 #[derive(Debug, thiserror::Error)]
@@ -35,35 +39,16 @@ pub enum StartError {
     #[error("{0}")]
     Control(String),
     #[error(transparent)]
-    DenyFile(io::Error),
-}
-
-/// Where visitors connect: one listener for each serving thread, all on one port.
-pub struct Listeners {
-    address: SocketAddr,
-    each: Vec<TcpListener>,
-}
-
-impl Listeners {
-    /// Listens for `threads` threads: by default, one for each core that the process may use.
-    pub fn bind(address: SocketAddr, threads: Option<NonZero<usize>>) -> Result<Self, StartError> {
-        let count = threads.or(available_parallelism().ok()).map_or(1, usize::from);
-        let each = atalho_kernel::listen_shared(address, count);
-        let bound = each.and_then(|each| Ok(Self { address: each[0].local_addr()?, each }));
-        bound.map_err(|cause| StartError::Listen { address, cause })
-    }
-
-    /// The address, with the port that the kernel chose if none was asked for.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
+    File(io::Error),
 }
 
 /// A running node. Dropping it answers the requests under way, and stops it.
 pub struct Node {
     replica: Arc<Replica>,
     health: Arc<Health>,
-    threads: Vec<JoinHandle<()>>,
+    admission: Arc<Admission>,
+    threads: Vec<(JoinHandle<()>, Arc<Counters>)>,
+    access_log: Option<JoinHandle<()>>,
     clicks: Option<Clicks>,
     feed: Option<Feed>,
     deny_file: DenyFile,
@@ -82,70 +67,98 @@ impl Node {
             Some(_) => Replica::open(&settings.data, settings.replica.clone())?,
             None => Replica::open_read_only(&settings.data, settings.replica.clone())?.0,
         });
-        let mut node = Self {
-            health: Arc::new(Health::new(settings.control.is_some())),
-            threads: Vec::new(),
-            clicks: None,
-            feed: None,
-            deny_file: DenyFile::watch(settings.deny_file.clone()).map_err(StartError::DenyFile)?,
-            _upkeep: Upkeep::start(&replica).map_err(StartError::Threads)?,
-            replica,
-        };
-
         let spare_files = open_files
-            .saturating_sub(RESERVED_FILES + 2 * node.replica.stats().shards)
+            .saturating_sub(RESERVED_FILES + 2 * replica.stats().shards)
             .max(open_files / 4);
         let limit =
             settings.serving.connections_max.min(spare_files.try_into().unwrap_or(usize::MAX));
+        let mut node = Self {
+            health: Arc::new(Health::new(settings.control.is_some())),
+            admission: Arc::new(Admission::new(limit)),
+            threads: Vec::new(),
+            access_log: None,
+            clicks: None,
+            feed: None,
+            deny_file: DenyFile::watch(settings.deny_file.clone()).map_err(StartError::File)?,
+            _upkeep: Upkeep::start(&replica).map_err(StartError::Threads)?,
+            replica,
+        };
         let mut collector = NodeCollector {
             threads: Vec::new(),
             uring_threads: 0,
             clicks: Arc::default(),
             feed: Arc::new(FeedCounters::default()),
-            admission: Arc::new(Admission::new(limit)),
+            admission: node.admission.clone(),
             health: node.health.clone(),
             replica: node.replica.clone(),
             denied: node.deny_file.latest.clone(),
         };
+        let address = listeners.address();
+        if let Some(control) = &settings.control {
+            let name = format!("{} {address}", atalho_kernel::host_name());
+            let compare_every = settings.replica.scrub_pause;
+            node.feed = Some(Feed::start(
+                control,
+                name,
+                &node.replica,
+                &node.health,
+                &collector.feed,
+                compare_every,
+            )?);
+            wait_until(CATCH_UP, || !listeners.are_inherited || node.health.is_settled());
+        }
+        node.serve(settings, listeners, &mut collector)?;
+        let io = if collector.uring_threads > 0 { "uring" } else { "epoll" };
+        tracing::info!(threads = node.threads.len(), %io, connections = limit, "serving redirects on {address}");
+        registry.register_collector(Box::new(collector));
+        Ok(node)
+    }
+
+    /// Starts the serving threads, and those that they hand work to.
+    fn serve(
+        &mut self,
+        settings: &Settings,
+        Listeners { of_threads, .. }: Listeners,
+        collector: &mut NodeCollector,
+    ) -> Result<(), StartError> {
         let start_counting = |counting| {
-            let upstream = settings.control.clone().map(|control| (control, node.replica.clone()));
+            let upstream = settings.control.clone().map(|control| (control, self.replica.clone()));
             Clicks::start(
                 (counting, &settings.locator),
-                (&settings.data, listeners.each.len()),
+                (&settings.data, of_threads.len()),
                 upstream,
                 &collector.clicks,
             )
         };
-        let (clicks, mut recorders) = settings
-            .counting
-            .as_ref()
-            .map(start_counting)
-            .transpose()
-            .map_err(StartError::Threads)?
-            .unzip();
-        node.clicks = clicks;
+        let (mut recorders, access_log);
+        let counting = settings.counting.as_ref().map(start_counting).transpose();
+        (self.clicks, recorders) = counting.map_err(StartError::Threads)?.unzip();
+        let logging = settings.access_log.clone().map(AccessLog::start).transpose();
+        (access_log, self.access_log) = logging.map_err(StartError::File)?.unzip();
         let cpus = atalho_kernel::allowed_cpus().unwrap_or_default();
         let (passwords, mut fallback) = (Passwords::start().map_err(StartError::Threads)?, None);
-        for (index, listener) in listeners.each.into_iter().enumerate() {
+        for (index, doors) in of_threads.into_iter().enumerate() {
             let counters = Arc::new(Counters::default());
-            let responder = Responder::new(
+            let mut responder = Responder::new(
                 (settings.serving, settings.locator.clone()),
-                node.replica.views(),
-                node.deny_file.latest.clone().into(),
-                node.health.clone(),
+                self.replica.views(),
+                self.deny_file.latest.clone().into(),
+                self.health.clone(),
                 counters.clone(),
                 recorders.as_mut().and_then(Vec::pop),
             );
+            responder.access_log = access_log.clone();
+            responder.pulse();
             let worker = Worker {
-                listener,
+                doors,
                 responder,
-                admission: collector.admission.clone(),
+                admission: self.admission.clone(),
                 passwords: passwords.clone(),
             };
             let cpu = cpus.iter().cycle().nth(index).copied();
             let (thread, driver) =
                 worker.spawn(index, cpu, settings.io).map_err(StartError::Threads)?;
-            node.threads.push(thread);
+            self.threads.push((thread, counters.clone()));
             collector.threads.push(counters);
             match driver {
                 Driver::Uring => collector.uring_threads += 1,
@@ -155,21 +168,16 @@ impl Node {
         if let Some(cause) = fallback {
             tracing::warn!("falling back to epoll: {cause}");
         }
-        if let Some(control) = &settings.control {
-            let compare_every = settings.replica.scrub_pause;
-            node.feed = Some(Feed::start(
-                control,
-                format!("{} {}", atalho_kernel::host_name(), listeners.address),
-                &node.replica,
-                &node.health,
-                &collector.feed,
-                compare_every,
-            )?);
-        }
-        let io = if collector.uring_threads > 0 { "uring" } else { "epoll" };
-        tracing::info!(threads = node.threads.len(), %io, connections = limit, "serving redirects on {}", listeners.address);
-        registry.register_collector(Box::new(collector));
-        Ok(node)
+        Ok(())
+    }
+
+    /// A probe that says whether no serving thread is stuck.
+    pub fn liveness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
+        let (health, threads) = (
+            self.health.clone(),
+            Vec::from_iter(self.threads.iter().map(|(_, counters)| counters.clone())),
+        );
+        move || health.is_closing() || !threads.iter().any(|thread| health.is_stuck(thread))
     }
 
     /// A probe that says whether it can answer for every key, and has caught up if it could.
@@ -181,10 +189,22 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
+        // Closing a connection could cross its next request, so each first gets the time to send that,
+        // and to be told. New ones are accepted meanwhile, so that none waits long for a successor.
         self.health.stop();
+        wait_until(REST, || self.admission.open() == 0);
+        self.health.close();
         // The lease is kept until the last answer is out.
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        let threads = self.threads.drain(..).map(|(thread, _)| thread);
+        threads.chain(self.access_log.take()).for_each(|thread| drop(thread.join()));
         self.feed = None;
         self.clicks = None;
+    }
+}
+
+fn wait_until(patience: Duration, condition: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !condition() && began.elapsed() < patience {
+        thread::sleep(Duration::from_millis(2));
     }
 }

@@ -1,7 +1,11 @@
 //! What an operator can set.
 
+use std::io;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use atalho_protocol::{Authorized, connect_trusting};
 
 use crate::Locator;
 
@@ -22,8 +26,26 @@ pub struct Settings {
     pub locator: Locator,
     /// How visits are counted, if they are.
     pub counting: Option<Counting>,
+    /// Which requests are logged, if any are.
+    pub access_log: Option<AccessLogging>,
     /// The bounds of the replica.
     pub replica: atalho_snapshot::Options,
+}
+
+impl Settings {
+    /// Fails if the files that they name would stop a start. It writes nothing.
+    pub fn check_files(&self) -> io::Result<()> {
+        let folder = |log: &AccessLogging| {
+            std::path::absolute(&log.file).map(|file| file.with_file_name(""))
+        };
+        match self.access_log.as_ref().map(folder).transpose()? {
+            // The data folder is made by the start.
+            Some(folder) if !folder.is_dir() && folder != self.data => Err(io::Error::other(
+                format!("there is no folder {} for the access log", folder.display()),
+            )),
+            _ => crate::deny::read(&self.deny_file).map(drop),
+        }
+    }
 }
 
 /// The control planes that a node follows.
@@ -33,6 +55,24 @@ pub struct Control {
     pub urls: Vec<String>,
     /// A key with the role of node or admin.
     pub key: String,
+    /// Who vouches for those that speak https, in PEM. Without it, the system's authorities do.
+    pub authorities: Option<String>,
+}
+
+impl Control {
+    /// A channel to one of them, which connects when it is first used.
+    pub fn connect(&self, url: &str) -> Result<Authorized, String> {
+        connect_trusting(url, &self.key, self.authorities.as_deref())
+    }
+}
+
+/// Which requests are logged.
+#[derive(Clone)]
+pub struct AccessLogging {
+    /// Lines are added to it. It can be rotated at any time.
+    pub file: PathBuf,
+    /// Each serving thread logs one request in so many.
+    pub one_in: NonZero<u32>,
 }
 
 /// How visits are counted.

@@ -21,14 +21,22 @@ pub(crate) struct Visitor<'a> {
 pub struct Locator {
     /// The edges and proxies whose word on those is believed.
     pub trusted_proxies: Vec<IpNet>,
+    /// Those that begin each connection with a PROXY header, which names the real peer.
+    pub proxy_protocol_from: Vec<IpNet>,
     /// Gives the country where no edge does.
     pub atlas: Option<Arc<Atlas>>,
 }
 
 impl Locator {
-    /// Whether a country can depend on who connected.
+    /// Whether anything can depend on who connected.
     pub(crate) fn needs_peers(&self) -> bool {
-        self.atlas.is_some() || !self.trusted_proxies.is_empty()
+        self.atlas.is_some()
+            || !self.trusted_proxies.is_empty()
+            || !self.proxy_protocol_from.is_empty()
+    }
+
+    pub(crate) fn expects_proxy_header(&self, peer: IpAddr) -> bool {
+        self.proxy_protocol_from.iter().any(|senders| senders.contains(&peer.to_canonical()))
     }
 
     pub(crate) fn address(&self, peer: IpAddr, forwarded_for: &[u8]) -> IpAddr {

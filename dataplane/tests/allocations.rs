@@ -62,6 +62,7 @@ fn a_redirect_allocates_nothing() {
             deny_file: folder.path().join("deny"),
             io,
             control: None,
+            access_log: None,
             locator: Default::default(),
             counting: Some(atalho_dataplane::Counting { spool_bytes: 1 << 20 }),
             serving: Serving { edge_profile: Profile::Fastly, ..Serving::default() },

@@ -1,13 +1,56 @@
 //! What the host is, and how much of it this process may use.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// What this machine calls itself.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// The version of Linux, as `uname -r` prints it.
+pub fn kernel_release() -> String {
+    rustix::system::uname().release().to_string_lossy().into()
+}
+
+/// Whether a time service keeps the clock right.
+pub fn is_clock_synchronised() -> io::Result<bool> {
+    // SAFETY: `timex` holds only integers, and with no mode set the call only fills it in.
+    match unsafe { libc::adjtimex(&mut std::mem::zeroed()) } {
+        -1 => Err(io::Error::last_os_error()),
+        state => Ok(state != libc::TIME_ERROR),
+    }
+}
+
+/// A file system, in bytes.
+pub struct Disk {
+    /// Its size.
+    pub size: u64,
+    /// What a user other than root can still write.
+    pub free: u64,
+}
+
+impl Disk {
+    /// The one that holds `path`.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let disk = rustix::fs::statvfs(path)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+        Ok(Self { size: bytes(disk.f_blocks), free: bytes(disk.f_bavail) })
+    }
+}
+
+/// The memory that this process has in use, mapped files included.
+pub fn resident_bytes() -> Option<u64> {
+    let pages: u64 =
+        fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size() as u64)
+}
+
+/// The memory that this process may lock. None means any amount.
+pub fn locked_memory_limit() -> Option<u64> {
+    getrlimit(Resource::Memlock).current
 }
 
 /// A number that changes whenever the machine starts, or zero if the host does not say.

@@ -6,6 +6,7 @@
 
 mod background;
 mod cpu;
+mod held;
 mod host;
 mod listen;
 mod mapping;
@@ -14,7 +15,11 @@ mod sigbus;
 
 pub use background::{give_way, give_way_now_and_then, run_when_idle};
 pub use cpu::{allowed_cpus, pin_to_cpu, prefetch, wake_promptly};
-pub use host::{boot_id, host_name, memory_limit, raise_open_files_limit};
+pub use held::HeldListeners;
+pub use host::{
+    Disk, boot_id, host_name, is_clock_synchronised, kernel_release, locked_memory_limit,
+    memory_limit, raise_open_files_limit, resident_bytes,
+};
 pub use listen::listen_shared;
 pub use mapping::{Mapping, expect_random_reads, expect_read, forget_cached_pages, read_once};
 pub use ring::{Chunk, Event, Pace, Ring, SocketId, Wait};

@@ -13,22 +13,30 @@ const BACKLOG: i32 = 65_535;
 /// Fails if anything listens there already. `SO_REUSEPORT` alone would let a second server take
 /// half of the first one's visitors in silence, so the first socket binds without it.
 pub fn listen_shared(mut address: SocketAddr, count: usize) -> io::Result<Vec<TcpListener>> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let mut listeners = Vec::with_capacity(count);
     for index in 0..count {
-        let socket = net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-        sockopt::set_socket_reuseaddr(&socket, true)?;
-        sockopt::set_socket_reuseport(&socket, index > 0)?;
-        // Accepted sockets inherit this.
-        sockopt::set_tcp_nodelay(&socket, true)?;
-        net::bind(&socket, &address)?;
-        sockopt::set_socket_reuseport(&socket, true)?;
-        net::listen(&socket, BACKLOG)?;
-        let listener = TcpListener::from(socket);
+        let listener = listen(address, index > 0)?;
         address = listener.local_addr()?;
         listeners.push(listener);
     }
     Ok(listeners)
+}
+
+pub(crate) fn listen(address: SocketAddr, beside_others: bool) -> io::Result<TcpListener> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let socket = net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    sockopt::set_socket_reuseaddr(&socket, true)?;
+    sockopt::set_socket_reuseport(&socket, beside_others)?;
+    // Accepted sockets inherit this.
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    if address.is_ipv6() {
+        // So `[::]` takes IPv4 too, whatever `net.ipv6.bindv6only` says.
+        sockopt::set_ipv6_v6only(&socket, false)?;
+    }
+    net::bind(&socket, &address)?;
+    sockopt::set_socket_reuseport(&socket, true)?;
+    net::listen(&socket, BACKLOG)?;
+    Ok(socket.into())
 }
 
 #[cfg(test)]

@@ -4,10 +4,15 @@ mod client;
 mod codec;
 mod csv;
 mod json;
+mod redact;
 mod visit;
 
-pub use client::{Authorized, Bearer, choose_crypto, connect_lazily, describe_failure, endpoint};
+pub use client::{
+    Authorized, Bearer, choose_crypto, connect_lazily, connect_trusting, deepest_cause,
+    describe_failure, endpoint,
+};
 pub use csv::{csv_cell, csv_row, unmarked};
+pub use redact::without_keys;
 
 /// The package `atalho.v1`.
 #[allow(missing_docs, clippy::all)]

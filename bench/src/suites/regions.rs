@@ -89,7 +89,15 @@ fn start(bench: &Bench, region: &str, delay: Duration, first: Option<&Api>) -> a
     command.args(["netns", "exec", &format!("{}-{region}", testbed("NAMESPACE")?)]);
     command.arg(up.get_program()).args(up.get_args());
     command.arg(format!("--join={}", first.is_some()));
-    command.args(["--threads", "1", "--region", region, "--cql-datacenter", region]);
+    command.args([
+        "--allow-plaintext",
+        "--threads",
+        "1",
+        "--region",
+        region,
+        "--cql-datacenter",
+        region,
+    ]);
     command.arg(format!("--store=cql://{host}:9042/bench_{}", std::process::id()));
     let relay = delaying(testbed("HUB")?.parse()?, peers, delay)?;
     for (flag, at) in [

@@ -12,6 +12,8 @@ use clap::Args;
 use ipnet::IpNet;
 use url::Url;
 
+use crate::plaintext::Plaintext;
+
 const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
@@ -30,12 +32,12 @@ pub(super) struct AbuseSettings {
     #[arg(default_value = "refuse", value_name = "RULE", value_parser = ["refuse", "pool"])]
     on_collisions: String,
     /// The API calls a second that one client address may make [default: no limit]
-    #[arg(id = "api.address_rate", long = "api-address-rate", env = "ATALHO_API_ADDRESS_RATE")]
+    #[arg(id = "api_address_rate", long = "api-address-rate", env = "ATALHO_API_ADDRESS_RATE")]
     #[arg(value_name = "N", value_parser = rate)]
     address_rate: Option<f64>,
     /// The addresses or networks whose X-Forwarded-For is believed
     #[arg(
-        id = "api.trusted_proxies",
+        id = "api_trusted_proxies",
         long = "api-trusted-proxies",
         env = "ATALHO_API_TRUSTED_PROXIES"
     )]
@@ -64,8 +66,15 @@ pub(super) struct AbuseSettings {
 }
 
 impl AbuseSettings {
-    pub(super) fn apply_to(self, settings: Settings) -> anyhow::Result<Settings> {
+    pub(super) fn apply_to(
+        self,
+        settings: Settings,
+        plaintext: Plaintext,
+    ) -> anyhow::Result<Settings> {
         let token = self.scan_token_file.as_ref().map(crate::credentials::read).transpose()?;
+        for url in self.scan_url.iter().filter(|url| token.is_some() || url.password().is_some()) {
+            plaintext.check_url("the scanner's credentials", url)?;
+        }
         let endpoint = self.scan_url.map(|url| Endpoint::new(url, SCAN_TIMEOUT)).transpose();
         let endpoint = endpoint.context("cannot set up HTTP for the scanner")?;
         Ok(Settings {

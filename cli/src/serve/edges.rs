@@ -14,6 +14,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use url::Url;
 
 use super::abuse::service;
+use crate::plaintext::Plaintext;
 
 const VARNISH_TIMEOUT: Duration = Duration::from_secs(2);
 const VENDOR_TIMEOUT: Duration = Duration::from_secs(15);
@@ -84,7 +85,14 @@ impl FrontSettings {
 }
 
 impl EdgeSettings {
-    pub(super) async fn connect(&self, profile: Profile) -> anyhow::Result<Vec<Arc<dyn Edge>>> {
+    pub(super) async fn connect(
+        &self,
+        profile: Profile,
+        plaintext: Plaintext,
+    ) -> anyhow::Result<Vec<Arc<dyn Edge>>> {
+        self.api_url
+            .iter()
+            .try_for_each(|url| plaintext.check_url("the CDN's credentials", url))?;
         let (mut edges, share) = (Vec::<Arc<dyn Edge>>::new(), self.ids.len().try_into()?);
         ensure!(
             self.varnishes.is_empty() || matches!(profile, Profile::Generic | Profile::Varnish),

@@ -11,6 +11,7 @@ use atalho_link::parse_duration;
 use clap::Args;
 
 use super::settings::{duration_or_zero, host_and_port};
+use crate::plaintext::Plaintext;
 
 #[derive(Args)]
 #[command(next_help_heading = "Stats and events")]
@@ -70,7 +71,15 @@ pub(super) struct EventSettings {
 }
 
 impl EventSettings {
-    pub(super) fn apply_to(self, settings: Settings) -> anyhow::Result<Settings> {
+    pub(super) fn apply_to(
+        self,
+        settings: Settings,
+        plaintext: Plaintext,
+    ) -> anyhow::Result<Settings> {
+        // SCRAM sends only a proof.
+        if self.user.is_some() && self.mechanism == "plain" && self.ca_file.is_none() {
+            plaintext.check_cluster("Kafka's password", "set kafka.ca_file")?;
+        }
         let (hourly_retention, click_event_retention) =
             (self.hourly_retention, self.event_retention);
         let sinks = Vec::from_iter((!self.brokers.is_empty()).then(|| self.kafka()).transpose()?);

@@ -1,24 +1,43 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! `/healthz`, `/readyz` and `/metrics`, and the metrics of the process as a whole.
 
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use atalho_kernel::Disk;
+use atalho_link::Timestamp;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
+use super::Certificates;
+use super::supervisor::Probes;
+
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(super) type Probe = Arc<dyn Fn() -> bool + Send + Sync>;
+pub(super) struct Process {
+    pub(super) data: PathBuf,
+    pub(super) certificates: Arc<Certificates>,
+    pub(super) probes: Probes,
+}
 
 /// Serves in the background until the process ends.
-pub(super) fn serve(listener: TcpListener, registry: Registry, is_ready: Probe) {
+pub(super) fn serve(listener: TcpListener, mut registry: Registry, process: Process) {
+    let Probes { is_ready, is_alive } = process.probes.clone();
+    process.probes.clone().report();
+    registry.register_collector(Box::new(process));
+    let started = ConstGauge::new((Timestamp::now().millis() / 1000).cast_signed());
+    registry.register("start_timestamp_seconds", "When the process began to serve", started);
     let registry = Arc::new(registry);
-    let ready = async move || match is_ready() {
-        true => (StatusCode::OK, "ready\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+    let answer = |holds, yes, no| {
+        if holds { (StatusCode::OK, yes) } else { (StatusCode::SERVICE_UNAVAILABLE, no) }
     };
     let metrics = async move || {
         let mut text = String::new();
@@ -28,8 +47,50 @@ pub(super) fn serve(listener: TcpListener, registry: Registry, is_ready: Probe) 
             .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     let routes = Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
+        .route(
+            "/healthz",
+            get(async move || answer(is_alive(), "ok\n", "a serving thread is stuck\n")),
+        )
+        .route("/readyz", get(async move || answer(is_ready(), "ready\n", "not ready\n")))
         .route("/metrics", get(metrics));
     tokio::spawn(axum::serve(listener, routes).into_future());
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Process")
+    }
+}
+
+impl Collector for Process {
+    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
+        out.encode_descriptor("build_info", "1, with the release", None, MetricType::Gauge)?
+            .encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?
+            .encode_gauge(&1_i64)?;
+        let (disk, certificates) = (Disk::of(&self.data).ok(), self.certificates.all());
+        let first_expiry =
+            certificates.iter().map(|certificate| certificate.expires_at.millis() / 1000).min();
+        for (name, help, value) in [
+            ("ready", "1 while /readyz says 200", Some((self.probes.is_ready)().into())),
+            ("disk_size_bytes", "The disk of the data folder", disk.as_ref().map(|disk| disk.size)),
+            ("disk_free_bytes", "What is left of it", disk.as_ref().map(|disk| disk.free)),
+            (
+                "resident_bytes",
+                "Memory in use, mapped shards included",
+                atalho_kernel::resident_bytes(),
+            ),
+            ("tls_expiry_timestamp_seconds", "When the first certificate expires", first_expiry),
+            (
+                "tls_faults",
+                "Certificates that cannot be read",
+                Some(self.certificates.faults() as u64),
+            ),
+        ] {
+            if let Some(value) = value {
+                out.encode_descriptor(name, help, None, MetricType::Gauge)?
+                    .encode_gauge(&value.cast_signed())?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use atalho_controlplane::{PublicUrl, region_name};
-use atalho_dataplane::{Counting, Io, Locator, Serving};
+use atalho_dataplane::{AccessLogging, Counting, Io, Locator, Serving};
 use atalho_link::{Schemes, Ttl, parse_duration};
 use atalho_snapshot::Options;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
@@ -15,7 +15,9 @@ use clap::{ArgAction, Args};
 use super::abuse::{AbuseSettings, network};
 use super::edges::{EdgeSettings, Front};
 use super::events::EventSettings;
+use crate::args::Data;
 use crate::credentials::{Credentials, control_url};
+use crate::plaintext::Plaintext;
 use crate::store::StoreSettings;
 
 #[derive(Args)]
@@ -24,6 +26,10 @@ pub(super) struct ControlSettings {
     /// Where REST and gRPC listen
     #[arg(long, env = "ATALHO_API_LISTEN", default_value = "127.0.0.1:8081", value_name = "ADDR", value_parser = address)]
     pub(super) api_listen: SocketAddr,
+    /// Whether clients on other machines must speak TLS to it, under tls.certificates
+    #[arg(long, env = "ATALHO_API_TLS", action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    #[arg(default_value = "false", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    pub(super) api_tls: bool,
     /// The base of every short URL [default: the node's address]
     #[arg(long, env = "ATALHO_PUBLIC_URL", value_name = "URL")]
     public_url: Option<PublicUrl>,
@@ -82,9 +88,28 @@ pub(super) struct ControlSettings {
     edges: EdgeSettings,
     #[command(flatten)]
     events: EventSettings,
+    #[command(flatten)]
+    plaintext: Plaintext,
 }
 
 impl ControlSettings {
+    /// What must hold before a port is opened.
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.peer_address.is_some() || !self.peer_listen.ip().is_unspecified(),
+            "other control planes cannot connect to {}: give --peer-address too",
+            self.peer_listen
+        );
+        if !self.api_tls {
+            self.plaintext.check(
+                "keys",
+                &self.api_listen.to_string(),
+                "set api_tls and tls.certificates",
+            )?;
+        }
+        self.store.check()
+    }
+
     pub(super) async fn resolve(
         self,
         data: PathBuf,
@@ -92,7 +117,7 @@ impl ControlSettings {
         replica: Options,
         front: &Front,
     ) -> anyhow::Result<atalho_controlplane::Settings> {
-        let public_url = self.public_url.map_or_else(|| super::url_of(node).parse(), Ok);
+        let public_url = self.public_url.map_or_else(|| super::ports::url_of(node).parse(), Ok);
         let settings = atalho_controlplane::Settings {
             data,
             default_ttl: self.default_ttl,
@@ -104,7 +129,7 @@ impl ControlSettings {
             feeds: self.feeds,
             scan_rate: self.scan_rate,
             feed_bytes_per_second: self.rate,
-            edges: self.edges.connect(front.profile).await?,
+            edges: self.edges.connect(front.profile, self.plaintext).await?,
             atlas: front.atlas.clone(),
             replica,
             ..atalho_controlplane::Settings::plain(
@@ -112,7 +137,7 @@ impl ControlSettings {
                 public_url.map_err(anyhow::Error::msg)?,
             )
         };
-        self.events.apply_to(self.abuse.apply_to(settings)?)
+        self.events.apply_to(self.abuse.apply_to(settings, self.plaintext)?, self.plaintext)
     }
 }
 
@@ -141,6 +166,9 @@ pub(super) struct NodeSettings {
     /// Where visitors connect
     #[arg(long, env = "ATALHO_LISTEN", default_value_t = super::NODE_ADDRESS, value_name = "ADDR", value_parser = address)]
     pub(super) listen: SocketAddr,
+    /// Where they connect for HTTPS, under tls.certificates
+    #[arg(id = "tls.listen", long = "tls-listen", env = "ATALHO_TLS_LISTEN", value_name = "ADDR", value_parser = address)]
+    pub(super) tls_listen: Option<SocketAddr>,
     /// A control plane to follow; repeat it for several. Without one, `node` serves the snapshot in
     /// its data folder as it is
     #[arg(long, env = "ATALHO_CONTROL", value_name = "URL", value_delimiter = ',', value_parser = control_url)]
@@ -152,7 +180,7 @@ pub(super) struct NodeSettings {
     pub(super) threads: Option<NonZero<usize>>,
     /// With auto, io_uring where the host allows it
     #[arg(long, env = "ATALHO_IO", default_value = "auto", value_parser = io())]
-    io: Io,
+    pub(super) io: Io,
     /// Memory for shards. The rest are read from disk [default: half of the host's or the cgroup's]
     #[arg(long, env = "ATALHO_MEMORY", value_name = "SIZE", value_parser = size_from::<0>)]
     memory: Option<u64>,
@@ -202,10 +230,46 @@ pub(super) struct NodeSettings {
         env = "ATALHO_HTTP_MAX_CONNECTIONS"
     )]
     #[arg(default_value = "100000", value_name = "N")]
-    connections_max: NonZero<usize>,
+    pub(super) connections_max: NonZero<usize>,
+    /// The addresses or networks whose connections begin with a PROXY header
+    #[arg(
+        id = "http.proxy_protocol_from",
+        long = "http-proxy-protocol-from",
+        env = "ATALHO_HTTP_PROXY_PROTOCOL_FROM"
+    )]
+    #[arg(value_name = "LIST", value_delimiter = ',', value_parser = network)]
+    proxy_protocol_from: Vec<ipnet::IpNet>,
+    /// Log a sample of the requests to this file, as JSON Lines
+    #[arg(
+        id = "access_log.file",
+        long = "access-log-file",
+        env = "ATALHO_ACCESS_LOG_FILE",
+        value_name = "FILE"
+    )]
+    access_log: Option<PathBuf>,
+    /// One request in so many is logged
+    #[arg(id = "access_log.one_in", long = "access-log-one-in", env = "ATALHO_ACCESS_LOG_ONE_IN")]
+    #[arg(default_value = "100", value_name = "N")]
+    one_in: NonZero<u32>,
 }
 
 impl NodeSettings {
+    /// Under `up`, a key is needed only for other control planes.
+    pub(super) fn given_key(&self) -> anyhow::Result<Option<String>> {
+        if self.control.is_empty() { Ok(None) } else { self.credentials.given() }
+    }
+
+    /// The control planes to follow, if there are any.
+    pub(super) fn upstream(
+        &self,
+        data: &Data,
+    ) -> anyhow::Result<Option<atalho_dataplane::Control>> {
+        let access = || {
+            self.credentials.access(&self.control, || self.credentials.key_for(&self.control, data))
+        };
+        (!self.control.is_empty()).then(access).transpose()
+    }
+
     pub(super) fn resolve(
         &self,
         data: PathBuf,
@@ -224,15 +288,20 @@ impl NodeSettings {
             connections_max: self.connections_max.get(),
         };
         atalho_dataplane::Settings {
-            deny_file: self.deny_file.clone().unwrap_or_else(|| data.join("deny.txt")),
+            deny_file: self.deny_file.clone().unwrap_or_else(|| data.join(super::DENY_FILE)),
             data,
             io: self.io,
             control,
             serving,
             locator: Locator {
                 trusted_proxies: self.trusted_proxies.clone(),
+                proxy_protocol_from: self.proxy_protocol_from.clone(),
                 atlas: front.atlas.clone(),
             },
+            access_log: self
+                .access_log
+                .clone()
+                .map(|file| AccessLogging { file, one_in: self.one_in }),
             counting: self.count_clicks.then_some(Counting { spool_bytes: self.spool }),
             replica: Options { memory_bytes, ..replica },
         }

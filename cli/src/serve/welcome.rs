@@ -4,7 +4,7 @@ use std::path::Path;
 
 use atalho_controlplane::ControlPlane;
 
-use super::Addresses;
+use super::ports::Addresses;
 
 const DEFAULT_API: &str = "http://127.0.0.1:8081";
 

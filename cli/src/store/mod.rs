@@ -1,5 +1,6 @@
-//! `atalho store`: work on a store that no control plane is using.
+//! The commands that work on a store itself, and not through a control plane.
 
+mod backup;
 mod open;
 
 use std::cell::RefCell;
@@ -8,13 +9,13 @@ use std::collections::BTreeMap;
 use anyhow::bail;
 use atalho_controlplane::{TABLES, copy_store};
 use clap::{Args, Subcommand};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
 use crate::args::Data;
 use crate::output::Output;
-pub(crate) use open::StoreSettings;
-use open::StoreUrl;
+pub(crate) use backup::{Backup, Restore, backup, restore};
+pub(crate) use open::{StoreSettings, StoreUrl};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -65,22 +66,37 @@ async fn copy(
     output: Output,
 ) -> anyhow::Result<()> {
     let (from, to) = (settings.open_existing(&data.path()?).await?, settings.open(to).await?);
-    let (copied, progress) =
-        (RefCell::new(BTreeMap::<_, usize>::new()), ProgressBar::new_spinner());
-    let on_rows = |table, rows| {
-        let mut copied = copied.borrow_mut();
-        let count = copied.entry(table).or_default();
-        *count += rows;
-        progress.set_message(format!("{count} rows of {table}"));
-    };
-    let outcome = copy_store(from, to, on_rows).await;
-    progress.finish_and_clear();
-    outcome?;
-    let copied = copied.into_inner();
-    let text = format!(
-        "Copied {} rows, {} of them links. Start the control planes on the new store.",
-        copied.values().sum::<usize>(),
-        copied.get("links").unwrap_or(&0)
-    );
+    let progress = Progress::new();
+    copy_store(from, to, |table, rows| progress.add(table, rows)).await?;
+    let copied = progress.into_counts();
+    let text = format!("Copied {}. Start the control planes on the new store.", in_words(&copied));
     output.result(&json!({"rows": copied}), text)
+}
+
+/// Counts rows by table, and shows that to whoever is watching.
+struct Progress(RefCell<BTreeMap<String, u64>>, ProgressBar);
+
+impl Progress {
+    fn new() -> Self {
+        Self(RefCell::default(), ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear))
+    }
+
+    fn add(&self, table: &str, rows: usize) {
+        let mut counts = self.0.borrow_mut();
+        let count = counts.entry(table.into()).or_default();
+        *count += rows as u64;
+        self.1.set_message(format!("{count} rows of {table}"));
+    }
+
+    fn into_counts(self) -> BTreeMap<String, u64> {
+        self.0.into_inner()
+    }
+}
+
+fn in_words(rows: &BTreeMap<String, u64>) -> String {
+    format!(
+        "{} rows, {} of them links",
+        rows.values().sum::<u64>(),
+        rows.get("links").unwrap_or(&0)
+    )
 }

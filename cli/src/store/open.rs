@@ -11,6 +11,8 @@ use atalho_store_dynamodb::DynamoDb;
 use atalho_store_sqlite::Sqlite;
 use clap::Args;
 
+use crate::plaintext::Plaintext;
+
 #[derive(Clone)]
 pub(crate) enum StoreUrl {
     Sqlite(PathBuf),
@@ -71,6 +73,8 @@ pub(crate) struct StoreSettings {
     #[arg(id = "dynamodb.replicas", long = "dynamodb-replicas", env = "ATALHO_DYNAMODB_REPLICAS")]
     #[arg(value_name = "LIST", value_delimiter = ',')]
     pub(super) replicas: Vec<String>,
+    #[command(flatten)]
+    plaintext: Plaintext,
 }
 
 impl StoreSettings {
@@ -80,11 +84,27 @@ impl StoreSettings {
 
     /// The store of these settings, where creating an empty one would only hide a mistake.
     pub(crate) async fn open_existing(&self, data: &Path) -> anyhow::Result<Arc<dyn Store>> {
+        self.open(self.existing(data)?).await
+    }
+
+    /// The same, as it is at this moment if it can be held so.
+    pub(crate) async fn open_still(&self, data: &Path) -> anyhow::Result<Arc<dyn Store>> {
+        let StoreUrl::Sqlite(path) = self.existing(data)? else {
+            return self.open(self.url(data)).await;
+        };
+        let store = Sqlite::open(&path)?;
+        // A table that this release adds must be there by that moment.
+        store.prepare(atalho_controlplane::TABLES).await?;
+        store.hold_this_moment().await?;
+        Ok(Arc::new(store))
+    }
+
+    fn existing(&self, data: &Path) -> anyhow::Result<StoreUrl> {
         match self.url(data) {
-            StoreUrl::Sqlite(path) if !path.exists() => {
+            StoreUrl::Sqlite(path) if path.try_exists().is_ok_and(|exists| !exists) => {
                 bail!("there is no store at {}: give --store or --data", path.display())
             }
-            url => self.open(url).await,
+            url => Ok(url),
         }
     }
 
@@ -98,10 +118,24 @@ impl StoreSettings {
         })
     }
 
+    /// Reads the files that it would need, and connects to nothing.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        if let Some(StoreUrl::Cql(_)) = &self.store
+            && let Some(ca_file) = self.cql()?.ca_file
+        {
+            atalho_store_cql::client_tls(&ca_file, self.identity_file.as_deref())
+                .map_err(anyhow::Error::from_boxed)?;
+        }
+        Ok(())
+    }
+
     fn cql(&self) -> anyhow::Result<atalho_store_cql::Settings> {
         let login = crate::credentials::login("cql", &self.user, &self.password_file)?;
         if self.identity_file.is_some() && self.ca_file.is_none() {
             bail!("cql.identity_file is for TLS, which needs cql.ca_file");
+        }
+        if login.is_some() && self.ca_file.is_none() {
+            self.plaintext.check_cluster("the store's password", "set cql.ca_file")?;
         }
         Ok(atalho_store_cql::Settings {
             datacenter: self.datacenter.clone(),

@@ -17,6 +17,7 @@ fn address(region: &str) -> String {
 fn site(region: &str) -> Site {
     let namespace = Some(format!("{}-{region}", variable("TESTBED_NAMESPACE")));
     let site = Site { namespace, ..Site::default() }
+        .with("ATALHO_ALLOW_PLAINTEXT", true)
         .with("ATALHO_REGION", region)
         .with("ATALHO_CQL_DATACENTER", region)
         .with("ATALHO_STORE", format!("cql://{}:9042/{}", address(region), unique("regions")));

@@ -6,7 +6,7 @@ use crate::harness::*;
 use crate::planes::founded;
 
 /// Regions `eu` and `us`, once each has its slots.
-fn two_regions(flags: &[&str]) -> (Server, Server, Site) {
+pub(crate) fn two_regions(flags: &[&str]) -> (Server, Server, Site) {
     assert!(refusal_of("us", &Site::default()).contains("no cluster to join"));
     let (eu, site) = founded(&[&["--region", "eu"], flags].concat());
     assert!(refusal_of("us", &site).contains("atalho region add us"));

@@ -10,13 +10,14 @@ use serde_json::json;
 use crate::harness::*;
 
 /// Passes on what `testbed/stores` says of its servers.
-fn testbed() -> Site {
+pub(crate) fn testbed() -> Site {
     let names = [
         "AWS_REGION",
         "AWS_ACCESS_KEY_ID",
         "AWS_SECRET_ACCESS_KEY",
         "AWS_EC2_METADATA_DISABLED",
         "AWS_ENDPOINT_URL",
+        "ATALHO_ALLOW_PLAINTEXT",
         "ATALHO_CQL_USER",
         "ATALHO_CQL_PASSWORD_FILE",
     ];
@@ -214,11 +215,12 @@ async fn nothing_starts_on_a_newer_schema_or_a_half_made_copy_and_the_copy_can_b
         atalho_controlplane::TABLES[0],
     );
     let whole = new.range(table, Range::all("cluster")).await.unwrap().remove(0);
+    let origin = format!("copy of {:016x}", whole["identity"]["cluster"].as_u64().unwrap());
     for (field, value, cause) in
-        [("schema_version", json!(99), "upgrade atalho"), ("copying", json!(true), "not finished")]
+        [("schema_version", json!(99), "upgrade atalho"), ("copying", json!(true), "half filled")]
     {
         let mut row = whole.clone();
-        row.extend([(field.into(), value), ("request_id".into(), json!("other"))]);
+        row.extend([(field.into(), value), ("request_id".into(), json!(origin))]);
         new.delete(table, "cluster", "local").await.unwrap();
         new.put_if(table, row, None).await.unwrap();
         let (status, _, error) = in_home(&[

@@ -26,7 +26,7 @@ use crate::feed::Feed;
 use crate::service::Service;
 pub(crate) use gate::Gate;
 pub(crate) use grpc::open;
-pub(crate) use server::serve;
+pub(crate) use server::{LAST_CALL, Tls, serve};
 
 pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Router {
     let adapter = || grpc::Adapter(service.clone());

@@ -31,7 +31,7 @@ const TAGS_COUNTED: usize = 10;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ledger {
     cluster: Numeral,
-    region_id: Numeral,
+    pub(crate) region_id: Numeral,
     request_id: String,
     round: u64,
     /// Its parcels, each with the count of tallies that were taken before. Empty once it is done.

@@ -59,7 +59,7 @@ impl Stored for Heartbeat {
 
 impl Heartbeat {
     /// One that promises nothing.
-    fn blank(db: &Db, writer: WriterId) -> Self {
+    pub(crate) fn blank(db: &Db, writer: WriterId) -> Self {
         Self {
             list: list_of(db, writer.region()),
             writer_id: Numeral(writer.0),

@@ -13,6 +13,9 @@ pub(crate) struct Listing {
     pub(crate) writers: BTreeMap<WriterId, Listed>,
     /// The newest writer to have been taken off the list, with all its log trimmed.
     pub(crate) retired: Option<WriterId>,
+    /// The store was restored from a backup, and every writer since has a higher id than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) restored: Option<WriterId>,
 }
 
 /// Being listed counts as a writer's entry number 1, which has no row.
@@ -39,10 +42,26 @@ impl Listing {
     /// Ids rise whatever the clocks say, and follow the clock so that a store put back from a
     /// backup does not give one out again.
     pub(super) fn enlist(&mut self, region: RegionId, now: Timestamp, listed: Listed) -> WriterId {
-        let newest = self.writers.keys().last().copied().max(self.retired);
-        let id = WriterId::new(region, now).max(WriterId(newest.map_or(0, |newest| newest.0 + 1)));
+        let id = self.next_id(region, now);
         self.writers.insert(id, listed);
         id
+    }
+
+    pub(crate) fn mark_restored(&mut self, region: RegionId, now: Timestamp) {
+        /// Takes it past any copy that another region had been sent, and the backup had not.
+        const REVISIONS_SKIPPED: u64 = 1000;
+        self.restored = Some(self.next_id(region, now));
+        self.revision += REVISIONS_SKIPPED;
+    }
+
+    /// Whether `cursor`, which names only this region's writers, was last moved before a restore.
+    pub(super) fn was_restored_since(&self, cursor: &Cursor) -> bool {
+        cursor.iter().last().is_some_and(|(newest, _)| Some(newest) <= self.restored)
+    }
+
+    fn next_id(&self, region: RegionId, now: Timestamp) -> WriterId {
+        let newest = self.writers.keys().last().copied().max(self.retired).max(self.restored);
+        WriterId::new(region, now).max(WriterId(newest.map_or(0, |newest| newest.0 + 1)))
     }
 
     /// A cursor with `position` for each listed writer, and every retired one closed.

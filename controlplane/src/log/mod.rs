@@ -149,6 +149,15 @@ impl Log {
         })
     }
 
+    /// Whether `cursor` is from before our store was restored. A backup of a running cluster may
+    /// have links that its log lacks, so deltas alone would not put that reader right.
+    pub(crate) fn was_restored_since(&self, cursor: &Cursor) -> bool {
+        let ours = cursor.only(|region| region == self.here);
+        self.state.with(|state| {
+            state.listings.get(&self.here).is_some_and(|listing| listing.was_restored_since(&ours))
+        })
+    }
+
     /// A batch of entries from `first` on, from memory or else the store. Perhaps none.
     pub(crate) async fn entries(&self, first: Position) -> Result<Vec<Arc<Entry>>, StoreError> {
         let kept = self.state.with(|state| one_batch(state.shelf.run_from(first)));
@@ -268,10 +277,10 @@ impl State {
     }
 
     /// Of an entry that is not in the store. One that was there has been trimmed, even if its
-    /// region never gets to tell us so, and the floor rises to it.
+    /// region never gets to tell us so, and the floor rises to it. So it does to one that a backup lacked.
     fn is_trimmed(&mut self, Position { writer, sequence }: Position, here: RegionId) -> bool {
-        if self.stored.get(writer) >= sequence
-            && let Some(listing) = self.listings.get_mut(&writer.region())
+        if let Some(listing) = self.listings.get_mut(&writer.region())
+            && (self.stored.get(writer) >= sequence || Some(writer) <= listing.restored)
         {
             listing
                 .writers

@@ -6,7 +6,7 @@ use atalho_protocol::v1::peer_client::PeerClient;
 use atalho_protocol::v1::peer_server::{Peer, PeerServer};
 use atalho_protocol::{MESSAGE_BYTES_MAX, endpoint, v1};
 use tonic::service::Routes;
-use tonic::transport::Channel;
+use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
 
 use super::{Answering, Dialled, Network, NewsStream, PeerIdentity};
@@ -18,11 +18,18 @@ pub(crate) fn router(service: Answering) -> axum::Router {
 
 pub(crate) struct Grpc(pub(crate) PeerIdentity);
 
+impl Grpc {
+    pub(super) fn endpoint(&self, address: &str) -> Result<Endpoint, tonic::transport::Error> {
+        endpoint(&format!("https://{address}"))?.tls_config(self.0.client())
+    }
+}
+
 impl Network for Grpc {
     fn dial(&self, address: &str) -> Result<Dialled, Status> {
-        let endpoint =
-            endpoint(&format!("https://{address}")).and_then(|e| e.tls_config(self.0.client()));
-        let channel = endpoint.map_err(|error| Status::from_error(error.into()))?.connect_lazy();
+        let channel = self
+            .endpoint(address)
+            .map_err(|error| Status::from_error(error.into()))?
+            .connect_lazy();
         Ok(Arc::new(Remote(PeerClient::new(channel).max_decoding_message_size(MESSAGE_BYTES_MAX))))
     }
 }

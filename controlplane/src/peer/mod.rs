@@ -2,6 +2,7 @@
 //! entries at once. That is only a short cut: all of it is in the store too, later.
 
 mod grpc;
+mod reach;
 mod serve;
 mod tls;
 mod watch;
@@ -23,6 +24,7 @@ use tonic::{Response, Status};
 use crate::error::{ApiError, Code};
 use crate::instance::Instance;
 pub(crate) use grpc::{Grpc, router};
+pub use reach::{Reach, reach_peers};
 pub(crate) use serve::Answering;
 pub(crate) use tls::PeerIdentity;
 

@@ -77,7 +77,7 @@ impl Stored for Roster {
 
 impl Roster {
     /// The roster of a region that has not written one. A founder holds every slot.
-    pub(super) fn first(cluster: Numeral, region: RegionId, membership: Membership) -> Self {
+    pub(crate) fn first(cluster: Numeral, region: RegionId, membership: Membership) -> Self {
         let founding = membership.regions.len() == 1;
         Self {
             cluster,

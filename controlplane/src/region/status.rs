@@ -6,9 +6,12 @@ use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
 use atalho_snapshot::Cursor;
 
+use super::State;
 use crate::error::ApiError;
 use crate::instance::Instance;
 use crate::log::Heartbeat;
+use crate::metrics::Metrics;
+use crate::process::TICK;
 
 impl Instance {
     pub(crate) async fn list_regions(&self) -> v1::ListRegionsResponse {
@@ -88,6 +91,27 @@ impl Instance {
             edges: self.edge_statuses().await?,
             sinks: self.sink_statuses().await?,
         })
+    }
+
+    /// Keeps the gauges that no work of ours would set, since they tell of work that is not done.
+    pub(crate) async fn gauge_for_ever(&self) {
+        let Metrics { store_away, region_lag_seconds, .. } = &*self.metrics;
+        loop {
+            store_away.set(self.db.is_away().into());
+            let ours = self.regions.ours();
+            region_lag_seconds.clear();
+            for region in ours.membership.those(|state| state == State::Active) {
+                let lag = self.process.now().since(ours.heard(region).at).as_secs();
+                let label = [("of", ours.membership.name(region).into())];
+                let is_ours = region == self.regions.here;
+                region_lag_seconds.get_or_create(&label).set(if is_ours {
+                    0
+                } else {
+                    lag.cast_signed()
+                });
+            }
+            tokio::time::sleep(TICK).await;
+        }
     }
 
     async fn lag(&self, cursor: &Cursor, of: impl Fn(RegionId) -> bool) -> Option<f64> {

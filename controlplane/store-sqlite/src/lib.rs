@@ -33,6 +33,11 @@ impl Sqlite {
         };
         open().map_err(|cause| StoreError(format!("cannot open {}: {cause}", path.display())))
     }
+
+    /// From now on, reads see the store as it is at this moment, whoever writes to it.
+    pub async fn hold_this_moment(&self) -> Result<(), StoreError> {
+        self.reader.run(|db| db.execute_batch("BEGIN; PRAGMA schema_version;")).await
+    }
 }
 
 #[async_trait]

@@ -181,6 +181,7 @@ impl Cluster {
         let peers = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let listeners = Listeners {
             api: listener,
+            api_tls: None,
             peer_address: peers.local_addr().unwrap().to_string(),
             peers,
         };

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_protocol::describe_failure;
 use atalho_protocol::v1::{ClickBatch, feed_client::FeedClient};
-use atalho_protocol::{connect_lazily, describe_failure};
 use atalho_snapshot::Replica;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
@@ -61,7 +61,7 @@ pub(super) async fn run(
 impl Shipper {
     async fn send_all(&self, control: &Control, replica: &Replica) {
         // The feed has refused to start if any is wrong.
-        let channels = control.urls.iter().filter_map(|url| connect_lazily(url, &control.key).ok());
+        let channels = control.urls.iter().filter_map(|url| control.connect(url).ok());
         let (mut clients, mut failures) = (Vec::from_iter(channels.map(FeedClient::new)), 0);
         while !clients.is_empty() {
             let (is_stopping, oldest) =

@@ -63,7 +63,7 @@ fn signature(path: &Path) -> Option<(u64, u64, i64, i64)> {
     Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
-fn read(path: &Path) -> io::Result<DenyList> {
+pub(crate) fn read(path: &Path) -> io::Result<DenyList> {
     let (mut bytes, name) = (Vec::new(), path.display());
     let failed = |cause: &dyn ToString| {
         io::Error::other(format!("cannot read {name}: {}", cause.to_string()))

@@ -3,20 +3,23 @@
 
 use std::cell::RefCell;
 use std::io::{self, ErrorKind};
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Instant;
 
 use atalho_link::Timestamp;
+use futures_util::future::select_all;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, LocalSet};
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::admission::Seat;
-use super::{DRAIN, TICK, Worker};
+use super::{DRAIN, STOPPING_TICK, TICK, Worker};
 use crate::http::{Next, Responder, Session};
 use crate::passwords::{Passwords, Verdict};
+use crate::wire::Wire;
 
 const RECEIVE_BYTES: usize = 16 << 10;
 /// Disk reads at once, for each serving thread. Others queue.
@@ -27,11 +30,11 @@ struct Shared {
     responder: RefCell<Responder>,
     received: RefCell<Vec<u8>>,
     passwords: Passwords,
-    stopping: CancellationToken,
+    closing: CancellationToken,
 }
 
 pub(super) fn serve(
-    Worker { listener, responder, admission, passwords }: Worker,
+    Worker { doors, responder, admission, passwords }: Worker,
     started: impl FnOnce(),
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -45,31 +48,42 @@ pub(super) fn serve(
         responder: responder.into(),
         received,
         passwords,
-        stopping: CancellationToken::new(),
+        closing: CancellationToken::new(),
     });
 
     LocalSet::new().block_on(&runtime, async {
-        listener.set_nonblocking(true)?;
-        let listener = TcpListener::from_std(listener)?;
+        let mut listeners = Vec::new();
+        for door in doors {
+            door.listener.set_nonblocking(true)?;
+            listeners.push((TcpListener::from_std(door.listener)?, door.tls));
+        }
         started();
-        let (mut connections, mut ticks) = (JoinSet::new(), tokio::time::interval(TICK));
-        while !health.is_stopping() {
+        let (mut connections, mut tick) = (JoinSet::new(), pin!(sleep(TICK)));
+        while !health.is_closing() {
+            // The first that is ready wins, so they take turns at being first.
+            listeners.rotate_left(1);
+            let accepts = listeners.iter().map(|(listener, _)| Box::pin(listener.accept()));
             tokio::select! {
-                accepted = listener.accept() => match accepted {
-                    Ok((stream, _)) => if let Some(seat) = admission.seat(&counters) {
-                        connections.spawn_local(converse(stream, seat, shared.clone()));
+                (accepted, index, _) = select_all(accepts) => match accepted {
+                    Ok((stream, peer)) => if let Some(seat) = admission.seat(&counters)
+                        && let Ok(wire) = Wire::new(|| Ok(peer), listeners[index].1.as_ref(), &shared.responder())
+                    {
+                        connections.spawn_local(converse(stream, wire, seat, shared.clone()));
                     },
                     Err(_) => {
                         counters.accept_failures.add(1);
-                        ticks.tick().await;
+                        tick.as_mut().await;
                     }
                 },
                 Some(_) = connections.join_next() => {}
-                _ = ticks.tick() => drop(shared.responder()),
+                () = &mut tick => {
+                    shared.responder().pulse();
+                    tick.set(sleep(if health.is_stopping() { STOPPING_TICK } else { TICK }));
+                }
             }
         }
-        drop(listener);
-        shared.stopping.cancel();
+        drop(listeners);
+        shared.closing.cancel();
         drop(timeout(DRAIN, connections.join_all()).await);
         Ok(())
     })
@@ -88,52 +102,65 @@ impl Shared {
         let mut responder = self.responder();
         let mut out = responder.pool.take();
         let result = write(&mut responder, &mut out);
+        responder.end_turn(Instant::now);
         (out, result)
     }
 
     fn deadline(&self, session: &Session, sending: bool) -> tokio::time::Instant {
         session.deadline(sending, &self.responder.borrow()).into()
     }
+
+    /// Ends when a stopping node may close the connection.
+    async fn dismissal(&self, wire: &Wire) {
+        self.closing.cancelled().await;
+        match wire.dispensable_at() {
+            Some(at) => sleep_until(at.into()).await,
+            None => std::future::pending().await,
+        }
+    }
 }
 
-async fn converse(mut stream: TcpStream, seat: Seat, shared: Rc<Shared>) -> io::Result<()> {
-    let mut session = Session::new(&shared.responder());
-    session.meet(|| stream.peer_addr(), &shared.responder());
+async fn converse(
+    mut stream: TcpStream,
+    mut wire: Wire,
+    seat: Seat,
+    shared: Rc<Shared>,
+) -> io::Result<()> {
     let (mut out, mut next) = shared.reply(|responder, out| {
         if seat.admitted {
             return Next::Receive;
         }
-        session.turn_away(responder, out);
+        wire.turn_away(responder, out);
         Next::Close
     });
     let mut shut = false;
     loop {
-        let sent = timeout_at(shared.deadline(&session, true), stream.write_all(&out)).await;
+        let sent = timeout_at(shared.deadline(&wire.session, true), stream.write_all(&out)).await;
         sent.inspect_err(|_| shared.responder.borrow().counters.timeouts.add(1))??;
         shared.responder.borrow_mut().pool.give_back(out);
-        let resume = |session: &mut Session| {
-            shared.reply(|responder, out| session.on_bytes(&[], responder, out))
-        };
+        let resume =
+            |wire: &mut Wire| shared.reply(|responder, out| wire.on_bytes(&[], responder, out));
         (out, next) = match next {
-            Next::Resume => resume(&mut session),
+            Next::Resume => resume(&mut wire),
             Next::Fetch(read) => {
                 let buffer = shared.responder.borrow_mut().pool.take();
                 let block = tokio::task::spawn_blocking(move || read.run(buffer)).await?;
-                session.on_block(block, &mut shared.responder.borrow_mut());
-                resume(&mut session)
+                wire.session.on_block(block, &mut shared.responder.borrow_mut());
+                resume(&mut wire)
             }
             Next::Check(guess) => {
                 let (reply, verdict) = tokio::sync::oneshot::channel();
-                let client = shared.responder.borrow().client(stream.peer_addr(), &guess);
+                let client =
+                    wire.session.client(|| stream.peer_addr(), &guess, &shared.responder.borrow());
                 shared.passwords.check(*guess, client, |verdict| _ = reply.send(verdict));
-                session.on_verdict(verdict.await.unwrap_or(Verdict::Busy));
-                resume(&mut session)
+                wire.session.on_verdict(verdict.await.unwrap_or(Verdict::Busy));
+                resume(&mut wire)
             }
             Next::Receive | Next::Close => {
                 if matches!(next, Next::Close) && !std::mem::replace(&mut shut, true) {
                     stream.shutdown().await?;
                 }
-                let Some(step) = receive(&stream, &mut session, &shared).await? else {
+                let Some(step) = receive(&stream, &mut wire, &shared).await? else {
                     return Ok(());
                 };
                 step
@@ -145,7 +172,7 @@ async fn converse(mut stream: TcpStream, seat: Seat, shared: Rc<Shared>) -> io::
 /// Waits for bytes and gives them to the session. None when the connection is over.
 async fn receive(
     stream: &TcpStream,
-    session: &mut Session,
+    wire: &mut Wire,
     shared: &Shared,
 ) -> io::Result<Option<(Vec<u8>, Next)>> {
     loop {
@@ -153,19 +180,19 @@ async fn receive(
         tokio::task::consume_budget().await;
         tokio::select! {
             biased;
-            () = tokio::time::sleep_until(shared.deadline(session, false)) => {
-                let (out, ()) = shared.reply(|responder, out| session.on_timeout(responder, out));
+            () = sleep_until(shared.deadline(&wire.session, false)) => {
+                let (out, ()) = shared.reply(|responder, out| wire.on_timeout(responder, out));
                 return Ok((!out.is_empty()).then_some((out, Next::Close)));
             }
             ready = stream.readable() => ready?,
-            () = shared.stopping.cancelled(), if session.is_at_rest() => return Ok(None),
+            () = shared.dismissal(wire) => return Ok(None),
         }
         let mut received = shared.received.borrow_mut();
         return match stream.try_read(&mut received) {
             Ok(0) => Ok(None),
             Ok(length) => Ok(Some(shared.reply(|responder, out| {
                 responder.prefetch([&received[..length]].into_iter());
-                session.on_bytes(&received[..length], responder, out)
+                wire.on_bytes(&received[..length], responder, out)
             }))),
             Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
             Err(error) => Err(error),

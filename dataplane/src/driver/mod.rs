@@ -1,4 +1,4 @@
-//! The serving threads. Each is pinned to a core, and owns a listener, its connections and its
+//! The serving threads. Each is pinned to a core, and owns its listeners, its connections and its
 //! counters.
 
 mod admission;
@@ -6,7 +6,6 @@ mod epoll;
 mod uring;
 
 use std::io;
-use std::net::TcpListener;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -15,16 +14,19 @@ use atalho_kernel::Ring;
 
 use crate::Io;
 use crate::http::Responder;
+use crate::listeners::Door;
 use crate::passwords::Passwords;
 pub(crate) use admission::Admission;
 
 /// How often a thread checks its deadlines, and whether the node is stopping.
 const TICK: Duration = Duration::from_millis(200);
+/// The same while it stops, since new connections may be waiting for the next process.
+const STOPPING_TICK: Duration = Duration::from_millis(10);
 /// How long a stopping thread goes on with the requests under way.
 const DRAIN: Duration = Duration::from_secs(3);
 
 pub(crate) struct Worker {
-    pub(crate) listener: TcpListener,
+    pub(crate) doors: Vec<Door>,
     pub(crate) responder: Responder,
     pub(crate) admission: std::sync::Arc<Admission>,
     pub(crate) passwords: Passwords,

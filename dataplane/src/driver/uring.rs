@@ -11,11 +11,13 @@ use std::time::{Duration, Instant};
 use atalho_kernel::{Chunk, Event, Pace, Ring, SocketId, Wait};
 use atalho_link::Timestamp;
 use atalho_snapshot::{BlockRead, FetchedBlock};
+use rustls::ServerConfig;
 
 use super::admission::Seat;
-use super::{Admission, DRAIN, TICK, Worker};
-use crate::http::{KEPT_BYTES_MAX, Next, Responder, Session};
+use super::{Admission, DRAIN, STOPPING_TICK, TICK, Worker};
+use crate::http::{KEPT_BYTES_MAX, Next, Responder};
 use crate::passwords::{Passwords, Verdict};
+use crate::wire::Wire;
 
 /// Events whose lookups are prefetched together.
 const PREFETCH_EVENTS: usize = 16;
@@ -26,7 +28,7 @@ const FLOODS_MAX: usize = 32;
 
 struct Connection {
     socket: SocketId,
-    session: Session,
+    wire: Wire,
     /// What to do once nothing is being sent or read.
     next: Next,
     sending: bool,
@@ -41,6 +43,8 @@ struct Connection {
 
 struct Server {
     ring: Ring,
+    /// Of each listener.
+    tls: Vec<Option<Arc<ServerConfig>>>,
     responder: Responder,
     admission: Arc<Admission>,
     passwords: Passwords,
@@ -51,12 +55,14 @@ struct Server {
 }
 
 pub(super) fn serve(
-    Worker { listener, responder, admission, passwords }: Worker,
+    Worker { doors, responder, admission, passwords }: Worker,
     mut ring: Ring,
 ) -> io::Result<()> {
-    ring.listen(listener);
+    let tls = doors.iter().map(|door| door.tls.clone()).collect();
+    doors.into_iter().for_each(|door| ring.listen(door.listener));
     let mut server = Server {
         ring,
+        tls,
         responder,
         admission,
         passwords,
@@ -64,18 +70,20 @@ pub(super) fn serve(
         follow_up: false,
         floods: 0,
     };
-    let (mut events, mut next_tick, mut stop_at) = (Vec::new(), Instant::now(), None);
+    let (mut events, mut ticked_at, mut stop_at) = (Vec::new(), Instant::now(), None);
     let (mut pace, mut wait) = (Pace::default(), Wait::at_most(TICK));
     loop {
         server.ring.turn(wait, &mut events)?;
         let now = Instant::now();
         server.responder.set_time(now, Timestamp::now());
-        wait = pace.next(now, events.len(), server.ring.sockets(), TICK);
+        let tick = if server.responder.health.is_stopping() { STOPPING_TICK } else { TICK };
+        wait = pace.next(now, events.len(), server.ring.sockets(), tick);
         server.handle_all(&mut events);
-        if now >= next_tick {
-            next_tick = now + TICK;
+        server.responder.end_turn(Instant::now);
+        if now >= ticked_at + tick {
+            ticked_at = now;
             server.tick(now);
-            if server.responder.health.is_stopping() {
+            if !server.ring.is_listening() {
                 let stop_at = *stop_at.get_or_insert(now + DRAIN);
                 if now >= stop_at || server.connections.iter().all(Option::is_none) {
                     return Ok(());
@@ -110,14 +118,8 @@ impl Server {
     #[inline]
     fn handle(&mut self, event: Event) {
         let (socket, chunk) = match event {
-            Event::Accepted(stream) => return self.admit(stream),
-            Event::AcceptFailed(_) => {
-                return self
-                    .responder
-                    .counters
-                    .accept_failures
-                    .add(u64::from(!self.responder.health.is_stopping()));
-            }
+            Event::Accepted(stream, listener) => return self.admit(stream, listener),
+            Event::AcceptFailed(_) => return self.responder.counters.accept_failures.add(1),
             Event::Failed(socket) => return self.close(socket),
             Event::Received(socket, chunk) => (socket, Some(chunk)),
             Event::Ended(socket) | Event::Sent(socket, _) | Event::Read(socket, _) => {
@@ -136,9 +138,10 @@ impl Server {
                 connection.reading = false;
                 match std::mem::replace(&mut connection.next, Next::Resume) {
                     Next::Fetch(read) => connection
+                        .wire
                         .session
                         .on_block(FetchedBlock { read, bytes }, &mut self.responder),
-                    _ => connection.session.on_verdict(Verdict::of(&bytes)),
+                    _ => connection.wire.session.on_verdict(Verdict::of(&bytes)),
                 }
             }
             _ => {}
@@ -146,17 +149,20 @@ impl Server {
         self.advance(socket, chunk);
     }
 
-    fn admit(&mut self, stream: TcpStream) {
+    fn admit(&mut self, stream: TcpStream, listener: usize) {
         let Some(seat) = self.admission.seat(&self.responder.counters) else { return };
-        let mut session = Session::new(&self.responder);
-        session.meet(|| stream.peer_addr(), &self.responder);
+        let Ok(wire) =
+            Wire::new(|| stream.peer_addr(), self.tls[listener].as_ref(), &self.responder)
+        else {
+            return;
+        };
         let (socket, admitted) = (self.ring.adopt(stream), seat.admitted);
         if self.connections.len() <= socket.index() {
             self.connections.resize_with(socket.index() + 1, || None);
         }
         self.connections[socket.index()] = Some(Connection {
             socket,
-            session,
+            wire,
             next: Next::Receive,
             sending: false,
             reading: false,
@@ -166,7 +172,7 @@ impl Server {
             _seat: seat,
         });
         if !admitted {
-            self.say_last(socket, Session::turn_away);
+            self.say_last(socket, Wire::turn_away);
         }
     }
 
@@ -176,13 +182,13 @@ impl Server {
         let Some(connection) = &mut self.connections[socket.index()] else { return };
         let input = chunk.map_or(&[][..], |chunk| self.ring.bytes(chunk));
         if connection.sending || connection.reading {
-            connection.session.keep(input, &mut self.responder);
+            connection.wire.keep(input, &mut self.responder);
             if matches!(connection.next, Next::Receive) && !input.is_empty() {
                 connection.next = Next::Resume;
             }
         } else if !input.is_empty() || matches!(connection.next, Next::Resume) {
             let mut out = self.responder.pool.take();
-            connection.next = connection.session.on_bytes(input, &mut self.responder, &mut out);
+            connection.next = connection.wire.on_bytes(input, &mut self.responder, &mut out);
             connection.send(out, &mut self.ring, &mut self.responder);
             if let Next::Fetch(BlockRead { file, offset, length }) = &connection.next {
                 let mut bytes = self.responder.pool.take();
@@ -196,7 +202,7 @@ impl Server {
             }
         }
 
-        let flooding = connection.session.held_bytes() > KEPT_BYTES_MAX;
+        let flooding = connection.wire.session.held_bytes() > KEPT_BYTES_MAX;
         self.floods = self.floods + usize::from(flooding) - usize::from(connection.flooding);
         connection.flooding = flooding;
         if self.floods > FLOODS_MAX {
@@ -211,18 +217,14 @@ impl Server {
             connection.shut = true;
             self.ring.end_sending(socket);
         }
-        self.ring.want_bytes(socket, !connection.ended && !connection.session.is_full());
+        self.ring.want_bytes(socket, !connection.ended && !connection.wire.session.is_full());
     }
 
     /// Sends the session's last words and begins to close, or closes at once if it has none.
-    fn say_last(
-        &mut self,
-        socket: SocketId,
-        words: fn(&mut Session, &mut Responder, &mut Vec<u8>),
-    ) {
+    fn say_last(&mut self, socket: SocketId, words: fn(&mut Wire, &mut Responder, &mut Vec<u8>)) {
         let Some(connection) = &mut self.connections[socket.index()] else { return };
         let mut out = self.responder.pool.take();
-        words(&mut connection.session, &mut self.responder, &mut out);
+        words(&mut connection.wire, &mut self.responder, &mut out);
         connection.send(out, &mut self.ring, &mut self.responder);
         connection.next = Next::Close;
         if connection.sending { self.advance(socket, None) } else { self.close(socket) }
@@ -236,23 +238,25 @@ impl Server {
     }
 
     fn tick(&mut self, now: Instant) {
-        let stopping = self.responder.health.is_stopping();
-        if stopping {
+        self.responder.pulse();
+        let closing = self.responder.health.is_closing();
+        if closing {
             self.ring.stop_listening()
         } else {
             self.ring.accept()
         }
         for index in 0..self.connections.len() {
-            let Some(Connection { socket, session, sending, reading, .. }) =
-                &self.connections[index]
+            let Some(Connection { socket, wire, sending, reading, .. }) = &self.connections[index]
             else {
                 continue;
             };
             let (socket, busy) = (*socket, *sending || *reading);
-            let late = session.deadline(busy, &self.responder) <= now;
+            let late = wire.session.deadline(busy, &self.responder) <= now;
             if late && !busy {
-                self.say_last(socket, Session::on_timeout);
-            } else if late || (stopping && !busy && session.is_at_rest()) {
+                self.say_last(socket, Wire::on_timeout);
+            } else if late
+                || (closing && !busy && wire.dispensable_at().is_some_and(|at| at <= now))
+            {
                 self.responder.counters.timeouts.add(u64::from(late));
                 self.close(socket);
             }
@@ -270,8 +274,8 @@ impl Connection {
         passwords: &Passwords,
     ) -> io::Result<()> {
         if let Next::Check(guess) = std::mem::replace(&mut self.next, Next::Resume) {
-            let ((verdicts, mut reply), client) =
-                (io::pipe()?, responder.client(ring.peer(self.socket), &guess));
+            let client = self.wire.session.client(|| ring.peer(self.socket), &guess, responder);
+            let (verdicts, mut reply) = io::pipe()?;
             passwords.check(*guess, client, move |verdict| drop(reply.write_all(&[verdict as u8])));
             ring.read(self.socket, Arc::new(File::from(OwnedFd::from(verdicts))), 0, vec![0]);
             self.reading = true;

@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use atalho_protocol::v1::feed_client::FeedClient;
-use atalho_protocol::{Authorized, connect_lazily, describe_failure, v1};
+use atalho_protocol::{Authorized, describe_failure, v1};
 use atalho_snapshot::{Cursor, Identity, Replica};
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
@@ -103,12 +103,11 @@ impl Feed {
         let (stop, node) = (CancellationToken::new(), rand::random());
         let (control, replica, health, counters) =
             (control.clone(), replica.clone(), health.clone(), counters.clone());
-        let (report, started) = std::sync::mpsc::channel();
+        let (urls, (report, started)) = (control.urls.clone(), std::sync::mpsc::channel());
         let (token, silence) =
             (stop.clone(), if control.urls.len() > 1 { ANSWER_TIMEOUT } else { SILENCE });
         let upstream = move |url: &String| {
-            let client =
-                FeedClient::new(connect_lazily(url, &control.key).map_err(StartError::Control)?);
+            let client = FeedClient::new(control.connect(url).map_err(StartError::Control)?);
             let (replica, health, counters, stop) =
                 (replica.clone(), health.clone(), counters.clone(), token.clone());
             Ok(Upstream {
@@ -129,7 +128,7 @@ impl Feed {
             tokio::runtime::Builder::new_current_thread().enable_all().thread_name("fetch").build();
         let runtime = runtime.map_err(StartError::Threads)?;
         let run = async move {
-            match control.urls.iter().map(upstream).collect::<Result<Vec<_>, StartError>>() {
+            match urls.iter().map(upstream).collect::<Result<Vec<_>, StartError>>() {
                 Ok(upstreams) => {
                     drop(report);
                     run(&upstreams).await;

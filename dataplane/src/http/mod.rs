@@ -12,10 +12,11 @@ mod resolve;
 mod responder;
 mod session;
 
+pub(crate) use pages::Page;
 pub(crate) use pool::KEPT_BYTES_MAX;
 pub(crate) use reply::Status;
 pub(crate) use responder::Responder;
-pub(crate) use session::{Next, Session};
+pub(crate) use session::{Next, REST, Session};
 
 #[cfg(any(test, feature = "fixture"))]
 mod fixture;

@@ -4,7 +4,7 @@ use super::Status;
 
 /// An answer that is not a redirect. No cache may keep it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Page<'a> {
+pub(crate) struct Page<'a> {
     pub(super) status: Status,
     /// Its type, and perhaps more headers.
     pub(super) kind: &'static str,
@@ -39,7 +39,10 @@ impl<'a> Page<'a> {
     pub(super) const WRONG_METHOD: Self = page!(MethodNotAllowed, "Only GET and HEAD work here.");
     pub(super) const UNAVAILABLE: Self =
         page!(Unavailable, "This link cannot be looked up just now. Try again.");
-    pub(super) const BUSY: Self =
+    pub(crate) const NOT_TLS: Self = page!(BadRequest, "This port speaks HTTPS, not HTTP.");
+    pub(crate) const NO_PROXY_HEADER: Self =
+        page!(BadRequest, "A connection from this address must begin with a PROXY header.");
+    pub(crate) const BUSY: Self =
         page!(Unavailable, "The server has too many connections. Try again.");
     pub(super) const TOO_SLOW: Self = page!(RequestTimeout, "The request took too long to arrive.");
 

@@ -1,8 +1,7 @@
 //! The answer to one request. Each serving thread has one responder, which owns all the room that
 //! answering takes.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,11 +19,11 @@ use super::request::{Afterwards, Method, Request};
 use super::resolve::{Meaning, Resolver};
 use super::session::Known;
 use super::{Next, Status};
+use crate::access_log::{AccessLog, Line};
 use crate::clicks::{Hit, Recorder};
 use crate::deny::DenyLists;
 use crate::health::Health;
 use crate::metrics::Counters;
-use crate::passwords::Guess;
 use crate::{Locator, Profile, Serving};
 
 /// How long after a change a link keeps the short cache time.
@@ -34,14 +33,14 @@ const PREFETCH_MAX: usize = 256;
 
 pub(crate) struct Responder {
     pub(crate) serving: Serving,
-    pub(super) locator: Locator,
+    pub(crate) locator: Locator,
     pub(crate) health: Arc<Health>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) pool: Pool,
     /// Empty lists for the blocks that one request waits for.
     pub(super) spare_lists: Vec<Vec<FetchedBlock>>,
     /// The time of this turn, by the monotonic clock and by the calendar.
-    pub(super) instant: Instant,
+    pub(crate) instant: Instant,
     now: Timestamp,
     leased: bool,
     views: Views,
@@ -52,6 +51,9 @@ pub(crate) struct Responder {
     pub(super) resolver: Resolver,
     /// None if clicks are not counted.
     recorder: Option<Recorder>,
+    pub(crate) access_log: Option<AccessLog>,
+    /// Requests of this turn that waited for nothing else.
+    pub(super) answered: u64,
     pub(super) names: Names,
     /// For a location or a page that is put together.
     pub(super) scratch: Vec<u8>,
@@ -85,6 +87,8 @@ impl Responder {
             denied,
             resolver: Resolver::default(),
             recorder,
+            access_log: None,
+            answered: 0,
             names: Names::default(),
             expected: Vec::with_capacity(PREFETCH_MAX),
             end_of_head: Finder::new(b"\r\n\r\n"),
@@ -100,6 +104,23 @@ impl Responder {
         self.replies.set_time(now);
         self.views.latest();
         self.denied.load();
+    }
+
+    /// Ends a turn, whose answers all leave together.
+    #[inline]
+    pub(crate) fn end_turn(&mut self, now: impl FnOnce() -> Instant) {
+        if let answered @ 1.. = std::mem::take(&mut self.answered) {
+            self.counters.answer_times.add(now() - self.instant, answered);
+        }
+    }
+
+    /// Shows that this thread is not stuck.
+    pub(crate) fn pulse(&self) {
+        self.counters.pulse.set(self.health.millis(self.instant));
+    }
+
+    pub(crate) fn needs_peers(&self) -> bool {
+        self.locator.needs_peers() || self.access_log.is_some()
     }
 
     /// Glances at bytes that are about to be answered, and starts loading the links that they seem
@@ -236,9 +257,27 @@ impl Responder {
         self.counters.clicks.add(u64::from(refused.is_none()));
     }
 
-    /// Whose guess it is.
-    pub(crate) fn client(&self, peer: io::Result<SocketAddr>, guess: &Guess) -> Option<IpAddr> {
-        Some(self.locator.address(peer.ok()?.ip(), &guess.forwarded_for))
+    /// Offers the access log a request that came as `head`, and got `answer`.
+    #[inline]
+    pub(super) fn log(
+        &mut self,
+        request: &Request<'_>,
+        head: &[u8],
+        peer: Option<IpAddr>,
+        answer: &[u8],
+    ) {
+        let Some(log) = &mut self.access_log else { return };
+        let word = |line: &[u8], index| {
+            Line::text(line.split(|&byte| byte == b' ').nth(index).unwrap_or_default())
+        };
+        let [host, path, user_agent] = [request.host, request.path, request.visitor.user_agent];
+        let was_taken = log.offer(|| Line {
+            time: self.now,
+            client: peer.map(|peer| self.locator.address(peer, request.visitor.forwarded_for)),
+            status: word(answer, 1).parse().unwrap_or_default(),
+            texts: [word(head, 0), Line::text(host), Line::text(path), Line::text(user_agent)],
+        });
+        self.counters.dropped_log_lines.add(u64::from(!was_taken));
     }
 
     pub(super) fn page(

@@ -18,6 +18,8 @@ const REPLY_BYTES: usize = 32 << 10;
 /// How long we go on discarding input after our last answer. Closing with input unread would
 /// reset the connection, and could destroy that answer.
 const LINGER: Duration = Duration::from_secs(2);
+/// A connection that has been silent for less than this may have a request on its way.
+pub(crate) const REST: Duration = Duration::from_secs(1);
 const SPARE_LISTS_MAX: usize = 1024;
 
 /// What a driver does once it has sent what the session wrote.
@@ -50,7 +52,7 @@ pub(super) struct Known {
     pub(super) fetched: Vec<FetchedBlock>,
     /// The hash against which its password was checked. The connection takes no request after that one.
     pub(super) checked: Option<Box<(Arc<str>, Verdict)>>,
-    /// Who connected, if a visitor's country can depend on that.
+    /// Who connected, if anything can depend on that.
     pub(super) peer: Option<IpAddr>,
 }
 
@@ -71,14 +73,20 @@ impl Session {
         }
     }
 
-    /// Notes who connected. Asking costs a system call, so it is done only if that can matter.
-    pub(crate) fn meet(
-        &mut self,
+    /// Notes who connected.
+    pub(crate) fn meet(&mut self, peer: IpAddr) {
+        self.known.peer = Some(peer);
+    }
+
+    /// Whose guess it is.
+    pub(crate) fn client(
+        &self,
         ask: impl FnOnce() -> io::Result<SocketAddr>,
+        guess: &Guess,
         responder: &Responder,
-    ) {
-        self.known.peer =
-            responder.locator.needs_peers().then(ask).and_then(Result::ok).map(|peer| peer.ip());
+    ) -> Option<IpAddr> {
+        let peer = self.known.peer.or_else(|| Some(ask().ok()?.ip()))?;
+        Some(responder.locator.address(peer, &guess.forwarded_for))
     }
 
     /// Answers the requests that are complete once `input` is added, and keeps the rest.
@@ -137,9 +145,9 @@ impl Session {
         self.inbox.capacity()
     }
 
-    /// Whether closing now would cut no request short.
-    pub(crate) fn is_at_rest(&self) -> bool {
-        self.inbox.is_empty()
+    /// From when a stopping node may close it. None while that would cut a request short.
+    pub(crate) fn dispensable_at(&self) -> Option<Instant> {
+        self.inbox.is_empty().then_some(self.since + REST)
     }
 
     /// Takes the outcome of a [`Next::Fetch`].
@@ -180,9 +188,11 @@ impl Session {
         }
     }
 
-    /// Answers a connection that is past the limit. Go on as for [`Next::Close`].
-    pub(crate) fn turn_away(&mut self, responder: &mut Responder, out: &mut Vec<u8>) {
-        self.refuse(Page::BUSY, &[], responder, out);
+    /// Takes no more requests.
+    pub(crate) fn hang_up(&mut self, responder: &Responder) -> Next {
+        self.inbox = Vec::new();
+        self.enter(Phase::Closing, responder);
+        Next::Close
     }
 
     /// Returns the input that is left, and what to do next.
@@ -213,13 +223,21 @@ impl Session {
             if request.length == input.len() && responder.health.is_stopping() {
                 request.afterwards = Afterwards::Close;
             }
+            let written = out.len();
             if let Err(first) = responder.answer(&request, &self.known, out) {
+                if self.known.fetched.is_empty() {
+                    self.enter(Phase::Expecting, responder);
+                }
                 if let Next::Check(guess) = &first {
                     self.known.checked = Some(Box::new((guess.hash.clone(), Verdict::Busy)));
                 }
                 return (input, first);
             }
-            if !self.known.fetched.is_empty() {
+            responder.log(&request, input, self.known.peer, &out[written..]);
+            if self.known.fetched.is_empty() {
+                responder.answered += 1;
+            } else {
+                responder.counters.answer_times.add(responder.instant - self.since, 1);
                 self.give_blocks_back(responder);
             }
             if request.afterwards == Afterwards::Close {
@@ -231,7 +249,13 @@ impl Session {
         }
     }
 
-    fn refuse(&mut self, page: Page<'_>, input: &[u8], responder: &Responder, out: &mut Vec<u8>) {
+    pub(crate) fn refuse(
+        &mut self,
+        page: Page<'_>,
+        input: &[u8],
+        responder: &Responder,
+        out: &mut Vec<u8>,
+    ) {
         let method = if input.starts_with(b"HEAD ") { Method::Head } else { Method::Get };
         responder.page(page, method, Afterwards::Close, out);
         self.enter(Phase::Closing, responder);

@@ -73,6 +73,7 @@ impl Running {
             deny_file: folder.path().join("deny"),
             io,
             control: None,
+            access_log: None,
             locator: Default::default(),
             counting: Some(atalho_dataplane::Counting { spool_bytes: 1 << 20 }),
             serving,

@@ -15,7 +15,7 @@ impl Ring {
         let &Completion { operation, socket: id, result, flags } = completion;
         let event = match operation {
             Operation::Cancel => return None,
-            Operation::Accept => return Some(self.accepted(result, flags)),
+            Operation::Accept => return self.accepted(id.0, result, flags),
             Operation::Receive => self.received(id, result, flags),
             Operation::Send => self.sent(id, result),
             Operation::Read => self.was_read(id, result),
@@ -27,14 +27,14 @@ impl Ring {
         event
     }
 
-    fn accepted(&mut self, result: i32, flags: u32) -> Event {
-        self.accepting = cqueue::more(flags);
-        if result < 0 {
-            return Event::AcceptFailed(io::Error::from_raw_os_error(-result));
+    fn accepted(&mut self, listener: usize, result: i32, flags: u32) -> Option<Event> {
+        self.listeners[listener].accepting = cqueue::more(flags);
+        if result < 0 && !self.is_closing {
+            return Some(Event::AcceptFailed(io::Error::from_raw_os_error(-result)));
         }
         self.accept();
         // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-        Event::Accepted(unsafe { TcpStream::from_raw_fd(result) })
+        (result >= 0).then(|| Event::Accepted(unsafe { TcpStream::from_raw_fd(result) }, listener))
     }
 
     #[inline]

@@ -50,9 +50,9 @@ pub struct Chunk {
 /// Something that happened during a turn.
 #[derive(Debug)]
 pub enum Event {
-    /// The listener has a new connection, for [`Ring::adopt`] or for dropping.
-    Accepted(TcpStream),
-    /// The listener failed, as when descriptors run out. [`Ring::accept`] starts it again.
+    /// A new connection, for [`Ring::adopt`] or for dropping, and its listener's number.
+    Accepted(TcpStream, usize),
+    /// A listener failed, as when descriptors run out. [`Ring::accept`] starts it again.
     AcceptFailed(io::Error),
     /// Bytes arrived.
     Received(SocketId, Chunk),
@@ -64,6 +64,12 @@ pub enum Event {
     Sent(SocketId, Vec<u8>),
     /// A file read is over. The buffer holds what could be read: less than asked, on an error.
     Read(SocketId, Vec<u8>),
+}
+
+struct Listener {
+    /// None once it is closed.
+    socket: Option<TcpListener>,
+    accepting: bool,
 }
 
 struct Socket {
@@ -97,8 +103,8 @@ pub struct Ring {
     /// Sockets to release when the next turn begins. Until then, events in the caller's hands may
     /// still name them, so their ids must not go to new connections.
     finished: Vec<SocketId>,
-    listener: Option<TcpListener>,
-    accepting: bool,
+    listeners: Vec<Listener>,
+    is_closing: bool,
     /// Small sends queued this turn. They cannot block, and so complete while being submitted.
     immediate: usize,
     completions: Vec<Completion>,
@@ -122,8 +128,8 @@ impl Ring {
             buffers: Some(buffers),
             sockets: Slab::new(),
             finished: Vec::new(),
-            listener: None,
-            accepting: false,
+            listeners: Vec::new(),
+            is_closing: false,
             immediate: 0,
             completions: Vec::with_capacity(4 * usize::from(buffers::COUNT)),
             turn: RINGS.fetch_add(1, Ordering::Relaxed) << 48,
@@ -138,30 +144,42 @@ impl Ring {
         trial.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// Accepts connections from `listener`, until [`Ring::stop_listening`].
+    /// Accepts connections from `listener`, until [`Ring::stop_listening`]. Listeners are numbered
+    /// from zero, in the order that they are given.
     pub fn listen(&mut self, listener: TcpListener) {
-        assert!(self.listener.is_none(), "a ring has one listener");
-        self.listener = Some(listener);
+        self.listeners.push(Listener { socket: Some(listener), accepting: false });
         self.accept();
     }
 
     /// Starts accepting again after [`Event::AcceptFailed`]; otherwise does nothing.
     pub fn accept(&mut self) {
-        if let (Some(listener), false) = (&self.listener, self.accepting) {
-            let accept = opcode::AcceptMulti::new(Fd(listener.as_raw_fd()));
-            let entry = accept.flags(libc::SOCK_CLOEXEC).build();
-            // SAFETY: the listener is kept until the ring is dropped.
-            unsafe { self.queue.push(Operation::Accept, SocketId(0), entry) };
-            self.accepting = true;
+        for (number, listener) in self.listeners.iter_mut().enumerate() {
+            match (&listener.socket, listener.accepting) {
+                (Some(_), false) if self.is_closing => listener.socket = None,
+                (Some(socket), false) => {
+                    let accept = opcode::AcceptMulti::new(Fd(socket.as_raw_fd()));
+                    let entry = accept.flags(libc::SOCK_CLOEXEC).build();
+                    // SAFETY: the listener is not closed while `accepting`.
+                    unsafe { self.queue.push(Operation::Accept, SocketId(number), entry) };
+                    listener.accepting = true;
+                }
+                _ => {}
+            }
         }
     }
 
-    /// Refuses new connections from now on. The pending accept reports [`Event::AcceptFailed`].
+    /// Begins to close our copies of the listeners. Whoever else holds one gets its next connections.
     pub fn stop_listening(&mut self) {
-        if let Some(listener) = &self.listener {
-            // This fails only if it has stopped already.
-            let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Read);
+        if !std::mem::replace(&mut self.is_closing, true) {
+            (0..self.listeners.len())
+                .for_each(|number| self.queue.cancel(Operation::Accept, SocketId(number)));
+            self.accept();
         }
+    }
+
+    /// Whether a connection can still be accepted.
+    pub fn is_listening(&self) -> bool {
+        self.listeners.iter().any(|listener| listener.socket.is_some())
     }
 
     /// Takes a connection over and starts receiving from it.

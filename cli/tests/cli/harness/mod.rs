@@ -4,6 +4,7 @@ mod api;
 mod browser;
 mod others;
 mod server;
+mod wire;
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -14,6 +15,7 @@ pub(crate) use api::{Answer, Api, request, shares, target};
 pub(crate) use browser::Browser;
 pub(crate) use others::{Mock, Testbed};
 pub(crate) use server::{Server, own_address};
+pub(crate) use wire::{Authority, exchange, get};
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 

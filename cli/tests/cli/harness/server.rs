@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus, Stdio};
 
@@ -121,7 +122,11 @@ impl Server {
 
     /// The same, with one more variable from now on.
     pub(crate) fn restart_with(&mut self, name: &str, value: &str) {
-        self.site = self.site.clone().with(name, value);
+        self.restart_at(&self.site.clone().with(name, value));
+    }
+
+    pub(crate) fn restart_at(&mut self, site: &Site) {
+        self.site = site.clone();
         self.restart();
     }
 
@@ -144,6 +149,10 @@ impl Server {
 
     pub(crate) fn url(&self, of: &str) -> String {
         self.addresses[of].as_str().unwrap().into()
+    }
+
+    pub(crate) fn address(&self, of: &str) -> SocketAddr {
+        self.url(of).split_once("//").unwrap().1.parse().unwrap()
     }
 
     pub(crate) fn api(&self) -> Api {

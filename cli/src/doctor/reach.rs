@@ -1,0 +1,78 @@
+//! The store and the peers of a control plane, and the control planes of a node.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use atalho_controlplane::{Reach, reach_peers};
+use atalho_dataplane::Control;
+use atalho_protocol::describe_failure;
+use atalho_protocol::v1::DescribeRequest;
+use atalho_protocol::v1::feed_client::FeedClient;
+use futures_util::future::join_all;
+use tokio::time::timeout;
+use tonic::Code;
+
+use super::Finding;
+use crate::serve::Setup;
+use crate::store::{StoreSettings, StoreUrl};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub(super) async fn examine(setup: &Setup) -> Vec<Finding> {
+    // The check of the settings tells of whatever else is wrong.
+    match (setup.store(), setup.data(), setup.upstream()) {
+        (Some(settings), Ok(data), _) => store(settings, settings.url(&data)).await,
+        (_, _, Ok(Some(control))) => {
+            join_all(control.urls.iter().map(|url| control_plane(&control, url))).await
+        }
+        _ => Vec::new(),
+    }
+}
+
+async fn store(settings: &StoreSettings, url: StoreUrl) -> Vec<Finding> {
+    if matches!(&url, StoreUrl::Sqlite(path) if path.try_exists().is_ok_and(|exists| !exists)) {
+        return vec![Finding::new("store", "none yet; the first start makes it")];
+    }
+    let reached =
+        timeout(PATIENCE, async { anyhow::Ok(reach_peers(settings.open(url).await?).await?) });
+    let (found, peers) = match reached.await.context("it does not answer").flatten() {
+        Ok(Some(peers)) => (
+            Ok(format!("holds a cluster, and lists {} control planes as running", peers.len())),
+            peers,
+        ),
+        Ok(None) => (Ok("answers, and is empty".into()), Vec::new()),
+        Err(error) => (Err(error), Vec::new()),
+    };
+    let peer = |Reach { region, address, failure }| {
+        let outcome = failure.map_or(Ok(format!("{address}, in {region}")), |cause| {
+            Err(anyhow!("{address}, in {region}: {cause}"))
+        });
+        Finding::of(
+            "peer",
+            outcome,
+            "start it, open that port to this host, or correct its peer_address",
+        )
+    };
+    let remedy =
+        "check `store`, its credentials and the firewall; its tables are made by the first start";
+    [Finding::of("store", found, remedy)].into_iter().chain(peers.into_iter().map(peer)).collect()
+}
+
+async fn control_plane(control: &Control, url: &str) -> Finding {
+    let mut remedy =
+        "start it, open its port to this host, and see that ca_file vouches for its certificate";
+    let asked = async {
+        let mut feed = FeedClient::new(control.connect(url).map_err(anyhow::Error::msg)?);
+        let answer = timeout(PATIENCE, feed.describe(DescribeRequest::default()))
+            .await
+            .context("it does not answer")?;
+        answer.map_err(|failure| {
+            if matches!(failure.code(), Code::Unauthenticated | Code::PermissionDenied) {
+                remedy = "put a key from `atalho key create --role node` in key_file";
+            }
+            anyhow!(describe_failure(&failure))
+        })
+    };
+    let outcome = asked.await.with_context(|| url.to_owned());
+    Finding::of("control plane", outcome.map(|_| format!("{url} takes the key")), remedy)
+}

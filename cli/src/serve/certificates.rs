@@ -1,0 +1,260 @@
+//! The certificates of a server. Each is chosen by the name that a client asks for, and read again
+//! when its file changes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use arc_swap::ArcSwap;
+use atalho_link::Timestamp;
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::{Ticketer, default_provider};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use x509_cert::der::Decode;
+use x509_cert::ext::pkix::SubjectAltName;
+use x509_cert::ext::pkix::name::GeneralName;
+
+use crate::credentials::read_pem;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// A folder with these two, as certbot keeps them, is one certificate.
+const PAIR: [&str; 2] = ["fullchain.pem", "privkey.pem"];
+
+#[derive(Debug, Default)]
+pub(crate) struct Certificates {
+    paths: Vec<PathBuf>,
+    latest: ArcSwap<Shelf>,
+}
+
+#[derive(Debug, Default)]
+struct Shelf {
+    /// The first is for a client that asks for no name, or for one that none has.
+    all: Vec<Arc<Certificate>>,
+    by_name: HashMap<String, Arc<Certificate>>,
+    /// Why each source that cannot be used now cannot.
+    faults: BTreeMap<PathBuf, String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Certificate {
+    pub(crate) source: PathBuf,
+    pub(crate) expires_at: Timestamp,
+    names: Vec<String>,
+    key: Arc<CertifiedKey>,
+    stamp: Stamp,
+}
+
+/// Changes whenever a file is written or replaced.
+type Stamp = Vec<Option<(u64, i64, i64)>>;
+
+impl Certificates {
+    /// Each of `paths` is a PEM file with a chain and its key, a [`PAIR`], or a folder of those.
+    pub(super) fn load(paths: &[PathBuf]) -> anyhow::Result<Arc<Self>> {
+        let shelf = Shelf::default().refreshed(paths);
+        if let Some((path, cause)) = shelf.faults.first_key_value() {
+            bail!("cannot use {} (tls.certificates): {cause}", path.display());
+        }
+        Ok(Arc::new(Self { paths: paths.into(), latest: ArcSwap::from_pointee(shelf) }))
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Certificate>> {
+        self.latest.load().all.clone()
+    }
+
+    pub(super) fn faults(&self) -> usize {
+        self.latest.load().faults.len()
+    }
+
+    /// For a listener that speaks these `protocols`, which the `setting` has asked for.
+    pub(super) fn config(
+        self: &Arc<Self>,
+        setting: &str,
+        protocols: &[&str],
+    ) -> anyhow::Result<Arc<ServerConfig>> {
+        ensure!(!self.paths.is_empty(), "{setting} needs tls.certificates");
+        if self.all().is_empty() {
+            tracing::warn!(
+                "there is no certificate yet, so {setting} fails every handshake until there is one"
+            );
+        }
+        let mut config = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
+        config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
+        // Clients keep their own sessions, so that threads share no cache.
+        (config.ticketer, config.send_tls13_tickets) = (Ticketer::new()?, 1);
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        Ok(Arc::new(config))
+    }
+
+    /// Follows the files for as long as the process runs.
+    pub(super) fn watch(self: &Arc<Self>) -> std::io::Result<()> {
+        let this = self.clone();
+        let watch = move || {
+            while !this.paths.is_empty() {
+                std::thread::sleep(LOOK_EVERY);
+                let before = this.latest.load_full();
+                let shelf = before.refreshed(&this.paths);
+                shelf.tell_what_changed(&before);
+                this.latest.store(Arc::new(shelf));
+            }
+        };
+        std::thread::Builder::new().name("certificates".into()).spawn(watch).map(drop)
+    }
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let (shelf, name) = (self.latest.load(), hello.server_name().unwrap_or_default());
+        let wildcard = || shelf.by_name.get(&format!("*.{}", name.split_once('.')?.1));
+        shelf
+            .by_name
+            .get(name)
+            .or_else(wildcard)
+            .or(shelf.all.first())
+            .map(|found| found.key.clone())
+    }
+}
+
+impl Shelf {
+    /// What cannot be read now is kept as it was, since a renewal may be half written.
+    fn refreshed(&self, paths: &[PathBuf]) -> Self {
+        let (mut next, known) = (
+            Self::default(),
+            BTreeMap::from_iter(self.all.iter().map(|held| (&held.source, held))),
+        );
+        for path in paths {
+            let sources = sources_at(path).unwrap_or_else(|cause| {
+                next.faults.insert(path.clone(), cause.to_string());
+                next.all
+                    .extend(self.all.iter().filter(|held| held.source.starts_with(path)).cloned());
+                Vec::new()
+            });
+            for source in sources {
+                let held = known.get(&source).copied().cloned();
+                match Certificate::read(&source, held.clone()) {
+                    Ok(certificate) => next.all.push(certificate),
+                    Err(cause) => {
+                        next.faults.insert(source, format!("{cause:#}"));
+                        next.all.extend(held);
+                    }
+                }
+            }
+        }
+        // Of two for one name, the one that lasts longer wins.
+        let mut by_expiry = next.all.clone();
+        by_expiry.sort_by_key(|certificate| certificate.expires_at);
+        for certificate in by_expiry {
+            next.by_name
+                .extend(certificate.names.iter().map(|name| (name.clone(), certificate.clone())));
+        }
+        next
+    }
+
+    fn tell_what_changed(&self, before: &Self) {
+        let known = std::collections::HashSet::<_>::from_iter(before.all.iter().map(Arc::as_ptr));
+        for new in self.all.iter().filter(|certificate| !known.contains(&Arc::as_ptr(certificate)))
+        {
+            tracing::info!(names = new.names.join(" "), expires = %new.expires_at, "read {}", new.source.display());
+        }
+        for (path, cause) in
+            self.faults.iter().filter(|(path, cause)| before.faults.get(*path) != Some(cause))
+        {
+            tracing::error!(
+                "cannot use {}, so what it last held is still served: {cause}",
+                path.display()
+            );
+        }
+    }
+}
+
+fn sources_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
+    // A folder that cannot be looked into counts, so that its fault is told.
+    let is_pair = |folder: &Path| {
+        let is_missing = |name: &&str| {
+            folder
+                .join(name)
+                .symlink_metadata()
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        };
+        folder.is_dir() && !PAIR.iter().all(is_missing)
+    };
+    if !path.metadata()?.is_dir() || is_pair(path) {
+        return Ok(vec![path.into()]);
+    }
+    let mut inside =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let is_hidden = |path: &Path| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    inside.retain(|path| {
+        !is_hidden(path)
+            && (is_pair(path)
+                || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("pem")))
+    });
+    inside.sort();
+    Ok(inside)
+}
+
+impl Certificate {
+    /// The one that is `held`, if its files are as they were.
+    fn read(source: &Path, held: Option<Arc<Self>>) -> anyhow::Result<Arc<Self>> {
+        let files = if source.is_dir() {
+            PAIR.map(|name| source.join(name)).into()
+        } else {
+            vec![source.to_owned()]
+        };
+        let stamp = |file: &PathBuf| {
+            file.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+        };
+        let stamp = Stamp::from_iter(files.iter().map(stamp));
+        if let Some(held) = held.filter(|held| held.stamp == stamp) {
+            return Ok(held);
+        }
+        let pem =
+            files.iter().map(|file| read_pem(file)).collect::<Result<Vec<_>, _>>()?.join("\n");
+        // The parser's own words could quote the key.
+        let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let chain = chain.ok().context("its PEM is damaged or cut short")?;
+        let leaf = x509_cert::Certificate::from_der(
+            chain.first().context("it holds no certificate in PEM")?,
+        );
+        let leaf = leaf.context("its first certificate is damaged")?;
+        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok();
+        let key = key.context("it holds no private key, or only one under a passphrase")?;
+        let key =
+            CertifiedKey::from_der(chain, key, &default_provider()).map_err(
+                |error| match error {
+                    rustls::Error::InconsistentKeys(_) => {
+                        anyhow!("its key is not that of its first certificate")
+                    }
+                    other => other.into(),
+                },
+            )?;
+
+        let leaf = leaf.tbs_certificate();
+        let names =
+            leaf.get_extension::<SubjectAltName>()?.into_iter().flat_map(|(_, names)| names.0);
+        let names = names.filter_map(|name| match name {
+            GeneralName::DnsName(name) => Some(name.to_string().to_ascii_lowercase()),
+            _ => None,
+        });
+        let expires_at = Timestamp::ZERO + leaf.validity().not_after.to_unix_duration();
+        Ok(Arc::new(Self {
+            source: source.into(),
+            expires_at,
+            names: names.collect(),
+            key: Arc::new(key),
+            stamp,
+        }))
+    }
+}

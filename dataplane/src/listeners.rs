@@ -1,0 +1,77 @@
+//! Where visitors connect, and which serving thread listens where.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::num::NonZero;
+use std::sync::Arc;
+use std::thread::available_parallelism;
+
+use atalho_kernel::HeldListeners;
+use rustls::ServerConfig;
+
+use crate::StartError;
+
+/// A listener, and the TLS that its connections speak.
+pub(crate) struct Door {
+    pub(crate) listener: TcpListener,
+    pub(crate) tls: Option<Arc<ServerConfig>>,
+}
+
+/// A port for HTTP and perhaps one for HTTPS, each with a listener for every serving thread.
+pub struct Listeners {
+    address: SocketAddr,
+    tls_address: Option<SocketAddr>,
+    /// Connections may be waiting, which the process before this one would have answered.
+    pub(crate) are_inherited: bool,
+    pub(crate) of_threads: Vec<Vec<Door>>,
+}
+
+impl Listeners {
+    /// Listens for `threads` threads: by default, one for each core that the process may use.
+    pub fn bind(address: SocketAddr, threads: Option<NonZero<usize>>) -> Result<Self, StartError> {
+        Self::take(&mut HeldListeners::default(), address, None, threads)
+    }
+
+    /// The same, with those that are `held` already, and for HTTPS too.
+    pub fn take(
+        held: &mut HeldListeners,
+        address: SocketAddr,
+        https: Option<(SocketAddr, Arc<ServerConfig>)>,
+        threads: Option<NonZero<usize>>,
+    ) -> Result<Self, StartError> {
+        let count = threads.or(available_parallelism().ok()).map_or(1, usize::from);
+        let (are_inherited, mut of_threads) =
+            (held.any(), Vec::from_iter((0..count).map(|_| Vec::new())));
+        let mut open = |address, tls| {
+            let dealt =
+                held.listen(address, count).and_then(|all| deal(&all, tls, &mut of_threads));
+            dealt.map_err(|cause| StartError::Listen { address, cause })
+        };
+        let address = open(address, None)?;
+        let tls_address = https.map(|(address, tls)| open(address, Some(tls))).transpose()?;
+        Ok(Self { address, tls_address, are_inherited, of_threads })
+    }
+
+    /// The address, with the port that the kernel chose if none was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The same for HTTPS.
+    pub fn tls_address(&self) -> Option<SocketAddr> {
+        self.tls_address
+    }
+}
+
+/// Inherited listeners may be more or fewer than the threads. None is left without the other.
+fn deal(
+    listeners: &[TcpListener],
+    tls: Option<Arc<ServerConfig>>,
+    of_threads: &mut [Vec<Door>],
+) -> io::Result<SocketAddr> {
+    for index in 0..listeners.len().max(of_threads.len()) {
+        let listener = listeners[index % listeners.len()].try_clone()?;
+        of_threads[index % of_threads.len()].push(Door { listener, tls: tls.clone() });
+    }
+    listeners[0].local_addr()
+}
