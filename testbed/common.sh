@@ -9,7 +9,7 @@ servers=()
 namespaces=()
 
 finish() {
-    local status=$?
+    local status=${1:-$?}
     kill -KILL "${servers[@]}" 2>/dev/null || true
     wait 2>/dev/null
     for name in "${namespaces[@]}"; do ip netns delete "$name"; done

@@ -72,6 +72,10 @@ fn the_access_log_takes_its_share_as_text_and_follows_a_rotation() {
     fs::remove_file(up.home.path().join("access.log")).unwrap();
     (0..2).for_each(|_| visit());
     assert_eq!(up.metric("node_answer_seconds_count"), 9);
+    assert_eq!(
+        (up.visit("/-/ready").status, up.metric(r#"node_responses_total{status="200"}"#)),
+        (200, 0)
+    );
     assert!(up.terminate().success() && logged(&up, 1).len() == 1);
 }
 

@@ -80,6 +80,8 @@ impl<'a> Purger<'a> {
     /// Ends when the job is another's. While the store is away, it sends what it has read.
     async fn run(mut self) -> Result<(), StoreError> {
         let instance = self.instance;
+        // A rate is blind to the first failures unless it has seen a zero.
+        instance.metrics.purge_failures.get_or_create(&[("edge", self.edge.name())]).inc_by(0);
         let mut is_ours = self.report().await?;
         while is_ours && (instance.holds(Job::Purger) || instance.db.is_away()) {
             let changed = instance.log.changed();

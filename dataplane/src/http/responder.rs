@@ -155,13 +155,16 @@ impl Responder {
         let (view, peer) = (self.views.latest(), known.peer);
         let reads = matches!(request.method, Method::Get | Method::Head);
         self.tagger = view.identity().unwrap_or_default().into();
-        let meaning = if request.path == b"-/ready" {
-            Meaning::Page(if self.health.is_ready(view) { Page::READY } else { Page::NOT_READY })
-        } else {
-            self.resolver
-                .resolve(request, (view, self.denied.load()), &known.fetched, self.now)
-                .map_err(Next::Fetch)?
-        };
+        if request.path == b"-/ready" && reads {
+            let page = if self.health.is_ready(view) { Page::READY } else { Page::NOT_READY };
+            // It is not counted, or a node that balancers avoid would seem to fail its visitors.
+            self.replies.page(page, request.method, request.afterwards, out);
+            return Ok(());
+        }
+        let meaning = self
+            .resolver
+            .resolve(request, (view, self.denied.load()), &known.fetched, self.now)
+            .map_err(Next::Fetch)?;
         let page = match meaning {
             Meaning::Link(link) if reads || link.behaviour.redirect.keeps_method() => {
                 self.redirect(request, &link, out);

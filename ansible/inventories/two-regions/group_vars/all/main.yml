@@ -1,0 +1,15 @@
+# Add vault_certificate, vault_store_password and vault_store_authority to the vault.
+atalho_public_url: https://sho.example
+edge_certificates:
+  sho.example: "{{ vault_certificate }}"
+node_settings:
+  edge.ttl: 1h
+control_secrets:
+  store-password: "{{ vault_store_password }}"
+  store-authority.pem: "{{ vault_store_authority }}"
+control_settings:
+  store: cql://{{ store_hosts }}/atalho
+  cql.datacenter: "{{ atalho_region }}"
+  cql.user: atalho
+  cql.password_file: /etc/atalho/store-password
+  cql.ca_file: /etc/atalho/store-authority.pem

@@ -1,0 +1,3 @@
+- name: Reload systemd
+  ansible.builtin.systemd_service:
+    daemon_reload: true

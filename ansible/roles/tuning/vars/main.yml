@@ -1,0 +1,1 @@
+tuning_files: "{{ role_path }}/../../../kernel/tuning"
