@@ -104,7 +104,8 @@ impl Store for Cql {
             batch.set_is_idempotent(true);
             let values =
                 |row| Vec::from_iter(values::of(table, row).chain([values::lifetime(row)]));
-            self.session.batch(&batch, Vec::from_iter(rows.iter().map(values))).await.map(drop)
+            let values = Vec::from_iter(rows.iter().map(values));
+            until_prepared(|| self.session.batch(&batch, &values)).await.map(drop)
         };
         let puts = Vec::from_iter(partitions.flat_map(|rows| rows.chunks(BATCH_ROWS)).map(put));
         stream::iter(puts).buffer_unordered(PUTS_AT_ONCE).try_collect().await.map_err(failed)
@@ -119,8 +120,9 @@ impl Store for Cql {
         let condition = if table.conditional { " IF EXISTS" } else { "" };
         let statement =
             format!("DELETE FROM {} WHERE {}{condition}", self.name(table), by_key(table));
-        let deleted = self.session.execute_unpaged(repeatable(statement), (partition, sort)).await;
-        deleted.map(drop).map_err(failed)
+        let delete =
+            || self.session.execute_unpaged(repeatable(statement.clone()), (partition, sort));
+        until_prepared(delete).await.map(drop).map_err(failed)
     }
 
     async fn range(&self, table: &'static Table, range: Range) -> Result<Vec<Row>, StoreError> {
@@ -176,8 +178,8 @@ impl Cql {
         let statement =
             format!("SELECT {} FROM {} WHERE {filter}", columns(table), self.name(table));
         let statement = repeatable(statement).with_page_size(PAGE_ROWS);
-        let (result, next) =
-            self.session.execute_single_page(statement, values, from).await.map_err(failed)?;
+        let read = || self.session.execute_single_page(statement.clone(), &values, from.clone());
+        let (result, next) = until_prepared(read).await.map_err(failed)?;
         let result = result.into_rows_result().map_err(failed)?;
         let rows =
             result.rows().map_err(failed)?.map(|row| values::to_row(table, row.map_err(failed)?));
@@ -213,6 +215,25 @@ fn repeatable(text: String) -> Statement {
     let mut statement = Statement::new(text);
     statement.set_is_idempotent(true);
     statement
+}
+
+/// Cassandra forgets its prepared statements at each change of schema, and the driver prepares one
+/// again only once. That is too few while the tables are being created.
+async fn until_prepared<T, F>(run: impl Fn() -> F) -> Result<T, ExecutionError>
+where
+    F: Future<Output = Result<T, ExecutionError>>,
+{
+    const REPEATS_MAX: usize = 20;
+    for _ in 0..REPEATS_MAX {
+        match run().await {
+            Err(ExecutionError::LastAttemptError(RequestAttemptError::DbError(
+                DbError::Unprepared { .. },
+                _,
+            ))) => {}
+            outcome => return outcome,
+        }
+    }
+    run().await
 }
 
 /// Whether a lightweight transaction that failed like this is sure to have changed nothing.
@@ -255,6 +276,22 @@ mod tests {
             (ExecutionError::EmptyPlan, true),
         ] {
             assert_eq!(did_nothing(&error), sure, "{error}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_statement_that_the_server_has_forgotten_is_run_again_but_not_for_ever() {
+        for (forgettings, succeeds) in [(3, true), (1000, false)] {
+            let runs = std::cell::Cell::new(0);
+            let run = async || match runs.replace(runs.get() + 1) < forgettings {
+                true => Err(RequestAttemptError::DbError(
+                    DbError::Unprepared { statement_id: Default::default() },
+                    String::new(),
+                )
+                .into()),
+                false => Ok(()),
+            };
+            assert_eq!(until_prepared(run).await.is_ok(), succeeds);
         }
     }
 }

@@ -9,7 +9,7 @@ use atalho_store::{Kind, StoreError, Table};
 use scylla::statement::Statement;
 
 use crate::connect::Failure;
-use crate::{Address, Cql, failed};
+use crate::{Address, Cql, failed, until_prepared};
 
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 const USUAL_FACTOR: u8 = 3;
@@ -104,7 +104,9 @@ impl Cql {
         let Self { keyspace, datacenter, .. } = self;
         let absent = |cause| format!("keyspace {keyspace} {cause} no replica in {datacenter}");
         let query = "SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = ?";
-        let found = self.session.execute_unpaged(query, (keyspace,)).await?.into_rows_result()?;
+        let found = until_prepared(|| self.session.execute_unpaged(query, (keyspace,)))
+            .await?
+            .into_rows_result()?;
         match (found.maybe_first_row::<(HashMap<String, String>,)>()?, replication) {
             (Some((factors,)), _) if factors.get(datacenter).is_some_and(|n| n != "0") => Ok(()),
             (Some(_), _) => {
@@ -142,7 +144,9 @@ impl Cql {
 
     async fn columns_of(&self, table: &Table) -> Result<BTreeSet<String>, Failure> {
         let query = "SELECT column_name FROM system_schema.columns WHERE keyspace_name = ? AND table_name = ?";
-        let found = self.session.execute_unpaged(query, (&self.keyspace, table.name)).await?;
+        let found =
+            until_prepared(|| self.session.execute_unpaged(query, (&self.keyspace, table.name)))
+                .await?;
         let found = found.into_rows_result()?;
         Ok(found.rows()?.map(|row| row.map(|(name,)| name)).collect::<Result<_, _>>()?)
     }

@@ -54,7 +54,9 @@ impl Server {
     /// Runs a client's command against this control plane.
     pub(crate) fn ask(&self, words: &[&str]) -> (i32, String, String) {
         let Api { url, key } = self.api();
-        run(atalho(self.home.path()).args(words).envs([("ATALHO_API", url), ("ATALHO_KEY", key)]))
+        let mut command = atalho(self.home.path());
+        command.envs(self.site.namespace.as_ref().map(|_| ("ATALHO_ALLOW_PLAINTEXT", "true")));
+        run(command.args(words).envs([("ATALHO_API", url), ("ATALHO_KEY", key)]))
     }
 
     /// Each region's name, state and count of slots, as this control plane knows them.
