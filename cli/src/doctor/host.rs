@@ -55,7 +55,7 @@ fn kernel() -> Finding {
 
 fn io_uring(io: Io) -> Finding {
     let remedy = "allow io_uring_setup, io_uring_enter and io_uring_register, and set kernel.io_uring_disabled to 0; \
-                  epoll takes about twice the CPU";
+                  epoll takes more CPU";
     match Ring::probe() {
         Ok(()) => Finding::new("io_uring", "available"),
         Err(cause) => Finding::new("io_uring", cause)
