@@ -35,16 +35,16 @@ impl Args for Plaintext {
 impl Plaintext {
     /// For a `secret` that would travel without TLS to or from `place`, a host and a port.
     pub(crate) fn check(self, secret: &str, place: &str, remedy: &str) -> anyhow::Result<()> {
-        ensure!(
-            self.is_allowed || is_local(&format!("http://{place}")),
-            "{secret} would cross the network to {place} in the clear: {remedy}, or give --allow-plaintext if you trust that network"
-        );
-        Ok(())
+        if is_local(&format!("http://{place}")) {
+            Ok(())
+        } else {
+            self.check_allowed(secret, place, remedy)
+        }
     }
 
     /// For a cluster, whose first server may name others anywhere.
     pub(crate) fn check_cluster(self, secret: &str, remedy: &str) -> anyhow::Result<()> {
-        self.check(secret, "its servers", remedy)
+        self.check_allowed(secret, "its servers", remedy)
     }
 
     pub(crate) fn check_url(self, secret: &str, url: &Url) -> anyhow::Result<()> {
@@ -56,6 +56,14 @@ impl Plaintext {
             ),
             _ => Ok(()),
         }
+    }
+
+    fn check_allowed(self, secret: &str, place: &str, remedy: &str) -> anyhow::Result<()> {
+        ensure!(
+            self.is_allowed,
+            "{secret} would cross the network to {place} in the clear: {remedy}, or give --allow-plaintext if you trust that network"
+        );
+        Ok(())
     }
 }
 
