@@ -69,7 +69,7 @@ fn no_event_is_missing_after_kafka_is_stopped_and_started_under_load() {
     ];
     let mut control = Server::control(&flags);
     let api = control.api();
-    let sink = || api.call("GET /v1/status").json["sinks"][0].take();
+    let sink = || api.call("GET /v1/status").json["sinks"][0].clone();
     api.create(json!({"url": "tel:0"}));
     eventually("the password is refused", || {
         sink()["failure"]

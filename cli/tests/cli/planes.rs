@@ -98,7 +98,7 @@ async fn the_peers_port_answers_nobody_without_the_clusters_key() {
 
     let planes = [(); 2].map(|()| Server::control(&[]));
     let address =
-        planes[0].api().call("GET /v1/status").expect(200)["writers"][0]["address"].take();
+        planes[0].api().call("GET /v1/status").expect(200)["writers"][0]["address"].clone();
     let address = address.as_str().unwrap();
     let (mut plain, mut answer) = (std::net::TcpStream::connect(address).unwrap(), Vec::new());
     plain.write_all(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();

@@ -140,7 +140,7 @@ fn purges_through(
     ];
     let mut up = Server::start_at(&site, home, "up", &flags);
     let (admin, acme) = (up.api(), up.api().acting_as("acme", "editor"));
-    let edge = || admin.call("GET /v1/status").json["edges"][0].take();
+    let edge = || admin.call("GET /v1/status").json["edges"][0].clone();
     let tags = |up: &Server, slug: &str| {
         Vec::from_iter(
             up.visit(&format!("/{slug}")).header(header).split([' ', ',']).map(String::from),
