@@ -37,7 +37,7 @@ impl Service {
             let key = request.idempotency_key.as_deref();
             let password = (&mut new.password, &mut new.password_hash);
             self.hash_password(caller, key.map(|key| (key, 0)), password).await?;
-            let once = Idempotency::new(&caller.owner, key, &new)?;
+            let once = Idempotency::of_link(&caller.owner, key, &new)?;
             self.write_as(caller, 1, async move |service, caller| {
                 service.create_one(&caller, &new, once).await
             })
@@ -69,8 +69,7 @@ impl Service {
                     *link = Err(error);
                 }
             }
-            let body = Vec::from_iter(batch.iter().map(|link| link.as_ref().ok()));
-            let once = Idempotency::new(&caller.owner, key, &body)?;
+            let once = Idempotency::of_batch(&caller.owner, key, &batch)?;
             self.write_as(caller, batch.len(), async move |service, caller| {
                 service.create_all(&caller, &batch, once).await
             })

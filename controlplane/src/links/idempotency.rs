@@ -4,8 +4,11 @@
 use std::time::Duration;
 
 use atalho_link::{Key, Timestamp};
+use atalho_protocol::v1;
 use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Table};
+use prost::Message;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::db::{Db, Stored};
 use crate::error::{ApiError, Code};
@@ -60,14 +63,36 @@ impl Stored for IdempotencyRow {
 
 pub(super) struct Idempotency {
     key_hash: String,
+    /// Of the body as protobuf, which leaves out the fields that are not set. So neither the order
+    /// of JSON fields nor a field that a later release adds makes another body.
     body_hash: String,
 }
 
 impl Idempotency {
-    pub(super) fn new(
+    pub(super) fn of_link(
         owner: &str,
         key: Option<&str>,
-        body: &impl Serialize,
+        link: &v1::NewLink,
+    ) -> Result<Option<Self>, ApiError> {
+        Self::new(owner, key, || link.encode_to_vec())
+    }
+
+    pub(super) fn of_batch(
+        owner: &str,
+        key: Option<&str>,
+        batch: &[Result<v1::NewLink, ApiError>],
+    ) -> Result<Option<Self>, ApiError> {
+        let encode = |link: &Result<v1::NewLink, _>| {
+            link.as_ref().map_or(vec![0], Message::encode_length_delimited_to_vec)
+        };
+        // No message begins with a zero, so a batch is never taken for one link.
+        Self::new(owner, key, || [0].into_iter().chain(batch.iter().flat_map(encode)).collect())
+    }
+
+    fn new(
+        owner: &str,
+        key: Option<&str>,
+        body: impl FnOnce() -> Vec<u8>,
     ) -> Result<Option<Self>, ApiError> {
         let Some(key) = key else { return Ok(None) };
         if !(1..=KEY_BYTES_MAX).contains(&key.len()) {
@@ -76,7 +101,8 @@ impl Idempotency {
                 format_args!("it must have 1 to {KEY_BYTES_MAX} bytes"),
             ));
         }
-        Ok(Some(Self { key_hash: hash(&(owner, key)), body_hash: hash(body) }))
+        let key_hash = sha256(json!([owner, key]).to_string().as_bytes());
+        Ok(Some(Self { key_hash, body_hash: sha256(&body()) }))
     }
 
     pub(super) fn for_item(&self, index: usize) -> Self {
@@ -161,9 +187,4 @@ impl Idempotency {
             purge_at: (created_at + REMEMBERED_FOR).millis().div_ceil(1000),
         }
     }
-}
-
-/// Of the value and not its spelling, so that the order of JSON fields makes no other body.
-fn hash(value: &impl Serialize) -> String {
-    sha256(&serde_json::to_vec(value).unwrap_or_default())
 }
