@@ -1,0 +1,51 @@
+//! A release's exports go into an empty cluster, and come out the same.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::kit::*;
+use crate::harness::*;
+
+#[test]
+fn an_export_is_imported_whole_in_either_format() {
+    for release in Release::all() {
+        let site = release.site(&Site::default(), release.expected().holds_at);
+        let exported = lasting_part(&release.text("export.jsonl.gz"));
+        let links = exported.as_array().unwrap();
+        for file in ["export.jsonl.gz", "export.csv.gz"] {
+            let control = Server::start_at(&site, tempfile::tempdir().unwrap(), "control", &[]);
+            let control = control.ready();
+            // Domains, and blocks of owners and hosts, are no part of an export.
+            let domains = BTreeSet::from_iter(links.iter().map(|link| link["domain"].as_str()));
+            for domain in domains.into_iter().flatten().filter(|name| *name != "sho.example.com") {
+                control.tell(&format!("domain add {domain}"));
+            }
+            let (status, said, error) =
+                control.ask(&["import", release.path(file).to_str().unwrap()]);
+            assert_eq!(status, 0, "{said}{error}");
+            for block in ["host bad.example.com", "host worse.example.com", "owner spammer"] {
+                control.tell(&format!("block {block}"));
+            }
+            let found = differences(file, &exported, &lasting_part(&control.tell("export")));
+            assert!(found.is_empty(), "{}", found.join("\n"));
+            control.tell("link restore deleted");
+        }
+    }
+}
+
+/// The links of an export in JSON Lines, less what an import gives them anew.
+fn lasting_part(export: &str) -> Value {
+    let mut links: Vec<Value> = export.lines().map(|line| line.parse().unwrap()).collect();
+    for link in &mut links {
+        let clicks = ["clicks", "imported_clicks"].map(|name| link[name].take().as_u64().unwrap());
+        link["clicks"] = json!(clicks[0] + clicks[1]);
+        // Grace begins with the import.
+        let is_down = link["deleted"] == true || link["blocked_by"] == "link";
+        for field in ["id", "etag"].into_iter().chain(is_down.then_some("updated_at")) {
+            link[field].take();
+        }
+    }
+    links.sort_by_key(|link| link["short_url"].to_string());
+    links.into()
+}

@@ -1,0 +1,154 @@
+//! A release's store opens whole and takes more, in each form that it can have.
+
+use std::fs;
+use std::time::Duration;
+
+use axum::Json;
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::kit::*;
+use crate::harness::*;
+
+const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+#[test]
+fn a_sqlite_store_opens_whole_and_takes_more() {
+    for release in Release::all() {
+        opens_whole_and_takes_more(&release, &Site::default(), release.home("control"));
+    }
+}
+
+#[test]
+fn a_backup_restores_whole_and_takes_more() {
+    for release in Release::all() {
+        let home = tempfile::tempdir().unwrap();
+        let mut restore =
+            release.site(&Site::default(), release.expected().holds_at).atalho(home.path());
+        let (status, _, error) =
+            run(restore.args(["restore", "--data", "data"]).arg(release.path("backup.gz")));
+        assert_eq!(status, 0, "{error}");
+        let denied = fs::read_to_string(home.path().join("data/deny.txt")).unwrap();
+        assert_eq!(denied, release.text("control/deny.txt"));
+        opens_whole_and_takes_more(&release, &Site::default(), home);
+    }
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn rows_in_cassandra_open_whole_and_take_more() {
+    for (index, release) in Release::all().enumerate() {
+        let (keyspace, mut cql) = (unique(&format!("golden{index}")), Cql::connect());
+        for statement in release.text("cassandra.cql.gz").replace(STORE_NAME, &keyspace).lines() {
+            cql.run(statement);
+        }
+        let store = format!("cql://{}/{keyspace}", variable("TESTBED_CQL"));
+        let site = stores_site().with("ATALHO_STORE", store);
+        opens_whole_and_takes_more(&release, &site, home_with_only_the_key(&release));
+    }
+}
+
+#[test]
+#[ignore = "needs moto"]
+fn items_in_dynamodb_open_whole_and_take_more() {
+    for (index, release) in Release::all().enumerate() {
+        let prefix = unique(&format!("golden{index}"));
+        for line in release.text("dynamodb.jsonl.gz").replace(STORE_NAME, &prefix).lines() {
+            let (operation, input): (String, Value) = serde_json::from_str(line).unwrap();
+            dynamodb(&operation, &input);
+        }
+        let site = stores_site().with("ATALHO_STORE", format!("dynamodb://{prefix}"));
+        opens_whole_and_takes_more(&release, &site, home_with_only_the_key(&release));
+    }
+}
+
+#[test]
+fn fifty_years_on_the_workers_finish_what_a_release_had_planned() {
+    for release in Release::all() {
+        let site = release.site(&Site::default(), release.expected().holds_at + 50 * YEAR);
+        let control = Server::start_at(&site, release.home("control"), "control", &[]).ready();
+        let (api, node) = (control.api(), control.node(&[]).ready());
+        eventually("a link of five years has lived its life", || {
+            api.story("menu").ends_with("expiring expired grace_ended reclaimed")
+        });
+        let leads = ["menu", "print", "blocked"].map(|slug| node.leads(&visit(slug)));
+        assert_eq!(leads, ["410", "308 https://example.com/print", "410"]);
+        api.stats_with("/v1/links/cached/stats", [2, 0]);
+        api.create(json!({"url": "example.com/new-menu", "slug": "menu", "owner": "heir"}));
+        assert_eq!(node.leads(&visit("menu")), "302 https://example.com/new-menu");
+    }
+}
+
+fn home_with_only_the_key(release: &Release) -> TempDir {
+    let home = tempfile::tempdir().unwrap();
+    fs::create_dir(home.path().join("data")).unwrap();
+    fs::copy(release.path("control/admin.key"), home.path().join("data/admin.key")).unwrap();
+    home
+}
+
+fn visit(slug: &str) -> String {
+    format!("sho.example.com/{slug}")
+}
+
+fn opens_whole_and_takes_more(release: &Release, site: &Site, home: TempDir) {
+    let Expected { holds_at, calls, visits } = release.expected();
+    let site = release.site(site, holds_at);
+    let scanner = Mock::start(String::new(), |asked, _, _, body| {
+        *asked += body;
+        Json(json!({"verdict": "allow"})).into_response()
+    });
+    // No peer is called at a control plane's own address, and the release's last had this one.
+    let flags = ["--join", "--scan-url", &scanner.url, "--peer-address", NOWHERE];
+    let control = Server::start_at(&site, home, "control", &flags).ready();
+    let api = control.api();
+    Exchange::replay(&calls, &api.url);
+    eventually("the scan that was waiting is made", || scanner.state().contains("/unscanned"));
+
+    let deny_file = release.path("node/deny.txt").display().to_string();
+    let new_node = control.node(&["--clicks-enabled", "false", "--deny-file", &deny_file]).ready();
+    Exchange::replay(&visits, &new_node.url("listen"));
+
+    let flags = ["--control", &api.url, "--key-file", "data/node.key"];
+    let old_node = Server::start_at(&site, release.home("node"), "node", &flags).ready();
+    let spooled = api.stats_with("/v1/links/print/stats", [3, 0]);
+    assert_eq!(
+        [&spooled["countries"], &spooled["referrers"]].map(shares),
+        ["PT=3", "example.com=3"]
+    );
+    // One of the calls has sent these two again.
+    api.stats_with("/v1/links/cached/stats", [2, 0]);
+
+    takes_more(&api, holds_at.to_string());
+    for node in [&new_node, &old_node] {
+        for (slug, expected) in [
+            ("new", "302 https://example.com/new"),
+            ("menu", "302 https://example.com/menu/3"),
+            ("deleted", "302 https://example.com/deleted"),
+            ("imported", "404"),
+            ("overwritten", "302 https://example.com/before-the-import"),
+        ] {
+            eventually(&format!("{slug} gives {expected}"), || {
+                node.leads(&visit(slug)) == expected
+            });
+        }
+    }
+    let failures = api.column("/v1/status", "sinks", "failure");
+    assert!(failures.iter().all(String::is_empty), "an event was sent: {failures:?}");
+}
+
+fn takes_more(api: &Api, now: String) {
+    let new = api.create(json!({"url": "example.com/new", "slug": "new"}));
+    assert_eq!(new["created_at"].as_str().unwrap()[..10], now[..10], "the clock was not moved");
+
+    let (etag, story) =
+        (api.call("GET /v1/links/menu").header("etag").to_owned(), api.story("menu"));
+    let edit = json!({"url": "example.com/menu/3"});
+    api.with(("If-Match", &etag), "PATCH /v1/links/menu", edit).expect(200);
+    assert_eq!(api.story("menu"), story + " edited");
+
+    api.call("POST /v1/links/deleted/restore").expect(200);
+    let undone = api.call("POST /v1/imports/kept/undo").expect(200);
+    let expected = json!({"removed": 3, "reverted": 1, "kept": 0, "done": true});
+    assert_eq!(differences("the undo", &expected, &undone), [""; 0]);
+}
