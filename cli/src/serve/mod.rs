@@ -1,9 +1,6 @@
 //! `atalho up`, `control` and `node`: bind, start, say where, and stop cleanly on a signal.
 
-mod abuse;
 mod certificates;
-mod edges;
-mod events;
 mod ops;
 mod ports;
 mod settings;
@@ -25,7 +22,7 @@ use crate::args::Data;
 use crate::output::Output;
 use certificates::Certificates;
 use ports::Ports;
-use settings::{ControlSettings, NodeSettings, ReplicaSettings, address};
+use settings::{ControlSettings, FrontSettings, NodeSettings, ReplicaSettings, address};
 pub(crate) use settings::{SchemeList, ShardSize};
 pub(crate) use setup::Setup;
 use supervisor::{Probes, Stop};
@@ -48,7 +45,7 @@ struct Common {
     #[arg(value_name = "LIST", value_delimiter = ',')]
     certificates: Vec<PathBuf>,
     #[command(flatten)]
-    front: edges::FrontSettings,
+    front: FrontSettings,
 }
 
 #[derive(Args)]

@@ -13,7 +13,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use url::Url;
 
-use super::abuse::service;
+use super::values::service;
 use crate::plaintext::Plaintext;
 
 const VARNISH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -46,7 +46,7 @@ pub(super) struct EdgeSettings {
 
 /// What nodes and control planes both need to know of visitors and edges.
 #[derive(Args)]
-pub(super) struct FrontSettings {
+pub(crate) struct FrontSettings {
     /// The cache in front of the nodes
     #[arg(id = "edge.profile", long = "edge-profile", env = "ATALHO_EDGE_PROFILE")]
     #[arg(default_value = "generic", value_name = "VENDOR", value_parser = profile())]
@@ -62,13 +62,13 @@ pub(super) struct FrontSettings {
 }
 
 #[derive(Clone)]
-pub(super) struct Front {
+pub(crate) struct Front {
     pub(super) profile: Profile,
     pub(super) atlas: Option<Arc<Atlas>>,
 }
 
 impl FrontSettings {
-    pub(super) fn resolve(&self) -> anyhow::Result<Front> {
+    pub(crate) fn resolve(&self) -> anyhow::Result<Front> {
         let read = |path: &PathBuf| {
             let atlas = std::fs::read(path)
                 .map_err(anyhow::Error::from)

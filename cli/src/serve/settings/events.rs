@@ -10,7 +10,7 @@ use atalho_kafka::{Credentials, Kafka, SaslConfig};
 use atalho_link::parse_duration;
 use clap::Args;
 
-use super::settings::{duration_or_zero, host_and_port};
+use super::values::{duration_or_zero, host_and_port};
 use crate::plaintext::Plaintext;
 
 #[derive(Args)]

@@ -1,6 +1,5 @@
 //! A control plane's settings for tokens, limits, the scanner and the audit trail, as flags.
 
-use std::net::IpAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,6 +11,7 @@ use clap::Args;
 use ipnet::IpNet;
 use url::Url;
 
+use super::values::{network, service};
 use crate::plaintext::Plaintext;
 
 const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -106,16 +106,4 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|rate| (0.001..=1e6).contains(rate))
         .ok_or("expected a number from 0.001 to 1000000")
-}
-
-pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
-    let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-    network.map_err(|_| "expected an address, or a network such as 10.0.0.0/8")
-}
-
-pub(super) fn service(text: &str) -> Result<Url, &'static str> {
-    Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("expected an http or https URL")
 }
