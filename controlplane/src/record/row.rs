@@ -1,199 +1,16 @@
-//! A link with every field, as the store and the log hold it.
-//!
-//! A key has one row for each region that has written it, and only that region writes that row.
-//! So a store that replicates by "last writer wins" never has a conflict to resolve.
+//! A record as a row of the table `links`. The log and the peers carry it in the same form.
 
 use std::borrow::Cow;
 
 use atalho_link::{
-    Behaviour, DomainId, Key, Link, LinkOptions, OwnerMark, Redirect, RegionId, Slug, Target,
-    Timestamp, Version,
+    Behaviour, Link, LinkOptions, OwnerMark, Redirect, RegionId, Target, Timestamp, Version,
 };
-use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use atalho_store::{Kind, REQUEST_ID, Table};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::db::{Db, Stored, text_bytes};
+use super::{Imported, Record, key_of, short_id};
+use crate::db::Stored;
 use crate::trail::Actor;
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "LinkRow<'_>")]
-pub(crate) struct Record {
-    pub(crate) link: Link,
-    pub(crate) id: String,
-    pub(crate) owner: String,
-    pub(crate) title: Option<String>,
-    pub(crate) tags: Vec<String>,
-    /// The text of a JSON object. It is never parsed again, so nothing in it can trouble us.
-    pub(crate) metadata: Option<String>,
-    pub(crate) created_at: Timestamp,
-    pub(crate) created_by: Actor,
-    /// Its slug was asked for, and so is no token, whatever it looks like.
-    pub(crate) chosen: bool,
-    pub(crate) import: Option<Imported>,
-    /// Whose row this is.
-    pub(crate) region: String,
-    pub(crate) request_id: String,
-}
-
-/// The import that last wrote a link, and the clicks that another shortener had counted.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Imported {
-    pub(crate) id: String,
-    pub(crate) at: Timestamp,
-    pub(crate) clicks: u64,
-}
-
-/// What the store holds for one key.
-pub(crate) struct Held {
-    /// The highest version among the regions' rows.
-    pub(crate) record: Option<Record>,
-    /// The request id in our own region's row, which a conditional put must name.
-    pub(crate) expected: Option<String>,
-}
-
-impl Held {
-    pub(crate) async fn stored(db: &Db, key: &Key, region: &str) -> Result<Self, StoreError> {
-        let rows = db.range::<Record>(Range::all(short_id(key))).await?;
-        let expected =
-            rows.iter().find(|row| row.region == region).map(|row| row.request_id.clone());
-        Ok(Self { record: rows.into_iter().max_by_key(|row| row.link.version), expected })
-    }
-
-    pub(crate) fn covers(&self, record: &Record) -> bool {
-        !record.link.supersedes(self.record.as_ref().map(|held| held.link.version))
-    }
-
-    pub(crate) fn or_higher(self, other: Option<Record>) -> Self {
-        let higher = other.filter(|other| !self.covers(other));
-        Self { record: higher.or(self.record), ..self }
-    }
-}
-
-impl Record {
-    /// A link with no key, target or owner yet.
-    pub(crate) fn blank(now: Timestamp) -> Self {
-        let (key, version) = (Slug::from_stored("").into(), Version::first(now, RegionId(0)));
-        Self {
-            link: Link {
-                key,
-                version,
-                target: Target::none(),
-                behaviour: Behaviour::default(),
-                options: LinkOptions::default(),
-            },
-            id: String::new(),
-            owner: String::new(),
-            title: None,
-            tags: Vec::new(),
-            metadata: None,
-            created_at: now,
-            created_by: Actor::default(),
-            chosen: false,
-            import: None,
-            region: String::new(),
-            request_id: String::new(),
-        }
-    }
-
-    /// Whether this is the version with which an import created it. That has no event of its own.
-    pub(crate) fn is_as_imported(&self) -> bool {
-        self.import.is_some() && self.request_id == self.id
-    }
-
-    pub(crate) fn imported_clicks(&self) -> u64 {
-        self.import.as_ref().map_or(0, |import| import.clicks)
-    }
-
-    /// The same link, with all that its owner can set taken from `other`.
-    pub(crate) fn with_content_of(&self, other: &Self) -> Self {
-        let Behaviour { blocked, owner, .. } = self.link.behaviour;
-        let (key, version) = (self.link.key.clone(), self.link.version);
-        let link = Link {
-            key,
-            version,
-            behaviour: Behaviour { blocked, owner, ..other.link.behaviour },
-            ..other.link.clone()
-        };
-        let Self { title, tags, metadata, import, .. } = other.clone();
-        Self { link, title, tags, metadata, import, ..self.clone() }
-    }
-
-    pub(crate) fn etag(&self) -> String {
-        format!("\"{}\"", self.request_id)
-    }
-
-    /// At least the bytes that it takes as JSON, and about those that it takes in memory.
-    pub(crate) fn weight(&self) -> usize {
-        /// The fields' names, and the numbers.
-        const FIXED_BYTES: usize = 900;
-        let fixed = [
-            self.link.key.slug.as_str(),
-            self.link.target.as_str(),
-            self.link.options.as_str(),
-            &self.owner,
-            &self.created_by.name,
-            &self.region,
-        ];
-        let free = self.title.iter().chain(&self.tags).chain(&self.metadata).map(String::as_str);
-        FIXED_BYTES + fixed.into_iter().chain(free).map(text_bytes).sum::<usize>()
-    }
-
-    /// When it was deleted or expired, whichever came first, if either has happened by `now`.
-    /// With a target for after its expiry, it goes on. One that was imported expired ends then.
-    pub(crate) fn ended_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let Link { version, behaviour, options, .. } = &self.link;
-        let expired = (behaviour.expires_at)
-            .filter(|&end| {
-                (end <= now || behaviour.tombstone) && options.clauses().expired().is_none()
-            })
-            .map(|end| self.import.as_ref().map_or(end, |import| end.max(import.at)));
-        expired.into_iter().chain(behaviour.deleted.then_some(version.toggled)).min()
-    }
-
-    /// Whether it sends visitors anywhere, now or once it starts.
-    pub(crate) fn leads(&self, now: Timestamp) -> bool {
-        self.ended_at(now).is_none() && !self.link.behaviour.blocked
-    }
-
-    pub(crate) fn give_to(&mut self, owner: &str) {
-        (self.owner, self.link.behaviour.owner) = (owner.into(), OwnerMark::of(owner));
-    }
-
-    /// The same link with only what keeps its key from being given out too soon.
-    pub(crate) fn tombstone(&self) -> Self {
-        let Behaviour { expires_at, deleted, blocked, withdrawn, owner, .. } = self.link.behaviour;
-        let behaviour = Behaviour {
-            expires_at: expires_at.filter(|_| self.link.options.clauses().expired().is_none()),
-            withdrawn,
-            deleted,
-            blocked,
-            owner,
-            tombstone: true,
-            ..Behaviour::default()
-        };
-        let link = Link {
-            target: Target::none(),
-            behaviour,
-            options: LinkOptions::default(),
-            ..self.link.clone()
-        };
-        let import = self.import.clone().map(|import| Imported { clicks: 0, ..import });
-        Self { link, title: None, tags: Vec::new(), metadata: None, import, ..self.clone() }
-    }
-}
-
-/// A key as text: the slug, and outside the default domain `#` and the domain's number.
-pub(crate) fn short_id(key: &Key) -> String {
-    match key.domain {
-        DomainId::DEFAULT => key.slug.to_string(),
-        DomainId(domain) => format!("{}#{domain}", key.slug),
-    }
-}
-
-pub(crate) fn key_of(short_id: &str) -> Key {
-    let (slug, domain) = short_id.split_once('#').unwrap_or((short_id, "0"));
-    Key { domain: DomainId(domain.parse().unwrap_or(0)), slug: Slug::from_stored(slug) }
-}
 
 impl Stored for Record {
     const TABLE: &'static Table = &Table {
@@ -235,7 +52,7 @@ impl Stored for Record {
 
 /// Times are milliseconds since 1970. A field at its usual value is left out.
 #[derive(Serialize, Deserialize)]
-struct LinkRow<'a> {
+pub(super) struct LinkRow<'a> {
     short_id: Cow<'a, str>,
     region: Cow<'a, str>,
     request_id: Cow<'a, str>,
