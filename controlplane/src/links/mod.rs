@@ -12,6 +12,7 @@ mod input;
 mod list;
 mod loops;
 mod options;
+mod password;
 mod qr;
 
 use atalho_link::{Key, PathBuffer, State, Timestamp};

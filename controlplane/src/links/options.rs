@@ -4,15 +4,12 @@ use std::fmt::Display;
 
 use atalho_link::{
     ANY, Clause, Country, FORWARDING_SEGMENTS_MAX, Link, LinkOptions, OPTIONS_BYTES_MAX,
-    PASSWORD_BYTES_MAX, PasswordHash, Platform, Schemes, Target,
+    PasswordHash, Platform, Schemes, Target,
 };
 use atalho_protocol::v1;
-use rand::RngExt;
 
 use super::input::at_most;
-use crate::error::{ApiError, Code, InField};
-use crate::owners::Caller;
-use crate::service::Service;
+use crate::error::{ApiError, InField};
 
 /// Of rules, and of splits.
 const TARGETS_MAX: usize = 20;
@@ -222,46 +219,5 @@ fn check_forwarding(link: &Link) -> Result<(), String> {
             FORWARDING_SEGMENTS_MAX,
             "segments in its slug",
         )
-    }
-}
-
-impl Service {
-    /// Puts the hash of a password in its place. One is hashed at a time, off the runtime's threads,
-    /// and owners take turns.
-    ///
-    /// With an idempotency key and its place in a batch, a repeat gives the same hash. So a body can
-    /// be known again without a fast hash of its password being kept.
-    pub(super) async fn hash_password(
-        &self,
-        caller: &Caller,
-        repeatable: Option<(&str, usize)>,
-        (password, hash): (&mut Option<String>, &mut Option<String>),
-    ) -> Result<(), ApiError> {
-        let Some(password) = password.take() else { return Ok(()) };
-        at_most(password.len(), PASSWORD_BYTES_MAX, "bytes").in_field("password")?;
-        if hash.replace(String::new()).is_some() {
-            return Err(ApiError::invalid("password", "give password or password_hash, not both"));
-        } else if password.contains(char::is_control) {
-            return Err(ApiError::invalid(
-                "password",
-                "it holds a control character, which nobody could type",
-            ));
-        } else if password.is_empty() {
-            return Ok(());
-        }
-        let salt = match repeatable {
-            None => self.instance.process.draw(|random| random.random()),
-            Some(call) => self.secret_generator(&(&caller.owner, call)).random(),
-        };
-        let _first_of_its_owner = self.shares.of(&caller.owner).hashing.lock_owned().await;
-        let turn = self.hashing.clone().acquire_owned().await;
-        let hashed =
-            tokio::task::spawn_blocking(move || (PasswordHash::new(&password, salt), turn).0).await;
-        let hashed = hashed
-            .ok()
-            .flatten()
-            .ok_or_else(|| Code::Unavailable.because("the password could not be hashed"))?;
-        *hash = Some(hashed.to_string());
-        Ok(())
     }
 }

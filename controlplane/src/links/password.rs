@@ -1,0 +1,50 @@
+//! Hashing the password that a caller sent, so that nothing further in ever sees it.
+
+use atalho_link::{PASSWORD_BYTES_MAX, PasswordHash};
+use rand::RngExt;
+
+use super::input::at_most;
+use crate::error::{ApiError, Code, InField};
+use crate::owners::Caller;
+use crate::service::Service;
+
+impl Service {
+    /// Puts the hash of a password in its place. One is hashed at a time, off the runtime's threads,
+    /// and owners take turns.
+    ///
+    /// With an idempotency key and its place in a batch, a repeat gives the same hash. So a body can
+    /// be known again without a fast hash of its password being kept.
+    pub(super) async fn hash_password(
+        &self,
+        caller: &Caller,
+        repeatable: Option<(&str, usize)>,
+        (password, hash): (&mut Option<String>, &mut Option<String>),
+    ) -> Result<(), ApiError> {
+        let Some(password) = password.take() else { return Ok(()) };
+        at_most(password.len(), PASSWORD_BYTES_MAX, "bytes").in_field("password")?;
+        if hash.replace(String::new()).is_some() {
+            return Err(ApiError::invalid("password", "give password or password_hash, not both"));
+        } else if password.contains(char::is_control) {
+            return Err(ApiError::invalid(
+                "password",
+                "it holds a control character, which nobody could type",
+            ));
+        } else if password.is_empty() {
+            return Ok(());
+        }
+        let salt = match repeatable {
+            None => self.instance.process.draw(|random| random.random()),
+            Some(call) => self.secret_generator(&(&caller.owner, call)).random(),
+        };
+        let _first_of_its_owner = self.shares.of(&caller.owner).hashing.lock_owned().await;
+        let turn = self.hashing.clone().acquire_owned().await;
+        let hashed =
+            tokio::task::spawn_blocking(move || (PasswordHash::new(&password, salt), turn).0).await;
+        let hashed = hashed
+            .ok()
+            .flatten()
+            .ok_or_else(|| Code::Unavailable.because("the password could not be hashed"))?;
+        *hash = Some(hashed.to_string());
+        Ok(())
+    }
+}
