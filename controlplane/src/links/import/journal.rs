@@ -1,23 +1,20 @@
-//! What each import has written, and its undoing. A row goes in ahead of the writes that it tells of,
-//! so it may name some that never came to be.
+//! What each import has written. A row goes in ahead of the writes that it tells of, so it may
+//! name some that never came to be.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
 use atalho_protocol::v1;
 use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
-use futures_util::future::join_all;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::Import;
 use crate::db::{Db, Numeral, Stored, all};
-use crate::error::{ApiError, Code};
-use crate::links::{Action, Wanted};
+use crate::error::ApiError;
 use crate::owners::{Caller, Role};
-use crate::record::{Record, key_of, short_id};
+use crate::record::{Record, short_id};
 use crate::service::Service;
 use crate::trail::Event;
 
@@ -34,10 +31,10 @@ const UNDONE_PER_CALL: usize = 500;
 /// One run of an import, in its owner's list.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ImportRow {
-    owner_id: String,
+    pub(super) owner_id: String,
     /// Its time and its id.
-    run: String,
-    import_id: String,
+    pub(super) run: String,
+    pub(super) import_id: String,
     name: String,
     started_at: Timestamp,
     purge_at: u64,
@@ -60,16 +57,16 @@ impl Stored for ImportRow {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct JournalRow {
-    list: String,
-    entry: String,
+    pub(super) list: String,
+    pub(super) entry: String,
     /// The `short_id` of each link that was created.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    created: Vec<String>,
+    pub(super) created: Vec<String>,
     /// Dead links had those keys, so an undo does not free them at once.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    over_dead: bool,
+    pub(super) over_dead: bool,
     /// A link before and after.
-    updated: Option<[Record; 2]>,
+    pub(super) updated: Option<[Record; 2]>,
     purge_at: u64,
 }
 
@@ -155,7 +152,7 @@ impl Journal {
     }
 
     /// Some of the rows that are left.
-    async fn next(&self) -> Result<Vec<JournalRow>, StoreError> {
+    pub(super) async fn next(&self) -> Result<Vec<JournalRow>, StoreError> {
         let read = |partition| {
             self.db.range::<JournalRow>(Range { limit: 8, ..Range::all(self.list(partition)) })
         };
@@ -189,7 +186,7 @@ impl Service {
         self.instance.db.put(&[row]).await
     }
 
-    async fn tell_of_import(
+    pub(super) async fn tell_of_import(
         &self,
         kind: &str,
         caller: &Caller,
@@ -202,7 +199,7 @@ impl Service {
             .await
     }
 
-    async fn runs_of(&self, caller: &Caller) -> Result<Vec<ImportRow>, StoreError> {
+    pub(super) async fn runs_of(&self, caller: &Caller) -> Result<Vec<ImportRow>, StoreError> {
         self.instance
             .db
             .range(Range { descending: true, limit: LISTED_MAX, ..Range::all(&caller.owner) })
@@ -229,99 +226,5 @@ impl Service {
             Ok(v1::ListImportsResponse { imports: imports.collect() })
         })
         .await
-    }
-
-    pub(crate) async fn undo_import(
-        self: &Arc<Self>,
-        caller: &Caller,
-        request: v1::UndoImportRequest,
-    ) -> Result<v1::UndoImportResponse, ApiError> {
-        self.call("undo_import", caller, Role::Editor, async {
-            let journal = Journal::new(&self.instance.db, caller, &request.id)?;
-            let (rows, mut runs) = (journal.next().await?, self.runs_of(caller).await?);
-            runs.retain(|run| run.import_id == journal.id);
-            if rows.is_empty() && runs.is_empty() {
-                return Err(Code::NotFound.because(format_args!(
-                    "this key's owner has no import {} to undo",
-                    journal.id
-                )));
-            }
-            let links = rows.iter().map(|row| row.created.len() + 1).sum();
-            let (turn, caller) = (self.turn_to_import(&caller.owner, links).await?, caller.clone());
-            self.write(links, async move |service| {
-                let mut response = service.undo_rows(&caller, &journal, &rows).await?;
-                response.done = journal.next().await?.is_empty();
-                if response.done {
-                    service.tell_of_import("import.undone", &caller, &journal, None).await?;
-                    all(runs
-                        .iter()
-                        .map(|run| journal.db.delete::<ImportRow>(&run.owner_id, &run.run)))
-                    .await?;
-                }
-                drop(turn);
-                Ok(response)
-            })
-            .await
-        })
-        .await
-    }
-
-    async fn undo_rows(
-        self: &Arc<Self>,
-        caller: &Caller,
-        journal: &Journal,
-        rows: &[JournalRow],
-    ) -> Result<v1::UndoImportResponse, ApiError> {
-        let created = rows.iter().flat_map(|row| row.created.iter().map(move |id| (id, row)));
-        let created = BTreeMap::from_iter(created).into_iter().map(|(id, row)| (key_of(id), row));
-        let updated =
-            rows.iter().filter_map(|row| Some((row.updated.as_ref()?[0].link.key.clone(), row)));
-        let links = Vec::from_iter(created.chain(updated));
-        let undo = async |index: usize| {
-            let (key, row) = &links[index];
-            let held = self.instance.held(key).await?.record;
-            let is_ours = |record: &Record| {
-                record.import.as_ref().is_some_and(|import| import.id == journal.id)
-                    && !record.link.behaviour.withdrawn
-            };
-            let Some(record) = held.filter(is_ours) else { return Ok([0; 3]) };
-            let (action, counts) = match &row.updated {
-                None if record.is_as_imported() => {
-                    (Action::Withdraw { frees: !row.over_dead }, [1, 0, 0])
-                }
-                Some([before, after])
-                    if record.with_content_of(after) == record && record.owner == after.owner =>
-                {
-                    (Action::Become(Box::new(before.clone())), [0, 1, 0])
-                }
-                _ => return Ok([0, 0, 1]),
-            };
-            caller.must_act_for(&record.owner)?;
-            let wanted = Wanted {
-                key: key.clone(),
-                if_match: Some(record.etag()),
-                reason: Some(format!("import {} was undone", journal.id)),
-            };
-            match self.change(caller, &wanted, &action).await {
-                // The rows stay, for a call that can do it.
-                Err(error)
-                    if matches!(
-                        error.code,
-                        Code::Unavailable | Code::Forbidden | Code::QuotaExceeded
-                    ) =>
-                {
-                    Err(error)
-                }
-                changed => Ok(changed.map_or([0, 0, 1], |_| counts)),
-            }
-        };
-        let mut response = v1::UndoImportResponse::default();
-        for counts in join_all((0..links.len()).map(undo)).await {
-            let [removed, reverted, kept] = counts?;
-            (response.removed, response.reverted, response.kept) =
-                (response.removed + removed, response.reverted + reverted, response.kept + kept);
-        }
-        all(rows.iter().map(|row| journal.db.delete::<JournalRow>(&row.list, &row.entry))).await?;
-        Ok(response)
     }
 }

@@ -2,12 +2,13 @@
 //!
 //! A call can be repeated, and so can a whole import: each `row` is held against the store, and only
 //! what is missing is written. New keys of our own region go in `bulk`, and the rest one by one like
-//! any write. The `journal` keeps what an undo needs.
+//! any write. The `journal` keeps what an `undo` needs.
 
 mod bulk;
 mod file;
 mod journal;
 mod row;
+mod undo;
 
 use std::collections::HashSet;
 use std::sync::Arc;

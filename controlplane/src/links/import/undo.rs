@@ -1,0 +1,112 @@
+//! Taking an import back, some rows of its journal to a call.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use atalho_protocol::v1;
+use futures_util::future::join_all;
+
+use super::journal::{ImportRow, Journal, JournalRow};
+use crate::db::all;
+use crate::error::{ApiError, Code};
+use crate::links::{Action, Wanted};
+use crate::owners::{Caller, Role};
+use crate::record::{Record, key_of};
+use crate::service::Service;
+
+impl Service {
+    pub(crate) async fn undo_import(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::UndoImportRequest,
+    ) -> Result<v1::UndoImportResponse, ApiError> {
+        self.call("undo_import", caller, Role::Editor, async {
+            let journal = Journal::new(&self.instance.db, caller, &request.id)?;
+            let (rows, mut runs) = (journal.next().await?, self.runs_of(caller).await?);
+            runs.retain(|run| run.import_id == journal.id);
+            if rows.is_empty() && runs.is_empty() {
+                return Err(Code::NotFound.because(format_args!(
+                    "this key's owner has no import {} to undo",
+                    journal.id
+                )));
+            }
+            let links = rows.iter().map(|row| row.created.len() + 1).sum();
+            let (turn, caller) = (self.turn_to_import(&caller.owner, links).await?, caller.clone());
+            self.write(links, async move |service| {
+                let mut response = service.undo_rows(&caller, &journal, &rows).await?;
+                response.done = journal.next().await?.is_empty();
+                if response.done {
+                    service.tell_of_import("import.undone", &caller, &journal, None).await?;
+                    all(runs.iter().map(|run| {
+                        service.instance.db.delete::<ImportRow>(&run.owner_id, &run.run)
+                    }))
+                    .await?;
+                }
+                drop(turn);
+                Ok(response)
+            })
+            .await
+        })
+        .await
+    }
+
+    async fn undo_rows(
+        self: &Arc<Self>,
+        caller: &Caller,
+        journal: &Journal,
+        rows: &[JournalRow],
+    ) -> Result<v1::UndoImportResponse, ApiError> {
+        let created = rows.iter().flat_map(|row| row.created.iter().map(move |id| (id, row)));
+        let created = BTreeMap::from_iter(created).into_iter().map(|(id, row)| (key_of(id), row));
+        let updated =
+            rows.iter().filter_map(|row| Some((row.updated.as_ref()?[0].link.key.clone(), row)));
+        let links = Vec::from_iter(created.chain(updated));
+        let undo = async |index: usize| {
+            let (key, row) = &links[index];
+            let held = self.instance.held(key).await?.record;
+            let is_ours = |record: &Record| {
+                record.import.as_ref().is_some_and(|import| import.id == journal.id)
+                    && !record.link.behaviour.withdrawn
+            };
+            let Some(record) = held.filter(is_ours) else { return Ok([0; 3]) };
+            let (action, counts) = match &row.updated {
+                None if record.is_as_imported() => {
+                    (Action::Withdraw { frees: !row.over_dead }, [1, 0, 0])
+                }
+                Some([before, after])
+                    if record.with_content_of(after) == record && record.owner == after.owner =>
+                {
+                    (Action::Become(Box::new(before.clone())), [0, 1, 0])
+                }
+                _ => return Ok([0, 0, 1]),
+            };
+            caller.must_act_for(&record.owner)?;
+            let wanted = Wanted {
+                key: key.clone(),
+                if_match: Some(record.etag()),
+                reason: Some(format!("import {} was undone", journal.id)),
+            };
+            match self.change(caller, &wanted, &action).await {
+                // The rows stay, for a call that can do it.
+                Err(error)
+                    if matches!(
+                        error.code,
+                        Code::Unavailable | Code::Forbidden | Code::QuotaExceeded
+                    ) =>
+                {
+                    Err(error)
+                }
+                changed => Ok(changed.map_or([0, 0, 1], |_| counts)),
+            }
+        };
+        let mut response = v1::UndoImportResponse::default();
+        for counts in join_all((0..links.len()).map(undo)).await {
+            let [removed, reverted, kept] = counts?;
+            (response.removed, response.reverted, response.kept) =
+                (response.removed + removed, response.reverted + reverted, response.kept + kept);
+        }
+        all(rows.iter().map(|row| self.instance.db.delete::<JournalRow>(&row.list, &row.entry)))
+            .await?;
+        Ok(response)
+    }
+}
