@@ -4,8 +4,8 @@
 
 mod bookmark;
 mod courier;
+mod poster;
 mod watch;
-mod webhook;
 mod webhooks;
 
 use atalho_protocol::v1;

@@ -11,7 +11,7 @@ use url::Url;
 use super::Filter;
 use super::bookmark::Bookmark;
 use super::courier::Route;
-use super::webhook::{Poster, secret_text};
+use super::poster::{Poster, secret_text};
 use crate::error::{ApiError, Code, InField};
 use crate::instance::Instance;
 use crate::owners::{Caller, Role, check_owner};
