@@ -2,8 +2,9 @@
 //!
 //! Each of the `sources` turns one kind of file into rows of cells under named columns. From there
 //! all share one way: `columns` finds what each name means, and `link` makes links of a row, with
-//! `values` and `dates` for the cells. What cannot be read surely is refused by its line.
+//! `values` and `dates` for its `cells`. What cannot be read surely is refused by its line.
 
+mod cells;
 mod columns;
 mod dates;
 mod link;
