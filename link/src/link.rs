@@ -107,11 +107,6 @@ impl State {
     const ALL: [Self; 5] =
         [Self::Scheduled, Self::Active, Self::Expired, Self::Deleted, Self::Blocked];
 
-    /// Whether the link redirects now, or will with no further change.
-    pub fn is_live(self) -> bool {
-        matches!(self, Self::Scheduled | Self::Active)
-    }
-
     /// Its name in the API.
     pub fn name(self) -> &'static str {
         match self {

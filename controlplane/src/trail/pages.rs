@@ -12,15 +12,14 @@ use crate::instance::Instance;
 pub(super) const PARTITION_PAGES: u64 = 256;
 
 /// Click totals are many and soon outdated, so they have pages of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Series {
     Changes,
     Clicks,
 }
 
 /// The pages that are numbered together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Lane(pub(crate) RegionId, pub(crate) Series);
 
 impl Lane {
