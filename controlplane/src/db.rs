@@ -1,5 +1,6 @@
 //! The store, with typed rows, and with every conditional put brought to a known end.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,9 +28,15 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Numeral(pub(crate) u64);
 
+impl fmt::Display for Numeral {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
 impl From<Numeral> for String {
     fn from(key: Numeral) -> Self {
-        format!("{:016x}", key.0)
+        key.to_string()
     }
 }
 

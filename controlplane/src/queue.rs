@@ -82,7 +82,7 @@ impl<T> Parcel<T> {
 
 impl<T: Serialize + DeserializeOwned> Queue<T> {
     pub(crate) fn new(db: &Db, name: std::fmt::Arguments<'_>) -> Self {
-        let name = format!("{}/{name}", String::from(db.cluster));
+        let name = format!("{}/{name}", db.cluster);
         Self {
             db: db.clone(),
             name,
@@ -117,11 +117,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
                 let lane = self.lane_for(due);
                 parcels.push(QueueRow {
                     list: self.list(&lane),
-                    entry: format!(
-                        "{}/{}",
-                        String::from(Numeral(due)),
-                        self.db.process.request_id()
-                    ),
+                    entry: format!("{}/{}", Numeral(due), self.db.process.request_id()),
                     items: serde_json::to_value(items).ok(),
                 });
                 lanes.insert(lane);
@@ -196,7 +192,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         }
         let count = pushed.entry(bucket).or_default();
         *count = count.wrapping_add(1);
-        format!("{}/{:06x}", String::from(Numeral(bucket)), *count / LANE_PARCELS)
+        format!("{}/{:06x}", Numeral(bucket), *count / LANE_PARCELS)
     }
 
     fn list(&self, lane: &str) -> String {

@@ -58,7 +58,7 @@ impl Stored for Ledger {
 impl Ledger {
     pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
         let (cluster, region_id) = (db.cluster, Numeral(region.0.into()));
-        let stored = db.get(&String::from(cluster), &String::from(region_id)).await?;
+        let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
         let (request_id, round, plan, pages) = Default::default();
         Ok(stored.unwrap_or(Self { cluster, region_id, request_id, round, plan, pages }))
     }

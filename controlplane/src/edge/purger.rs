@@ -52,7 +52,7 @@ impl Instance {
 impl<'a> Purger<'a> {
     async fn take_up(instance: &'a Instance, edge: &'a dyn Edge) -> Result<Self, StoreError> {
         let (db, name) = (&instance.db, format!("{} {}", instance.regions.name, edge.name()));
-        let stored = db.get(&String::from(db.cluster), &name).await?;
+        let stored = db.get(&db.cluster.to_string(), &name).await?;
         let row = stored.unwrap_or_else(|| PurgeRow {
             cluster: db.cluster,
             edge: name,

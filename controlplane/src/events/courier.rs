@@ -95,7 +95,7 @@ impl Service {
                     // One that stays is shown nowhere.
                     drop(
                         db.delete::<SinkRow>(
-                            &String::from(db.cluster),
+                            &db.cluster.to_string(),
                             &format!("{} {name}", regions.name),
                         )
                         .await,

@@ -120,7 +120,7 @@ impl Service {
         Ok(v1::CloudEvent {
             specversion: "1.0".into(),
             id,
-            source: format!("urn:atalho:{}", String::from(self.instance.db.cluster)),
+            source: format!("urn:atalho:{}", self.instance.db.cluster),
             r#type: PREFIX.to_owned() + &r#type,
             subject,
             time,

@@ -100,7 +100,7 @@ impl Heartbeat {
 }
 
 fn list_of(db: &Db, region: RegionId) -> String {
-    format!("{}/{}", String::from(db.cluster), region.0)
+    format!("{}/{}", db.cluster, region.0)
 }
 
 impl Instance {

@@ -59,7 +59,7 @@ impl PolicyRow {
 }
 
 fn list(db: &Db, stripe: u64) -> String {
-    format!("{}/{stripe}", String::from(db.cluster))
+    format!("{}/{stripe}", db.cluster)
 }
 
 impl Instance {

@@ -114,7 +114,7 @@ impl Regions {
     pub(crate) async fn read_all(&self) -> Result<(), StoreError> {
         let known =
             |row: &Row| self.rosters.with(|all| all.values().any(|known| known.supersedes(row)));
-        let rosters = self.db.all_but(&String::from(self.db.cluster), known).await?;
+        let rosters = self.db.all_but(&self.db.cluster.to_string(), known).await?;
         rosters.into_iter().for_each(|roster| self.learn(roster));
         Ok(())
     }
@@ -122,10 +122,12 @@ impl Regions {
     /// Our roster, at least as new as it was when this was called. Callers share reads.
     pub(crate) async fn read_ours(&self) -> Result<Arc<Roster>, StoreError> {
         let read = async {
-            let (sort, known) = (String::from(Numeral(self.here.0.into())), self.ours());
-            let partition = String::from(self.db.cluster);
-            let changed = self.db.get_unless(&partition, &sort, &known.request_id).await?;
-            changed.into_iter().for_each(|roster| self.learn(roster));
+            let partition = self.db.cluster.to_string();
+            let sort = Numeral(self.here.0.into()).to_string();
+            let known = self.ours();
+            if let Some(changed) = self.db.get_unless(&partition, &sort, &known.request_id).await? {
+                self.learn(changed);
+            }
             Ok(())
         };
         self.reads.run(read).await?;

@@ -101,7 +101,7 @@ impl Roster {
 
     /// Whether `row` is this roster, or an older one of its region.
     pub(super) fn supersedes(&self, row: &Row) -> bool {
-        Self::TABLE.key_of(row).1 == String::from(self.region_id)
+        Self::TABLE.key_of(row).1 == self.region_id.to_string()
             && row.get("revision").and_then(|number| number.as_u64()) <= Some(self.revision)
     }
 

@@ -39,7 +39,7 @@ impl Instance {
         let purge_at = self.purge_at(Series::Changes);
         let mut rows = Vec::from_iter(
             events.iter().filter(|event| event.kind != CREATED).filter_map(|event| {
-                let place = format!("{}.{}", String::from(Numeral(event.at.millis())), event.id);
+                let place = format!("{}.{}", Numeral(event.at.millis()), event.id);
                 Some(HistoryRow {
                     link_id: event.link_id.clone()?,
                     place,

@@ -26,7 +26,7 @@ impl Lane {
     /// The partition that has `page`.
     pub(crate) fn run(self, db: &Db, page: u64) -> String {
         let series = if self.1 == Series::Clicks { "/clicks" } else { "" };
-        format!("{}/{}{series}/{}", String::from(db.cluster), self.0.0, page / PARTITION_PAGES)
+        format!("{}/{}{series}/{}", db.cluster, self.0.0, page / PARTITION_PAGES)
     }
 
     /// Some pages from `first` on, out of one partition, and the first page of the next.
@@ -91,7 +91,7 @@ impl Stored for Progress {
 impl Progress {
     pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
         let (cluster, region_id) = (db.cluster, Numeral(region.0.into()));
-        let stored = db.get(&String::from(cluster), &String::from(region_id)).await?;
+        let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
         Ok(stored.unwrap_or(Self {
             cluster,
             region_id,
@@ -111,7 +111,7 @@ impl Progress {
         while let Some(page) = db
             .get::<Page>(
                 &Lane(here, Series::Changes).run(db, ours.pages),
-                &String::from(Numeral(ours.pages)),
+                &Numeral(ours.pages).to_string(),
             )
             .await?
         {

@@ -131,8 +131,7 @@ impl Journal {
     fn row(&self) -> JournalRow {
         let process = &self.db.process;
         let list = self.list(process.draw(|random| random.random_range(0..PARTITIONS)));
-        let entry =
-            format!("{}.{}", String::from(Numeral(process.now().millis())), process.request_id());
+        let entry = format!("{}.{}", Numeral(process.now().millis()), process.request_id());
         JournalRow {
             list,
             entry,
@@ -173,7 +172,7 @@ impl Service {
         name: String,
     ) -> Result<(), StoreError> {
         let (run, import_id) =
-            (format!("{}.{}", String::from(Numeral(now.millis())), journal.id), journal.id.clone());
+            (format!("{}.{}", Numeral(now.millis()), journal.id), journal.id.clone());
         self.tell_of_import("import.started", caller, journal, Some(name.clone())).await?;
         let row = ImportRow {
             owner_id: caller.owner.clone(),
