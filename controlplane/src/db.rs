@@ -168,6 +168,15 @@ impl Db {
         self.swap_row(T::TABLE, || to_row(value), expected).await
     }
 
+    /// The same over the row that had the request id `previous`, which is empty if none was stored.
+    pub(crate) async fn swap_over<T: Stored>(
+        &self,
+        value: &T,
+        previous: &str,
+    ) -> Result<bool, StoreError> {
+        self.swap(value, (!previous.is_empty()).then_some(previous)).await
+    }
+
     pub(crate) async fn swap_row(
         &self,
         table: &'static Table,

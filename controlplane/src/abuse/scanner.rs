@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
+use atalho_protocol::deepest_cause;
 use atalho_store::StoreError;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -103,10 +104,7 @@ impl Service {
         }
         match outcomes.first().filter(|_| outcomes.iter().all(Result::is_err)) {
             Some(Err(failure)) => {
-                let cause =
-                    std::iter::successors(Some(&**failure as &dyn Error), |&error| error.source())
-                        .last();
-                Err(StoreError(format!("{}; they stay in the queue", cause.unwrap_or(&**failure))))
+                Err(StoreError(format!("{}; they stay in the queue", deepest_cause(&**failure))))
             }
             _ => Ok(!parcels.is_empty()),
         }

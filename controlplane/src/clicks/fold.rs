@@ -66,7 +66,7 @@ impl Ledger {
     /// False if another worker has been at it.
     async fn save(&mut self, db: &Db) -> Result<bool, StoreError> {
         let expected = std::mem::replace(&mut self.request_id, db.process.request_id());
-        db.swap(self, Some(&*expected).filter(|id| !id.is_empty())).await
+        db.swap_over(self, &expected).await
     }
 }
 
@@ -266,7 +266,7 @@ impl Round<'_> {
             id: format!("{}.{}.{day}.{}", record.id, self.region.0, clicks.saturating_add(bots)),
             at: self.instance.process.now(),
             totals: Some(Totals { day: day.to_string(), region: self.region, clicks, bots }),
-            ..Event::of_link(CLICKED, &Actor { name: "clicks".into(), key_id: None }, record)
+            ..Event::of_link(CLICKED, &Actor::internal("clicks"), record)
         }
     }
 }

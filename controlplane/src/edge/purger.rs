@@ -211,7 +211,7 @@ impl<'a> Purger<'a> {
         let (request_id, written_at, failure) =
             (db.process.request_id(), db.process.now(), self.failure.clone());
         let row = PurgeRow { request_id, written_at, cursor, backlog, failure, ..old.clone() };
-        let is_ours = db.swap(&row, Some(&*old.request_id).filter(|id| !id.is_empty())).await?;
+        let is_ours = db.swap_over(&row, &old.request_id).await?;
         self.row = row;
         Ok(is_ours)
     }

@@ -214,7 +214,7 @@ impl<'a> Courier<'a> {
         }
         (self.row.request_id, self.row.written_at) = (process.request_id(), process.now());
         let expected = std::mem::replace(&mut self.stored, self.row.clone()).request_id;
-        db.swap(&self.row, Some(&*expected).filter(|id| !id.is_empty())).await
+        db.swap_over(&self.row, &expected).await
     }
 }
 

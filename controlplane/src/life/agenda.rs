@@ -162,8 +162,7 @@ impl Service {
 
     fn event(&self, step: Step, record: &Record, at: Timestamp) -> Event {
         self.instance.metrics.life_steps.get_or_create(&[("event", step.event())]).inc();
-        let event =
-            Event::of_link(step.event(), &Actor { name: "lifecycle".into(), key_id: None }, record);
+        let event = Event::of_link(step.event(), &Actor::internal("lifecycle"), record);
         // A short life is warned of at once, and the event then comes just after its cause.
         let time =
             if step == Step::Warn { at.max(event.at + Duration::from_millis(1)) } else { at };

@@ -119,11 +119,7 @@ impl Instance {
                 ..before.link.version
             };
             self.sign(&mut record);
-            let event = Event::of_link(
-                "link.blocked",
-                &Actor { name: "replication".into(), key_id: None },
-                &record,
-            );
+            let event = Event::of_link("link.blocked", &Actor::internal("replication"), &record);
             let intent = Intent { record, expected, event: Some(event) };
             self.commit(&ticket, &intent, Some(&before)).await?;
         }

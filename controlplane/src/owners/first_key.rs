@@ -9,7 +9,7 @@ use std::sync::Arc;
 use atalho_link::OwnerMark;
 use atalho_store::Store;
 
-use super::{ApiKey, Caller, Role};
+use super::{ApiKey, Role};
 use crate::cluster::Cluster;
 use crate::db::Db;
 use crate::instance::Instance;
@@ -17,6 +17,7 @@ use crate::metrics::Metrics;
 use crate::peer::Grpc;
 use crate::policy::KEY;
 use crate::process::Process;
+use crate::trail::Actor;
 use crate::{Settings, StartError};
 
 pub(crate) const ADMIN_KEY_FILE: &str = "admin.key";
@@ -40,8 +41,7 @@ impl Instance {
 
     async fn enact_admin_key(&self, text: &str, actor: &str) -> Result<(), StartError> {
         let key = ApiKey::new(text, OwnerMark::UNMARKED, Role::Admin, self.process.now());
-        let (terms, event) =
-            key.into_change(&self.process, &Caller::internal(actor, Role::Admin).actor());
+        let (terms, event) = key.into_change(&self.process, &Actor::internal(actor));
         Ok(self.enact(&self.ticket(), terms, Some(event)).await.map(drop)?)
     }
 }

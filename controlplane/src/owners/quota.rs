@@ -189,7 +189,7 @@ impl Service {
         let db = &self.instance.db;
         let expected = std::mem::replace(&mut row.request_id, db.process.request_id());
         (row.links, row.written_at, row.counted) = (row.links + added, db.process.now(), counted);
-        db.swap(&row, Some(&*expected).filter(|id| !id.is_empty())).await
+        db.swap_over(&row, &expected).await
     }
 
     /// Unless `forced`, it leaves a count alone that someone else is taking or has taken.

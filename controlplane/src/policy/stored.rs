@@ -122,12 +122,7 @@ impl Instance {
             Terms::OwnerBlock { owner, blocked: true, .. } => ("owner.blocked", owner.clone()),
             _ => return None,
         };
-        Some(Event::new(
-            &self.process,
-            kind,
-            &Actor { name: "replication".into(), key_id: None },
-            subject,
-        ))
+        Some(Event::new(&self.process, kind, &Actor::internal("replication"), subject))
     }
 
     /// Spreads the policies that a lost region stored, and whose log entries never left it.

@@ -33,6 +33,13 @@ pub(crate) struct Actor {
     pub(crate) key_id: Option<String>,
 }
 
+impl Actor {
+    /// A part of atalho.
+    pub(crate) fn internal(name: &str) -> Self {
+        Self { name: name.into(), key_id: None }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Event {
     /// The same however often it is recorded.

@@ -147,7 +147,7 @@ impl Progress {
 
     async fn save(&mut self, db: &Db) -> Result<bool, StoreError> {
         let expected = std::mem::replace(&mut self.request_id, db.process.request_id());
-        db.swap(self, Some(&*expected).filter(|id| !id.is_empty())).await
+        db.swap_over(self, &expected).await
     }
 }
 
