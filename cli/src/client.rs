@@ -62,7 +62,7 @@ impl Api {
     ) -> anyhow::Result<()> {
         let Self { api, credentials, data } = self;
         let urls = std::slice::from_ref(&api);
-        let access = credentials.access(urls, || credentials.key_for(urls, &data))?;
+        let access = credentials.access(urls, credentials.key_for(urls, &data)?)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let connect = || access.connect(&api).map_err(anyhow::Error::msg);
         let outcome = runtime.block_on(async { calls(connect()?).await });

@@ -29,13 +29,8 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    /// The way to the control planes at `urls`, with the key that `find_key` gives.
-    pub(crate) fn access(
-        &self,
-        urls: &[String],
-        find_key: impl FnOnce() -> anyhow::Result<String>,
-    ) -> anyhow::Result<Control> {
-        let key = find_key()?;
+    /// The way to the control planes at `urls`.
+    pub(crate) fn access(&self, urls: &[String], key: String) -> anyhow::Result<Control> {
         for url in urls {
             self.plaintext.check_url("the key", &url.parse()?)?;
         }
@@ -85,7 +80,7 @@ impl Credentials {
     }
 }
 
-pub(crate) fn read(path: &PathBuf) -> anyhow::Result<String> {
+pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     let bytes = std::fs::read(path)
         .with_context(|| format!("cannot read the key in {}", path.display()))?;
     match encoding_rs::UTF_8.decode(&bytes).0.trim() {

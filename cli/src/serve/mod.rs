@@ -81,24 +81,23 @@ pub(crate) struct Node {
 }
 
 impl Up {
-    fn check(&self) -> anyhow::Result<()> {
+    /// What must hold before a port is opened. Returns the other control planes that its node follows.
+    fn check(&self) -> anyhow::Result<atalho_dataplane::Control> {
         ensure!(
             self.control.feeds,
             "`up` feeds its own node; for feed.enabled = false, run `control`"
         );
-        self.node
-            .credentials
-            .access(&self.node.control, || Ok(self.node.given_key()?.unwrap_or_default()))
-            .map(drop)
+        self.node.upstream_of_up()
     }
 }
 
 pub(crate) fn up(all: Up, output: Output) -> anyhow::Result<()> {
-    all.check().and_then(|()| all.control.check())?;
+    let mut upstream = all.check()?;
+    all.control.check()?;
     let Up { common, control, node, replica } = all;
     let (front, certificates) =
         (common.front.resolve()?, Certificates::load(&common.certificates)?);
-    run(async |mut stop| {
+    run(async move |mut stop| {
         let mut ports = Ports::new(Some(&node), Some(&control), &certificates)?;
         let (listeners, api) = (ports.for_node(&node)?, ports.for_control(&control).await?);
         let (ops, mut addresses) =
@@ -120,9 +119,10 @@ pub(crate) fn up(all: Up, output: Output) -> anyhow::Result<()> {
         let welcome = welcome::text(&addresses, &public_url, &data, common.data.is_default());
 
         // Its own control plane comes first. The key of a local node opens no other.
-        let key = || Ok(node.given_key()?.unwrap_or_else(|| plane.local_node_key().into()));
-        let mut upstream = node.credentials.access(&node.control, key)?;
         upstream.urls.insert(0, own_api);
+        if upstream.key.is_empty() {
+            upstream.key = plane.local_node_key().into();
+        }
         let settings = node.resolve(data.clone(), Some(upstream), replica.resolve(), &front);
         let node = atalho_dataplane::Node::start(&settings, listeners, &mut registry)?;
 

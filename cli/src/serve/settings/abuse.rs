@@ -71,7 +71,7 @@ impl AbuseSettings {
         settings: Settings,
         plaintext: Plaintext,
     ) -> anyhow::Result<Settings> {
-        let token = self.scan_token_file.as_ref().map(crate::credentials::read).transpose()?;
+        let token = self.scan_token_file.as_deref().map(crate::credentials::read).transpose()?;
         for url in self.scan_url.iter().filter(|url| token.is_some() || url.password().is_some()) {
             plaintext.check_url("the scanner's credentials", url)?;
         }

@@ -31,7 +31,7 @@ pub(crate) struct NodeSettings {
     #[arg(long, env = "ATALHO_CONTROL", value_name = "URL", value_delimiter = ',', value_parser = control_url)]
     pub(crate) control: Vec<String>,
     #[command(flatten)]
-    pub(crate) credentials: Credentials,
+    credentials: Credentials,
     /// Serving threads, each pinned to a core [default: one for each core]
     #[arg(long, env = "ATALHO_THREADS", value_name = "N", value_parser = threads)]
     pub(crate) threads: Option<NonZero<usize>>,
@@ -111,9 +111,10 @@ pub(crate) struct NodeSettings {
 }
 
 impl NodeSettings {
-    /// Under `up`, a key is needed only for other control planes.
-    pub(crate) fn given_key(&self) -> anyhow::Result<Option<String>> {
-        if self.control.is_empty() { Ok(None) } else { self.credentials.given() }
+    /// The control planes that `up` follows beside its own. The key is empty unless one is given for them.
+    pub(crate) fn upstream_of_up(&self) -> anyhow::Result<atalho_dataplane::Control> {
+        let key = if self.control.is_empty() { None } else { self.credentials.given()? };
+        self.credentials.access(&self.control, key.unwrap_or_default())
     }
 
     /// The control planes to follow, if there are any.
@@ -121,10 +122,11 @@ impl NodeSettings {
         &self,
         data: &Data,
     ) -> anyhow::Result<Option<atalho_dataplane::Control>> {
-        let access = || {
-            self.credentials.access(&self.control, || self.credentials.key_for(&self.control, data))
-        };
-        (!self.control.is_empty()).then(access).transpose()
+        if self.control.is_empty() {
+            return Ok(None);
+        }
+        let key = self.credentials.key_for(&self.control, data)?;
+        self.credentials.access(&self.control, key).map(Some)
     }
 
     pub(crate) fn resolve(
