@@ -58,7 +58,7 @@ type Stamp = Vec<Option<(u64, i64, i64)>>;
 impl Certificates {
     /// Each of `paths` is a PEM file with a chain and its key, a [`PAIR`], or a folder of those.
     pub(super) fn load(paths: &[PathBuf]) -> anyhow::Result<Arc<Self>> {
-        let shelf = Shelf::default().refreshed(paths);
+        let shelf = Shelf::default().refreshed(paths).unwrap_or_default();
         if let Some((path, cause)) = shelf.faults.first_key_value() {
             bail!("cannot use {} (tls.certificates): {cause}", path.display());
         }
@@ -103,9 +103,10 @@ impl Certificates {
             while !this.paths.is_empty() {
                 std::thread::sleep(LOOK_EVERY);
                 let before = this.latest.load_full();
-                let shelf = before.refreshed(&this.paths);
-                shelf.tell_what_changed(&before);
-                this.latest.store(Arc::new(shelf));
+                if let Some(shelf) = before.refreshed(&this.paths) {
+                    shelf.tell_what_changed(&before);
+                    this.latest.store(Arc::new(shelf));
+                }
             }
         };
         std::thread::Builder::new().name("certificates".into()).spawn(watch).map(drop)
@@ -126,19 +127,21 @@ impl ResolvesServerCert for Certificates {
 }
 
 impl Shelf {
-    /// What cannot be read now is kept as it was, since a renewal may be half written.
-    fn refreshed(&self, paths: &[PathBuf]) -> Self {
-        let (mut next, known) = (
-            Self::default(),
-            BTreeMap::from_iter(self.all.iter().map(|held| (&held.source, held))),
-        );
+    /// None if nothing has changed. What cannot be read now is kept as it was, since a renewal may be
+    /// half written.
+    fn refreshed(&self, paths: &[PathBuf]) -> Option<Self> {
+        let mut next = Self::default();
+        let known = BTreeMap::from_iter(self.all.iter().map(|held| (&held.source, held)));
         for path in paths {
-            let sources = sources_at(path).unwrap_or_else(|cause| {
-                next.faults.insert(path.clone(), cause.to_string());
-                next.all
-                    .extend(self.all.iter().filter(|held| held.source.starts_with(path)).cloned());
-                Vec::new()
-            });
+            let sources = match sources_at(path) {
+                Ok(sources) => sources,
+                Err(cause) => {
+                    next.faults.insert(path.clone(), cause.to_string());
+                    let held = self.all.iter().filter(|held| held.source.starts_with(path));
+                    next.all.extend(held.cloned());
+                    continue;
+                }
+            };
             for source in sources {
                 let held = known.get(&source).copied().cloned();
                 match Certificate::read(&source, held.clone()) {
@@ -150,6 +153,10 @@ impl Shelf {
                 }
             }
         }
+        let is_same = next.all.iter().map(Arc::as_ptr).eq(self.all.iter().map(Arc::as_ptr));
+        if is_same && next.faults == self.faults {
+            return None;
+        }
         // Of two for one name, the one that lasts longer wins.
         let mut by_expiry = next.all.clone();
         by_expiry.sort_by_key(|certificate| certificate.expires_at);
@@ -157,7 +164,7 @@ impl Shelf {
             next.by_name
                 .extend(certificate.names.iter().map(|name| (name.clone(), certificate.clone())));
         }
-        next
+        Some(next)
     }
 
     fn tell_what_changed(&self, before: &Self) {
