@@ -87,7 +87,7 @@ pub(crate) fn run(
         let client =
             ImportsClient::new(channel).max_decoding_message_size(crate::client::REPLY_BYTES_MAX);
         match (file, undo) {
-            (Some(path), _) => import(client, &path, (&writing, &reading), output).await,
+            (Some(path), _) => import(client, &path, &writing, &reading, output).await,
             (None, Some(id)) => take_back(client, id, output).await,
             (None, None) => list(client, output).await,
         }
@@ -97,7 +97,8 @@ pub(crate) fn run(
 async fn import(
     client: ImportsClient<Authorized>,
     path: &Path,
-    (writing, reading): (&Writing, &Reading),
+    writing: &Writing,
+    reading: &Reading,
     output: Output,
 ) -> anyhow::Result<()> {
     let Writing { owner, ttl, map_domain, update, dry_run, .. } = writing;

@@ -33,7 +33,8 @@ pub(super) struct Selection {
 /// Applies `changes` or, with none, deletes.
 pub(super) async fn run(
     mut client: LinksClient<Authorized>,
-    (selection, domain): (Selection, Option<String>),
+    selection: Selection,
+    domain: Option<String>,
     changes: Option<v1::LinkChanges>,
     output: Output,
 ) -> anyhow::Result<()> {

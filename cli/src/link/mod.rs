@@ -194,14 +194,14 @@ async fn call(
         }
         Command::Qr(arguments) => return qr::run(client, arguments, domain).await,
         Command::UpdateAll { changes, selection } => {
-            return bulk::run(client, (selection, domain), Some(changes.into()), output).await;
+            return bulk::run(client, selection, domain, Some(changes.into()), output).await;
         }
         Command::DeleteAll(selection) => {
-            return bulk::run(client, (selection, domain), None, output).await;
+            return bulk::run(client, selection, domain, None, output).await;
         }
         Command::Transfer { to, selection } => {
             let changes = v1::LinkChanges { owner: Some(to), ..Default::default() };
-            return bulk::run(client, (selection, domain), Some(changes), output).await;
+            return bulk::run(client, selection, domain, Some(changes), output).await;
         }
         Command::Get { link } => client.get_link(named(link)).await,
         Command::Update { link, changes } => {

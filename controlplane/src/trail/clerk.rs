@@ -35,7 +35,8 @@ impl Instance {
         }
         let (care, here) = (self.regions.in_our_care(), self.regions.here);
         let wanted = |region: RegionId| care.contains(&region);
-        let queues = (Due::queue(&self.db, here), Suspect::queue(&self.db, here, false));
+        let agenda = Due::queue(&self.db, here);
+        let scans = Suspect::queue(&self.db, here, false);
         let mut progress = Progress::take_up(&self.db, here, wanted).await?;
         while self.holds(Job::Steward) && self.regions.in_our_care() == care {
             self.filed.change(|filed| *filed = progress.cursor.clone());
@@ -64,7 +65,7 @@ impl Instance {
             let mut events = Vec::from_iter(rows.iter().flat_map(|row| row.events.iter().cloned()));
             // They come writer by writer.
             events.sort_by_key(|event| event.at);
-            self.follow_up(&rows, &events, &queues).await?;
+            self.follow_up(&rows, &events, &agenda, &scans).await?;
             if !progress.advance(self, cursor, events).await? {
                 break;
             }
@@ -80,7 +81,8 @@ impl Instance {
         &self,
         rows: &[&'a EntryRow],
         events: &[Event],
-        (agenda, scans): &(Queue<Due>, Queue<Suspect>),
+        agenda: &Queue<Due>,
+        scans: &Queue<Suspect>,
     ) -> Result<(), StoreError> {
         // A link that is logged without an event is a copy of one that was logged with it, or an import's.
         let first_hand = |row: &&'a EntryRow| {

@@ -160,7 +160,8 @@ fn by_key(Table { partition, sort, .. }: &Table) -> String {
 /// Writing out a statement with every column costs as much as running it, so each is written once.
 fn with_columns<'a>(
     db: &'a Connection,
-    (table, form): (&'static Table, &str),
+    table: &'static Table,
+    form: &str,
     write: impl FnOnce(String) -> String,
 ) -> Result<CachedStatement<'a>> {
     thread_local! {
@@ -174,7 +175,7 @@ fn with_columns<'a>(
 }
 
 fn insert(db: &Connection, table: &'static Table, row: &Row, on_conflict: &str) -> Result<bool> {
-    let mut statement = with_columns(db, (table, on_conflict), |columns| {
+    let mut statement = with_columns(db, table, on_conflict, |columns| {
         let (name, marks) = (table.name, ", ?".repeat(table.fields.len()));
         format!("INSERT OR {on_conflict} INTO `{name}` ({columns}) VALUES (?, ?{marks})")
     })?;
@@ -201,7 +202,7 @@ fn select(
     filter: &str,
     parameters: impl Params,
 ) -> Result<Vec<Row>> {
-    let mut statement = with_columns(db, (table, filter), |columns| {
+    let mut statement = with_columns(db, table, filter, |columns| {
         format!("SELECT {columns} FROM `{}` WHERE {filter}", table.name)
     })?;
     let rows = statement.query_map(parameters, |found| {
