@@ -120,14 +120,16 @@ impl Data {
     }
 
     pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {
-        let xdg = || {
-            std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute())
+        if let Some(path) = &self.data {
+            return Ok(std::path::absolute(path)?);
+        }
+        let xdg = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
+        let base = match xdg.filter(|path| path.is_absolute()) {
+            Some(path) => path,
+            None => std::env::home_dir()
+                .context("there is no home folder; give --data")?
+                .join(".local/share"),
         };
-        let default = || {
-            Some(xdg().or_else(|| Some(std::env::home_dir()?.join(".local/share")))?.join("atalho"))
-        };
-        let path =
-            self.data.clone().or_else(default).context("there is no home folder; give --data")?;
-        Ok(std::path::absolute(path)?)
+        Ok(std::path::absolute(base.join("atalho"))?)
     }
 }

@@ -86,10 +86,9 @@ pub(crate) fn status(api: Api, output: Output) -> anyhow::Result<()> {
                 e.failure.unwrap_or_default(),
             ]
         });
-        tables.extend(
-            (edges.len() > 0)
-                .then(|| titled(["EDGE", "REGION", "BACKLOG", "HEARD", "FAILURE"], edges)),
-        );
+        if !status.edges.is_empty() {
+            tables.push(titled(["EDGE", "REGION", "BACKLOG", "HEARD", "FAILURE"], edges));
+        }
         let sinks = status.sinks.iter().cloned().map(|s| {
             [
                 s.name,
@@ -99,9 +98,9 @@ pub(crate) fn status(api: Api, output: Output) -> anyhow::Result<()> {
                 s.failure.unwrap_or_default(),
             ]
         });
-        tables.extend(
-            (sinks.len() > 0).then(|| titled(["SINK", "REGION", "LAG", "HEARD", "FAILURE"], sinks)),
-        );
+        if !status.sinks.is_empty() {
+            tables.push(titled(["SINK", "REGION", "LAG", "HEARD", "FAILURE"], sinks));
+        }
         output.result(&status, tables.join("\n\n"))
     })
 }

@@ -77,7 +77,9 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
-            error.downcast_ref::<clap::Error>().inspect(|usage| output::exit(usage));
+            if let Some(usage) = error.downcast_ref::<clap::Error>() {
+                output::exit(usage);
+            }
             output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }

@@ -71,7 +71,7 @@ fn limits(connections: u64) -> Vec<Finding> {
     let backlog = fs::read_to_string("/proc/sys/net/core/somaxconn")
         .ok()
         .and_then(|text| text.trim().parse::<u64>().ok());
-    let both = [
+    let mut findings = vec![
         Finding::new("open files", format_args!("{files}, for {connections} connections")).warn_if(
             files <= connections,
             "raise `ulimit -Hn`, as the package's units do, or lower http.max_connections",
@@ -85,13 +85,12 @@ fn limits(connections: u64) -> Vec<Finding> {
             "lift `ulimit -l`, as the package's units do, so that mapped shards stay in memory",
         ),
     ];
-    let backlog = backlog.map(|length| {
-        Finding::new("backlog", format_args!("net.core.somaxconn is {length}")).warn_if(
-            length < BACKLOG_MIN,
-            "raise it, so that connections can wait through a restart",
-        )
-    });
-    both.into_iter().chain(backlog).collect()
+    if let Some(length) = backlog {
+        let remedy = "raise it, so that connections can wait through a restart";
+        let found = Finding::new("backlog", format_args!("net.core.somaxconn is {length}"));
+        findings.push(found.warn_if(length < BACKLOG_MIN, remedy));
+    }
+    findings
 }
 
 fn disk(data: &Path) -> Vec<Finding> {

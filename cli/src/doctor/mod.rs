@@ -71,14 +71,19 @@ pub(crate) fn run(setup: Setup, output: Output) -> anyhow::Result<()> {
             ),
         );
     });
-    let rows = findings.iter().flat_map(|Finding { check, verdict, found, remedy }| {
-        let line =
-            [["ok", "warning", "FAILURE"][*verdict as usize], check, found].map(String::from);
-        [line].into_iter().chain(
-            remedy.iter().map(|remedy| [String::new(), String::new(), format!("→ {remedy}")]),
-        )
-    });
-    output.result(&serde_json::json!({"findings": findings}), table(&Vec::from_iter(rows)))?;
+    let mut rows = Vec::new();
+    for Finding { check, verdict, found, remedy } in &findings {
+        let verdict = match verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warning => "warning",
+            Verdict::Failure => "FAILURE",
+        };
+        rows.push([verdict, check, found].map(String::from));
+        if let Some(remedy) = remedy {
+            rows.push([String::new(), String::new(), format!("→ {remedy}")]);
+        }
+    }
+    output.result(&serde_json::json!({"findings": findings}), table(&rows))?;
     let failures = findings.iter().filter(|finding| finding.verdict == Verdict::Failure).count();
     ensure!(failures == 0, "{failures} of {} checks failed", findings.len());
     Ok(())

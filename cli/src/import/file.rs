@@ -51,16 +51,13 @@ pub(crate) struct Opened {
 
 impl Reading {
     pub(crate) fn open(&self, path: &Path) -> anyhow::Result<Opened> {
-        let Self { map, timezone, date_order, encoding, sheet, base_url } = self;
-        let [timezone, date_order, encoding, sheet, base_url] =
-            [timezone, date_order, encoding, sheet, base_url].map(Clone::clone);
         let options = v1::ReadingOptions {
-            map: Some(map.join(",")),
-            timezone,
-            date_order,
-            encoding,
-            sheet,
-            base_url,
+            map: Some(self.map.join(",")),
+            timezone: self.timezone.clone(),
+            date_order: self.date_order.clone(),
+            encoding: self.encoding.clone(),
+            sheet: self.sheet.clone(),
+            base_url: self.base_url.clone(),
         };
         let settings = Settings::new(&options).map_err(|cause| {
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, cause + "\n")
@@ -101,10 +98,9 @@ fn read_all(
     let (mut batch, mut links, mut bytes) = (Vec::new(), 0, 0);
     loop {
         let next = reader.next_entry();
-        reader
-            .take_remarks()
-            .iter()
-            .for_each(|remark| bar.suspend(|| note(format_args!("note: {remark}"))));
+        for remark in reader.take_remarks() {
+            bar.suspend(|| note(format_args!("note: {remark}")));
+        }
         let Ok(Some(entry)) = next else {
             take(batch);
             return next.map(drop);

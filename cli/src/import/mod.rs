@@ -102,10 +102,12 @@ async fn import(
     output: Output,
 ) -> anyhow::Result<()> {
     let Writing { owner, ttl, map_domain, update, dry_run, .. } = writing;
-    let id = writing.id.clone().map_or_else(
-        || file::fingerprint(path, &format!("{:?}", (reading, owner, ttl, map_domain, update))),
-        Ok,
-    )?;
+    let id = match &writing.id {
+        Some(id) => id.clone(),
+        None => {
+            file::fingerprint(path, &format!("{:?}", (reading, owner, ttl, map_domain, update)))?
+        }
+    };
     let file = reading.open(path)?;
     let mut report = report::Report::new(id.clone(), &file, writing, path)?;
     let name = path
@@ -154,12 +156,10 @@ async fn take_back(
             client.clone().undo_import(v1::UndoImportRequest { id: id.clone() }).await
         })
         .await?;
-        all = v1::UndoImportResponse {
-            removed: all.removed + part.removed,
-            reverted: all.reverted + part.reverted,
-            kept: all.kept + part.kept,
-            done: part.done,
-        };
+        all.removed += part.removed;
+        all.reverted += part.reverted;
+        all.kept += part.kept;
+        all.done = part.done;
         bar.set_style(indicatif::ProgressStyle::default_spinner());
         bar.set_message(format!("{} links undone", all.removed + all.reverted));
     }

@@ -44,11 +44,13 @@ pub(super) async fn all(
     request.name = None;
     let (mut sent, mut fault) = (VecDeque::<Sent>::new(), Ok(()));
     loop {
-        let next = file
-            .batches
-            .recv()
-            .await
-            .and_then(|batch| batch.map_err(|cause| fault = Err(cause)).ok());
+        let next = match file.batches.recv().await.transpose() {
+            Ok(next) => next,
+            Err(cause) => {
+                fault = Err(cause);
+                None
+            }
+        };
         let links = Vec::from_iter(
             next.iter()
                 .flatten()
@@ -75,12 +77,11 @@ pub(super) async fn all(
         let (client, request) =
             (client.clone(), v1::ImportLinksRequest { links, ..request.clone() });
         let call = async move {
-            Ok(insist(|| {
+            let import = || {
                 let (mut client, request) = (client.clone(), request.clone());
                 async move { client.import_links(request).await }
-            })
-            .await?
-            .results)
+            };
+            Ok(insist(import).await?.results)
         };
         sent.push_back(Sent {
             entries,

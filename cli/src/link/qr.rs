@@ -35,16 +35,12 @@ pub(super) async fn run(
         .as_ref()
         .and_then(|path| path.extension())
         .is_some_and(|end| end.eq_ignore_ascii_case("png"));
-    let format = format.unwrap_or(
-        if is_png {
-            "png"
-        } else if is_watched {
-            "text"
-        } else {
-            "svg"
-        }
-        .into(),
-    );
+    let format = match format {
+        Some(format) => format,
+        None if is_png => "png".into(),
+        None if is_watched => "text".into(),
+        None => "svg".into(),
+    };
     ensure!(!is_watched || format != "png", "a terminal cannot show a PNG: give --out");
     let is_drawn = is_watched && format == "text";
     let code = client

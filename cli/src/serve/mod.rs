@@ -126,9 +126,10 @@ pub(crate) fn up(all: Up, output: Output) -> anyhow::Result<()> {
         let settings = node.resolve(data.clone(), Some(upstream), replica.resolve(), &front);
         let node = atalho_dataplane::Node::start(&settings, listeners, &mut registry)?;
 
-        let both = (plane.readiness(), node.readiness());
+        let plane_is_ready = plane.readiness();
+        let node_is_ready = node.readiness();
         let probes = Probes {
-            is_ready: Arc::new(move || both.0() && both.1()),
+            is_ready: Arc::new(move || plane_is_ready() && node_is_ready()),
             is_alive: Arc::new(node.liveness()),
         };
         ops::serve(ops, registry, ops::Process { data, certificates, probes: probes.clone() });

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use anyhow::bail;
 use atalho_dataplane::{Control, Io};
 use clap::{Args, ValueEnum};
 
@@ -20,7 +20,11 @@ pub(crate) enum Server {
 
 impl Server {
     pub(crate) fn name(self) -> &'static str {
-        ["up", "control", "node"][self as usize]
+        match self {
+            Self::Up => "up",
+            Self::Control => "control",
+            Self::Node => "node",
+        }
     }
 }
 
@@ -74,11 +78,9 @@ impl Setup {
         let (server, data, certificates) = (self.server(), self.data()?, self.certificates()?);
         let front = self.all.common.front.resolve()?;
         if let Some(upstream) = self.upstream()? {
-            upstream
-                .urls
-                .iter()
-                .try_for_each(|url| upstream.connect(url).map(drop))
-                .map_err(anyhow::Error::msg)?;
+            for url in &upstream.urls {
+                upstream.connect(url).map_err(anyhow::Error::msg)?;
+            }
         }
         if server == Server::Up {
             self.all.check()?;
@@ -87,7 +89,8 @@ impl Setup {
         let usual_port = if server == Server::Control { CONTROL_OPS_PORT } else { NODE_OPS_PORT };
         let mut addresses = vec![common.ops.unwrap_or((Ipv4Addr::LOCALHOST, usual_port).into())];
         if server != Server::Control {
-            addresses.extend([node.listen].into_iter().chain(node.tls_listen));
+            addresses.push(node.listen);
+            addresses.extend(node.tls_listen);
             node.tls(&certificates)?;
             node.resolve(data.clone(), None, replica.resolve(), &front).check_files()?;
         }
@@ -98,10 +101,9 @@ impl Setup {
             control.resolve(data, NODE_ADDRESS, replica.resolve(), &front).await?;
         }
         while let Some(one) = addresses.pop() {
-            let other = addresses.iter().find(|other| collide(one, **other));
-            other.map_or(Ok(()), |other| {
-                Err(anyhow!("it cannot listen on both {other} and {one}"))
-            })?;
+            if let Some(other) = addresses.iter().find(|other| collide(one, **other)) {
+                bail!("it cannot listen on both {other} and {one}");
+            }
         }
         Ok(())
     }

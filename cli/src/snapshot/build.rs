@@ -86,18 +86,21 @@ pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
                     .map(|row| imported_link(row, &schemes, now))
                     .collect::<Result<Vec<_>, _>>()
             });
-            for link in checked
-                .map_err(|detail| problems.add(entry.line, detail, &file.bar))
-                .iter()
-                .flatten()
-            {
-                builder.push(link, entry.line)?;
-                links += 1;
+            match checked {
+                Ok(checked) => {
+                    for link in &checked {
+                        builder.push(link, entry.line)?;
+                        links += 1;
+                    }
+                }
+                Err(detail) => problems.add(entry.line, detail, &file.bar),
             }
         }
     }
     file.bar.finish_and_clear();
-    tokens.map(|Tokens(mut list)| list.flush()).transpose()?;
+    if let Some(Tokens(mut list)) = tokens {
+        list.flush()?;
+    }
 
     let (bar, unreadable) = (progress("writing", Some(links)), problems.count);
     let on_conflict = |Conflict { key, kept, dropped }| {

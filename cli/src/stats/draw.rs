@@ -11,14 +11,10 @@ const BAR_COLUMNS: usize = 24;
 const SHARES_SHOWN: usize = 10;
 
 pub(super) fn stats(stats: &Stats) -> String {
-    let imported =
-        Some(format!(", {} imported", stats.imported_clicks)).filter(|_| stats.imported_clicks > 0);
-    let totals = format!(
-        "{}, {}{}",
-        counted(stats.clicks, "click"),
-        counted(stats.bots, "bot"),
-        imported.unwrap_or_default()
-    );
+    let mut totals = format!("{}, {}", counted(stats.clicks, "click"), counted(stats.bots, "bot"));
+    if stats.imported_clicks > 0 {
+        totals += &format!(", {} imported", stats.imported_clicks);
+    }
     let lists = [
         ("TOP LINKS", &stats.top_links, usize::MAX),
         ("COUNTRIES", &stats.countries, SHARES_SHOWN),
@@ -81,12 +77,11 @@ fn bars(title: &str, shares: &[Share], shown: usize) -> Option<String> {
         let bar = "█".repeat(length / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][length % 8];
         [name.clone(), format!("{count:margin$}"), bar]
     });
-    let more = shares
-        .len()
-        .checked_sub(shown)
-        .filter(|&more| more > 0)
-        .map(|more| format!("\nand {more} more, which --format csv lists"));
-    Some(format!("{title}\n{}{}", table(&Vec::from_iter(rows)), more.unwrap_or_default()))
+    let mut text = format!("{title}\n{}", table(&Vec::from_iter(rows)));
+    if shares.len() > shown {
+        text += &format!("\nand {} more, which --format csv lists", shares.len() - shown);
+    }
+    Some(text)
 }
 
 /// Of `cells` cells for the highest. Anything above zero shows.

@@ -74,22 +74,26 @@ async fn copy(
 }
 
 /// Counts rows by table, and shows that to whoever is watching.
-struct Progress(RefCell<BTreeMap<String, u64>>, ProgressBar);
+struct Progress {
+    counts: RefCell<BTreeMap<String, u64>>,
+    bar: ProgressBar,
+}
 
 impl Progress {
     fn new() -> Self {
-        Self(RefCell::default(), ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear))
+        let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        Self { counts: RefCell::default(), bar }
     }
 
     fn add(&self, table: &str, rows: usize) {
-        let mut counts = self.0.borrow_mut();
+        let mut counts = self.counts.borrow_mut();
         let count = counts.entry(table.into()).or_default();
         *count += rows as u64;
-        self.1.set_message(format!("{count} rows of {table}"));
+        self.bar.set_message(format!("{count} rows of {table}"));
     }
 
     fn into_counts(self) -> BTreeMap<String, u64> {
-        self.0.into_inner()
+        self.counts.into_inner()
     }
 }
 

@@ -72,7 +72,9 @@ impl AbuseSettings {
         plaintext: Plaintext,
     ) -> anyhow::Result<Settings> {
         let token = self.scan_token_file.as_deref().map(crate::credentials::read).transpose()?;
-        for url in self.scan_url.iter().filter(|url| token.is_some() || url.password().is_some()) {
+        if let Some(url) = &self.scan_url
+            && (token.is_some() || url.password().is_some())
+        {
             plaintext.check_url("the scanner's credentials", url)?;
         }
         let endpoint = self.scan_url.map(|url| Endpoint::new(url, SCAN_TIMEOUT)).transpose();

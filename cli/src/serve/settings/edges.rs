@@ -90,9 +90,9 @@ impl EdgeSettings {
         profile: Profile,
         plaintext: Plaintext,
     ) -> anyhow::Result<Vec<Arc<dyn Edge>>> {
-        self.api_url
-            .iter()
-            .try_for_each(|url| plaintext.check_url("the CDN's credentials", url))?;
+        if let Some(url) = &self.api_url {
+            plaintext.check_url("the CDN's credentials", url)?;
+        }
         let (mut edges, share) = (Vec::<Arc<dyn Edge>>::new(), self.ids.len().try_into()?);
         ensure!(
             self.varnishes.is_empty() || matches!(profile, Profile::Generic | Profile::Varnish),

@@ -82,7 +82,7 @@ impl EventSettings {
         }
         let (hourly_retention, click_event_retention) =
             (self.hourly_retention, self.event_retention);
-        let sinks = Vec::from_iter((!self.brokers.is_empty()).then(|| self.kafka()).transpose()?);
+        let sinks = if self.brokers.is_empty() { Vec::new() } else { vec![self.kafka()?] };
         Ok(Settings { hourly_retention, click_event_retention, sinks, ..settings })
     }
 
