@@ -78,12 +78,12 @@ impl CloudFront {
         )?;
         let (signature, _) =
             sign(signable, &params.settings(Default::default()).build()?.into())?.into_parts();
-        let request =
+        let mut request =
             self.endpoint.request(Method::POST, &path).header("Content-Type", "application/xml");
-        Ok(signature
-            .headers()
-            .fold(request, |request, (name, value)| request.header(name, value))
-            .body(body))
+        for (name, value) in signature.headers() {
+            request = request.header(name, value);
+        }
+        Ok(request.body(body))
     }
 }
 

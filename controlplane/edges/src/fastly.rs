@@ -55,9 +55,9 @@ impl Edge for Fastly {
             request.header("Fastly-Key", &self.token).header("Accept", "application/json");
         let (_, body) = Endpoint::send(request.json(&json!({"surrogate_keys": keys}))).await?;
         let ids = serde_json::from_str::<Value>(&body).unwrap_or_default();
-        keys.iter()
-            .all(|key| ids.get(key).is_some())
-            .then_some(())
-            .ok_or_else(|| Refusal::new("it did not confirm every key", &body))
+        if keys.iter().any(|key| ids.get(key).is_none()) {
+            return Err(Refusal::new("it did not confirm every key", &body));
+        }
+        Ok(())
     }
 }

@@ -38,9 +38,9 @@ impl Edge for Varnish {
         let (headers, _) =
             Endpoint::send(self.0.request(method, &[""]).header("xkey", texts(tags).join(" ")))
                 .await?;
-        headers
-            .get("atalho-purged")
-            .map(drop)
-            .ok_or_else(|| Refusal::new("it is not running atalho.vcl", ""))
+        if !headers.contains_key("atalho-purged") {
+            return Err(Refusal::new("it is not running atalho.vcl", ""));
+        }
+        Ok(())
     }
 }

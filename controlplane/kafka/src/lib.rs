@@ -53,10 +53,15 @@ impl Kafka {
     async fn connect(&self) -> Result<Vec<PartitionClient>, Error> {
         let Settings { brokers, topic, tls, sasl } = &self.settings;
         let backoff = BackoffConfig { deadline: Some(RETRIES_END), ..BackoffConfig::default() };
-        let builder =
+        let mut builder =
             ClientBuilder::new(brokers.clone()).client_id("atalho").backoff_config(backoff);
-        let builder = tls.iter().cloned().fold(builder, ClientBuilder::tls_config);
-        let client = sasl.iter().cloned().fold(builder, ClientBuilder::sasl_config).build().await?;
+        if let Some(tls) = tls {
+            builder = builder.tls_config(tls.clone());
+        }
+        if let Some(sasl) = sasl {
+            builder = builder.sasl_config(sasl.clone());
+        }
+        let client = builder.build().await?;
         let find = async || {
             Ok::<_, Error>(
                 client.list_topics().await?.into_iter().find(|found| found.name == *topic),
@@ -104,7 +109,9 @@ impl Sink for Kafka {
         ))
         .await;
         events.extend(lines.into_iter().flatten());
-        outcomes.into_iter().collect::<Result<(), _>>().map(|()| *held = partitions)
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+        *held = partitions;
+        Ok(())
     }
 }
 

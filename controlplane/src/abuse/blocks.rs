@@ -139,20 +139,23 @@ impl Service {
 
     /// For one of the targets of `link`.
     pub(crate) fn check_target(&self, link: &Link, target: &str) -> Result<(), ApiError> {
-        self.blocked_host_of(target.as_bytes()).map_or(Ok(()), |host| {
-            let field = field_of(link, target);
-            Err(Code::TargetBlocked.because(format_args!("{field}: links to {host} are blocked")))
-        })
+        let Some(host) = self.blocked_host_of(target.as_bytes()) else { return Ok(()) };
+        let field = field_of(link, target);
+        Err(Code::TargetBlocked.because(format_args!("{field}: links to {host} are blocked")))
     }
 
     pub(crate) fn blocked_by(&self, Record { link, .. }: &Record) -> Option<&'static str> {
         let by_rule =
             |owner, target| self.instance.policies.rules(|rules| rules.blocks(owner, target));
-        (link.behaviour.blocked.then_some("link"))
-            .or_else(|| by_rule(link.behaviour.owner, b"").then_some("owner"))
-            .or_else(|| {
-                link.targets().any(|target| by_rule(None, target.as_bytes())).then_some("host")
-            })
+        if link.behaviour.blocked {
+            Some("link")
+        } else if by_rule(link.behaviour.owner, b"") {
+            Some("owner")
+        } else if link.targets().any(|target| by_rule(None, target.as_bytes())) {
+            Some("host")
+        } else {
+            None
+        }
     }
 }
 

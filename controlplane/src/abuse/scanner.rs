@@ -124,9 +124,10 @@ impl Service {
         let mut targets = BTreeSet::from_iter(record.link.targets()).into_iter();
         while let (Verdict::Allow, Some(url)) = (&verdict, targets.next()) {
             let question = serde_json::json!({"url": url, "short_url": self.short_url(key), "link_id": record.id, "owner": record.owner});
-            let request = scanner.endpoint.request(reqwest::Method::POST, &[]).json(&question);
-            let request =
-                scanner.token.iter().fold(request, |request, token| request.bearer_auth(token));
+            let mut request = scanner.endpoint.request(reqwest::Method::POST, &[]).json(&question);
+            if let Some(token) = &scanner.token {
+                request = request.bearer_auth(token);
+            }
             let (_, answer) = Endpoint::send(request).await.map_err(|refusal| refusal.cause)?;
             verdict = serde_json::from_str(&answer)
                 .map_err(|_| r#"the scanner's answer has no "verdict" of "allow" or "block""#)?;

@@ -88,10 +88,9 @@ impl Shares {
 
     /// For counts that are totals, and so replace what is held.
     pub(super) fn raise_all(&mut self, other: &Self) {
-        other
-            .0
-            .iter()
-            .for_each(|(name, &total)| self.add(name, total.saturating_sub(self.get(name))));
+        for (name, total) in &other.0 {
+            self.add(name, total.saturating_sub(self.get(name)));
+        }
     }
 
     pub(super) fn highest_first(self) -> Vec<(String, u64)> {

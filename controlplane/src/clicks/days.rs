@@ -100,10 +100,9 @@ pub(super) struct Figures {
 
 impl Figures {
     pub(super) fn add(&mut self, other: &Self) {
-        other
-            .hours
-            .iter()
-            .for_each(|(&hour, counts)| self.hours.entry(hour).or_default().add(counts));
+        for (&hour, counts) in &other.hours {
+            self.hours.entry(hour).or_default().add(counts);
+        }
         self.top.raise_all(&other.top);
     }
 
@@ -171,16 +170,13 @@ impl DayRow {
         loop {
             let held = db.get::<Self>(scope, day).await?;
             let expected = held.as_ref().map(|row| row.request_id.clone());
-            let mut row = held.unwrap_or_else(|| {
-                let (request_id, round, rolled_up, figures) = Default::default();
-                Self {
-                    scope: scope.clone(),
-                    day: day.clone(),
-                    request_id,
-                    round,
-                    rolled_up,
-                    figures,
-                }
+            let mut row = held.unwrap_or_else(|| Self {
+                scope: scope.clone(),
+                day: day.clone(),
+                request_id: String::new(),
+                round: 0,
+                rolled_up: false,
+                figures: Figures::default(),
             });
             if !change(&mut row) {
                 return Ok(row);

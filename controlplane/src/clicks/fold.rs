@@ -59,8 +59,14 @@ impl Ledger {
     pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
         let (cluster, region_id) = (db.cluster, Numeral(region.0.into()));
         let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
-        let (request_id, round, plan, pages) = Default::default();
-        Ok(stored.unwrap_or(Self { cluster, region_id, request_id, round, plan, pages }))
+        Ok(stored.unwrap_or(Self {
+            cluster,
+            region_id,
+            request_id: String::new(),
+            round: 0,
+            plan: Vec::new(),
+            pages: 0,
+        }))
     }
 
     /// False if another worker has been at it.
@@ -118,14 +124,11 @@ impl Round<'_> {
         let Instance { db, metrics, process, .. } = self.instance;
         let is_resumed = !self.ledger.plan.is_empty();
         let parcels = if is_resumed { self.resume().await? } else { self.plan().await? };
-        let Some(oldest) = parcels
-            .iter()
-            .map(|(parcel, _)| parcel.due)
-            .min()
-            .or(is_resumed.then(|| process.now()))
-        else {
+        if parcels.is_empty() && !is_resumed {
             return Ok(false);
-        };
+        }
+        let oldest =
+            parcels.iter().map(|(parcel, _)| parcel.due).min().unwrap_or_else(|| process.now());
         metrics.click_lag_seconds.set(process.now().since(oldest).as_secs().cast_signed());
 
         let pieces = parcels
@@ -165,8 +168,10 @@ impl Round<'_> {
         }
         self.ledger.round += 1;
         self.ledger.plan = parcels.iter().map(Parcel::label).zip(taken.iter().copied()).collect();
-        let is_ours = !parcels.is_empty() && self.ledger.save(db).await?;
-        Ok(parcels.into_iter().zip(taken).filter(|_| is_ours).collect())
+        if parcels.is_empty() || !self.ledger.save(db).await? {
+            return Ok(Vec::new());
+        }
+        Ok(parcels.into_iter().zip(taken).collect())
     }
 
     /// A parcel is missing only if the round is done, or its region was lost with it.
@@ -202,9 +207,9 @@ impl Round<'_> {
                     .hours
                     .values()
                     .any(|counts| counts.of(&CLICKS) > 0 || counts.of(&BOTS) > 0);
-                events.extend(
-                    record.filter(|_| has_grown).map(|record| self.event(&record, *day, &totals)),
-                );
+                if has_grown && let Some(record) = record {
+                    events.push(self.event(&record, *day, &totals));
+                }
                 rollups.extend(rollup);
             }
             if !settings.click_event_retention.is_zero() {

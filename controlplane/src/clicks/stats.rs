@@ -101,9 +101,11 @@ impl Service {
             let record = self.find(caller, &link).await?;
             return Ok((Counted::of(&record).scope(), record.imported_clicks()));
         }
-        owner.into_iter().try_for_each(check_owner).in_field("owner")?;
-        if let Some(owner) = owner.filter(|owner| !caller.sees(owner)) {
-            return Err(Code::NotFound.because(format_args!("there is no owner {owner:?}")));
+        if let Some(owner) = owner {
+            check_owner(owner).in_field("owner")?;
+            if !caller.sees(owner) {
+                return Err(Code::NotFound.because(format_args!("there is no owner {owner:?}")));
+            }
         }
         let facet = match (tag, domain) {
             (None, None) => Facet::All,

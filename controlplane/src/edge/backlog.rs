@@ -55,8 +55,15 @@ impl Batch {
 
 impl Backlog {
     pub(super) fn new(limits: Limits, everything: Tag) -> Self {
-        let (waiting, unsent, readings) = Default::default();
-        Self { limits, everything, waiting, unsent, readings, numbers: 0, paid_at: Instant::now() }
+        Self {
+            limits,
+            everything,
+            waiting: Default::default(),
+            unsent: HashSet::new(),
+            readings: BTreeMap::new(),
+            numbers: 0,
+            paid_at: Instant::now(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -75,9 +82,10 @@ impl Backlog {
             self.add_one(reading, before, urgency as usize, tag);
         }
         let overflows = self.len() > self.capacity();
-        if let Some((reading, (before, _))) = overflows.then(|| self.readings.pop_first()).flatten()
-        {
-            (self.waiting, self.unsent, self.readings) = Default::default();
+        if overflows && let Some((reading, (before, _))) = self.readings.pop_first() {
+            self.waiting = Default::default();
+            self.unsent = HashSet::new();
+            self.readings = BTreeMap::new();
             self.add_one(reading, &before, Urgency::Takedown as usize, self.everything);
         }
         overflows

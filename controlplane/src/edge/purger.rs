@@ -41,9 +41,11 @@ struct Purger<'a> {
 
 impl Instance {
     pub(crate) async fn purge_for_ever(&self, edge: &dyn Edge) {
-        let round = async || match self.holds(Job::Purger) {
-            true => Purger::take_up(self, edge).await?.run().await,
-            false => Ok(()),
+        let round = async || {
+            if !self.holds(Job::Purger) {
+                return Ok(());
+            }
+            Purger::take_up(self, edge).await?.run().await
         };
         every(TICK / 4, "keep an edge's place in the log", round).await;
     }
@@ -85,24 +87,15 @@ impl<'a> Purger<'a> {
         let mut is_ours = self.report().await?;
         while is_ours && (instance.holds(Job::Purger) || instance.db.is_away()) {
             let changed = instance.log.changed();
-            let has_read = instance
-                .db
-                .unless_away(self.read_on())
-                .await
-                .is_ok_and(|read| read.unwrap_or(false));
+            let has_read = matches!(instance.db.unless_away(self.read_on()).await, Ok(Ok(true)));
             let has_sent = self.send().await;
             if self.reported_at.elapsed() >= TICK {
-                is_ours = instance
-                    .db
-                    .unless_away(self.report())
-                    .await
-                    .and_then(|is_ours| is_ours)
-                    .unwrap_or(true);
+                is_ours = instance.db.unless_away(self.report()).await.flatten().unwrap_or(true);
                 self.reported_at = Instant::now();
             }
             if !has_read && !has_sent {
-                let ready_at =
-                    self.backlog.ready_at().into_iter().fold(Instant::now() + TICK, Instant::min);
+                let next_tick = Instant::now() + TICK;
+                let ready_at = self.backlog.ready_at().map_or(next_tick, |at| at.min(next_tick));
                 drop(timeout_at(ready_at, changed).await);
             }
         }
@@ -172,7 +165,9 @@ impl<'a> Purger<'a> {
                     .inc_by(tags.len() as u64);
                 self.backlog.succeeded(batch);
                 self.pause = RETRY_MIN;
-                self.failure.take().inspect(|_| tracing::info!("can purge {name} again"));
+                if self.failure.take().is_some() {
+                    tracing::info!("can purge {name} again");
+                }
             }
             Err(Refusal { cause, retry_after }) => {
                 metrics.purge_failures.get_or_create(&[("edge", name.clone())]).inc();

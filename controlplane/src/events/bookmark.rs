@@ -41,17 +41,14 @@ impl Bookmark {
 
 impl From<Bookmark> for String {
     fn from(bookmark: Bookmark) -> Self {
-        let marks =
-            bookmark.0.into_iter().map(|(Lane(region, series), Mark { page, kept_until })| {
-                format!(
-                    "{}.{}.{page}.{kept_until}",
-                    region.0,
-                    if series == Series::Clicks { "c" } else { "e" }
-                )
-            });
-        Some(Vec::from_iter(marks).join("-"))
-            .filter(|text| !text.is_empty())
-            .unwrap_or(Bookmark::START.into())
+        if bookmark.0.is_empty() {
+            return Bookmark::START.into();
+        }
+        let text = |(Lane(region, series), Mark { page, kept_until })| {
+            let letter = if series == Series::Clicks { "c" } else { "e" };
+            format!("{}.{letter}.{page}.{kept_until}", region.0)
+        };
+        Vec::from_iter(bookmark.0.into_iter().map(text)).join("-")
     }
 }
 
@@ -59,19 +56,23 @@ impl TryFrom<String> for Bookmark {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text == Self::START {
+            return Ok(Self::default());
+        }
         let mark = |text: &str| {
             let [region, letter, page, kept_until] =
                 Vec::from_iter(text.splitn(5, '.')).try_into().ok()?;
-            let series = [("e", Series::Changes), ("c", Series::Clicks)]
-                .into_iter()
-                .find(|known| known.0 == letter)?
-                .1;
+            let series = match letter {
+                "e" => Series::Changes,
+                "c" => Series::Clicks,
+                _ => return None,
+            };
             Some((
                 Lane(RegionId(region.parse().ok()?), series),
                 Mark { page: page.parse().ok()?, kept_until: kept_until.parse().ok()? },
             ))
         };
-        let marks = text.split('-').filter(|_| text != Self::START).map(mark);
+        let marks = text.split('-').map(mark);
         marks.collect::<Option<_>>().map(Self).ok_or("it is not a cursor of ours, or start")
     }
 }
@@ -144,7 +145,9 @@ impl Instance {
                         self.metrics.overflow("event_retention");
                     }
                     // The rest of this gap is skipped without another word.
-                    *mark = if page > mark.page { Mark { page, kept_until: 0 } } else { *mark };
+                    if page > mark.page {
+                        *mark = Mark { page, kept_until: 0 };
+                    }
                 }
                 continue;
             }

@@ -123,17 +123,14 @@ impl<'a> Courier<'a> {
             format!("{} {name}", regions.name),
             db.range::<SinkRow>(Range::all(db.cluster)).await?,
         );
-        let stored = rows.iter().find(|row| row.sink == sink).cloned().unwrap_or_else(|| {
-            let (request_id, written_at, waiting_since, failure) = Default::default();
-            SinkRow {
-                cluster,
-                sink,
-                request_id,
-                written_at,
-                bookmark: route.start.clone(),
-                waiting_since,
-                failure,
-            }
+        let stored = rows.iter().find(|row| row.sink == sink).cloned().unwrap_or_else(|| SinkRow {
+            cluster,
+            sink,
+            request_id: String::new(),
+            written_at: Timestamp::ZERO,
+            bookmark: route.start.clone(),
+            waiting_since: None,
+            failure: None,
         });
         // What a region that is gone has not sent falls to us.
         let mut row = stored.clone();
@@ -190,14 +187,12 @@ impl<'a> Courier<'a> {
                 return Ok(false);
             }
             pause = if events.len() < before { POLL } else { (pause * 3 / 2).min(RETRY_MAX) };
-            sleep(
-                pause
-                    .saturating_sub(began.elapsed())
-                    .max(retry_after.unwrap_or_default().min(RETRY_AFTER_MAX)),
-            )
-            .await;
+            let asked = retry_after.unwrap_or_default().min(RETRY_AFTER_MAX);
+            sleep(pause.saturating_sub(began.elapsed()).max(asked)).await;
         }
-        self.row.failure.take().inspect(|_| tracing::info!("can send events to {name} again"));
+        if self.row.failure.take().is_some() {
+            tracing::info!("can send events to {name} again");
+        }
         Ok(true)
     }
 

@@ -85,7 +85,9 @@ impl Service {
                     format_args!("expected an http or https URL of up to {URL_BYTES_MAX} bytes"),
                 )
             })?;
-            request.owner.as_deref().into_iter().try_for_each(check_owner).in_field("owner")?;
+            if let Some(owner) = &request.owner {
+                check_owner(owner).in_field("owner")?;
+            }
             let (process, filter, actor) = (
                 &self.instance.process,
                 Filter::new(&request.types, request.owner)?,

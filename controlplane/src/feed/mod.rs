@@ -89,10 +89,16 @@ impl feed_server::Feed for Feed {
         let rules =
             self.instance.rules_covering(&request.cursor.into()).await.map_err(ApiError::from)?;
         Ok(self.stream(caller, async move |_, outbox| {
+            if rules.digest() == request.digest {
+                return Ok(());
+            }
             let all = Vec::from_iter(rules.iter());
-            // One piece even with no rules, since none at all means that the node has the same.
-            let pieces = all.chunks(RULES_PER_PIECE).chain(all.is_empty().then_some(&[][..]));
-            for piece in Vec::from_iter(pieces.filter(|_| rules.digest() != request.digest)) {
+            let mut pieces = Vec::from_iter(all.chunks(RULES_PER_PIECE));
+            if pieces.is_empty() {
+                // One piece even with no rules, since none at all means that the node has the same.
+                pieces.push(&[]);
+            }
+            for piece in pieces {
                 let rules = piece.iter().copied().cloned().collect();
                 let delta = Delta { rules, ..Delta::empty(WriterId(0), 0) }.encode().into();
                 send(&outbox, v1::RulesPiece { delta }).await?;

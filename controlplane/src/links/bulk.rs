@@ -29,7 +29,9 @@ impl Service {
                 request.changes.take().filter(|changes| *changes != v1::LinkChanges::default());
             let mut changes = changes
                 .ok_or_else(|| ApiError::invalid("changes", "it must name something to change"))?;
-            changes.owner.iter().try_for_each(|owner| caller.must_act_for(owner))?;
+            if let Some(owner) = &changes.owner {
+                caller.must_act_for(owner)?;
+            }
             self.hash_password(caller, None, (&mut changes.password, &mut changes.password_hash))
                 .await?;
             input::check(&changes, &self.settings().schemes, self.instance.process.now())?;
@@ -77,7 +79,9 @@ impl Service {
             return Err(ApiError::invalid("owner", "give owner or tag, to say which links"));
         } else if caller.role != Role::Admin {
             // A moderator sees every link, and still changes only its own.
-            given(&owner).iter().try_for_each(|owner| caller.must_act_for(owner))?;
+            if let Some(owner) = &owner {
+                caller.must_act_for(owner)?;
+            }
             owner = Some(caller.owner.clone());
         }
         let spares_deleted = given(&state) != Some(State::Deleted.name())

@@ -176,13 +176,19 @@ impl Service {
             if leads_anew { self.refuse_loop(&record.link, &caller.owner).await? } else { None };
 
         let (old, new) = (before.link.behaviour, record.link.behaviour);
-        let toggles = (new.deleted != old.deleted).then_some(Change::Toggle);
+        let toggles = new.deleted != old.deleted;
         // Like a block, an erasure must beat whatever the owner does meanwhile in another region.
-        let moderates = (new.blocked != old.blocked || erases).then_some(Change::Moderate);
-        let edits = toggles.or(moderates).is_none().then_some(Change::Edit);
-        for change in [toggles, moderates, edits].into_iter().flatten() {
-            record.link.version =
-                record.link.version.after(change, now, self.instance.regions.here);
+        let moderates = new.blocked != old.blocked || erases;
+        let version = &mut record.link.version;
+        let here = self.instance.regions.here;
+        if toggles {
+            *version = version.after(Change::Toggle, now, here);
+        }
+        if moderates {
+            *version = version.after(Change::Moderate, now, here);
+        }
+        if !toggles && !moderates {
+            *version = version.after(Change::Edit, now, here);
         }
         self.instance.sign(&mut record);
         let event =
@@ -270,8 +276,9 @@ impl Service {
             *expires_at = expires_at.map(|end| end.max(now));
         }
         let is_new = |&target: &&str| before.link.targets().all(|old| old != target);
-        (record.link.targets().filter(is_new))
-            .try_for_each(|target| self.check_target(&record.link, target))?;
+        for target in record.link.targets().filter(is_new) {
+            self.check_target(&record.link, target)?;
+        }
         Ok(record)
     }
 

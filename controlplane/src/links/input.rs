@@ -77,14 +77,11 @@ pub(super) fn apply(
         record.tags = tags(&given.values).in_field("tags")?;
     }
     if !changes.add_tags.is_empty() || !changes.remove_tags.is_empty() {
-        let [added, removed] = [
-            tags(&changes.add_tags).in_field("add_tags")?,
-            tags(&changes.remove_tags).in_field("remove_tags")?,
-        ];
+        let mut added = tags(&changes.add_tags).in_field("add_tags")?;
+        let removed = tags(&changes.remove_tags).in_field("remove_tags")?;
         record.tags.retain(|tag| !removed.contains(tag));
-        record
-            .tags
-            .extend(Vec::from_iter(added.into_iter().filter(|tag| !record.tags.contains(tag))));
+        added.retain(|tag| !record.tags.contains(tag));
+        record.tags.extend(added);
         at_most(record.tags.len(), TAGS_MAX, "tags").in_field("add_tags")?;
     }
     if let Some(text) = &changes.metadata {

@@ -38,8 +38,11 @@ impl Service {
         };
         let _first_of_its_owner = self.shares.of(&caller.owner).hashing.lock_owned().await;
         let turn = self.hashing.clone().acquire_owned().await;
-        let hashed =
-            tokio::task::spawn_blocking(move || (PasswordHash::new(&password, salt), turn).0).await;
+        let hashed = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            PasswordHash::new(&password, salt)
+        })
+        .await;
         let hashed = hashed
             .ok()
             .flatten()

@@ -61,12 +61,11 @@ impl Code {
 
     fn svg(&self, scale: usize) -> String {
         let (width, pixels, mut path) = (self.width(), self.width() * scale, String::new());
-        for (x, y) in (0..width * width)
-            .map(|at| (at % width, at / width))
-            .filter(|&(x, y)| self.is_dark(x, y))
-        {
-            // Writing to a string cannot fail.
-            let _ = write!(path, "M{x} {y}h1v1h-1z");
+        for y in 0..width {
+            for x in (0..width).filter(|&x| self.is_dark(x, y)) {
+                // Writing to a string cannot fail.
+                let _ = write!(path, "M{x} {y}h1v1h-1z");
+            }
         }
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{pixels}\" height=\"{pixels}\" viewBox=\"0 0 {width} {width}\" \

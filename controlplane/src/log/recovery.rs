@@ -24,12 +24,9 @@ impl Instance {
             // A gap means that someone else has finished, and the log has been trimmed since.
             sequence += entries.len().max(1) as u64;
             for entry in entries {
-                open.extend(
-                    entry
-                        .intents
-                        .into_iter()
-                        .map(|intent| (intent.record.request_id.clone(), intent)),
-                );
+                for intent in entry.intents {
+                    open.insert(intent.record.request_id.clone(), intent);
+                }
                 let told = BTreeSet::from_iter(entry.events.iter().map(|event| &event.id));
                 for record in &entry.links {
                     if open.get(&record.request_id).is_some_and(|intent: &Intent| {

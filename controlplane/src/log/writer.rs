@@ -117,10 +117,12 @@ impl Writer {
     /// Our id, a mark that no write under way is before, and the first entry that any could use.
     pub(super) fn progress(&self, instance: &Instance) -> (WriterId, Mark, u64) {
         self.life.with(|life| {
-            let now = (mark(&instance.regions.ours(), instance), life.last_sequence + 1);
-            let earliest = |a: (Mark, u64), b: &(Mark, u64)| (a.0.earliest(b.0), a.1.min(b.1));
-            let (mark, oldest_open) = life.tickets.values().next().into_iter().fold(now, earliest);
-            (life.id, mark, oldest_open)
+            let now = mark(&instance.regions.ours(), instance);
+            let next = life.last_sequence + 1;
+            match life.tickets.values().next() {
+                Some(&(began, first)) => (life.id, now.earliest(began), next.min(first)),
+                None => (life.id, now, next),
+            }
         })
     }
 
@@ -180,7 +182,9 @@ impl Instance {
                 if bytes <= ENTRY_BYTES { batch.push(next) } else { left_over = Some(next) }
             }
             let appended = self.append(&mut batch).await;
-            batch.into_iter().for_each(|append| drop(append.reply.send(appended.clone())));
+            for append in batch {
+                drop(append.reply.send(appended.clone()));
+            }
         }
     }
 
@@ -194,7 +198,9 @@ impl Instance {
             let position = Position { writer, sequence: last + 1 };
             batch.retain(|append| append.only_as.is_none_or(|of| of == writer));
             let mut row = EntryRow::empty(&self.db, position);
-            batch.iter().flat_map(|append| &append.items).for_each(|item| row.push(item.clone()));
+            for item in batch.iter().flat_map(|append| &append.items) {
+                row.push(item.clone());
+            }
             if self.db.swap(&row, None).await? {
                 life.with(|life| life.last_sequence += u64::from(life.id == writer));
                 self.log.offer(Entry::new(writer, row));

@@ -79,13 +79,12 @@ impl Caller {
             Role::Node => matches!(self.role, Role::Node | Role::Admin),
             _ => self.role >= needed,
         };
+        if suffices {
+            return Ok(());
+        }
         let (needed, held) = (needed.name(), self.role.name());
-        let refusal = || {
-            Code::Forbidden.because(format_args!(
-                "this needs the role {needed}, and the key has the role {held}"
-            ))
-        };
-        suffices.then_some(()).ok_or_else(refusal)
+        Err(Code::Forbidden
+            .because(format_args!("this needs the role {needed}, and the key has the role {held}")))
     }
 
     /// Whether the links of `owner` exist, as far as this caller can tell.
@@ -104,10 +103,10 @@ pub(crate) fn check_owner(name: &str) -> Result<(), String> {
     let sound = (1..=BYTES_MAX).contains(&name.len())
         && name.trim() == name
         && !name.contains(char::is_control);
-    let rule = || {
-        format!(
-            "an owner's name has 1 to {BYTES_MAX} bytes, no control character, and no space at either end"
-        )
-    };
-    sound.then_some(()).ok_or_else(rule)
+    if sound {
+        return Ok(());
+    }
+    Err(format!(
+        "an owner's name has 1 to {BYTES_MAX} bytes, no control character, and no space at either end"
+    ))
 }

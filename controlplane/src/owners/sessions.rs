@@ -85,13 +85,11 @@ impl Service {
         let key = taken
             .filter(|(.., ends)| *ends > self.instance.process.now())
             .and_then(|(_, id, _)| self.instance.api_key(&id));
-        Some(key.map_or_else(
-            || {
-                Err(Code::Unauthenticated
-                    .because("this sign-in link has been used, or is over an hour old"))
-            },
-            |key| key.caller(),
-        ))
+        let spent = "this sign-in link has been used, or is over an hour old";
+        Some(match key {
+            Some(key) => key.caller(),
+            None => Err(Code::Unauthenticated.because(spent)),
+        })
     }
 
     pub(crate) async fn create_session(

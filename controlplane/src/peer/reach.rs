@@ -33,17 +33,17 @@ pub async fn reach_peers(store: Arc<dyn Store>) -> Result<Option<Vec<Reach>>, St
     let rosters = db.range::<Roster>(Range::all(Numeral(cluster.identity.cluster))).await?;
     let latest =
         rosters.iter().map(|roster| &roster.membership).max_by_key(|membership| membership.epoch);
-    let (network, mut listed) = (Grpc(cluster.peer_identity), Vec::new());
-    for (roster, membership) in rosters.iter().zip(latest.into_iter().cycle()) {
-        let listing = roster
-            .listings
-            .get(&roster.region())
-            .filter(|_| !membership.state(roster.region()).is_gone());
-        let writers = listing.into_iter().flat_map(|listing| listing.writers.values());
-        let running =
-            writers.filter(|writer| writer.sealed.is_none() && !writer.address.is_empty());
-        listed.extend(running.map(|writer| (membership.name(roster.region()), &writer.address)));
+    let Some(membership) = latest else { return Ok(Some(Vec::new())) };
+    let mut listed = Vec::new();
+    for roster in rosters.iter().filter(|roster| !membership.state(roster.region()).is_gone()) {
+        let Some(listing) = roster.listings.get(&roster.region()) else { continue };
+        for writer in listing.writers.values() {
+            if writer.sealed.is_none() && !writer.address.is_empty() {
+                listed.push((membership.name(roster.region()), &writer.address));
+            }
+        }
     }
+    let network = Grpc(cluster.peer_identity);
     let tries = listed.into_iter().map(async |(region, address)| {
         let connected = async { network.endpoint(address)?.connect().await };
         let failure = connected.await.err().map(|error| deepest_cause(&error));

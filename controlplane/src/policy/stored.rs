@@ -132,8 +132,10 @@ impl Instance {
     ) -> Result<(), StoreError> {
         let membership = self.regions.membership();
         let lost = Vec::from_iter(membership.those(|state| state == crate::region::State::Lost));
-        let stripes = PolicyRow::stripes().skip(index as usize).step_by(count as usize);
-        for stripe in stripes.filter(|_| !lost.is_empty()) {
+        if lost.is_empty() {
+            return Ok(());
+        }
+        for stripe in PolicyRow::stripes().skip(index as usize).step_by(count as usize) {
             let rows = PolicyRow::all_in(&self.db, stripe).await?;
             let ours = rows.iter().filter(|row| row.region() == self.regions.name);
             let ours = std::collections::BTreeMap::from_iter(

@@ -75,11 +75,11 @@ impl Service {
     }
 
     fn check_generator(&self) -> Result<(), ApiError> {
-        match self.tokens.guard.lock().is_tripped() {
-            true => Err(Code::Unavailable
-                .because("the token generator collides too often; a chosen slug still works")),
-            false => Ok(()),
+        if self.tokens.guard.lock().is_tripped() {
+            let cause = "the token generator collides too often; a chosen slug still works";
+            return Err(Code::Unavailable.because(cause));
         }
+        Ok(())
     }
 
     /// A token in one of our slots, if we have any. To anyone without the slots' secret it looks like

@@ -72,7 +72,8 @@ impl Service {
         domain: DomainId,
         owner: &str,
     ) -> Result<Option<Key>, StoreError> {
-        let (mut hands, regions) = (self.tokens.hands.0.lock().await, &self.instance.regions);
+        let mut hands = self.tokens.hands.0.lock().await;
+        let regions = &self.instance.regions;
         let reclaimed = self.domain(domain).reuse.then_some(Origin::Reclaimed);
         for origin in reclaimed.into_iter().chain([Origin::Generated]) {
             let (hand, pool) = (
@@ -169,8 +170,8 @@ impl Service {
                 .await
                 .get(&(domain, origin))
                 .map_or(0, |hand| hand.tokens.len());
-            *count = parcels.iter().map(|parcel| parcel.items.len()).chain([in_hand]).sum::<usize>()
-                as u64;
+            let in_queue: usize = parcels.iter().map(|parcel| parcel.items.len()).sum();
+            *count = (in_queue + in_hand) as u64;
             pool.more |= parcels.len() == PARCELS_COUNTED_MAX as usize;
         }
         Ok(pool)

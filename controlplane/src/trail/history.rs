@@ -62,9 +62,9 @@ impl Instance {
     /// An edit may be filed after the erasure that followed it.
     async fn spare_erased(&self, row: &mut HistoryRow) -> Result<(), StoreError> {
         let held = self.held(&key_of(&row.event.subject)).await?.record;
-        row.event.urls.take_if(|_| {
-            held.is_none_or(|held| held.id != row.link_id || held.link.behaviour.tombstone)
-        });
+        if held.is_none_or(|held| held.id != row.link_id || held.link.behaviour.tombstone) {
+            row.event.urls = None;
+        }
         Ok(())
     }
 

@@ -24,8 +24,15 @@ pub(super) struct Mending {
 
 impl Mending {
     pub(super) fn new(db: &Db, made_at: Timestamp) -> Self {
-        let (now, (heartbeats, rosters, ledgers)) = (db.process.now(), Default::default());
-        Self { db: db.clone(), now, age: now.since(made_at), heartbeats, rosters, ledgers }
+        let now = db.process.now();
+        Self {
+            db: db.clone(),
+            now,
+            age: now.since(made_at),
+            heartbeats: Vec::new(),
+            rosters: Vec::new(),
+            ledgers: Vec::new(),
+        }
     }
 
     /// The rows to store in the place of these.
@@ -49,8 +56,9 @@ impl Mending {
             self.ledgers.push(from_row(row.clone())?);
         } else if table == Receipt::TABLE.name {
             // Clicks that wait in the queue may have been counted, and only these say so.
-            let later = purge_at(&row).map(|second| second.saturating_add(self.age.as_secs()));
-            row.extend(later.map(|second| (PURGE_AT.into(), second.into())));
+            if let Some(second) = purge_at(&row) {
+                row.insert(PURGE_AT.into(), second.saturating_add(self.age.as_secs()).into());
+            }
         } else if table == Page::TABLE.name && self.tells_of_later_clicks(&row) {
             return Ok(None);
         }

@@ -143,10 +143,7 @@ impl Destination {
     }
 
     async fn finish(self) -> Result<(), TransferError> {
-        self.db
-            .swap(&self.cluster, Some(&self.origin))
-            .await?
-            .then_some(())
-            .ok_or(TransferError::Occupied)
+        let is_ours = self.db.swap(&self.cluster, Some(&self.origin)).await?;
+        if is_ours { Ok(()) } else { Err(TransferError::Occupied) }
     }
 }

@@ -101,7 +101,7 @@ pub(crate) fn scan(
     if let Some(end) = edge(segment.index + 1) {
         rows.retain(|row| table.key_of(row).0 < end.as_str());
     }
-    let next = (rows.len() > SCAN_PAGE_ROWS).then(|| rows.pop()).flatten();
+    let next = if rows.len() > SCAN_PAGE_ROWS { rows.pop() } else { None };
     Ok(Page { rows, next: next.map(|row| serde_json::json!(table.key_of(&row)).to_string()) })
 }
 

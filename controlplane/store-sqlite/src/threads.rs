@@ -125,8 +125,9 @@ fn write_forever(db: &Connection, jobs: &Receiver<Write>) {
                 if transact(db, waiting.take(WRITES_PER_COMMIT_MAX)) >= BULK_WRITES {
                     bulk_until = Instant::now() + BULK_LASTS;
                 }
-                if is_bulk != (Instant::now() < bulk_until) {
-                    is_bulk ^= sql::pace_checkpoints(db, !is_bulk).is_ok();
+                let wants_bulk = Instant::now() < bulk_until;
+                if is_bulk != wants_bulk && sql::pace_checkpoints(db, wants_bulk).is_ok() {
+                    is_bulk = wants_bulk;
                 }
             }
             Err(RecvTimeoutError::Timeout) => {}

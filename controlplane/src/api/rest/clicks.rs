@@ -45,12 +45,11 @@ async fn get_stats(
         Some(_) => return Err(ApiError::invalid("format", "expected json or csv")),
     };
     let stats = service.stats(&caller, request).await?;
-    Ok(match as_csv {
-        true => {
-            ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], stats.to_csv()).into_response()
-        }
-        false => Json(stats).into_response(),
-    })
+    if as_csv {
+        Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], stats.to_csv()).into_response())
+    } else {
+        Ok(Json(stats).into_response())
+    }
 }
 
 /// Count the requests that an edge answered from its cache

@@ -56,8 +56,10 @@ impl Service {
         self.call("import_links", caller, Role::Editor, async {
             let v1::ImportLinksRequest { id, name, links, owner, ttl, update, dry_run } = request;
             super::input::at_most(links.len(), BATCH_LINKS_MAX, "links").in_field("links")?;
-            owner.iter().try_for_each(|owner| caller.must_act_for(owner))?;
-            owner.as_deref().map(check_owner).transpose().in_field("owner")?;
+            if let Some(owner) = &owner {
+                caller.must_act_for(owner)?;
+                check_owner(owner).in_field("owner")?;
+            }
             let import = Import {
                 journal: Journal::new(&self.instance.db, caller, &id)?,
                 caller: caller.clone(),
@@ -74,10 +76,11 @@ impl Service {
                 self.instance.refresh_policies().await?;
             }
             self.write(links.len(), async move |service| {
-                if let Some(name) = name.filter(|_| !dry_run) {
+                let _turn = turn;
+                if !dry_run && let Some(name) = name {
                     service.open_import(&import, name).await?;
                 }
-                (service.import_all(&import, &links).await, turn).0
+                service.import_all(&import, &links).await
             })
             .await
         })

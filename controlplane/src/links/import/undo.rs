@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use atalho_link::Key;
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
@@ -13,6 +14,14 @@ use crate::links::{Action, Wanted};
 use crate::owners::{Caller, Role};
 use crate::record::{Record, key_of};
 use crate::service::Service;
+
+/// What became of one link that an import wrote.
+enum Undone {
+    Removed,
+    Reverted,
+    /// It has been changed since.
+    Kept,
+}
 
 impl Service {
     pub(crate) async fn undo_import(
@@ -61,52 +70,61 @@ impl Service {
         let updated =
             rows.iter().filter_map(|row| Some((row.updated.as_ref()?[0].link.key.clone(), row)));
         let links = Vec::from_iter(created.chain(updated));
-        let undo = async |index: usize| {
-            let (key, row) = &links[index];
-            let held = self.instance.held(key).await?.record;
-            let is_ours = |record: &Record| {
-                record.import.as_ref().is_some_and(|import| import.id == journal.id)
-                    && !record.link.behaviour.withdrawn
-            };
-            let Some(record) = held.filter(is_ours) else { return Ok([0; 3]) };
-            let (action, counts) = match &row.updated {
-                None if record.is_as_imported() => {
-                    (Action::Withdraw { frees: !row.over_dead }, [1, 0, 0])
-                }
-                Some([before, after])
-                    if record.with_content_of(after) == record && record.owner == after.owner =>
-                {
-                    (Action::Become(Box::new(before.clone())), [0, 1, 0])
-                }
-                _ => return Ok([0, 0, 1]),
-            };
-            caller.must_act_for(&record.owner)?;
-            let wanted = Wanted {
-                key: key.clone(),
-                if_match: Some(record.etag()),
-                reason: Some(format!("import {} was undone", journal.id)),
-            };
-            match self.change(caller, &wanted, &action).await {
-                // The rows stay, for a call that can do it.
-                Err(error)
-                    if matches!(
-                        error.code,
-                        Code::Unavailable | Code::Forbidden | Code::QuotaExceeded
-                    ) =>
-                {
-                    Err(error)
-                }
-                changed => Ok(changed.map_or([0, 0, 1], |_| counts)),
-            }
-        };
+        let undos = Vec::from_iter(
+            links.iter().map(|(key, row)| self.undo_link(caller, journal, key, row)),
+        );
         let mut response = v1::UndoImportResponse::default();
-        for counts in join_all((0..links.len()).map(undo)).await {
-            let [removed, reverted, kept] = counts?;
-            (response.removed, response.reverted, response.kept) =
-                (response.removed + removed, response.reverted + reverted, response.kept + kept);
+        for undone in join_all(undos).await {
+            match undone? {
+                Some(Undone::Removed) => response.removed += 1,
+                Some(Undone::Reverted) => response.reverted += 1,
+                Some(Undone::Kept) => response.kept += 1,
+                None => {}
+            }
         }
         all(rows.iter().map(|row| self.instance.db.delete::<JournalRow>(&row.list, &row.entry)))
             .await?;
         Ok(response)
+    }
+
+    /// None if the import never came to write it, or that has been undone already.
+    async fn undo_link(
+        self: &Arc<Self>,
+        caller: &Caller,
+        journal: &Journal,
+        key: &Key,
+        row: &JournalRow,
+    ) -> Result<Option<Undone>, ApiError> {
+        let held = self.instance.held(key).await?.record;
+        let is_ours = |record: &Record| {
+            record.import.as_ref().is_some_and(|import| import.id == journal.id)
+                && !record.link.behaviour.withdrawn
+        };
+        let Some(record) = held.filter(is_ours) else { return Ok(None) };
+        let (action, undone) = match &row.updated {
+            None if record.is_as_imported() => {
+                (Action::Withdraw { frees: !row.over_dead }, Undone::Removed)
+            }
+            Some([before, after])
+                if record.with_content_of(after) == record && record.owner == after.owner =>
+            {
+                (Action::Become(Box::new(before.clone())), Undone::Reverted)
+            }
+            _ => return Ok(Some(Undone::Kept)),
+        };
+        caller.must_act_for(&record.owner)?;
+        let wanted = Wanted {
+            key: key.clone(),
+            if_match: Some(record.etag()),
+            reason: Some(format!("import {} was undone", journal.id)),
+        };
+        match self.change(caller, &wanted, &action).await {
+            Ok(_) => Ok(Some(undone)),
+            Err(error) => match error.code {
+                // The rows stay, for a call that can do it.
+                Code::Unavailable | Code::Forbidden | Code::QuotaExceeded => Err(error),
+                _ => Ok(Some(Undone::Kept)),
+            },
+        }
     }
 }
