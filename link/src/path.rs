@@ -36,7 +36,9 @@ pub fn forward(target: &[u8], rest: &[u8], out: &mut Vec<u8>) {
     let (base, after) = target.split_at(path_end.unwrap_or(target.len()));
     let slash = if rest.is_empty() || base.ends_with(b"/") { "" } else { "/" };
     out.clear();
-    [base, slash.as_bytes(), rest, after].into_iter().for_each(|part| out.extend_from_slice(part));
+    for part in [base, slash.as_bytes(), rest, after] {
+        out.extend_from_slice(part);
+    }
 }
 
 /// Room to decode one path after another without allocating.

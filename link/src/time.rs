@@ -99,11 +99,11 @@ impl FromStr for Timestamp {
     type Err = TimeError;
 
     fn from_str(text: &str) -> Result<Self, TimeError> {
-        let time: jiff::Timestamp =
-            text.parse().map_err(|_| match text.starts_with("9999-12-3") {
-                true => TimeError::OutOfRange,
-                false => TimeError::NotATime,
-            })?;
+        let time = match text.parse::<jiff::Timestamp>() {
+            Ok(time) => time,
+            Err(_) if text.starts_with("9999-12-3") => return Err(TimeError::OutOfRange),
+            Err(_) => return Err(TimeError::NotATime),
+        };
         match u64::try_from(time.as_millisecond()) {
             Ok(millis) if millis <= Self::MAX.0 => Ok(Self(millis)),
             _ => Err(TimeError::OutOfRange),

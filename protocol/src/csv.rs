@@ -39,13 +39,24 @@ impl Stats {
             ("refused", &self.refused),
             ("top_links", &self.top_links),
         ];
-        let rows = (totals.into_iter().map(|(name, count)| ("totals", name, count)))
-            .chain(self.series.iter().map(|step| ("clicks", &*step.time, step.clicks)))
-            .chain(self.series.iter().map(|step| ("bots", &*step.time, step.bots)))
-            .chain(shares.into_iter().flat_map(|(section, all)| {
-                all.iter().map(move |share| (section, &*share.name, share.count))
-            }));
-        let lines = rows.map(|(section, name, count)| csv_row([section, name, &count.to_string()]));
-        csv_row(["section", "name", "count"]) + &String::from_iter(lines)
+        let mut table = csv_row(["section", "name", "count"]);
+        let mut add = |section: &str, name: &str, count: u64| {
+            table += &csv_row([section, name, &count.to_string()])
+        };
+        for (name, count) in totals {
+            add("totals", name, count);
+        }
+        for step in &self.series {
+            add("clicks", &step.time, step.clicks);
+        }
+        for step in &self.series {
+            add("bots", &step.time, step.bots);
+        }
+        for (section, all) in shares {
+            for share in all {
+                add(section, &share.name, share.count);
+            }
+        }
+        table
     }
 }

@@ -35,7 +35,16 @@ impl Visit {
 
     /// Its name in stats and in the store.
     pub fn name(self) -> &'static str {
-        ["other", "desktop", "tablet", "mobile", "bot", "preview", "expired", "deleted", "blocked"]
-            [self as usize]
+        match self {
+            Self::Other => "other",
+            Self::Desktop => "desktop",
+            Self::Tablet => "tablet",
+            Self::Mobile => "mobile",
+            Self::Bot => "bot",
+            Self::Preview => "preview",
+            Self::Expired => "expired",
+            Self::Deleted => "deleted",
+            Self::Blocked => "blocked",
+        }
     }
 }

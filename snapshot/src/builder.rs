@@ -281,9 +281,9 @@ fn next_entry(from: &mut impl BufRead, record: &mut Vec<u8>) -> io::Result<Optio
         return Ok(None);
     }
     let (mut hash, mut origin, mut length) = ([0; 8], [0; 8], [0; 2]);
-    [&mut hash[..], &mut origin, &mut length]
-        .into_iter()
-        .try_for_each(|field| from.read_exact(field))?;
+    from.read_exact(&mut hash)?;
+    from.read_exact(&mut origin)?;
+    from.read_exact(&mut length)?;
     record.resize(u16::from_le_bytes(length).into(), 0);
     from.read_exact(record)?;
     Ok(Some((KeyHash(u64::from_le_bytes(hash)), u64::from_le_bytes(origin))))

@@ -169,14 +169,12 @@ impl Columns {
         }
 
         let find = |this: &mut Self, field: Field, headers: &str| {
-            let is_open =
-                this.get(field).is_none() && map.iter().all(|&(mapped, _)| mapped != field);
-            let found = headers
-                .split(' ')
-                .filter(|_| is_open)
-                .filter_map(place)
-                .find(|at| !this.places.contains(&Some(*at)));
-            this.places[field as usize] = this.get(field).or(found);
+            if this.get(field).is_some() || map.iter().any(|&(mapped, _)| mapped == field) {
+                return None;
+            }
+            let found =
+                headers.split(' ').filter_map(place).find(|at| !this.places.contains(&Some(*at)));
+            this.places[field as usize] = found;
             found
         };
         let mut recognised = Vec::new();
@@ -210,7 +208,11 @@ impl Columns {
                 "both {:.100} and {:.100} could be the target: say which is which, as in --map short_url=ONE,url=OTHER",
                 this.names[url], this.names[rival]
             )),
-            None => this.get(Url).map(|_| this).ok_or_else(|| "nothing is named as the target: it should be url, or be named with --map url=NAME".into()),
+            None if this.get(Url).is_none() => Err(
+                "nothing is named as the target: it should be url, or be named with --map url=NAME"
+                    .into(),
+            ),
+            None => Ok(this),
         }
     }
 
@@ -223,17 +225,15 @@ impl Columns {
             map.iter().filter(|(_, column)| !column.is_empty() && column.parse::<usize>().is_err())
         };
         if by_name().next().is_some() {
-            return 2 * u8::from(
-                by_name().all(|(_, column)| names.iter().any(|name| bare(name) == bare(column))),
-            );
+            let has_all =
+                by_name().all(|(_, column)| names.iter().any(|name| bare(name) == bare(column)));
+            return if has_all { 2 } else { 0 };
         }
-        match (
-            has(HEADERS[Url as usize].1),
-            [HEADERS[Short as usize].1, HEADERS[Slug as usize].1, WEAK_SLUGS].into_iter().any(has),
-        ) {
-            (true, has_slugs) => 1 + u8::from(has_slugs),
-            (false, _) => u8::from(has("link")),
+        if !has(HEADERS[Url as usize].1) {
+            return u8::from(has("link"));
         }
+        let slugs = [HEADERS[Short as usize].1, HEADERS[Slug as usize].1, WEAK_SLUGS];
+        if slugs.into_iter().any(has) { 2 } else { 1 }
     }
 
     pub(crate) fn get(&self, field: Field) -> Option<usize> {

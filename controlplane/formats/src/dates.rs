@@ -45,8 +45,11 @@ pub(crate) fn parse(
         return Ok(None);
     }
     let read = |order| read(&lower, order, zone);
-    let [day_first, month_first] = [Order::DayFirst, Order::MonthFirst];
-    match order.map_or_else(|| (read(day_first), read(month_first)), |order| (read(order), None)) {
+    let readings = match order {
+        Some(order) => (read(order), None),
+        None => (read(Order::DayFirst), read(Order::MonthFirst)),
+    };
+    match readings {
         // Nobody who writes dots begins with the month.
         (Some(one), Some(other)) if one != other && !is_dotted(&lower) => Err(format!(
             "{text:.40} could begin with the day or the month: give --date-order dmy or --date-order mdy"
@@ -154,7 +157,9 @@ fn date(text: &str, order: Order) -> Option<Date> {
         if let Some(index) = among(&MONTHS) {
             month = month.xor(Some(i16::try_from(index).ok()? + 1));
         } else if among(&WEEKDAYS).is_none() {
-            matches!(&word[digits.len()..], "" | "t" | "st" | "nd" | "rd" | "th").then_some(())?;
+            if !matches!(&word[digits.len()..], "" | "t" | "st" | "nd" | "rd" | "th") {
+                return None;
+            }
             numbers.push((digits.parse::<i16>().ok()?, digits.len()));
         }
     }

@@ -83,15 +83,9 @@ impl Context {
         if columns.bytes_used_of(row) > LINK_BYTES_MAX {
             return Err(format!("it has over {LINK_BYTES_MAX} bytes"));
         }
-        let time = |field| {
-            Ok::<_, String>(
-                cells
-                    .read(field, |text| {
-                        dates::parse(text, self.settings.order, &self.settings.zone)
-                    })?
-                    .flatten()
-                    .map(|time| time.to_string()),
-            )
+        let time = |field| -> Result<_, String> {
+            let parse = |text| dates::parse(text, self.settings.order, &self.settings.zone);
+            Ok(cells.read(field, parse)?.flatten().map(|time| time.to_string()))
         };
         let mut link = v1::NewLink {
             starts_at: time(Starts)?,
@@ -129,11 +123,9 @@ impl Context {
     fn fields(&self, cells: &Cells<'_>) -> Result<v1::NewLink, String> {
         let mut rules: Vec<v1::Rule> = cells.json(Rules)?;
         for (field, device) in [(Ios, "ios"), (Android, "android")] {
-            rules.extend(cells.string(field)?.map(|url| v1::Rule {
-                url,
-                devices: vec![device.into()],
-                ..Default::default()
-            }));
+            if let Some(url) = cells.string(field)? {
+                rules.push(v1::Rule { url, devices: vec![device.into()], ..Default::default() });
+            }
         }
         let forwarding = |rule: &str| {
             Ok(values::flag(rule)

@@ -37,11 +37,10 @@ impl<W: Write> Rejects<W> {
             self.out.write_all(csv_row(OWN_COLUMNS.into_iter().chain(names)).as_bytes())?;
         }
         // The tables of one dump may differ in their columns.
-        let places = match *header == row.names {
-            true => Vec::from_iter((0..row.cells.len()).filter(is_kept).map(Some)),
-            false => {
-                header.iter().map(|name| row.names.iter().position(|own| own == name)).collect()
-            }
+        let places = if *header == row.names {
+            Vec::from_iter((0..row.cells.len()).filter(is_kept).map(Some))
+        } else {
+            header.iter().map(|name| row.names.iter().position(|own| own == name)).collect()
         };
         let cell = |at: Option<usize>| at.and_then(|at| row.cells.get(at)).unwrap_or_default();
         let number = line.to_string();

@@ -40,11 +40,10 @@ impl Settings {
         }
         let zone =
             |name: &str| offset(name).map(TimeZone::fixed).or_else(|| TimeZone::get(name).ok());
-        let order = |name: &str| {
-            [("dmy", Order::DayFirst), ("mdy", Order::MonthFirst)]
-                .into_iter()
-                .find(|known| known.0 == name)
-                .map(|known| known.1)
+        let order = |name: &str| match name {
+            "dmy" => Some(Order::DayFirst),
+            "mdy" => Some(Order::MonthFirst),
+            _ => None,
         };
         let encoding = |name: &str| Encoding::for_label_no_replacement(name.as_bytes());
         let base = |url: &str| Url::parse(url).ok().filter(|url| !url.cannot_be_a_base());

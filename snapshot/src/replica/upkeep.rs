@@ -98,11 +98,11 @@ fn leisurely(replica: &Replica, stop: &Stop) {
         let (then, before) =
             std::mem::replace(&mut seen, (Instant::now(), replica.view().position));
         let rate = seen.1.saturating_sub(before) as f64 / then.elapsed().max(POLL).as_secs_f64();
-        flooded_at = (rate > FLOOD_BYTES_PER_SECOND)
-            .then(Instant::now)
-            .or(flooded_at)
-            .filter(|at| at.elapsed() < CALM_AFTER);
-        let waits = replica.is_pressed() || (flooded_at.is_some() && !replica.is_crowded());
+        if rate > FLOOD_BYTES_PER_SECOND {
+            flooded_at = Some(Instant::now());
+        }
+        let is_flooded = flooded_at.is_some_and(|at| at.elapsed() < CALM_AFTER);
+        let waits = replica.is_pressed() || (is_flooded && !replica.is_crowded());
         let compacted = if waits { Ok(false) } else { replica.compact_if_due() };
         pause = pause_after(mapped.and_then(|mapped| Ok(mapped | compacted?)));
     }

@@ -99,15 +99,13 @@ impl Dump {
                 Token::Word(word)
                     if depth == 0 && ["VALUES", "VALUE"].contains(&&*word.to_uppercase()) =>
                 {
-                    let usual = || {
-                        (columns.is_empty() && table.ends_with("_url"))
-                            .then(|| names(YOURLS_COLUMNS))
+                    self.inserting = if !columns.is_empty() {
+                        is_of_links(&columns).then(|| columns.into())
+                    } else if let Some(declared) = self.tables.get(&table) {
+                        Some(declared.clone())
+                    } else {
+                        table.ends_with("_url").then(|| names(YOURLS_COLUMNS))
                     };
-                    let declared = self.tables.get(&table).filter(|_| columns.is_empty()).cloned();
-                    self.inserting = is_of_links(&columns)
-                        .then(|| columns.clone().into())
-                        .or(declared)
-                        .or_else(usual);
                     return Ok(());
                 }
                 Token::Word(word)
@@ -220,7 +218,9 @@ impl Dump {
                 },
                 byte => byte,
             };
-            text.extend((text.len() <= ROW_BYTES_MAX).then_some(byte));
+            if text.len() <= ROW_BYTES_MAX {
+                text.push(byte);
+            }
         }
     }
 

@@ -56,7 +56,9 @@ pub(super) fn open(mut dialect: Dialect, input: Input, remarks: &mut Vec<String>
         Dialect::Nginx(nginx) => {
             let unsaid =
                 "no `return` near the start of the file gives a status, so the links get 302";
-            remarks.extend(nginx.statuses.is_empty().then(|| unsaid.into()));
+            if nginx.statuses.is_empty() {
+                remarks.push(unsaid.into());
+            }
             "nginx map"
         }
     };
@@ -127,11 +129,11 @@ fn nginx(line: &str, Nginx { is_bare, statuses, in_map }: &mut Nginx) -> Vec<Rul
             ["map", from, to, ..] if from.starts_with('$') && to.starts_with('$') => {
                 *in_map = (from.contains("uri") || from.contains("path"))
                     .then(|| statuses.get(to).cloned().unwrap_or_default());
-                rules.extend(in_map.is_none().then(|| {
-                    Err(format!(
+                if in_map.is_none() {
+                    rules.push(Err(format!(
                         "this map goes by {from:.50}, and not by $uri, so none of it is read"
-                    ))
-                }));
+                    )));
+                }
             }
             ["}"] => *in_map = None,
             _ if !*is_bare && in_map.is_none() => {}

@@ -72,7 +72,9 @@ impl Header {
     fn admit(&self, mut row: Row, url: usize, separator: Option<u8>) -> Option<Row> {
         let (cells, target) = (&row.cells, row.cells.get(url).unwrap_or_default());
         let fault = if row.line <= self.line {
-            (row.line < self.line && is_url(target)).then_some(())?;
+            if row.line == self.line || !is_url(target) {
+                return None;
+            }
             Some("it looks like a link, but stands above the header".into())
         } else if !target.contains(&b':') && names_in(cells) == self.names {
             return None;

@@ -115,19 +115,18 @@ impl Book {
             let path = |target: &str| {
                 target.strip_prefix('/').map_or(format!("xl/{target}"), String::from)
             };
-            paths.extend(
-                node.value("Relationship", "Id")
-                    .map(String::from)
-                    .zip(node.value("Relationship", "Target").map(path)),
-            );
+            if let Some(id) = node.value("Relationship", "Id")
+                && let Some(target) = node.value("Relationship", "Target")
+            {
+                paths.insert(id.to_owned(), path(target));
+            }
         })?;
         self.tags("xl/workbook.xml", |node| {
             from_1904 |= matches!(node.value("workbookPr", "date1904"), Some("1" | "true"));
-            sheets.extend(
-                node.value("sheet", "name")
-                    .map(String::from)
-                    .zip(node.value("sheet", "id").and_then(|id| paths.remove(id))),
-            );
+            let path = node.value("sheet", "id").and_then(|id| paths.remove(id));
+            if let Some((name, path)) = node.value("sheet", "name").zip(path) {
+                sheets.push((name.to_owned(), path));
+            }
         })?;
         if sheets.is_empty() {
             return Err(Error(
@@ -139,11 +138,10 @@ impl Book {
     }
 
     fn strings(&mut self) -> Result<Strings, Error> {
-        let (Strings(mut all, mut ends), Some(mut xml)) =
-            (Strings::default(), self.part("xl/sharedStrings.xml", STRINGS_BYTES_MAX)?)
-        else {
+        let Some(mut xml) = self.part("xl/sharedStrings.xml", STRINGS_BYTES_MAX)? else {
             return Ok(Strings::default());
         };
+        let (mut all, mut ends) = (String::new(), Vec::new());
         while let Some(node) = xml.next()? {
             if node.opens("si") {
                 all.push_str(&xml.text_until("si")?);
@@ -157,11 +155,11 @@ impl Book {
         let (mut formats, mut styles, mut are_of_cells) = (HashMap::new(), Vec::new(), false);
         self.tags("xl/styles.xml", |node| {
             are_of_cells = (are_of_cells || node.opens("cellXfs")) && !node.closes("cellXfs");
-            formats.extend(
-                node.value("numFmt", "numFmtId")
-                    .map(String::from)
-                    .zip(node.value("numFmt", "formatCode").map(style_of)),
-            );
+            if let Some(id) = node.value("numFmt", "numFmtId")
+                && let Some(code) = node.value("numFmt", "formatCode")
+            {
+                formats.insert(id.to_owned(), style_of(code));
+            }
             if are_of_cells && node.opens("xf") {
                 let id = node.value("xf", "numFmtId").unwrap_or_default();
                 let built_in = if matches!(id.parse(), Ok(14..=22 | 45..=47)) {
@@ -178,13 +176,12 @@ impl Book {
 
 fn style_of(format: &str) -> Style {
     let unquoted = String::from_iter(format.split(['"', '[', ']']).step_by(2)).to_lowercase();
-    match unquoted.contains(['d', 'y', 'h']) {
-        true => Style::Date,
-        false => Style::Number(if format.len() < 256 && format.bytes().all(|byte| byte == b'0') {
-            format.len()
-        } else {
-            0
-        }),
+    if unquoted.contains(['d', 'y', 'h']) {
+        Style::Date
+    } else if format.len() < 256 && format.bytes().all(|byte| byte == b'0') {
+        Style::Number(format.len())
+    } else {
+        Style::Number(0)
     }
 }
 
@@ -221,8 +218,9 @@ impl Sheet {
                     .take(4);
                 let column =
                     letters.fold(0, |column, letter| column * 26 + usize::from(letter - b'A') + 1);
-                (row.cells.len() + 1..column.min(COLUMNS_MAX))
-                    .for_each(|_| row.cells.push_field(b""));
+                while row.cells.len() + 1 < column.min(COLUMNS_MAX) {
+                    row.cells.push_field(b"");
+                }
                 let value = self.xml.text_until("c")?;
                 let (text, kind) = self.shared.shown(&node, value)?;
                 row.kinds.extend(kind.map(|kind| (row.cells.len(), kind)));

@@ -89,7 +89,8 @@ impl Xml {
         while let Some(node) = self.next()?.filter(|node| !node.closes(tag)) {
             is_phonetic = (is_phonetic || node.opens("rPh")) && !node.closes("rPh");
             match node {
-                Node::Text(part) => text.extend((is_value && !is_phonetic).then_some(part)),
+                Node::Text(part) if is_value && !is_phonetic => text += &part,
+                Node::Text(_) => {}
                 node => is_value = node.opens("t") || node.opens("v"),
             }
         }
@@ -105,8 +106,13 @@ fn unescape_units(text: &str) -> String {
             char::from_u32(u32::from_str_radix(unit.strip_suffix('_')?, 16).ok()?)
         });
         plain.push_str(before);
-        plain.push_str(&unit.map_or("_x".into(), String::from));
-        rest = &after[unit.map_or(0, |_| 5)..];
+        if let Some(character) = unit {
+            plain.push(character);
+            rest = &after[5..];
+        } else {
+            plain.push_str("_x");
+            rest = after;
+        }
     }
     plain + rest
 }
