@@ -40,8 +40,9 @@ pub(crate) fn run(
     output: Output,
 ) -> anyhow::Result<()> {
     api.call(async |channel| {
-        let (mut client, mut all, mut unread) =
-            (ClicksClient::new(channel), EdgeLogResult::default(), 0);
+        let mut client = ClicksClient::new(channel);
+        let mut all = EdgeLogResult::default();
+        let mut unread = 0;
         for path in &files {
             match send(&mut client, path, &mut all).await {
                 Err(error) if !error.is::<tonic::Status>() => {
@@ -82,8 +83,9 @@ async fn send(
             }
             result => result?.into_inner(),
         };
-        (all.hits, all.ignored, all.failed) =
-            (all.hits + result.hits, all.ignored + result.ignored, all.failed + result.failed);
+        all.hits += result.hits;
+        all.ignored += result.ignored;
+        all.failed += result.failed;
         for LineError { line, detail } in
             result.errors.into_iter().take(ERRORS_SHOWN - all.errors.len())
         {

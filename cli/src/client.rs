@@ -29,7 +29,8 @@ impl Paging {
         self,
         mut fetch: impl AsyncFnMut(Option<u32>, Option<String>) -> Result<Page<T>, tonic::Status>,
     ) -> anyhow::Result<Page<T>> {
-        let (mut all, mut token) = (Vec::new(), self.page_token);
+        let mut all = Vec::new();
+        let mut token = self.page_token;
         while let wanted @ 1.. = self.limit.saturating_sub(all.len().try_into()?) {
             let (page, next) = fetch(Some(wanted.min(1000)), token).await?;
             all.extend(page);

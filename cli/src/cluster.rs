@@ -66,7 +66,8 @@ pub(crate) fn status(api: Api, output: Output) -> anyhow::Result<()> {
             ClusterClient::new(channel).get_status(v1::GetStatusRequest {}).await?.into_inner();
         let yes = |flag| String::from(if flag { "yes" } else { "no" });
         let writers = status.writers.iter().cloned().map(|w| {
-            let (lag, heard) = (seconds(w.lag_seconds), seconds(w.heard_seconds));
+            let lag = seconds(w.lag_seconds);
+            let heard = seconds(w.heard_seconds);
             [w.id, w.region, w.address, yes(w.feeds), yes(w.connected), lag, heard]
         });
         let nodes = status.nodes.iter().cloned();

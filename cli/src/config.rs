@@ -36,7 +36,8 @@ pub(crate) fn run(
 }
 
 pub(crate) fn parse() -> Result<Cli, Error> {
-    let (cli, command) = (Cli::try_parse()?, Cli::command());
+    let cli = Cli::try_parse()?;
+    let command = Cli::command();
     let settings = settings_of(&command);
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
         let known =

@@ -140,7 +140,8 @@ pub(crate) fn run(Arguments { command, api }: Arguments, output: Output) -> anyh
         let mut client = DomainsClient::new(channel).max_decoding_message_size(REPLY_BYTES_MAX);
         let domain = match command {
             Command::Add { name, case_insensitive, settings } => {
-                let (name, case_insensitive) = (Some(name), case_insensitive.then_some(true));
+                let name = Some(name);
+                let case_insensitive = case_insensitive.then_some(true);
                 client
                     .create_domain(v1::DomainSettings {
                         name,

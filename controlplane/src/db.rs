@@ -134,7 +134,8 @@ impl Db {
         segment: Segment,
         from: Option<String>,
     ) -> Result<Page, StoreError> {
-        let (mut backoff, start) = (Backoff::default(), Instant::now());
+        let mut backoff = Backoff::default();
+        let start = Instant::now();
         loop {
             match self.store.scan(table, segment, from.clone()).await {
                 Err(_) if start.elapsed() < PAGE_PATIENCE => backoff.wait().await,

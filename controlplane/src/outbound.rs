@@ -81,13 +81,15 @@ impl Endpoint {
     pub async fn send(request: RequestBuilder) -> Result<(HeaderMap, String), Refusal> {
         // The URL may hold a secret.
         let failed = |error: reqwest::Error| Refusal::of(&error.without_url());
-        let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
+        let mut response = request.send().await.map_err(failed)?;
+        let mut body = Vec::new();
         while body.len() < ANSWER_BYTES_MAX
             && let Some(chunk) = response.chunk().await.map_err(failed)?
         {
             body.extend_from_slice(&chunk);
         }
-        let (status, body) = (response.status(), String::from_utf8_lossy(&body).into_owned());
+        let status = response.status();
+        let body = String::from_utf8_lossy(&body).into_owned();
         if status.is_success() {
             return Ok((response.headers().clone(), body));
         }

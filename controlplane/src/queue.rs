@@ -106,7 +106,8 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
 
     /// A time in the past means now.
     pub(crate) async fn push(&self, items: Vec<(Timestamp, T)>) -> Result<(), StoreError> {
-        let (now, mut by_time) = (self.db.process.now(), BTreeMap::<_, Vec<_>>::new());
+        let now = self.db.process.now();
+        let mut by_time = BTreeMap::<_, Vec<_>>::new();
         for (at, item) in items {
             let due = if at <= now { now.millis() } else { at.millis().next_multiple_of(1000) };
             by_time.entry(due).or_default().push(item);
@@ -186,7 +187,8 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
     }
 
     fn lane_for(&self, due: u64) -> String {
-        let (bucket, mut pushed) = (due >> BUCKET_BITS << BUCKET_BITS, self.pushed.lock());
+        let bucket = due >> BUCKET_BITS << BUCKET_BITS;
+        let mut pushed = self.pushed.lock();
         if pushed.len() >= COUNTED_BUCKETS_MAX {
             pushed.clear();
         }

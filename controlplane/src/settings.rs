@@ -128,7 +128,8 @@ impl PublicUrl {
 
     /// Other domains than the default share its scheme and port.
     pub(crate) fn short_url(&self, host: Option<&Host>, slug: &Slug) -> String {
-        let (scheme, port) = (self.0.scheme(), &self.0[Position::AfterHost..Position::AfterPort]);
+        let scheme = self.0.scheme();
+        let port = &self.0[Position::AfterHost..Position::AfterPort];
         match host {
             Some(host) => format!("{scheme}://{host}{port}/{}", slug.in_url()),
             None => format!("{self}/{}", slug.in_url()),

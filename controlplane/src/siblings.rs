@@ -40,7 +40,8 @@ impl Siblings {
         let id = |beat: &Option<Heartbeat>| beat.as_ref().map(|beat| beat.request_id.clone());
         self.update(writer, |sibling| {
             if id(&sibling.heartbeat) != id(&heartbeat) && !sibling.is_fenced() {
-                (sibling.heartbeat, sibling.seen_at) = (heartbeat, Instant::now());
+                sibling.heartbeat = heartbeat;
+                sibling.seen_at = Instant::now();
             }
         });
     }
@@ -95,8 +96,8 @@ impl Instance {
     pub(crate) async fn survey(&self) -> Result<Vec<Heartbeat>, StoreError> {
         let here = self.regions.here;
         self.regions.read_all().await?;
-        let (open, heartbeats) =
-            (self.log.open_writers(here), Heartbeat::all_of(&self.db, here).await?);
+        let open = self.log.open_writers(here);
+        let heartbeats = Heartbeat::all_of(&self.db, here).await?;
         for &(writer, _) in &open {
             let heartbeat = heartbeats.iter().find(|beat| beat.writer() == writer).cloned();
             let sequence = heartbeat.as_ref().map_or(0, |beat| beat.head.get(writer));

@@ -30,7 +30,8 @@ impl PasswordHash {
     /// None if there is no memory for it. The salt must be random.
     pub fn new(password: &str, salt: [u8; 16]) -> Option<Self> {
         // Keyboards differ in how they compose accents.
-        let (password, mut hash) = (String::from_iter(password.nfc()), [0; 32]);
+        let password = String::from_iter(password.nfc());
+        let mut hash = [0; 32];
         let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, COSTS);
         argon2.hash_password_into(password.as_bytes(), &salt, &mut hash).ok()?;
         Some(Self { salt, hash })

@@ -84,7 +84,8 @@ impl Rules {
 
     /// The domain that has this host as its name or an alias.
     pub fn domain_named(&self, authority: &[u8]) -> Option<&Domain> {
-        let (host, mut buffer) = (Host::in_authority(authority), [0; HOST_BYTES_MAX]);
+        let host = Host::in_authority(authority);
+        let mut buffer = [0; HOST_BYTES_MAX];
         let lower = buffer.get_mut(..host.len())?;
         lower.copy_from_slice(host);
         lower.make_ascii_lowercase();

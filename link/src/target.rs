@@ -77,7 +77,8 @@ impl Target {
             error => TargetError::Malformed(error),
         })?;
         if !allowed.contains(url.scheme()) {
-            let (scheme, allowed) = (url.scheme().to_owned(), allowed.clone());
+            let scheme = url.scheme().to_owned();
+            let allowed = allowed.clone();
             return Err(TargetError::Scheme { scheme, allowed });
         }
         if !url.username().is_empty() || url.password().is_some() {

@@ -52,8 +52,13 @@ pub enum Change {
 impl Version {
     /// The version of the first link to have its key.
     pub fn first(now: Timestamp, region: RegionId) -> Self {
-        let (moderated, toggled) = (Timestamp::ZERO, Timestamp::ZERO);
-        Self { generation: 0, moderated, toggled, edited: now, region }
+        Self {
+            generation: 0,
+            moderated: Timestamp::ZERO,
+            toggled: Timestamp::ZERO,
+            edited: now,
+            region,
+        }
     }
 
     /// The version of a new link that takes the key over from this one. It keeps the time of the last

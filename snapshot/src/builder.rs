@@ -143,7 +143,9 @@ impl Builder {
             Ok(())
         };
         thread::scope(|scope| {
-            let (this, encoder, mut writing) = (&self, &encoder, VecDeque::new());
+            let this = &self;
+            let encoder = &encoder;
+            let mut writing = VecDeque::new();
             self.cut(ShardRange::ALL, buckets, &mut |range, buckets| {
                 writing.push_back(scope.spawn(move || this.write(range, buckets, encoder)));
                 writing.drain(..writing.len().saturating_sub(WRITERS - 1)).try_for_each(&mut note)
@@ -179,7 +181,8 @@ impl Builder {
             return visit(range, buckets);
         };
         if let [only] = &mut buckets[..] {
-            let (mut finer, folder) = (Bucket::many(), self.directory.root());
+            let mut finer = Bucket::many();
+            let folder = self.directory.root();
             std::mem::take(only).drain(folder, |hash, origin, record| {
                 finer[range.part_of(hash, BUCKETS)].push(hash, origin, record, folder)
             })?;
@@ -280,7 +283,9 @@ fn next_entry(from: &mut impl BufRead, record: &mut Vec<u8>) -> io::Result<Optio
     if from.fill_buf()?.is_empty() {
         return Ok(None);
     }
-    let (mut hash, mut origin, mut length) = ([0; 8], [0; 8], [0; 2]);
+    let mut hash = [0; 8];
+    let mut origin = [0; 8];
+    let mut length = [0; 2];
     from.read_exact(&mut hash)?;
     from.read_exact(&mut origin)?;
     from.read_exact(&mut length)?;

@@ -164,7 +164,8 @@ pub(crate) fn replay(
             match next_frame(rest) {
                 Ok(None) => break,
                 Ok(Some((delta, length))) => {
-                    (rest, end) = (&rest[length..], end + length as u64);
+                    rest = &rest[length..];
+                    end += length as u64;
                     visit(delta, end);
                 }
                 Err(cause @ FormatError::Newer(_)) => return Err(cause.in_file(path)),

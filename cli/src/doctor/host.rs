@@ -32,10 +32,8 @@ pub(super) fn examine(setup: &Setup) -> anyhow::Result<Vec<Finding>> {
     findings.push(clock());
     // The check of the settings tells of those that cannot be read.
     for certificate in setup.certificates().iter().flat_map(|certificates| certificates.all()) {
-        let (left, renew) = (
-            certificate.expires_at.since(Timestamp::now()),
-            "renew it; the new file is picked up by itself",
-        );
+        let left = certificate.expires_at.since(Timestamp::now());
+        let renew = "renew it; the new file is picked up by itself";
         let found = format!("{} expires {}", certificate.source.display(), certificate.expires_at);
         findings.push(
             Finding::new("certificate", found)
@@ -66,8 +64,8 @@ fn io_uring(io: Io) -> Finding {
 
 /// Those of this process. A service has the limits of its unit instead.
 fn limits(connections: u64) -> Vec<Finding> {
-    let (files, locked) =
-        (atalho_kernel::raise_open_files_limit(), atalho_kernel::locked_memory_limit());
+    let files = atalho_kernel::raise_open_files_limit();
+    let locked = atalho_kernel::locked_memory_limit();
     let backlog = fs::read_to_string("/proc/sys/net/core/somaxconn")
         .ok()
         .and_then(|text| text.trim().parse::<u64>().ok());
@@ -118,7 +116,8 @@ fn disk(data: &Path) -> Vec<Finding> {
 fn time_to_sync(folder: &Path) -> std::io::Result<Duration> {
     const SYNCS: u32 = 4;
     let path = folder.join(format!(".doctor-{:08x}", rand::random::<u32>()));
-    let (mut file, began) = (File::create_new(&path)?, Instant::now());
+    let mut file = File::create_new(&path)?;
+    let began = Instant::now();
     let written =
         (0..SYNCS).try_for_each(|_| file.write_all(&[0; 4096]).and_then(|()| file.sync_data()));
     let time = began.elapsed() / SYNCS;
@@ -126,7 +125,8 @@ fn time_to_sync(folder: &Path) -> std::io::Result<Duration> {
 }
 
 fn clock() -> Finding {
-    let (now, kept) = (Timestamp::now(), atalho_kernel::is_clock_synchronised());
+    let now = Timestamp::now();
+    let kept = atalho_kernel::is_clock_synchronised();
     let state = match &kept {
         Ok(true) => "synchronised".into(),
         Ok(false) => "not synchronised".into(),

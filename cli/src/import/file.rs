@@ -67,8 +67,10 @@ impl Reading {
         let bar = progress("reading", length);
         let reader =
             Reader::open(Box::new(bar.wrap_read(input)), settings).context(failure.clone())?;
-        let (format, has_slugs) = (reader.format(), reader.has_slugs());
-        let ((sender, batches), shared) = (mpsc::channel(2), bar.clone());
+        let format = reader.format();
+        let has_slugs = reader.has_slugs();
+        let (sender, batches) = mpsc::channel(2);
+        let shared = bar.clone();
         std::thread::spawn(move || {
             if let Err(cause) =
                 read_all(reader, &shared, |batch| sender.blocking_send(Ok(batch)).is_ok())
@@ -105,14 +107,17 @@ fn read_all(
             take(batch);
             return next.map(drop);
         };
-        let (count, size) = (entry.links.as_ref().map_or(1, Vec::len), entry.bytes());
+        let count = entry.links.as_ref().map_or(1, Vec::len);
+        let size = entry.bytes();
         if !batch.is_empty() && (links + count > BATCH_LINKS || bytes + size > BATCH_BYTES) {
-            (links, bytes) = (0, 0);
+            links = 0;
+            bytes = 0;
             if !take(std::mem::take(&mut batch)) {
                 return Ok(());
             }
         }
-        (links, bytes) = (links + count, bytes + size);
+        links += count;
+        bytes += size;
         batch.push(entry);
     }
 }
@@ -120,7 +125,8 @@ fn read_all(
 /// An import's id. The same file with the same `flags` gets the same, so a run that is repeated
 /// goes on with its import. What can be read only once gets a new one.
 pub(super) fn fingerprint(path: &Path, flags: &str) -> anyhow::Result<String> {
-    let (mut hash, mut buffer) = (Xxh3::new(), vec![0; 1 << 16]);
+    let mut hash = Xxh3::new();
+    let mut buffer = vec![0; 1 << 16];
     hash.update(flags.as_bytes());
     if path.as_os_str() != "-" && path.is_file() {
         let failure = || format!("cannot read {}", path.display());

@@ -150,7 +150,8 @@ async fn take_back(
     id: String,
     output: Output,
 ) -> anyhow::Result<()> {
-    let (mut all, bar) = (v1::UndoImportResponse::default(), progress("undoing", None));
+    let mut all = v1::UndoImportResponse::default();
+    let bar = progress("undoing", None);
     while !all.done {
         let part = send::insist(|| async {
             client.clone().undo_import(v1::UndoImportRequest { id: id.clone() }).await

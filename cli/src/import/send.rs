@@ -42,7 +42,8 @@ pub(super) async fn all(
         opened => drop(opened?),
     }
     request.name = None;
-    let (mut sent, mut fault) = (VecDeque::<Sent>::new(), Ok(()));
+    let mut sent = VecDeque::<Sent>::new();
+    let mut fault = Ok(());
     loop {
         let next = match file.batches.recv().await.transpose() {
             Ok(next) => next,
@@ -74,8 +75,8 @@ pub(super) async fn all(
             report.take(&entries, results, faults)?;
         }
         let Some(entries) = next else { return fault };
-        let (client, request) =
-            (client.clone(), v1::ImportLinksRequest { links, ..request.clone() });
+        let client = client.clone();
+        let request = v1::ImportLinksRequest { links, ..request.clone() };
         let call = async move {
             let import = || {
                 let (mut client, request) = (client.clone(), request.clone());

@@ -44,10 +44,8 @@ impl Verifier {
             .send()
             .await
             .with_context(|| format!("no node answers at {origin}; --node names one"))?;
-        let (status, location) = (
-            answer.status().as_u16(),
-            answer.headers().get(LOCATION).and_then(|location| location.to_str().ok()),
-        );
+        let status = answer.status().as_u16();
+        let location = answer.headers().get(LOCATION).and_then(|location| location.to_str().ok());
         let is_right = match (&*link.state, status) {
             ("active", 301..=308) => link.varies || location == Some(&link.url),
             ("active", 401) | ("expired", 302) => link.varies,

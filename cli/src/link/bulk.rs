@@ -49,7 +49,8 @@ pub(super) async fn run(
         dry_run,
         ..Default::default()
     };
-    let (mut all, progress) = (v1::BulkResponse::default(), ProgressBar::new_spinner());
+    let mut all = v1::BulkResponse::default();
+    let progress = ProgressBar::new_spinner();
     let outcome = loop {
         let page = match request.changes {
             Some(_) => client.bulk_update_links(request.clone()).await,
@@ -68,7 +69,8 @@ pub(super) async fn run(
             }
             Err(failure) => break Err(failure),
         };
-        (all.matched, all.changed) = (all.matched + page.matched, all.changed + page.changed);
+        all.matched += page.matched;
+        all.changed += page.changed;
         all.errors.extend(page.errors);
         progress.set_message(format!("{} links", all.matched));
         request.page_token = page.next_page_token;

@@ -52,8 +52,9 @@ pub(super) struct Fields {
 }
 
 fn rule(text: &str) -> Result<v1::Rule, String> {
-    let (mut words, mut rule) = (text.split_whitespace(), v1::Rule::default());
-    rule.url = words.next_back().unwrap_or_default().into();
+    let mut words = text.split_whitespace();
+    let url = words.next_back().unwrap_or_default().into();
+    let mut rule = v1::Rule { url, ..Default::default() };
     for word in words {
         let (name, values) = word.split_once('=').unwrap_or_default();
         let list = match name {

@@ -91,7 +91,8 @@ impl Certificates {
             .with_cert_resolver(self.clone());
         config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
         // Clients keep their own sessions, so that threads share no cache.
-        (config.ticketer, config.send_tls13_tickets) = (Ticketer::new()?, 1);
+        config.ticketer = Ticketer::new()?;
+        config.send_tls13_tickets = 1;
         config.session_storage = Arc::new(NoServerSessionStorage {});
         Ok(Arc::new(config))
     }
@@ -115,7 +116,8 @@ impl Certificates {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let (shelf, name) = (self.latest.load(), hello.server_name().unwrap_or_default());
+        let shelf = self.latest.load();
+        let name = hello.server_name().unwrap_or_default();
         let wildcard = || shelf.by_name.get(&format!("*.{}", name.split_once('.')?.1));
         shelf
             .by_name

@@ -95,14 +95,16 @@ pub(crate) fn up(all: Up, output: Output) -> anyhow::Result<()> {
     let mut upstream = all.check()?;
     all.control.check()?;
     let Up { common, control, node, replica } = all;
-    let (front, certificates) =
-        (common.front.resolve()?, Certificates::load(&common.certificates)?);
+    let front = common.front.resolve()?;
+    let certificates = Certificates::load(&common.certificates)?;
     run(async move |mut stop| {
         let mut ports = Ports::new(Some(&node), Some(&control), &certificates)?;
-        let (listeners, api) = (ports.for_node(&node)?, ports.for_control(&control).await?);
-        let (ops, mut addresses) =
-            (ports.for_ops(common.ops, NODE_OPS_PORT).await?, ports.addresses);
-        let (data, mut registry) = (common.data.create()?, Registry::with_prefix("atalho"));
+        let listeners = ports.for_node(&node)?;
+        let api = ports.for_control(&control).await?;
+        let ops = ports.for_ops(common.ops, NODE_OPS_PORT).await?;
+        let mut addresses = ports.addresses;
+        let data = common.data.create()?;
+        let mut registry = Registry::with_prefix("atalho");
 
         let own_api = ports::url_of(api.api.local_addr()?);
         let store = control.store.open(control.store.url(&data)).await?;
@@ -149,14 +151,15 @@ pub(crate) fn control(
     output: Output,
 ) -> anyhow::Result<()> {
     control.check()?;
-    let (front, certificates) =
-        (common.front.resolve()?, Certificates::load(&common.certificates)?);
+    let front = common.front.resolve()?;
+    let certificates = Certificates::load(&common.certificates)?;
     run(async |mut stop| {
         let mut ports = Ports::new(None, Some(&control), &certificates)?;
         let api = ports.for_control(&control).await?;
-        let (ops, addresses) =
-            (ports.for_ops(common.ops, CONTROL_OPS_PORT).await?, ports.addresses);
-        let (data, mut registry) = (common.data.create()?, Registry::with_prefix("atalho"));
+        let ops = ports.for_ops(common.ops, CONTROL_OPS_PORT).await?;
+        let addresses = ports.addresses;
+        let data = common.data.create()?;
+        let mut registry = Registry::with_prefix("atalho");
         let store = control.store.open(control.store.url(&data)).await?;
         let settings =
             control.resolve(data.clone(), NODE_ADDRESS, replica.resolve(), &front).await?;
@@ -171,14 +174,15 @@ pub(crate) fn control(
 }
 
 pub(crate) fn node(Node { common, node, replica }: Node, output: Output) -> anyhow::Result<()> {
-    let (front, certificates) =
-        (common.front.resolve()?, Certificates::load(&common.certificates)?);
+    let front = common.front.resolve()?;
+    let certificates = Certificates::load(&common.certificates)?;
     run(async |mut stop| {
         let upstream = node.upstream(&common.data)?;
         let data = if upstream.is_some() { common.data.create()? } else { common.data.path()? };
         let mut ports = Ports::new(Some(&node), None, &certificates)?;
         let listeners = ports.for_node(&node)?;
-        let (ops, addresses) = (ports.for_ops(common.ops, NODE_OPS_PORT).await?, ports.addresses);
+        let ops = ports.for_ops(common.ops, NODE_OPS_PORT).await?;
+        let addresses = ports.addresses;
         let mut registry = Registry::with_prefix("atalho");
         let settings = node.resolve(data.clone(), upstream, replica.resolve(), &front);
         let node = atalho_dataplane::Node::start(&settings, listeners, &mut registry).map_err(|error| match error {

@@ -75,7 +75,9 @@ impl Setup {
 
     /// Fails as the server would before it opens a port or a store.
     pub(crate) async fn check(self) -> anyhow::Result<()> {
-        let (server, data, certificates) = (self.server(), self.data()?, self.certificates()?);
+        let server = self.server();
+        let data = self.data()?;
+        let certificates = self.certificates()?;
         let front = self.all.common.front.resolve()?;
         if let Some(upstream) = self.upstream()? {
             for url in &upstream.urls {

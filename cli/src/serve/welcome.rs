@@ -28,7 +28,8 @@ pub(super) fn text(
     if !data_is_default || api != DEFAULT_API {
         command += &format!(" --key-file {}", quoted(&key_file.to_string_lossy()));
     }
-    let (data, key_file) = (data.display(), key_file.display());
+    let data = data.display();
+    let key_file = key_file.display();
     let console = addresses
         .sign_in
         .as_ref()

@@ -67,14 +67,17 @@ impl Tokens {
 
 pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
     let Arguments { file, out, force, schemes, shard, reading } = arguments;
-    let (schemes, mut file) = (schemes.resolve()?, reading.open(&file)?);
+    let schemes = schemes.resolve()?;
+    let mut file = reading.open(&file)?;
     let options = Options { shard_bytes: shard.bytes, ..Options::default() };
     let start = if force { Builder::replacing } else { Builder::new };
     let mut builder = start(&out, Identity::random(), &options).map_err(|error| match error {
         Error::Exists(_) => anyhow!("{error}; --force replaces it"),
         error => error.into(),
     })?;
-    let (mut problems, mut links, now) = (Problems::default(), 0, Timestamp::now());
+    let mut problems = Problems::default();
+    let mut links = 0;
+    let now = Timestamp::now();
     let mut tokens = (!file.has_slugs).then(|| Tokens::create(&out)).transpose()?;
     while let Some(batch) = file.batches.blocking_recv() {
         for mut entry in batch? {
@@ -102,7 +105,8 @@ pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
         list.flush()?;
     }
 
-    let (bar, unreadable) = (progress("writing", Some(links)), problems.count);
+    let bar = progress("writing", Some(links));
+    let unreadable = problems.count;
     let on_conflict = |Conflict { key, kept, dropped }| {
         problems.add(
             dropped,
@@ -118,14 +122,12 @@ pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
     bar.finish_and_clear();
 
     problems.errors.sort_by_key(|problem| problem.line);
-    let (failed, text) = (
-        problems.count,
-        format!(
-            "links: {}, shards: {}, size: {}",
-            built.links,
-            built.shards,
-            ByteSize(built.bytes)
-        ),
+    let failed = problems.count;
+    let text = format!(
+        "links: {}, shards: {}, size: {}",
+        built.links,
+        built.shards,
+        ByteSize(built.bytes)
     );
     let unchanged = links - built.links - (failed - unreadable);
     output.result(

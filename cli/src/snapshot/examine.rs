@@ -25,8 +25,9 @@ pub(super) fn verify(folder: &Path, output: Output) -> anyhow::Result<()> {
     }
     problems.iter().for_each(note);
     let stats = replica.stats();
-    let (whole, links, changes) =
-        (stats.shards - stats.unavailable_shards, stats.shard_links, stats.overlay_links);
+    let whole = stats.shards - stats.unavailable_shards;
+    let links = stats.shard_links;
+    let changes = stats.overlay_links;
     let result = json!({"whole": problems.is_empty(), "problems": problems, "stats": stats});
     let text = format!(
         "whole shards: {whole} of {}, links in them: {links}, changes in the log: {changes}",
@@ -39,7 +40,8 @@ pub(super) fn verify(folder: &Path, output: Output) -> anyhow::Result<()> {
 
 pub(super) fn inspect(folder: &Path, output: Output) -> anyhow::Result<()> {
     let replica = Replica::open_read_only(folder, Options::default())?.0;
-    let (view, stats) = (replica.view(), replica.stats());
+    let view = replica.view();
+    let stats = replica.stats();
     let cluster = format!("{:016x}", view.identity().unwrap_or_default().cluster);
     let cursor = Vec::from_iter(
         view.cursor().iter().map(|(writer, sequence)| format!("{writer}:{sequence}")),
@@ -54,7 +56,8 @@ pub(super) fn inspect(folder: &Path, output: Output) -> anyhow::Result<()> {
             rows.push([&range, "-", "-", "-", "missing or damaged"].map(String::from));
             continue;
         };
-        let (digest, file) = (format!("{:016x}", facts.digest.0), facts.path.display().to_string());
+        let digest = format!("{:016x}", facts.digest.0);
+        let file = facts.path.display().to_string();
         shards.push(json!({"range": range, "available": true, "links": facts.links, "bytes": facts.bytes, "digest": digest, "file": file}));
         rows.push([
             range,
@@ -88,7 +91,8 @@ pub(super) fn look_up(folder: &Path, slug: Slug, output: Output) -> anyhow::Resu
         .get(&slug.clone().into())?
         .with_context(|| format!("there is no link {:?}", slug.as_str()))?;
     let Link { target, behaviour, .. } = link;
-    let (state, status) = (behaviour.state(Timestamp::now()).name(), behaviour.redirect.status());
+    let state = behaviour.state(Timestamp::now()).name();
+    let status = behaviour.redirect.status();
     let result =
         json!({"slug": slug.as_str(), "url": target.as_str(), "state": state, "redirect": status});
     output.result(&result, format_args!("{state} {status} {target}"))

@@ -37,9 +37,11 @@ fn series(stats: &Stats) -> Option<String> {
     let steps = Vec::from_iter(stats.series.iter().filter_map(|step| {
         Some((step.time.parse::<Timestamp>().ok()?.hour() / step_hours, step.clicks))
     }));
-    let (first, last) = (steps.first()?.0, steps.last()?.0);
+    let first = steps.first()?.0;
+    let last = steps.last()?.0;
     let span = last.checked_sub(first).filter(|&span| span > 0)? + 1;
-    let (each, width) = (span.div_ceil(COLUMNS), (COLUMNS / span).clamp(1, 4) as usize);
+    let each = span.div_ceil(COLUMNS);
+    let width = (COLUMNS / span).clamp(1, 4) as usize;
     let mut columns = vec![0_u64; span.div_ceil(each) as usize];
     for (step, clicks) in steps {
         let column = columns.get_mut((step.checked_sub(first)? / each) as usize)?;

@@ -43,8 +43,10 @@ pub(crate) struct Restore {
 }
 
 pub(crate) fn backup(Backup { file, force, from }: Backup, output: Output) -> anyhow::Result<()> {
-    let (runtime, data) = (Runtime::new()?, from.data.path()?);
-    let (store, files) = (runtime.block_on(from.settings.open_still(&data))?, read_files(&data)?);
+    let runtime = Runtime::new()?;
+    let data = from.data.path()?;
+    let store = runtime.block_on(from.settings.open_still(&data))?;
+    let files = read_files(&data)?;
     let write = |out: &mut dyn Write| {
         let progress = Progress::new();
         runtime.block_on(back_up(store, files, out, |table, rows| progress.add(table, rows)))
@@ -91,7 +93,8 @@ pub(crate) fn restore(
             return report(&whole, text, output);
         }
         input.rewind()?;
-        let (data, progress) = (to.data.create()?, Progress::new());
+        let data = to.data.create()?;
+        let progress = Progress::new();
         let store = to.settings.open(to.settings.url(&data)).await?;
         let keep_files = |files: &_| {
             write_files(&data, files).map_err(|error| io::Error::other(format!("{error:#}")))

@@ -65,7 +65,8 @@ async fn copy(
     to: StoreUrl,
     output: Output,
 ) -> anyhow::Result<()> {
-    let (from, to) = (settings.open_existing(&data.path()?).await?, settings.open(to).await?);
+    let from = settings.open_existing(&data.path()?).await?;
+    let to = settings.open(to).await?;
     let progress = Progress::new();
     copy_store(from, to, |table, rows| progress.add(table, rows)).await?;
     let copied = progress.into_counts();

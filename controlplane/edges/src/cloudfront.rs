@@ -51,7 +51,8 @@ impl CloudFront {
     }
 
     async fn signed(&self, body: String) -> Result<RequestBuilder, Box<dyn Error + Send + Sync>> {
-        let (now, mut held) = (SystemTime::now(), self.credentials.lock().await);
+        let now = SystemTime::now();
+        let mut held = self.credentials.lock().await;
         let credentials = match held
             .take()
             .filter(|held| held.expiry().is_none_or(|end| now + RENEWED_BEFORE < end))
@@ -107,7 +108,8 @@ impl Edge for CloudFront {
 
     async fn purge(&self, tags: &[Tag]) -> Result<(), Refusal> {
         // With the reference of an earlier request, a repeat would do nothing.
-        let (reference, count) = (rand::random::<u128>(), tags.len());
+        let reference = rand::random::<u128>();
+        let count = tags.len();
         let paths = String::from_iter(tags.iter().map(|tag| format!("<Path>#{tag}</Path>")));
         let body = format!(
             "<InvalidationBatch xmlns=\"http://cloudfront.amazonaws.com/doc/{VERSION}/\">\

@@ -47,10 +47,8 @@ impl Edge for Fastly {
 
     /// It is a hard purge. A soft one would leave a stale copy of a link that was taken down.
     async fn purge(&self, tags: &[Tag]) -> Result<(), Refusal> {
-        let (keys, request) = (
-            texts(tags),
-            self.endpoint.request(Method::POST, &["service", &self.service, "purge"]),
-        );
+        let keys = texts(tags);
+        let request = self.endpoint.request(Method::POST, &["service", &self.service, "purge"]);
         let request =
             request.header("Fastly-Key", &self.token).header("Accept", "application/json");
         let (_, body) = Endpoint::send(request.json(&json!({"surrogate_keys": keys}))).await?;

@@ -73,8 +73,8 @@ pub(crate) fn order_of(text: &str) -> Option<Order> {
 
 /// Such as `+02:00`, `-0330` or `+1`.
 pub(crate) fn offset(text: &str) -> Option<Offset> {
-    let (sign, digits) =
-        (if text.starts_with('-') { -1 } else { 1 }, text.strip_prefix(['+', '-'])?);
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let digits = text.strip_prefix(['+', '-'])?;
     let (hours, minutes) = digits
         .split_once(':')
         .or(digits.split_at_checked(2).filter(|_| digits.len() == 4))
@@ -130,7 +130,9 @@ fn read(text: &str, order: Order, zone: &TimeZone) -> Option<Timestamp> {
 fn clock(text: &str) -> Option<(Time, Option<TimeZone>, &str)> {
     let end = text.find(|c: char| !c.is_ascii_digit() && !":.".contains(c)).unwrap_or(text.len());
     let (hour, rest) = text[..end].split_once(':')?;
-    let (mut hour, mut zone, mut year) = (hour.parse::<u8>().ok()?, None, "");
+    let mut hour = hour.parse::<u8>().ok()?;
+    let mut zone = None;
+    let mut year = "";
     for word in text[end..].split_whitespace() {
         match (word, word.trim_start_matches("utc").trim_start_matches("gmt")) {
             ("am" | "a.m." | "pm" | "p.m.", _) if (1..=12).contains(&hour) => {

@@ -87,10 +87,8 @@ impl Service {
         blocked: bool,
     ) -> Answer {
         let host = request.name.trim_start_matches("*.").parse::<Host>().in_field("host")?;
-        let (kind, reason) = (
-            if blocked { "host.blocked" } else { "host.unblocked" },
-            note("reason", request.reason)?,
-        );
+        let kind = if blocked { "host.blocked" } else { "host.unblocked" };
+        let reason = note("reason", request.reason)?;
         let event = Event {
             reason: reason.clone(),
             ..Event::new(&self.instance.process, kind, &caller.actor(), host.to_string())
@@ -123,8 +121,8 @@ impl Service {
         OwnerMark::of(&owner)
             .ok_or("the first key's owner cannot be blocked as a whole")
             .in_field("owner")?;
-        let (kind, reason) =
-            (if blocked { "owner.blocked" } else { "owner.unblocked" }, note("reason", reason)?);
+        let kind = if blocked { "owner.blocked" } else { "owner.unblocked" };
+        let reason = note("reason", reason)?;
         let event = Event::new(&self.instance.process, kind, &caller.actor(), owner.clone());
         let event = Event { owner: Some(owner.clone()), reason: reason.clone(), ..event };
         let amended =

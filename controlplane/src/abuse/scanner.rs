@@ -84,7 +84,8 @@ impl Service {
         let (order, outcomes): (Vec<usize>, Vec<_>) =
             stream::iter(scans).buffer_unordered(scanner.concurrency.get()).unzip().await;
 
-        let (mut again, now) = (Vec::new(), process.now());
+        let mut again = Vec::new();
+        let now = process.now();
         for (suspect, outcome) in
             order.into_iter().map(|index| suspects[index].clone()).zip(&outcomes)
         {
@@ -120,7 +121,8 @@ impl Service {
         let Some(record) = held.filter(|record| !record.link.behaviour.tombstone) else {
             return Ok("skipped");
         };
-        let (key, mut verdict) = (&record.link.key, Verdict::Allow);
+        let key = &record.link.key;
+        let mut verdict = Verdict::Allow;
         let mut targets = BTreeSet::from_iter(record.link.targets()).into_iter();
         while let (Verdict::Allow, Some(url)) = (&verdict, targets.next()) {
             let question = serde_json::json!({"url": url, "short_url": self.short_url(key), "link_id": record.id, "owner": record.owner});
@@ -138,8 +140,8 @@ impl Service {
             reason.map(|text| text[..text.floor_char_boundary(REASON_BYTES_MAX)].to_owned());
         let wanted = Wanted { key: key.clone(), if_match: None, reason };
         // Whatever the owner has done to it since, this link has led there.
-        let (scanner, action) =
-            (Caller::internal("scanner", Role::Moderator), Action::Condemn(record.id.clone()));
+        let scanner = Caller::internal("scanner", Role::Moderator);
+        let action = Action::Condemn(record.id.clone());
         self.write(1, async move |service| service.change(&scanner, &wanted, &action).await)
             .await?;
         Ok("blocked")

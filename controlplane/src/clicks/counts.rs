@@ -104,7 +104,8 @@ impl Shares {
         if self.0.len() <= kept {
             return 0;
         }
-        let (total, mut all) = (self.total(), std::mem::take(self).highest_first());
+        let total = self.total();
+        let mut all = std::mem::take(self).highest_first();
         all.truncate(kept);
         self.0 = all.into_iter().collect();
         total - self.total()

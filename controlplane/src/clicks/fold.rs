@@ -57,7 +57,8 @@ impl Stored for Ledger {
 
 impl Ledger {
     pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
-        let (cluster, region_id) = (db.cluster, Numeral(region.0.into()));
+        let cluster = db.cluster;
+        let region_id = Numeral(region.0.into());
         let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
         Ok(stored.unwrap_or(Self {
             cluster,
@@ -159,11 +160,13 @@ impl Round<'_> {
             Some(piece) => Receipt::taken(db, &piece.id).await,
             None => Ok(0),
         });
-        let (mut taken, mut in_this_round) = (all(receipts).await?, BTreeMap::new());
+        let mut taken = all(receipts).await?;
+        let mut in_this_round = BTreeMap::new();
         for (parcel, taken) in parcels.iter().zip(&mut taken) {
             for piece in &parcel.items {
                 let so_far = in_this_round.entry(&piece.id).or_insert(*taken);
-                (*taken, *so_far) = (*so_far, piece.tallies.len().max(*so_far));
+                *taken = *so_far;
+                *so_far = piece.tallies.len().max(*so_far);
             }
         }
         self.ledger.round += 1;
@@ -266,7 +269,8 @@ impl Round<'_> {
     }
 
     fn event(&self, record: &Record, day: Day, counts: &Counts) -> Event {
-        let (clicks, bots) = (counts.of(&CLICKS), counts.of(&BOTS));
+        let clicks = counts.of(&CLICKS);
+        let bots = counts.of(&BOTS);
         Event {
             id: format!("{}.{}.{day}.{}", record.id, self.region.0, clicks.saturating_add(bots)),
             at: self.instance.process.now(),

@@ -87,8 +87,9 @@ impl Service {
         caller: &Caller,
         request: &v1::StatsRequest,
     ) -> Result<(String, u64), ApiError> {
-        let (owner, tag, domain) =
-            (given(&request.owner), given(&request.tag), given(&request.domain));
+        let owner = given(&request.owner);
+        let tag = given(&request.tag);
+        let domain = given(&request.domain);
         if let Some(slug) = request.link.clone() {
             if let Some(field) = owner.map(|_| "owner").or(tag.map(|_| "tag")) {
                 return Err(ApiError::invalid(
@@ -127,8 +128,9 @@ impl Service {
         span: &Range<Timestamp>,
         by_hour: bool,
     ) -> Result<Sums, ApiError> {
-        let (instance, mut sums, mut after) =
-            (&self.instance, Sums::default(), Some(Day::of(span.start).to_string()));
+        let instance = &self.instance;
+        let mut sums = Sums::default();
+        let mut after = Some(Day::of(span.start).to_string());
         while after.is_some() {
             let range = atalho_store::Range {
                 partition: partition.clone(),
@@ -182,13 +184,14 @@ impl Sums {
     fn add(&mut self, step: Timestamp, counts: &Counts) {
         self.counts.add(counts);
         let [clicks, bots] = self.series.entry(step).or_default();
-        (*clicks, *bots) =
-            (clicks.saturating_add(counts.of(&CLICKS)), bots.saturating_add(counts.of(&BOTS)));
+        *clicks = clicks.saturating_add(counts.of(&CLICKS));
+        *bots = bots.saturating_add(counts.of(&BOTS));
     }
 }
 
 fn present(Sums { mut counts, series, .. }: Sums) -> v1::Stats {
-    let (clicks, bots) = (counts.of(&CLICKS), counts.of(&BOTS));
+    let clicks = counts.of(&CLICKS);
+    let bots = counts.of(&BOTS);
     let list = |shares: Shares| {
         Vec::from_iter(
             shares.highest_first().into_iter().map(|(name, count)| v1::Share { name, count }),

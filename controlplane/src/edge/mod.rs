@@ -83,10 +83,11 @@ impl Stored for PurgeRow {
 
 impl Instance {
     pub(crate) async fn edge_statuses(&self) -> Result<Vec<v1::EdgeStatus>, StoreError> {
-        let (rows, now) =
-            (self.db.range::<PurgeRow>(Range::all(self.db.cluster)).await?, self.process.now());
+        let rows = self.db.range::<PurgeRow>(Range::all(self.db.cluster)).await?;
+        let now = self.process.now();
         let status = |PurgeRow { edge, written_at, backlog, failure, .. }| {
-            let ((region, name), age) = (edge.split_once(' ')?, now.since(written_at));
+            let (region, name) = edge.split_once(' ')?;
+            let age = now.since(written_at);
             let heard_seconds = age.as_secs_f64();
             (age < 20 * REPORT_EVERY).then(|| v1::EdgeStatus {
                 name: name.into(),

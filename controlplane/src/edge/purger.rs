@@ -53,7 +53,8 @@ impl Instance {
 
 impl<'a> Purger<'a> {
     async fn take_up(instance: &'a Instance, edge: &'a dyn Edge) -> Result<Self, StoreError> {
-        let (db, name) = (&instance.db, format!("{} {}", instance.regions.name, edge.name()));
+        let db = &instance.db;
+        let name = format!("{} {}", instance.regions.name, edge.name());
         let stored = db.get(&db.cluster.to_string(), &name).await?;
         let row = stored.unwrap_or_else(|| PurgeRow {
             cluster: db.cluster,
@@ -66,7 +67,8 @@ impl<'a> Purger<'a> {
         });
         let backlog =
             Backlog::new(edge.limits(), Tagger::from(instance.cluster.identity).everything());
-        let (read, reported_at) = (row.cursor.clone(), Instant::now());
+        let read = row.cursor.clone();
+        let reported_at = Instant::now();
         Ok(Self {
             instance,
             edge,
@@ -106,8 +108,9 @@ impl<'a> Purger<'a> {
     /// Says whether the log had more.
     async fn read_on(&mut self) -> Result<bool, StoreError> {
         let Instance { log, regions, process, cluster, .. } = self.instance;
-        let (tagger, mut cursor, mut tags) =
-            (Tagger::from(cluster.identity), self.read.clone(), Vec::new());
+        let tagger = Tagger::from(cluster.identity);
+        let mut cursor = self.read.clone();
+        let mut tags = Vec::new();
         let mut positions = std::collections::BTreeMap::new();
         for _ in 0..READS_AHEAD {
             match log.follow(&cursor, |_| true).await {
@@ -156,7 +159,9 @@ impl<'a> Purger<'a> {
     /// Says whether a request was due.
     async fn send(&mut self) -> bool {
         let Some(batch) = self.backlog.next() else { return false };
-        let (tags, name, metrics) = (batch.tags(), self.edge.name(), &self.instance.metrics);
+        let tags = batch.tags();
+        let name = self.edge.name();
+        let metrics = &self.instance.metrics;
         match self.edge.purge(&tags).await {
             Ok(()) => {
                 metrics
@@ -192,8 +197,8 @@ impl<'a> Purger<'a> {
     /// False if another control plane has written the row.
     async fn report(&mut self) -> Result<bool, StoreError> {
         let (db, old) = (&self.instance.db, &self.row);
-        let (cursor, backlog) =
-            (self.backlog.done().unwrap_or(&self.read).clone(), self.backlog.len() as u64);
+        let cursor = self.backlog.done().unwrap_or(&self.read).clone();
+        let backlog = self.backlog.len() as u64;
         self.instance
             .metrics
             .purge_backlog
@@ -203,8 +208,9 @@ impl<'a> Purger<'a> {
         if is_same && db.process.now().since(old.written_at) < REPORT_EVERY {
             return Ok(true);
         }
-        let (request_id, written_at, failure) =
-            (db.process.request_id(), db.process.now(), self.failure.clone());
+        let request_id = db.process.request_id();
+        let written_at = db.process.now();
+        let failure = self.failure.clone();
         let row = PurgeRow { request_id, written_at, cursor, backlog, failure, ..old.clone() };
         let is_ours = db.swap_over(&row, &old.request_id).await?;
         self.row = row;

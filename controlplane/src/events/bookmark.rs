@@ -130,8 +130,8 @@ impl Instance {
                 // Some are missing. If they cannot have been purged, replication will bring them.
                 let filed = self.pages_in(lane).await?;
                 let is_gone = self.regions.ours().membership.state(lane.0).is_gone();
-                let (now, is_unread) =
-                    (self.process.now().millis() / 1000, *mark == Mark::default());
+                let now = self.process.now().millis() / 1000;
+                let is_unread = *mark == Mark::default();
                 if is_unread && mark.page < filed && lane.0 != self.regions.here {
                     mark.kept_until = now + REPLICATION_SECONDS;
                 } else if mark.page < filed && (is_gone || mark.kept_until <= now) {

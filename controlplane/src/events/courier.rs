@@ -117,12 +117,11 @@ impl Service {
 
 impl<'a> Courier<'a> {
     async fn take_up(service: &'a Service, route: &'a Route) -> Result<Self, StoreError> {
-        let (Instance { db, regions, .. }, name) = (&*service.instance, route.sink.name());
-        let (cluster, sink, rows) = (
-            db.cluster,
-            format!("{} {name}", regions.name),
-            db.range::<SinkRow>(Range::all(db.cluster)).await?,
-        );
+        let Instance { db, regions, .. } = &*service.instance;
+        let name = route.sink.name();
+        let cluster = db.cluster;
+        let sink = format!("{} {name}", regions.name);
+        let rows = db.range::<SinkRow>(Range::all(db.cluster)).await?;
         let stored = rows.iter().find(|row| row.sink == sink).cloned().unwrap_or_else(|| SinkRow {
             cluster,
             sink,
@@ -165,10 +164,12 @@ impl<'a> Courier<'a> {
 
     /// Tries until all have arrived. False if the job has become another's.
     async fn send(&mut self, mut events: Vec<Event>) -> Result<bool, StoreError> {
-        let (metrics, name, mut pause) =
-            (&self.service.instance.metrics, self.route.sink.name(), POLL);
+        let metrics = &self.service.instance.metrics;
+        let name = self.route.sink.name();
+        let mut pause = POLL;
         while !events.is_empty() {
-            let (before, began) = (events.len(), Instant::now());
+            let before = events.len();
+            let began = Instant::now();
             // Anew for each try, since a link may have been erased meanwhile.
             let mut left = self.service.cloud_events(events.clone()).await?;
             let outcome = self.route.sink.deliver(&mut left).await;
@@ -207,7 +208,8 @@ impl<'a> Courier<'a> {
         if self.row == self.stored && process.now().since(self.row.written_at) < REPORT_EVERY {
             return Ok(true);
         }
-        (self.row.request_id, self.row.written_at) = (process.request_id(), process.now());
+        self.row.request_id = process.request_id();
+        self.row.written_at = process.now();
         let expected = std::mem::replace(&mut self.stored, self.row.clone()).request_id;
         db.swap_over(&self.row, &expected).await
     }
@@ -219,10 +221,11 @@ impl Instance {
     }
 
     pub(crate) async fn sink_statuses(&self) -> Result<Vec<v1::SinkStatus>, StoreError> {
-        let (rows, now) =
-            (self.db.range::<SinkRow>(Range::all(self.db.cluster)).await?, self.process.now());
+        let rows = self.db.range::<SinkRow>(Range::all(self.db.cluster)).await?;
+        let now = self.process.now();
         let status = |SinkRow { sink, written_at, waiting_since, failure, .. }| {
-            let ((region, name), age) = (sink.split_once(' ')?, now.since(written_at));
+            let (region, name) = sink.split_once(' ')?;
+            let age = now.since(written_at);
             let lag_seconds = waiting_since.map_or(0.0, |since| now.since(since).as_secs_f64());
             (age < 20 * REPORT_EVERY && !self.is_removed(name)).then(|| v1::SinkStatus {
                 name: name.into(),

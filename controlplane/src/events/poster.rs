@@ -45,7 +45,8 @@ impl Sink for Poster {
             .map_err(|cause| Refusal::of(&cause))
         };
         let endpoint = self.endpoint.get_or_try_init(connect).await?;
-        let (mut lines, mut line_of) = (<[VecDeque<_>; POSTS_AT_ONCE]>::default(), BTreeMap::new());
+        let mut lines = <[VecDeque<_>; POSTS_AT_ONCE]>::default();
+        let mut line_of = BTreeMap::new();
         for event in events.drain(..) {
             let next = line_of.len() % POSTS_AT_ONCE;
             lines[*line_of.entry(event.subject.clone()).or_insert(next)].push_back(event);
@@ -72,7 +73,8 @@ impl Poster {
         while let Some(event) = line.front() {
             let body = serde_json::to_string(event).map_err(|cause| Refusal::of(&cause))?;
             // The signed text has dots between its parts, so the id may have none.
-            let (id, second) = (event.id.replace('.', "_"), self.process.now().millis() / 1000);
+            let id = event.id.replace('.', "_");
+            let second = self.process.now().millis() / 1000;
             let request = endpoint
                 .request(reqwest::Method::POST, &[])
                 .header("Content-Type", "application/cloudevents+json");

@@ -18,6 +18,8 @@ use crate::service::Service;
 /// With the longest targets they are 2 MB, which any client takes.
 const EVENTS_PER_ANSWER: usize = 100;
 const SILENCE_MAX: Duration = Duration::from_secs(15);
+const PAST_THE_END: &str =
+    "it is past the last event, so it is from another store; begin again at start";
 
 type Answer = Result<v1::WatchEventsResponse, ApiError>;
 
@@ -28,20 +30,24 @@ impl Service {
         request: v1::WatchEventsRequest,
     ) -> Result<Receiver<Answer>, ApiError> {
         self.call("watch_events", caller, Role::Moderator, async {
-            let (filter, place) = (Filter::new(&request.types, None)?, self.shares.of(&caller.owner).room_for_an_export()?);
+            let filter = Filter::new(&request.types, None)?;
+            let place = self.shares.of(&caller.owner).room_for_an_export()?;
             let bookmark = match given(&request.cursor) {
                 Some(text) => Bookmark::try_from(text.to_owned()).in_field("cursor")?,
                 None => self.instance.bookmark_now().await?,
             };
             if self.instance.is_past_the_end(&bookmark).await? {
-                return Err(ApiError::invalid("cursor", "it is past the last event, so it is from another store; begin again at start"));
+                return Err(ApiError::invalid("cursor", PAST_THE_END));
             }
-            let ((answers, stream), service, caller) = (mpsc::channel(1), self.clone(), caller.clone());
+            let (answers, stream) = mpsc::channel(1);
+            let service = self.clone();
+            let caller = caller.clone();
             self.instance.process.spawn(async move {
+                let sending = service.send_events(&caller, &filter, bookmark, &answers);
                 let ended = tokio::select! {
                     biased;
                     () = answers.closed() => None,
-                    ended = service.send_events(&caller, &filter, bookmark, &answers) => ended.err(),
+                    ended = sending => ended.err(),
                 };
                 drop(place);
                 if let Some(error) = ended {

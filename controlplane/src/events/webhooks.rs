@@ -88,11 +88,9 @@ impl Service {
             if let Some(owner) = &request.owner {
                 check_owner(owner).in_field("owner")?;
             }
-            let (process, filter, actor) = (
-                &self.instance.process,
-                Filter::new(&request.types, request.owner)?,
-                caller.actor(),
-            );
+            let process = &self.instance.process;
+            let filter = Filter::new(&request.types, request.owner)?;
+            let actor = caller.actor();
             let (id, key) = process
                 .draw(|random| (format!("{:016x}", random.random::<u64>()), random.random()));
             let webhook = Webhook {

@@ -37,10 +37,11 @@ struct Follower<'a> {
 impl Instance {
     /// No write waits for the nodes of a region that is gone, so they must get no lease.
     pub(crate) fn may_feed(&self) -> Result<(), Status> {
-        let (regions, state) =
-            (&self.regions, self.regions.ours().membership.state(self.regions.here));
+        let regions = &self.regions;
+        let state = self.regions.ours().membership.state(self.regions.here);
         if state.is_gone() {
-            let (name, state) = (&regions.name, state.name());
+            let name = &regions.name;
+            let state = state.name();
             return Err(Status::unavailable(format!(
                 "it belongs to region {name}, which is {state}"
             )));
@@ -61,7 +62,8 @@ impl Instance {
         }
         let name = first.name[..first.name.floor_char_boundary(NAME_BYTES_MAX)].to_owned();
         let mut follower = Follower { instance: self, name, last_asked: None, closing };
-        let (mut sent, mut asked_to_go) = (Cursor::from(first.cursor.clone()), false);
+        let mut sent = Cursor::from(first.cursor.clone());
+        let mut asked_to_go = false;
         let mut answer = follower.hear(first).await?;
         loop {
             let changed = self.log.changed();

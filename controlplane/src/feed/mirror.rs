@@ -97,7 +97,8 @@ impl Mirror {
         }
         replica.join(self.identity)?;
 
-        let (_upkeep, mut counted_at) = (Upkeep::start(&replica)?, None);
+        let _upkeep = Upkeep::start(&replica)?;
+        let mut counted_at = None;
         loop {
             let view = replica.view();
             if !view.is_whole() {

@@ -57,7 +57,8 @@ impl feed_server::Feed for Feed {
         request: Request<v1::DescribeRequest>,
     ) -> Result<Response<v1::Catalog>, Status> {
         let cursor = Cursor::from(from_node(request)?.1.cursor);
-        let (mirror, instance) = (self.mirror()?, &self.instance);
+        let mirror = self.mirror()?;
+        let instance = &self.instance;
         let ahead = instance.is_behind_for_good(&cursor).await.map_err(ApiError::from)?;
         let ranges =
             |view: Arc<View>| view.slots().iter().map(Slot::range).map(u64::from).collect();
@@ -125,7 +126,8 @@ impl feed_server::Feed for Feed {
         &self,
         request: Request<v1::ClickBatch>,
     ) -> Result<Response<v1::ShipClicksResponse>, Status> {
-        let (batch, instance) = (from_node(request)?.1, &self.instance);
+        let batch = from_node(request)?.1;
+        let instance = &self.instance;
         instance.may_feed()?;
         instance.db.unless_away(instance.accept_batch(batch)).await.map_err(ApiError::from)??;
         Ok(Response::new(v1::ShipClicksResponse {}))
@@ -169,7 +171,8 @@ impl Feed {
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
         let (outbox, outgoing) = mpsc::channel(2);
-        let (sending, stop) = (send(self.clone(), outbox.clone()), self.stop.clone());
+        let sending = send(self.clone(), outbox.clone());
+        let stop = self.stop.clone();
         let instance = self.instance.clone();
         self.instance.process.spawn(async move {
             let revoked = async {

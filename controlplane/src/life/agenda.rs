@@ -60,7 +60,8 @@ impl Service {
         agenda: &Queue<Due>,
         ours: &Queue<Due>,
     ) -> Result<bool, StoreError> {
-        let (instance, now) = (&self.instance, self.instance.process.now());
+        let instance = &self.instance;
+        let now = self.instance.process.now();
         let parcels = agenda.due(now, PARCELS_PER_READ).await?;
         let Some(oldest) = parcels.iter().map(|parcel| parcel.due).min() else { return Ok(false) };
         instance.metrics.life_lag_seconds.set(now.since(oldest).as_secs().cast_signed());
@@ -96,7 +97,9 @@ impl Service {
         self: &Arc<Self>,
         Due(short_id, request_id, step, planned): &Due,
     ) -> Result<Outcome, ApiError> {
-        let (ticket, step, settings) = (self.ticket()?, *step, self.settings());
+        let ticket = self.ticket()?;
+        let step = *step;
+        let settings = self.settings();
         let Held { record: Some(record), expected } = self.instance.held(&key_of(short_id)).await?
         else {
             return Ok(Outcome::default());

@@ -32,7 +32,8 @@ pub(crate) enum Step {
 impl Step {
     /// When it falls due for `record`, if ever.
     pub(crate) fn time(self, record: &Record, settings: &Settings) -> Option<Timestamp> {
-        let (expiry, end) = (record.link.behaviour.expires_at, record.ended_at(Timestamp::MAX));
+        let expiry = record.link.behaviour.expires_at;
+        let end = record.ended_at(Timestamp::MAX);
         match self {
             Self::Warn => Some(expiry? - WARNING),
             Self::Expire => expiry,

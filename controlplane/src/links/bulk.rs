@@ -86,7 +86,8 @@ impl Service {
         }
         let spares_deleted = given(&state) != Some(State::Deleted.name())
             && !matches!(&action, Action::Edit(changes) if !input::revives(changes));
-        let (reason, page_size) = (note("reason", reason)?, page_size.or(Some(PAGE_SIZE)));
+        let reason = note("reason", reason)?;
+        let page_size = page_size.or(Some(PAGE_SIZE));
         let listing = v1::ListLinksRequest {
             owner,
             tag,

@@ -161,7 +161,8 @@ impl Service {
             let detail = format!("the link has changed: its ETag is now {}", before.etag());
             return Err(Code::PreconditionFailed.because(detail));
         }
-        let (now, erases) = (ticket.now, matches!(action, Action::Erase));
+        let now = ticket.now;
+        let erases = matches!(action, Action::Erase);
         let mut record = self.after(caller, action, &before, now)?;
         // A link's history may hold targets even when the link no longer does.
         if record == before && !erases {
@@ -240,7 +241,9 @@ impl Service {
                 if behaviour.blocked {
                     caller.must_be(Role::Moderator)?;
                 }
-                (behaviour.deleted, behaviour.blocked, behaviour.withdrawn) = (true, false, frees);
+                behaviour.deleted = true;
+                behaviour.blocked = false;
+                behaviour.withdrawn = frees;
                 return Ok(record.tombstone());
             }
             Action::Become(other) => {

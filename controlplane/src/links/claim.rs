@@ -24,7 +24,8 @@ impl Service {
         held: Held,
         is_secret: bool,
     ) -> Result<Option<Record>, ApiError> {
-        let (instance, slot) = (&self.instance, self.slot(&record.link.key));
+        let instance = &self.instance;
+        let slot = self.slot(&record.link.key);
         if ticket.roster.slots.contains(slot) {
             return self.claim_here(ticket, record, held, is_secret).await;
         }

@@ -20,7 +20,8 @@ impl Instance {
 
     /// Makes a record a new write to our own row.
     pub(crate) fn sign(&self, record: &mut Record) {
-        (record.region, record.request_id) = (self.regions.name.clone(), self.process.request_id());
+        record.region = self.regions.name.clone();
+        record.request_id = self.process.request_id();
     }
 
     /// Writes a link whose key others may know. Says whether the row was still as `expected`.
@@ -88,7 +89,8 @@ impl Instance {
 
     /// Writes another region's tombstone over our own row, if that still has the target.
     pub(crate) async fn forget_target(&self, tombstone: &Record) -> Result<(), StoreError> {
-        let (short_id, region) = (short_id(&tombstone.link.key), &self.regions.name);
+        let short_id = short_id(&tombstone.link.key);
+        let region = &self.regions.name;
         while let Some(ours) = self.db.get::<Record>(&short_id, region).await?
             && tombstone.link.supersedes(Some(ours.link.version))
         {

@@ -116,8 +116,8 @@ impl Service {
         caller: &Caller,
         request: &v1::ListLinksRequest,
     ) -> Result<(Vec<Record>, Option<String>), ApiError> {
-        let (size, mut last) =
-            (page_size(request.page_size)?, given(&request.page_token).map(String::from));
+        let size = page_size(request.page_size)?;
+        let mut last = given(&request.page_token).map(String::from);
         if last.as_ref().is_some_and(|id| {
             id.len() != ID_CHARACTERS || !id.bytes().all(|b| b.is_ascii_hexdigit())
         }) {
@@ -127,8 +127,8 @@ impl Service {
         if filter.owner.is_some_and(|owner| !caller.sees(owner)) {
             return Ok((Vec::new(), None));
         }
-        let (list, now) =
-            (List { owner: filter.owner, tag: filter.tag }, self.instance.process.now());
+        let list = List { owner: filter.owner, tag: filter.tag };
+        let now = self.instance.process.now();
         let (mut records, mut examined, mut bytes) = (Vec::new(), 0, 0);
         while examined < EXAMINED_MAX {
             // The first read is enough for a page unless the filter drops some.
@@ -178,7 +178,9 @@ impl Service {
         owner: &str,
         test: impl Fn(&Record) -> bool,
     ) -> Result<i64, StoreError> {
-        let (list, mut last, mut count) = (List { owner: Some(owner), tag: None }, None, 0);
+        let list = List { owner: Some(owner), tag: None };
+        let mut last = None;
+        let mut count = 0;
         loop {
             let mut found = self.read_list(&list, last.as_deref(), READS_MAX, owner).await?;
             count += found

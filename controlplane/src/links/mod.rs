@@ -55,7 +55,8 @@ impl Service {
     /// The key that a slug and a domain name, or a short URL.
     async fn key_of(&self, request: &v1::LinkRequest) -> Result<Key, ApiError> {
         let in_url = || {
-            let ((domain, path), mut buffer) = (self.locate(&request.slug)?, PathBuffer::default());
+            let (domain, path) = self.locate(&request.slug)?;
+            let mut buffer = PathBuffer::default();
             let slug = buffer.spellings(path.trim_end_matches('/').as_bytes(), false).next()?;
             domain.key(str::from_utf8(slug).ok()?).ok()
         };
@@ -81,9 +82,11 @@ impl Service {
     }
 
     fn present(&self, record: Record) -> v1::Link {
-        let (link, now) = (&record.link, self.instance.process.now());
-        let (domain, blocked_by, behaviour) =
-            (self.domain(link.key.domain), self.blocked_by(&record), link.behaviour);
+        let link = &record.link;
+        let now = self.instance.process.now();
+        let domain = self.domain(link.key.domain);
+        let blocked_by = self.blocked_by(&record);
+        let behaviour = link.behaviour;
         let options::Fields { rules, split, forward_path, expired_url, password_hash } =
             (&link.options).into();
         v1::Link {

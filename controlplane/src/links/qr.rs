@@ -60,7 +60,9 @@ impl Code {
     }
 
     fn svg(&self, scale: usize) -> String {
-        let (width, pixels, mut path) = (self.width(), self.width() * scale, String::new());
+        let width = self.width();
+        let pixels = width * scale;
+        let mut path = String::new();
         for y in 0..width {
             for x in (0..width).filter(|&x| self.is_dark(x, y)) {
                 // Writing to a string cannot fail.
@@ -84,7 +86,8 @@ impl Code {
             };
             Vec::from_iter((0..pixels.div_ceil(8)).map(byte)).repeat(scale)
         };
-        let (side, mut bytes) = (pixels.try_into().unwrap_or(0), Vec::new());
+        let side = pixels.try_into().unwrap_or(0);
+        let mut bytes = Vec::new();
         let mut encoder = png::Encoder::new(&mut bytes, side, side);
         encoder.set_color(png::ColorType::Grayscale);
         encoder.set_depth(png::BitDepth::One);

@@ -59,7 +59,8 @@ impl Log {
         behind.sort_by_key(|&(writer, ..)| writer.region() != self.here);
         let (mut steps, mut bytes) = (Vec::new(), 0);
         for (writer, end, head) in behind {
-            let (at, mut last) = (|sequence| Position { writer, sequence }, cursor.get(writer));
+            let at = |sequence| Position { writer, sequence };
+            let mut last = cursor.get(writer);
             if last == 0 {
                 steps.push(Step(at(1), None));
                 last = 1;
@@ -68,7 +69,8 @@ impl Log {
                 let entries = self.known_entries(at(last + 1)).await?;
                 for entry in entries.into_iter().take_while(|entry| entry.position.sequence <= end)
                 {
-                    (last, bytes) = (last + 1, bytes + entry.delta.len());
+                    last += 1;
+                    bytes += entry.delta.len();
                     steps.push(Step(entry.position, Some(entry)));
                 }
             }

@@ -108,7 +108,8 @@ impl Instance {
     pub(crate) fn heartbeat(&self) -> Heartbeat {
         let (writer, mark, oldest_open) = self.writer.progress(self);
         let head = self.log.head();
-        let (serving, nodes) = (self.leases.serving(head.clone()), self.leases.reports());
+        let serving = self.leases.serving(head.clone());
+        let nodes = self.leases.reports();
         Heartbeat { oldest_open, mark, head, serving, nodes, ..Heartbeat::blank(&self.db, writer) }
     }
 
@@ -135,7 +136,8 @@ impl Instance {
             let until = Instant::now() + ALIVE_FOR;
             let mut heartbeat = self.heartbeat();
             if let Some(nodes) = parting.clone() {
-                (heartbeat.fenced, heartbeat.nodes) = (true, nodes);
+                heartbeat.fenced = true;
+                heartbeat.nodes = nodes;
             }
             let expected = stored.as_ref().map(|last| &*last.request_id);
             let writer = heartbeat.writer();
@@ -157,7 +159,8 @@ impl Instance {
     }
 
     async fn enlist(&self) -> Result<(), StoreError> {
-        let (here, now) = (self.regions.here, self.process.now());
+        let here = self.regions.here;
+        let now = self.process.now();
         let (address, feeds) = (self.address.clone(), self.settings.feeds);
         let listed = Listed { address, feeds, ..Listed::default() };
         let enlist = |roster: &mut crate::region::Roster| {

@@ -311,7 +311,8 @@ impl State {
             _ => head.get(writer).max(1),
         });
         self.shelf.settle(&stored);
-        (self.floor, self.stored) = (floor, stored);
+        self.floor = floor;
+        self.stored = stored;
     }
 }
 

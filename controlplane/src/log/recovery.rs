@@ -18,7 +18,8 @@ impl Instance {
         let writer = last.writer();
         let Some(end) = self.seal(writer).await? else { return Ok(()) };
         // An intent whose event was logged is done, and must not be told of twice.
-        let (mut sequence, mut open) = (last.oldest_open.max(2), BTreeMap::new());
+        let mut sequence = last.oldest_open.max(2);
+        let mut open = BTreeMap::new();
         while sequence < end {
             let entries = EntryRow::run_from(&self.db, Position { writer, sequence }).await?;
             // A gap means that someone else has finished, and the log has been trimmed since.

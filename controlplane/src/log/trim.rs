@@ -23,7 +23,8 @@ const CATCH_UP: Duration = Duration::from_secs(60 * 60);
 impl Instance {
     pub(crate) async fn trim_for_ever(&self) {
         let retention = self.settings.log_retention;
-        let (pause, seen) = ((retention / 8).clamp(TICK, 60 * TICK), Mutex::new(VecDeque::new()));
+        let pause = (retention / 8).clamp(TICK, 60 * TICK);
+        let seen = Mutex::new(VecDeque::new());
         let round = async || {
             seen.lock().push_back((Instant::now(), self.stored_elsewhere()));
             let due = seen.lock().pop_front_if(|(at, _)| at.elapsed() >= CATCH_UP.min(retention));
@@ -43,7 +44,8 @@ impl Instance {
     }
 
     fn stored_elsewhere(&self) -> Cursor {
-        let (regions, membership) = (&self.regions, self.regions.membership());
+        let regions = &self.regions;
+        let membership = self.regions.membership();
         let others =
             membership.those(|state| !state.is_gone()).filter(|&other| other != regions.here);
         let stored = others.map(|other| regions.roster(other).map(|roster| roster.stored.clone()));
@@ -91,7 +93,8 @@ impl Instance {
             if !rises && removed == floor {
                 return Ok(());
             }
-            (listed.floor, listed.removed) = (if rises { candidate } else { floor }, floor);
+            listed.floor = if rises { candidate } else { floor };
+            listed.removed = floor;
             let raise = |held: &mut Listed| {
                 held.floor = held.floor.max(listed.floor);
                 held.removed = held.removed.max(listed.removed);

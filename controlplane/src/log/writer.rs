@@ -133,7 +133,9 @@ impl Writer {
     /// The writes of the writer before are recovery's business now.
     pub(super) fn begin(&self, id: WriterId) {
         self.life.change(|life| {
-            (life.id, life.over, life.last_sequence) = (id, false, 1);
+            life.id = id;
+            life.over = false;
+            life.last_sequence = 1;
             life.tickets.clear();
         });
     }
@@ -146,7 +148,8 @@ impl Writer {
         self.life.with(|life| {
             if life.id == id && !life.over {
                 tracing::warn!("writer {id} was taken for dead, and goes on under a new id");
-                (life.over, life.alive_until) = (true, None);
+                life.over = true;
+                life.alive_until = None;
             }
         });
     }
@@ -174,7 +177,8 @@ impl Instance {
         loop {
             let first = if left_over.is_some() { left_over.take() } else { queue.recv().await };
             let Some(first) = first else { return };
-            let (mut bytes, mut batch) = (first.bytes, vec![first]);
+            let mut bytes = first.bytes;
+            let mut batch = vec![first];
             while left_over.is_none()
                 && let Ok(next) = queue.try_recv()
             {

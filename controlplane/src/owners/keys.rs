@@ -70,7 +70,8 @@ impl ApiKey {
         if self.is_revoked() {
             return Err(Self::revoked());
         }
-        let (owner, key_id) = (self.owner.clone(), Some(self.id.clone()));
+        let owner = self.owner.clone();
+        let key_id = Some(self.id.clone());
         Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second, by_session: false })
     }
 
@@ -150,7 +151,8 @@ impl Service {
                 let cause = format!("it must be {} to {}, or left out", RATES.start(), RATES.end());
                 return Err(ApiError::invalid("rate_per_second", cause));
             }
-            let (process, name) = (&self.instance.process, note("name", name)?);
+            let process = &self.instance.process;
+            let name = note("name", name)?;
             let text = ApiKey::draw(process);
             let key =
                 ApiKey { rate_per_second, name, ..ApiKey::new(&text, &owner, role, process.now()) };
@@ -184,17 +186,25 @@ impl Service {
         request: v1::RevokeKeyRequest,
     ) -> Result<v1::Key, ApiError> {
         self.call("revoke_key", caller, Role::Admin, async {
-            let (actor, reason) = (caller.actor(), note("reason", request.reason)?);
+            let actor = caller.actor();
+            let reason = note("reason", request.reason)?;
             let revoke = move |Self { instance, .. }: &Self| {
                 // Whoever has found a leaked key can give all of it.
                 let id = ApiKey::id_of(&request.id).unwrap_or(&request.id);
-                let key = instance.api_key(id).ok_or_else(|| Code::NotFound.because("there is no key with that id"))?;
-                let is_another = |terms: &Terms| matches!(terms, Terms::Key(other) if other.is_working_admin() && other.id != id);
+                let key = instance
+                    .api_key(id)
+                    .ok_or_else(|| Code::NotFound.because("there is no key with that id"))?;
+                let is_another = |terms: &Terms| match terms {
+                    Terms::Key(other) => other.is_working_admin() && other.id != id,
+                    _ => false,
+                };
                 if key.is_working_admin() && !instance.policies.any(KEY, is_another) {
-                    return Err(Code::Conflict.because("it is the last admin key; create another first"));
+                    let cause = "it is the last admin key; create another first";
+                    return Err(Code::Conflict.because(cause));
                 }
                 let revoked_at = key.revoked_at.or(Some(instance.process.now()));
-                let (terms, event) = ApiKey { revoked_at, ..ApiKey::clone(&key) }.into_change(&instance.process, &actor);
+                let (terms, event) = ApiKey { revoked_at, ..ApiKey::clone(&key) }
+                    .into_change(&instance.process, &actor);
                 Ok((terms, Event { reason, ..event }))
             };
             Ok(present(&self.amend_policy(revoke).await?).unwrap_or_default())

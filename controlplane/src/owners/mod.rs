@@ -83,8 +83,8 @@ impl Caller {
             return Ok(());
         }
         let (needed, held) = (needed.name(), self.role.name());
-        Err(Code::Forbidden
-            .because(format_args!("this needs the role {needed}, and the key has the role {held}")))
+        let detail = format!("this needs the role {needed}, and the key has the role {held}");
+        Err(Code::Forbidden.because(detail))
     }
 
     /// Whether the links of `owner` exist, as far as this caller can tell.

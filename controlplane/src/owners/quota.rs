@@ -113,7 +113,8 @@ impl Service {
     }
 
     async fn adjust(self: &Arc<Self>, owner: &str, by: i64) -> Result<(), ApiError> {
-        let (line, (reply, answer)) = (self.usage.line(owner), oneshot::channel());
+        let line = self.usage.line(owner);
+        let (reply, answer) = oneshot::channel();
         line.waiting.lock().push((by, reply));
         {
             let _writing = line.writing.lock().await;
@@ -153,7 +154,8 @@ impl Service {
                 && !ours.counted
                 && ours.written_at + SETTLED_AFTER < self.instance.process.now()
             {
-                let (this, owner) = (self.clone(), owner.to_owned());
+                let this = self.clone();
+                let owner = owner.to_owned();
                 self.instance.process.spawn(async move { this.recount(&owner, false).await });
             }
             let ended = changes.iter().map(|&by| i64::from(by < 0)).sum::<i64>();
@@ -174,7 +176,8 @@ impl Service {
     /// Our region's row, and the sum of all.
     async fn read_usage(&self, owner: &str) -> Result<(UsageRow, i64), StoreError> {
         let rows = self.instance.db.range::<UsageRow>(Range::all(owner)).await?;
-        let (used, region) = (rows.iter().map(|row| row.links).sum(), &self.instance.regions.name);
+        let used = rows.iter().map(|row| row.links).sum();
+        let region = &self.instance.regions.name;
         let new =
             || UsageRow { owner_id: owner.into(), region: region.clone(), ..UsageRow::default() };
         Ok((rows.into_iter().find(|row| row.region == *region).unwrap_or_else(new), used))
@@ -188,7 +191,9 @@ impl Service {
     ) -> Result<bool, StoreError> {
         let db = &self.instance.db;
         let expected = std::mem::replace(&mut row.request_id, db.process.request_id());
-        (row.links, row.written_at, row.counted) = (row.links + added, db.process.now(), counted);
+        row.links += added;
+        row.written_at = db.process.now();
+        row.counted = counted;
         db.swap_over(&row, &expected).await
     }
 
@@ -240,8 +245,8 @@ impl Service {
     ) -> Result<v1::Owner, ApiError> {
         self.call("set_owner", caller, Role::Admin, async {
             check_owner(&owner).in_field("owner")?;
-            let (process, max_links) =
-                (&self.instance.process, quota.and_then(|quota| quota.max_links));
+            let process = &self.instance.process;
+            let max_links = quota.and_then(|quota| quota.max_links);
             let event = Event {
                 owner: Some(owner.clone()),
                 fields: vec!["max_links".into()],
@@ -261,11 +266,10 @@ impl Service {
     }
 
     async fn present_owner(&self, owner: String) -> Result<v1::Owner, ApiError> {
-        let (max_links, (_, used)) = (self.max_links(&owner), self.read_usage(&owner).await?);
-        let (links, blocked) = (
-            max_links.map(|_| used.max(0).cast_unsigned()),
-            self.check_not_blocked(&owner).is_err(),
-        );
+        let max_links = self.max_links(&owner);
+        let (_, used) = self.read_usage(&owner).await?;
+        let links = max_links.map(|_| used.max(0).cast_unsigned());
+        let blocked = self.check_not_blocked(&owner).is_err();
         Ok(v1::Owner { owner, max_links, links, blocked })
     }
 }

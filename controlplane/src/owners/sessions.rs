@@ -66,7 +66,8 @@ pub(crate) struct SignIn(Mutex<Option<(String, String, Timestamp)>>);
 impl Service {
     /// None unless `key` is good.
     pub(crate) fn sign_in_code(&self, key: &str) -> Option<String> {
-        let (instance, id) = (&self.instance, ApiKey::id_of(key)?);
+        let instance = &self.instance;
+        let id = ApiKey::id_of(key)?;
         instance.api_key(id)?.admit(key).ok()?;
         let code = format!(
             "{CODE_PREFIX}{}{}",

@@ -24,7 +24,8 @@ impl Peer for Answering {
     type WatchStream = NewsStream;
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<NewsStream> {
-        let (instance, request) = (self.0.instance.clone(), request.into_inner());
+        let instance = self.0.instance.clone();
+        let request = request.into_inner();
         instance.regions.learn(decode(&request.roster.unwrap_or_default())?);
         let watcher = Watcher {
             sent: Position { writer: WriterId(request.writer), sequence: request.sequence },
@@ -69,7 +70,8 @@ impl Watcher {
         let Instance { log, regions, leases, writer, .. } = &*self.instance;
         let mut tick = std::pin::pin!(sleep(TICK));
         loop {
-            let (logged, amended) = (log.changed(), regions.rosters.changed());
+            let logged = log.changed();
+            let amended = regions.rosters.changed();
             if writer.id() != self.sent.writer || !log.is_open(writer.id()) {
                 return Err(Status::not_found("that writer is not here"));
             }
@@ -89,7 +91,8 @@ impl Watcher {
             }
             let roster = regions.ours();
             if roster.revision > self.revision {
-                (self.revision, news.roster) = (roster.revision, Some(encode(&*roster)));
+                self.revision = roster.revision;
+                news.roster = Some(encode(&*roster));
             }
             if log.last(self.sent.writer) > self.sent.sequence {
                 let first = Position { sequence: self.sent.sequence + 1, ..self.sent };

@@ -38,8 +38,8 @@ impl Instance {
     }
 
     async fn watch(&self, writer: WriterId, address: &str) {
-        let (peer, mut warn_at) =
-            (self.peers.network.dial(address), Some(Instant::now() + WARN_AFTER));
+        let peer = self.peers.network.dial(address);
+        let mut warn_at = Some(Instant::now() + WARN_AFTER);
         while self.log.is_open(writer)
             && !self.regions.membership().state(writer.region()).is_gone()
         {

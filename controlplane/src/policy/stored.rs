@@ -95,7 +95,8 @@ impl Instance {
         &self,
         Policy { stamp, terms }: &Policy,
     ) -> Result<(), StoreError> {
-        let (db, mut hasher) = (&self.db, SipHasher13::new());
+        let db = &self.db;
+        let mut hasher = SipHasher13::new();
         hasher.write(terms.name().as_bytes());
         let mut row = PolicyRow {
             list: list(db, hasher.finish() % STRIPES),

@@ -73,7 +73,8 @@ impl Held {
 impl Record {
     /// A link with no key, target or owner yet.
     pub(crate) fn blank(now: Timestamp) -> Self {
-        let (key, version) = (Slug::from_stored("").into(), Version::first(now, RegionId(0)));
+        let key = Slug::from_stored("").into();
+        let version = Version::first(now, RegionId(0));
         Self {
             link: Link {
                 key,
@@ -157,7 +158,8 @@ impl Record {
     }
 
     pub(crate) fn give_to(&mut self, owner: &str) {
-        (self.owner, self.link.behaviour.owner) = (owner.into(), OwnerMark::of(owner));
+        self.owner = owner.into();
+        self.link.behaviour.owner = OwnerMark::of(owner);
     }
 
     /// The same link with only what keeps its key from being given out too soon.

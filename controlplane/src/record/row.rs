@@ -126,7 +126,8 @@ impl Serialize for Record {
 impl<'a> From<&'a Record> for LinkRow<'a> {
     fn from(record: &'a Record) -> Self {
         let Link { key, version, target, behaviour, options } = &record.link;
-        let (import, creator) = (record.import.as_ref(), &record.created_by);
+        let import = record.import.as_ref();
+        let creator = &record.created_by;
         Self {
             short_id: short_id(key).into(),
             region: Cow::from(&record.region),

@@ -110,7 +110,8 @@ impl Membership {
     pub(crate) fn set(&mut self, region: RegionId, state: State) {
         let Some(member) = self.regions.get_mut(&region) else { return };
         self.epoch += 1;
-        (member.state, member.since) = (state, self.epoch);
+        member.state = state;
+        member.since = self.epoch;
         if self.state(self.lead).is_gone() {
             let next = self.those(|state| state == State::Active).next();
             self.lead = next.unwrap_or(self.lead);

@@ -152,8 +152,10 @@ impl Regions {
     /// Stores `next` if our roster is still `before`, and says whether it was.
     async fn replace(&self, before: &Roster, mut next: Roster) -> Result<bool, StoreError> {
         let process = &self.db.process;
-        (next.request_id, next.revision) = (process.request_id(), before.revision + 1);
-        (next.written_at, next.site) = (process.now(), self.db.store.site());
+        next.request_id = process.request_id();
+        next.revision = before.revision + 1;
+        next.written_at = process.now();
+        next.site = self.db.store.site();
         let expected = (before.revision > 0).then_some(&*before.request_id);
         if self.db.swap(&next, expected).await? {
             self.learn(next);

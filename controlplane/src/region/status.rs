@@ -15,7 +15,8 @@ use crate::process::TICK;
 
 impl Instance {
     pub(crate) async fn list_regions(&self) -> v1::ListRegionsResponse {
-        let (membership, mut regions) = (self.regions.membership(), Vec::new());
+        let membership = self.regions.membership();
+        let mut regions = Vec::new();
         let alone = membership.regions.len() == 1;
         let newest = |&(&id, member): &(&RegionId, &super::membership::Member)| {
             membership.named(&member.name) == Some(id)
@@ -41,8 +42,9 @@ impl Instance {
 
     pub(crate) async fn status(&self) -> Result<v1::ClusterStatus, ApiError> {
         self.regions.read_all().await?;
-        let (membership, mut writers, mut nodes) =
-            (self.regions.membership(), vec![], BTreeMap::new());
+        let membership = self.regions.membership();
+        let mut writers = vec![];
+        let mut nodes = BTreeMap::new();
         for region in membership.those(|state| !state.is_gone()) {
             let heartbeats = Heartbeat::all_of(&self.db, region).await?;
             for (id, listed) in self.log.open_writers(region) {
@@ -80,7 +82,8 @@ impl Instance {
                 });
             }
         }
-        let (region, regions) = (self.regions.name.clone(), self.list_regions().await.regions);
+        let region = self.regions.name.clone();
+        let regions = self.list_regions().await.regions;
         let mut nodes = Vec::from_iter(nodes.into_values());
         nodes.sort_by(|a, b| (&a.region, &a.name).cmp(&(&b.region, &b.name)));
         Ok(v1::ClusterStatus {

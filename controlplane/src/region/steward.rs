@@ -29,7 +29,8 @@ async fn round(instance: &Instance, awaited: &Mutex<Awaited>) -> Result<(), Stor
         return Ok(());
     }
     let stored = instance.absorb().await?;
-    let (before, mut membership) = (regions.ours(), regions.membership());
+    let before = regions.ours();
+    let mut membership = regions.membership();
     // The order matters: the roster, then the marks of its writers, then their logs.
     let mark = instance.siblings.mark_of(&log.open_writers(regions.here));
     log.poll(regions.here).await?;

@@ -85,8 +85,8 @@ impl Service {
     /// A token in one of our slots, if we have any. To anyone without the slots' secret it looks like
     /// any other.
     fn generate(&self, domain: &Domain) -> Key {
-        let (slots, generator) =
-            (self.instance.regions.ours().slots, &mut *self.tokens.generator.lock());
+        let slots = self.instance.regions.ours().slots;
+        let generator = &mut *self.tokens.generator.lock();
         let mut draw = || {
             let token = if domain.case_insensitive {
                 Token::draw_lower_case(generator)

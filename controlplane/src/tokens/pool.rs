@@ -53,8 +53,8 @@ impl Service {
 
     /// Puts the tokens of links that have cooled down in the pools of their homes.
     pub(crate) async fn reclaim(&self, freed: Vec<Record>) -> Result<(), StoreError> {
-        let (membership, mut pools) =
-            (self.instance.regions.membership(), BTreeMap::<_, Vec<_>>::new());
+        let membership = self.instance.regions.membership();
+        let mut pools = BTreeMap::<_, Vec<_>>::new();
         for Record { link, owner, .. } in freed.into_iter().filter(|record| !record.chosen) {
             let pool =
                 pools.entry((membership.home(self.slot(&link.key)), link.key.domain)).or_default();
@@ -76,10 +76,8 @@ impl Service {
         let regions = &self.instance.regions;
         let reclaimed = self.domain(domain).reuse.then_some(Origin::Reclaimed);
         for origin in reclaimed.into_iter().chain([Origin::Generated]) {
-            let (hand, pool) = (
-                hands.entry((domain, origin)).or_default(),
-                self.pool(regions.here, domain, origin),
-            );
+            let hand = hands.entry((domain, origin)).or_default();
+            let pool = self.pool(regions.here, domain, origin);
             loop {
                 let fitting =
                     hand.tokens.iter().position(|Pooled(_, last)| last.as_deref() != Some(owner));
@@ -126,7 +124,9 @@ impl Service {
                 return Err(ApiError::invalid("count", format_args!("it must be 1 to {FILL_MAX}")));
             }
             self.check_generator()?;
-            let (instance, id, mut tokens) = (&self.instance, domain.served.id, Vec::new());
+            let instance = &self.instance;
+            let id = domain.served.id;
+            let mut tokens = Vec::new();
             for _ in 0..request.count {
                 tokens.push((
                     Timestamp::ZERO,

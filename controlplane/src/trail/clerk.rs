@@ -33,15 +33,16 @@ impl Instance {
         if !self.holds(Job::Steward) {
             return Ok(());
         }
-        let (care, here) = (self.regions.in_our_care(), self.regions.here);
+        let care = self.regions.in_our_care();
+        let here = self.regions.here;
         let wanted = |region: RegionId| care.contains(&region);
         let agenda = Due::queue(&self.db, here);
         let scans = Suspect::queue(&self.db, here, false);
         let mut progress = Progress::take_up(&self.db, here, wanted).await?;
         while self.holds(Job::Steward) && self.regions.in_our_care() == care {
             self.filed.change(|filed| *filed = progress.cursor.clone());
-            let (changed, mut cursor) =
-                (self.log.changed(), progress.cursor.union(&self.log.floor().only(wanted)));
+            let changed = self.log.changed();
+            let mut cursor = progress.cursor.union(&self.log.floor().only(wanted));
             let head = self.log.head().only(wanted);
             let steps = match self.log.follow(&cursor, wanted).await {
                 Err(ReadError::Store(error)) => return Err(error),

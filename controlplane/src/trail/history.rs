@@ -104,8 +104,8 @@ impl Service {
         request: v1::GetLinkHistoryRequest,
     ) -> Result<v1::ListEventsResponse, ApiError> {
         self.call("history", caller, Role::Viewer, async {
-            let (limit, after) =
-                (page_size(request.page_size)?, given(&request.page_token).map(String::from));
+            let limit = page_size(request.page_size)?;
+            let after = given(&request.page_token).map(String::from);
             let _turn = self.shares.turn(&caller.owner).await;
             let record = self.find(caller, &request.link.unwrap_or_default()).await?;
             match &after {

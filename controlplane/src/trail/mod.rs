@@ -75,7 +75,8 @@ pub(crate) struct Totals {
 
 impl Event {
     pub(crate) fn new(process: &Process, kind: &str, actor: &Actor, subject: String) -> Self {
-        let (id, at) = (process.request_id(), process.now());
+        let id = process.request_id();
+        let at = process.now();
         Self { id, at, kind: kind.into(), actor: actor.clone(), subject, ..Self::default() }
     }
 

@@ -90,7 +90,8 @@ impl Stored for Progress {
 
 impl Progress {
     pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
-        let (cluster, region_id) = (db.cluster, Numeral(region.0.into()));
+        let cluster = db.cluster;
+        let region_id = Numeral(region.0.into());
         let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
         Ok(stored.unwrap_or(Self {
             cluster,
@@ -115,7 +116,8 @@ impl Progress {
             )
             .await?
         {
-            (ours.cursor, ours.pages) = (ours.cursor.union(&page.cursor), ours.pages + 1);
+            ours.cursor = ours.cursor.union(&page.cursor);
+            ours.pages += 1;
         }
         for other in db.range::<Self>(Range::all(db.cluster)).await? {
             ours.cursor =
@@ -134,7 +136,8 @@ impl Progress {
         let db = &instance.db;
         if !events.is_empty() {
             events.iter_mut().for_each(|event| event.urls = None);
-            let (lane, count) = (Lane(instance.regions.here, Series::Changes), events.len());
+            let lane = Lane(instance.regions.here, Series::Changes);
+            let count = events.len();
             if !instance.file_page(lane, self.pages, events, cursor.clone()).await? {
                 return Ok(false);
             }
@@ -160,8 +163,9 @@ impl Instance {
         events: Vec<Event>,
         cursor: Cursor,
     ) -> Result<bool, StoreError> {
-        let (run, request_id, purge_at) =
-            (lane.run(&self.db, page), self.process.request_id(), self.purge_at(lane.1));
+        let run = lane.run(&self.db, page);
+        let request_id = self.process.request_id();
+        let purge_at = self.purge_at(lane.1);
         self.db
             .swap(&Page { run, page: Numeral(page), request_id, events, cursor, purge_at }, None)
             .await

@@ -59,7 +59,8 @@ pub async fn back_up(
     on_rows: impl Fn(&'static str, usize),
 ) -> Result<Summary, TransferError> {
     let source = Source::open(store).await?;
-    let (id, made_at) = (source.db.process.request_id(), source.db.process.now());
+    let id = source.db.process.request_id();
+    let made_at = source.db.process.now();
     let head = Head { atalho_backup: FORMAT, id, made_at, cluster: source.cluster.clone(), files };
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
     write_line(&mut out, &head)?;
@@ -143,7 +144,9 @@ impl<R: Read> BackupReader<R> {
         mut self,
         mut take: impl AsyncFnMut(&'static Table, Vec<Row>) -> Result<(), TransferError>,
     ) -> Result<Summary, TransferError> {
-        let (mut table, mut batch, mut bytes) = (Cluster::TABLE, Vec::new(), 0);
+        let mut table = Cluster::TABLE;
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         let mut rows = BTreeMap::<String, u64>::new();
         let listed = loop {
             let (name, row) = match self.lines.next::<Line<String>>()? {
@@ -153,7 +156,8 @@ impl<R: Read> BackupReader<R> {
             if name != table.name || bytes >= BATCH_BYTES {
                 take(table, std::mem::take(&mut batch)).await?;
                 let known = TABLES.iter().find(|table| table.name == name);
-                (table, bytes) = (known.ok_or_else(|| newer(&format!("its table {name}")))?, 0);
+                table = known.ok_or_else(|| newer(&format!("its table {name}")))?;
+                bytes = 0;
             }
             if let Some(field) =
                 row.keys().find(|field| table.columns().all(|(known, _)| known != *field))

@@ -105,7 +105,8 @@ impl Destination {
         db.cluster = Numeral(cluster.identity.cluster);
         db.store.prepare(&[Cluster::TABLE]).await?;
         let mut begun = cluster.clone();
-        (begun.copying, begun.request_id) = (true, origin.clone());
+        begun.copying = true;
+        begun.request_id = origin.clone();
         let is_ours = match Cluster::read(&db).await? {
             Some(theirs) => theirs.request_id == origin,
             None => db.swap(&begun, None).await?,

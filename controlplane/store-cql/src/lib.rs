@@ -52,7 +52,8 @@ impl Store for Cql {
         partition: &str,
         sort: &str,
     ) -> Result<Option<Row>, StoreError> {
-        let (filter, key) = (by_key(table), (partition, sort));
+        let filter = by_key(table);
+        let key = (partition, sort);
         Ok(self.select(table, &filter, key, PagingState::start()).await?.0.pop())
     }
 
@@ -63,13 +64,15 @@ impl Store for Cql {
         expected: Option<&str>,
     ) -> Result<Outcome, StoreError> {
         let mut values = Vec::from_iter(values::of(table, &row));
-        let (name, lifetime) = (self.name(table), values::lifetime(&row));
+        let name = self.name(table);
+        let lifetime = values::lifetime(&row);
         let statement = if let Some(expected) = expected {
             values.rotate_left(2);
             values.insert(0, lifetime);
             values.push(MaybeUnset::Set(Some(CqlValue::Text(expected.into()))));
             let fields = table.fields.iter().map(|(field, _)| format!("\"{field}\" = ?"));
-            let (fields, key) = (Vec::from_iter(fields).join(", "), by_key(table));
+            let fields = Vec::from_iter(fields).join(", ");
+            let key = by_key(table);
             format!("UPDATE {name} USING TTL ? SET {fields} WHERE {key} IF {REQUEST_ID} = ?")
         } else {
             // A null would leave a tombstone, and a new row has nothing to clear.
@@ -133,7 +136,8 @@ impl Store for Cql {
         let filter = format!("\"{partition}\" = ? {after} ORDER BY \"{sort}\" {order} LIMIT ?");
         let keys = [range.partition].into_iter().chain(range.after).map(CqlValue::Text);
         let limit = CqlValue::Int(range.limit.try_into().unwrap_or(i32::MAX));
-        let (values, mut all) = (Vec::from_iter(keys.chain([limit])), Vec::new());
+        let values = Vec::from_iter(keys.chain([limit]));
+        let mut all = Vec::new();
         let mut page = (range.limit > 0).then(PagingState::start);
         while let Some(from) = page {
             let (rows, next) = self.select(table, &filter, &values, from).await?;

@@ -80,7 +80,8 @@ fn create_keyspace(
 
 fn create_table(keyspace: &str, table: &Table) -> String {
     let columns = table.columns().map(|(field, kind)| format!("    {},\n", column(field, kind)));
-    let (name, Table { partition, sort, .. }) = (name(keyspace, table), table);
+    let name = name(keyspace, table);
+    let Table { partition, sort, .. } = table;
     format!(
         "CREATE TABLE IF NOT EXISTS {name} (\n{}    PRIMARY KEY (\"{partition}\", \"{sort}\")\n)",
         String::from_iter(columns)

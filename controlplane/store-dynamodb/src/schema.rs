@@ -56,7 +56,8 @@ fn expires(table: &Table) -> bool {
 
 impl DynamoDb {
     pub(crate) async fn prepare_one(&self, table: &Table) -> Result<(), StoreError> {
-        let (name, mut awaited) = (self.prefix.name(table), String::new());
+        let name = self.prefix.name(table);
+        let mut awaited = String::new();
         for _ in 0..LOOKS_MAX {
             let failed = |cause| {
                 StoreError(format!("cannot prepare table {name} at {}: {cause}", self.endpoint))

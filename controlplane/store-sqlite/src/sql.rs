@@ -136,7 +136,8 @@ pub(crate) fn purge(db: &Connection) -> Result<bool> {
          FROM sqlite_schema WHERE type = 'index' AND name = tbl_name || ?",
     )?;
     let tables = tables.query_map([PURGE_INDEX_SUFFIX], |row| row.try_into())?;
-    let (transaction, mut more) = (db.unchecked_transaction()?, false);
+    let transaction = db.unchecked_transaction()?;
+    let mut more = false;
     for (name, partition, sort) in tables.collect::<Result<Vec<(String, String, String)>>>()? {
         // In two steps, because for one DELETE with a subquery SQLite reads the whole table.
         let mut due = db.prepare_cached(&format!(
@@ -176,7 +177,8 @@ fn with_columns<'a>(
 
 fn insert(db: &Connection, table: &'static Table, row: &Row, on_conflict: &str) -> Result<bool> {
     let mut statement = with_columns(db, table, on_conflict, |columns| {
-        let (name, marks) = (table.name, ", ?".repeat(table.fields.len()));
+        let name = table.name;
+        let marks = ", ?".repeat(table.fields.len());
         format!("INSERT OR {on_conflict} INTO `{name}` ({columns}) VALUES (?, ?{marks})")
     })?;
     // A cached statement comes with no values, so what the row lacks is null.

@@ -117,7 +117,9 @@ impl Writer {
 }
 
 fn write_forever(db: &Connection, jobs: &Receiver<Write>) {
-    let (mut purge_at, mut bulk_until, mut is_bulk) = (Instant::now(), Instant::now(), false);
+    let mut purge_at = Instant::now();
+    let mut bulk_until = Instant::now();
+    let mut is_bulk = false;
     loop {
         match jobs.recv_timeout(purge_at.saturating_duration_since(Instant::now())) {
             Ok(first) => {

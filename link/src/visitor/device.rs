@@ -72,7 +72,8 @@ impl Device {
     /// It takes a user agent at its word, so a bot that passes for a browser counts as one.
     pub fn of(user_agent: &[u8]) -> Self {
         let (hints, finder) = &*WORDS;
-        let (mut device, mut unless_robot) = (Self::Other, None);
+        let mut device = Self::Other;
+        let mut unless_robot = None;
         for found in finder.find_iter(user_agent) {
             match hints[found.pattern()] {
                 Hint::Is(hinted) => device = device.max(hinted),

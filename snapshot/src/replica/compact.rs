@@ -121,7 +121,8 @@ impl Replica {
     /// Maps one more shard, if one fits. Says whether one did.
     pub fn map_next(&self) -> Result<bool, Error> {
         let _reshaping = self.reshaping.lock();
-        let (view, room) = (self.view(), self.room(0));
+        let view = self.view();
+        let room = self.room(0);
         let mut shards = view.slots.iter().filter_map(Slot::usable);
         let next = shards.find(|shard| !shard.is_mapped() && shard.head.file_bytes() <= room);
         next.map_or(Ok(false), |shard| shard.map().map(|()| true))

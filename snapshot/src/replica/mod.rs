@@ -230,7 +230,8 @@ impl Replica {
         let outcome = reshape();
         if self.writer.lock().log.is_some() {
             // A manifest may have reached the disk although its commit failed.
-            let (view, (on_disk, _)) = (self.view(), self.directory.read_manifests());
+            let view = self.view();
+            let (on_disk, _) = self.directory.read_manifests();
             let listed = || {
                 let in_view = view.slots.iter().map(|slot| &slot.listing);
                 in_view.chain(on_disk.iter().flat_map(|manifest| &manifest.shards))

@@ -71,7 +71,9 @@ impl Stop {
 /// What must go on however busy the cores are: syncing, freeing old views, and compaction once
 /// deltas are at risk.
 fn urgent(replica: &Replica, stop: &Stop) {
-    let (mut synced, mut synced_at, mut pause) = (None, Instant::now(), POLL);
+    let mut synced = None;
+    let mut synced_at = Instant::now();
+    let mut pause = POLL;
     loop {
         let going = stop.rest(pause);
         replica.free_retired();
@@ -92,7 +94,8 @@ fn urgent(replica: &Replica, stop: &Stop) {
 fn leisurely(replica: &Replica, stop: &Stop) {
     go_into_background();
     let mut flooded_at = None::<Instant>;
-    let (mut pause, mut seen) = (Duration::ZERO, (Instant::now(), replica.view().position));
+    let mut pause = Duration::ZERO;
+    let mut seen = (Instant::now(), replica.view().position);
     while stop.rest(pause) {
         let mapped = replica.map_next();
         let (then, before) =

@@ -93,7 +93,8 @@ impl EdgeSettings {
         if let Some(url) = &self.api_url {
             plaintext.check_url("the CDN's credentials", url)?;
         }
-        let (mut edges, share) = (Vec::<Arc<dyn Edge>>::new(), self.ids.len().try_into()?);
+        let mut edges = Vec::<Arc<dyn Edge>>::new();
+        let share = self.ids.len().try_into()?;
         ensure!(
             self.varnishes.is_empty() || matches!(profile, Profile::Generic | Profile::Varnish),
             "edge.purge_urls is for Varnish, and edge.profile names another edge"
@@ -110,7 +111,8 @@ impl EdgeSettings {
                     share,
                 }),
                 Profile::Cloudflare => {
-                    let (endpoint, token) = (self.endpoint(Cloudflare::URL)?, self.token()?);
+                    let endpoint = self.endpoint(Cloudflare::URL)?;
+                    let token = self.token()?;
                     Arc::new(Cloudflare { endpoint, zone: id, token, plan: self.plan, share })
                 }
                 Profile::CloudFront => {

@@ -80,8 +80,7 @@ impl EventSettings {
         if self.user.is_some() && self.mechanism == "plain" && self.ca_file.is_none() {
             plaintext.check_cluster("Kafka's password", "set kafka.ca_file")?;
         }
-        let (hourly_retention, click_event_retention) =
-            (self.hourly_retention, self.event_retention);
+        let Self { hourly_retention, event_retention: click_event_retention, .. } = self;
         let sinks = if self.brokers.is_empty() { Vec::new() } else { vec![self.kafka()?] };
         Ok(Settings { hourly_retention, click_event_retention, sinks, ..settings })
     }

@@ -82,8 +82,10 @@ impl Dump {
 
     /// Reads a `CREATE TABLE`, or an `INSERT` up to its first row.
     fn statement(&mut self) -> Result<(), Error> {
-        let (mut table, mut columns, mut depth, mut begins_column) =
-            (String::new(), Vec::new(), 0, false);
+        let mut table = String::new();
+        let mut columns = Vec::new();
+        let mut depth = 0;
+        let mut begins_column = false;
         let is_of_links = |columns: &[String]| {
             ["keyword", "url"].iter().all(|name| columns.iter().any(|column| column == name))
         };
@@ -129,8 +131,8 @@ impl Dump {
     }
 
     fn tuple(&mut self, names: Names) -> Result<Row, Error> {
-        let (mut row, mut cell) =
-            (Row { line: self.line, names, is_exact: true, ..Row::default() }, Vec::new());
+        let mut row = Row { line: self.line, names, is_exact: true, ..Row::default() };
+        let mut cell = Vec::new();
         loop {
             match self.token()? {
                 Token::Mark(mark @ (b',' | b')')) => {
@@ -199,7 +201,8 @@ impl Dump {
 
     /// A text that is too long for a row is cut just past that, since it may be another table's.
     fn quoted(&mut self, quote: u8) -> Result<Vec<u8>, Error> {
-        let (mut text, began) = (Vec::new(), self.line);
+        let mut text = Vec::new();
+        let began = self.line;
         loop {
             let byte = match self
                 .byte_if(|_| true)?

@@ -122,7 +122,8 @@ fn opens_map(words: &[String]) -> bool {
 
 /// The entries on one line. Outside a map, the rest of a configuration is passed over.
 fn nginx(line: &str, Nginx { is_bare, statuses, in_map }: &mut Nginx) -> Vec<Rule> {
-    let (words, mut rules) = (words(line), Vec::new());
+    let words = words(line);
+    let mut rules = Vec::new();
     for statement in words.split_inclusive(|word| matches!(&**word, ";" | "{" | "}")) {
         let statement = Vec::from_iter(statement.iter().map(String::as_str));
         match statement[..] {
@@ -162,7 +163,8 @@ fn nginx(line: &str, Nginx { is_bare, statuses, in_map }: &mut Nginx) -> Vec<Rul
 
 /// As nginx splits a line. `#` begins a comment only where a word would.
 fn words(line: &str) -> Vec<String> {
-    let (mut words, mut characters) = (Vec::new(), line.chars().peekable());
+    let mut words = Vec::new();
+    let mut characters = line.chars().peekable();
     while let Some(first) =
         characters.find(|character| !character.is_whitespace()).filter(|&first| first != '#')
     {

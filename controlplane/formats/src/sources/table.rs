@@ -70,7 +70,8 @@ impl Header {
     }
 
     fn admit(&self, mut row: Row, url: usize, separator: Option<u8>) -> Option<Row> {
-        let (cells, target) = (&row.cells, row.cells.get(url).unwrap_or_default());
+        let cells = &row.cells;
+        let target = row.cells.get(url).unwrap_or_default();
         let fault = if row.line <= self.line {
             if row.line == self.line || !is_url(target) {
                 return None;
@@ -81,7 +82,8 @@ impl Header {
         } else {
             separator.and_then(|separator| self.damage(&row, url, separator))
         };
-        (row.fault, row.names) = (row.fault.or(fault), self.names.clone());
+        row.fault = row.fault.or(fault);
+        row.names = self.names.clone();
         Some(row)
     }
 

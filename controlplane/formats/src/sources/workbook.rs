@@ -21,7 +21,8 @@ const STRINGS_BYTES_MAX: u64 = 512 << 20;
 const DAYS_TO_1904: f64 = 1462.0;
 
 pub(super) fn open(mut input: Input, context: &mut Context) -> Result<Source, Error> {
-    let (settings, mut file) = (&context.settings, tempfile::tempfile()?);
+    let settings = &context.settings;
+    let mut file = tempfile::tempfile()?;
     io::copy(&mut input, &mut file)?;
     let mut book =
         Book { archive: ZipArchive::new(file).map_err(broken)?, bytes_left: settings.bytes_max };
@@ -91,8 +92,8 @@ impl Book {
     /// Unpacks it to a file, which checks its sum before any of it is used.
     fn part(&mut self, path: &str, bytes_max: u64) -> Result<Option<Xml>, Error> {
         let Some(index) = self.archive.index_for_name(path) else { return Ok(None) };
-        let (packed, mut file) =
-            (self.archive.by_index(index).map_err(broken)?, tempfile::tempfile()?);
+        let packed = self.archive.by_index(index).map_err(broken)?;
+        let mut file = tempfile::tempfile()?;
         self.bytes_left -=
             io::copy(&mut Bounded(packed, self.bytes_left.min(bytes_max)), &mut file)
                 .map_err(broken)?;
@@ -265,7 +266,8 @@ impl Shared {
 
 impl Strings {
     fn get(&self, index: &str) -> Option<&str> {
-        let (Self(all, ends), index) = (self, index.parse::<usize>().ok()?);
+        let Self(all, ends) = self;
+        let index = index.parse::<usize>().ok()?;
         let end = *ends.get(index)?;
         all.get(index.checked_sub(1).map_or(0, |before| ends[before])..end)
     }

@@ -100,7 +100,8 @@ impl Xml {
 
 /// Excel writes what XML cannot hold as `_x000D_`, and an underscore before such text as `_x005F_`.
 fn unescape_units(text: &str) -> String {
-    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("_x") {
         let unit = after.get(..5).and_then(|unit| {
             char::from_u32(u32::from_str_radix(unit.strip_suffix('_')?, 16).ok()?)

@@ -66,8 +66,9 @@ impl Format {
         };
         let time = request.time()?;
         let id = format!("{:.100} {}", request.needed(ID)?, time.millis());
-        let (method, status, cache) =
-            (request.needed(METHOD)?, request.needed(STATUS)?, request.needed(CACHE)?);
+        let method = request.needed(METHOD)?;
+        let status = request.needed(STATUS)?;
+        let cache = request.needed(CACHE)?;
         let is_hit = is_hit(&cache)
             || is_hit(&request.named("x-edge-detailed-result-type").unwrap_or_default());
         if method != "GET" || !matches!(&*status, "301" | "302" | "307" | "308") || !is_hit {

@@ -37,7 +37,8 @@ impl<'a> Lines<'a> {
     pub(super) fn new(mut input: impl Read + 'a) -> io::Result<Self> {
         let mut start = Vec::new();
         input.by_ref().take(2).read_to_end(&mut start)?;
-        let (is_gzip, input) = (start == [0x1f, 0x8b], io::Cursor::new(start).chain(input));
+        let is_gzip = start == [0x1f, 0x8b];
+        let input = io::Cursor::new(start).chain(input);
         let input: Box<dyn Read> =
             if is_gzip { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
         let decoded =
@@ -63,7 +64,8 @@ impl<'a> Lines<'a> {
         if is_cut {
             bytes += self.input.by_ref().take(SKIPPED_BYTES_MAX).skip_until(b'\n')?;
         }
-        (self.number, self.bytes_so_far) = (self.number + 1, self.bytes_so_far + bytes as u64);
+        self.number += 1;
+        self.bytes_so_far += bytes as u64;
         let text = if is_cut { &self.text } else { self.text.trim_ascii() };
         Ok((bytes > 0).then_some(Line {
             text,
@@ -85,10 +87,12 @@ pub struct LogExcerpt {
 pub fn split_edge_log<'a>(
     log: impl Read + 'a,
 ) -> io::Result<impl Iterator<Item = io::Result<LogExcerpt>> + 'a> {
-    let (mut lines, mut fields) = (Lines::new(log)?, Vec::new());
+    let mut lines = Lines::new(log)?;
+    let mut fields = Vec::new();
     let mut next = move || {
         let (mut data, mut requests) = (fields.clone(), 0_usize);
-        let (offset, start) = (lines.number - u64::from(!fields.is_empty()), lines.bytes_so_far);
+        let offset = lines.number - u64::from(!fields.is_empty());
+        let start = lines.bytes_so_far;
         while (data.len() < EXCERPT_BYTES || !requests.is_multiple_of(PIECE_TALLIES))
             && let Some(line) = lines.next()?
         {

@@ -155,7 +155,8 @@ impl Journal {
         let read = |partition| {
             self.db.range::<JournalRow>(Range { limit: 8, ..Range::all(self.list(partition)) })
         };
-        let (rows, mut links) = (all((0..PARTITIONS).map(read)).await?, 0);
+        let rows = all((0..PARTITIONS).map(read)).await?;
+        let mut links = 0;
         let fits = |row: &JournalRow| {
             let before = links;
             links += row.created.len() + 1;
@@ -171,8 +172,8 @@ impl Service {
         Import { journal, caller, now, .. }: &Import,
         name: String,
     ) -> Result<(), StoreError> {
-        let (run, import_id) =
-            (format!("{}.{}", Numeral(now.millis()), journal.id), journal.id.clone());
+        let run = format!("{}.{}", Numeral(now.millis()), journal.id);
+        let import_id = journal.id.clone();
         self.tell_of_import("import.started", caller, journal, Some(name.clone())).await?;
         let row = ImportRow {
             owner_id: caller.owner.clone(),

@@ -69,8 +69,8 @@ impl Service {
                 is_dry: dry_run,
                 now: self.instance.process.now(),
             };
-            let (name, turn) =
-                (note("name", name)?, self.turn_to_import(&caller.owner, links.len()).await?);
+            let name = note("name", name)?;
+            let turn = self.turn_to_import(&caller.owner, links.len()).await?;
             if links.iter().any(|row| self.lacks_domain_of(row)) {
                 // Another control plane may have created it just now.
                 self.instance.refresh_policies().await?;
@@ -92,7 +92,8 @@ impl Service {
         import: &Import,
         links: &[v1::ImportedLink],
     ) -> Result<v1::ImportLinksResponse, ApiError> {
-        let (mut outcomes, mut keys) = (Vec::with_capacity(links.len()), HashSet::new());
+        let mut outcomes = Vec::with_capacity(links.len());
+        let mut keys = HashSet::new();
         let (mut firsts, mut repeats) = (Vec::new(), Vec::new());
         for (index, link) in links.iter().enumerate() {
             match self.read_row(import, link) {

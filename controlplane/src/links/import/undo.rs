@@ -31,7 +31,8 @@ impl Service {
     ) -> Result<v1::UndoImportResponse, ApiError> {
         self.call("undo_import", caller, Role::Editor, async {
             let journal = Journal::new(&self.instance.db, caller, &request.id)?;
-            let (rows, mut runs) = (journal.next().await?, self.runs_of(caller).await?);
+            let rows = journal.next().await?;
+            let mut runs = self.runs_of(caller).await?;
             runs.retain(|run| run.import_id == journal.id);
             if rows.is_empty() && runs.is_empty() {
                 return Err(Code::NotFound.because(format_args!(
@@ -40,7 +41,8 @@ impl Service {
                 )));
             }
             let links = rows.iter().map(|row| row.created.len() + 1).sum();
-            let (turn, caller) = (self.turn_to_import(&caller.owner, links).await?, caller.clone());
+            let turn = self.turn_to_import(&caller.owner, links).await?;
+            let caller = caller.clone();
             self.write(links, async move |service| {
                 let mut response = service.undo_rows(&caller, &journal, &rows).await?;
                 response.done = journal.next().await?.is_empty();
