@@ -77,7 +77,7 @@ impl Log {
 
     /// Appends deltas in one write, and returns the position at which each ends.
     pub(crate) fn append(&mut self, deltas: &[Delta]) -> Result<Vec<u64>, Error> {
-        let path = segment_path(&self.directory, self.segment_start);
+        let mut path = segment_path(&self.directory, self.segment_start);
         if self.torn {
             let length = self.end - self.segment_start;
             self.directory.step("cut", &path, || self.segment.set_len(length))?;
@@ -87,6 +87,7 @@ impl Log {
             self.directory.step("sync", &path, || self.segment.sync_data())?;
             self.segment = create_segment(&self.directory, self.end)?;
             self.segment_start = self.end;
+            path = segment_path(&self.directory, self.segment_start);
         }
         let (mut frames, mut ends) = (Vec::new(), Vec::new());
         for bytes in deltas.iter().map(Delta::encode) {
@@ -212,4 +213,30 @@ fn segments(directory: &Directory) -> Vec<(u64, PathBuf)> {
     }));
     segments.sort();
     segments
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+    use std::path::Path;
+
+    use super::*;
+    use crate::{WriteHook, WriterId};
+
+    #[test]
+    fn a_failed_append_names_the_segment_that_it_has_just_begun() {
+        let folder = tempfile::tempdir().unwrap();
+        let full: WriteHook = Arc::new(|action: &'static str, _: &Path| match action {
+            "append to" => Err(ErrorKind::StorageFull.into()),
+            _ => Ok(()),
+        });
+        let directory = Arc::new(Directory::for_writing(folder.path(), Some(full)).unwrap());
+        let mut log = Log::resume(directory.clone(), 0).unwrap();
+        log.end = SEGMENT_BYTES;
+
+        let Err(Error::Io { path, .. }) = log.append(&[Delta::empty(WriterId(1), 1)]) else {
+            panic!("the disk is full");
+        };
+        assert_eq!(path, segment_path(&directory, SEGMENT_BYTES));
+    }
 }
