@@ -197,5 +197,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (field, attribute) in FIELDS {
         builder = builder.field_attribute(format!(".atalho.v1.{field}"), attribute);
     }
-    Ok(builder.compile_fds(descriptors)?)
+    let mut config = tonic_prost_build::Config::new();
+    config.enable_type_names();
+    Ok(builder.compile_fds_with_config(descriptors, config)?)
 }
