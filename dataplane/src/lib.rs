@@ -12,6 +12,8 @@ mod access_log;
 mod clicks;
 mod deny;
 mod driver;
+#[cfg(feature = "embedded")]
+mod embedded;
 mod feed;
 mod health;
 mod http;
@@ -23,6 +25,8 @@ mod settings;
 mod visitor;
 mod wire;
 
+#[cfg(feature = "embedded")]
+pub use embedded::{Conversation, Embedded};
 #[cfg(any(test, feature = "fixture"))]
 pub use http::Fixture;
 pub use listeners::Listeners;

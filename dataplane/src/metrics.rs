@@ -135,10 +135,8 @@ impl Collector for NodeCollector {
             Times::BOUNDS_MICROS.iter().map(|&micros| f64::from(micros) / 1e6).chain([f64::MAX]);
         let buckets =
             Vec::from_iter(bounds.zip((0..).map(|index| sum(&|c| &c.answer_times.buckets[index]))));
-        let (seconds, answers) = (
-            sum(&|c| &c.answer_times.nanos) as f64 / 1e9,
-            buckets.iter().map(|(_, count)| count).sum(),
-        );
+        let seconds = sum(&|c| &c.answer_times.nanos) as f64 / 1e9;
+        let answers = buckets.iter().map(|(_, count)| count).sum();
         out.encode_descriptor(
             "node_answer_seconds",
             "From reading a request to its answer",

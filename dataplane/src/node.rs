@@ -62,6 +62,7 @@ impl Node {
         listeners: Listeners,
         registry: &mut Registry,
     ) -> Result<Self, StartError> {
+        atalho_kernel::allow_huge_pages();
         let open_files = atalho_kernel::raise_open_files_limit();
         let replica = Arc::new(match settings.control {
             Some(_) => Replica::open(&settings.data, settings.replica.clone())?,

@@ -21,5 +21,7 @@ pub use host::{
     memory_limit, raise_open_files_limit, resident_bytes,
 };
 pub use listen::listen_shared;
-pub use mapping::{Mapping, expect_random_reads, expect_read, forget_cached_pages, read_once};
+pub use mapping::{
+    Mapping, allow_huge_pages, expect_random_reads, expect_read, forget_cached_pages, read_once,
+};
 pub use ring::{Chunk, Event, Pace, Ring, SocketId, Wait};

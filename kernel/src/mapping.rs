@@ -45,12 +45,21 @@ impl Mapping {
                 }
                 populated => populated?,
             }
+            collapse(&bytes[start..][..length]);
             give_way();
         }
         // Keeping the pages there takes a privilege.
         let _ = bytes.lock();
         Ok(Self { _guard: guard, bytes })
     }
+}
+
+/// Moves pages that were cached one by one, as those of a file just written are, into a huge page.
+/// Where the kernel or the file system cannot, they stay as they are.
+fn collapse(pages: &[u8]) {
+    const MADV_COLLAPSE: i32 = 25;
+    // SAFETY: this advice changes which memory backs the pages, and none of their bytes.
+    unsafe { libc::madvise(pages.as_ptr().cast_mut().cast(), pages.len(), MADV_COLLAPSE) };
 }
 
 impl Deref for Mapping {
@@ -60,6 +69,19 @@ impl Deref for Mapping {
     fn deref(&self) -> &[u8] {
         &self.bytes
     }
+}
+
+/// Lets this process have huge pages where it asks for them. Our allocator is told to use none,
+/// and forbids them to the whole process for that.
+pub fn allow_huge_pages() {
+    const EXCEPT_ADVISED: libc::c_ulong = 1 << 1;
+    let forbid = |is_forbidden: libc::c_ulong, flags: libc::c_ulong| {
+        const UNUSED: libc::c_ulong = 0;
+        // SAFETY: this option takes only numbers, and changes no byte of memory.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, is_forbidden, flags, UNUSED, UNUSED) == 0 }
+    };
+    // Linux before 6.18 has no such exception, and follows the host's setting instead.
+    let _ = forbid(1, EXCEPT_ADVISED) || forbid(0, 0);
 }
 
 /// Turns read-ahead off for this handle, so that a small read costs one page of cache.

@@ -24,7 +24,7 @@ pub struct RegionId(pub u16);
 ///
 /// Fields compare in the order written. So of concurrent changes, a block beats a delete, and a
 /// delete beats an edit, whatever the clocks say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     /// How many links had this key before.
     pub generation: u32,

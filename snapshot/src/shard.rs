@@ -155,16 +155,12 @@ impl Shard {
         self.head.prefetch_span(self.block_of(hash));
     }
 
+    /// The block of `hash`, unchecked. It is empty unless the shard is mapped.
     #[inline]
-    pub(crate) fn prefetch_block(&self, hash: KeyHash) {
-        /// Past this, the processor follows by itself.
-        const BYTES_MAX: usize = 1024;
+    pub(crate) fn mapped_block(&self, hash: KeyHash) -> &[u8] {
         let block = self.block_of(hash);
-        if let Some(bytes) =
-            self.mapping.get().and_then(|m| m.get(self.head.span(block..block + 1)))
-        {
-            atalho_kernel::prefetch(&bytes[..bytes.len().min(BYTES_MAX)]);
-        }
+        let bytes = self.mapping.get().and_then(|all| all.get(self.head.span(block..block + 1)));
+        bytes.unwrap_or_default()
     }
 
     pub(crate) fn read_ahead(&self, hash: KeyHash) {

@@ -47,7 +47,7 @@ pub enum Lookup {
 }
 
 /// A link, less its key and its target.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Found {
     /// Its version.
     pub version: Version,
@@ -156,13 +156,18 @@ impl View {
         }))
     }
 
-    /// Starts the cache misses of several lookups at once, so that they overlap.
+    /// Starts loading the place of the block that a lookup of `hash` will need.
     #[inline]
-    pub fn prefetch(&self, hashes: &[KeyHash]) {
-        let shards =
-            || hashes.iter().filter_map(|&hash| Some((self.slot_of(hash).usable()?, hash)));
-        shards().for_each(|(shard, hash)| shard.prefetch_index(hash));
-        shards().for_each(|(shard, hash)| shard.prefetch_block(hash));
+    pub fn prefetch_index(&self, hash: KeyHash) {
+        if let Some(shard) = self.slot_of(hash).usable() {
+            shard.prefetch_index(hash);
+        }
+    }
+
+    /// The memory of that block, for prefetching. It is empty if the block is not in memory.
+    #[inline]
+    pub fn memory_of(&self, hash: KeyHash) -> &[u8] {
+        self.slot_of(hash).usable().map_or(&[], |shard| shard.mapped_block(hash))
     }
 
     #[inline]

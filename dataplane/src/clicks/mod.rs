@@ -4,6 +4,7 @@
 mod ring;
 mod ship;
 mod spool;
+mod sums;
 mod tally;
 
 use std::io;
@@ -79,10 +80,11 @@ fn add_up(
     loop {
         let (is_last, mut is_behind) = (stop.is_cancelled(), false);
         for reader in &mut readers {
-            is_behind |= reader.drain(|hit| {
-                tallies.add(&hit);
-                if tallies.is_full() {
-                    flush(&mut tallies);
+            is_behind |= reader.drain(|hits| {
+                while tallies.add_some(hits) {
+                    if tallies.is_full() {
+                        flush(&mut tallies);
+                    }
                 }
             });
         }

@@ -64,8 +64,8 @@ impl Shipper {
         let channels = control.urls.iter().filter_map(|url| control.connect(url).ok());
         let (mut clients, mut failures) = (Vec::from_iter(channels.map(FeedClient::new)), 0);
         while !clients.is_empty() {
-            let (is_stopping, oldest) =
-                (self.last_appended.is_cancelled(), self.spool.borrow_mut().oldest());
+            let is_stopping = self.last_appended.is_cancelled();
+            let oldest = self.spool.borrow_mut().oldest();
             let Some((id, tallies)) = oldest else {
                 if is_stopping {
                     return;

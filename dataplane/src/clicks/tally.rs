@@ -1,7 +1,7 @@
 //! Adds up the visits that are alike. A visitor's address and user agent go no further than this.
 
-use std::collections::hash_map::Entry;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
 
 use atalho_link::{Country, Device, OTHER, write_referrer};
 use atalho_protocol::v1::{Tally, Visit};
@@ -10,28 +10,18 @@ use foldhash::{HashMap, HashSet};
 use prost::Message;
 
 use super::Hit;
+use super::sums::Sums;
 use crate::Locator;
 
-/// With this many sums, or bytes of them, they are flushed early.
-const SUMS_MAX: usize = 50_000;
-const BYTES_MAX: usize = 2 << 20;
+/// Visits whose places among the sums are fetched together.
+const GROUP: usize = 16;
 /// The first referrers after a flush are most likely the common ones, and every link has room for them.
 const COMMON_REFERRERS: usize = 32;
 /// Beyond those, for one link. So a flood of referrers blurs only the link that it is sent to.
 const OWN_REFERRERS_MAX: u8 = 100;
 const HEADERS_MAX: usize = 4096;
 
-/// What a tally says of the visitors, as opposed to the link.
-struct Source {
-    /// Those fields, encoded. Two encodings, one after the other, read as one message.
-    bytes: Box<[u8]>,
-    hash: u64,
-    /// The hash of its referrer, unless that is a common one.
-    rare_referrer: Option<u64>,
-}
-
-/// Every table is keyed by hashes, and a usual visit looks into only one large one: a miss of the
-/// CPU's cache costs more than all the rest.
+/// Every table is keyed by hashes.
 #[derive(Default)]
 pub(super) struct Tallies {
     hasher: RandomState,
@@ -45,17 +35,19 @@ pub(super) struct Tallies {
 struct Sources {
     locator: Locator,
     by_headers: HashMap<u64, Source>,
+    bytes: Vec<u8>,
     devices: HashMap<u64, Device>,
     common_referrers: HashSet<u64>,
 }
 
-#[derive(Default)]
-struct Sums {
-    places: HashMap<u64, usize>,
-    /// Each one's length in `bytes`, and its count.
-    counts: Vec<(usize, u64)>,
-    bytes: Vec<u8>,
-    link: Tally,
+/// What a tally says of the visitors, as opposed to the link.
+#[derive(Clone)]
+struct Source {
+    /// Where those fields are, encoded.
+    bytes: Range<usize>,
+    hash: u64,
+    /// The hash of its referrer, unless that is a common one.
+    rare_referrer: Option<u64>,
 }
 
 impl Tallies {
@@ -63,8 +55,31 @@ impl Tallies {
         Self { sources: Sources { locator, ..Sources::default() }, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, hit: &Hit<'_>) {
-        let link = self.hasher.hash_one((hit.key.domain.0, hit.generation, hit.hour, hit.key.slug));
+    /// Adds the next few. False if there were none.
+    pub(super) fn add_some<'a>(&mut self, hits: &mut impl Iterator<Item = Hit<'a>>) -> bool {
+        if self.sources.by_headers.len() >= HEADERS_MAX {
+            self.sources.forget();
+        }
+        let mut group = [const { None }; GROUP];
+        for (place, hit) in group.iter_mut().zip(hits) {
+            let (hash, source) = self.identify(&hit);
+            self.sums.expect(hash);
+            *place = Some((hash, hit, source));
+        }
+        for (hash, hit, source) in group.iter().flatten() {
+            self.sums.add(*hash, hit, &self.sources.bytes[source.clone()]);
+        }
+        group[0].is_some()
+    }
+
+    /// The hash of the visit's sum, and the bytes of its source.
+    #[inline]
+    fn identify(&mut self, hit: &Hit<'_>) -> (u64, Range<usize>) {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write_u64(u64::from(hit.key.domain.0) << 32 | u64::from(hit.generation));
+        hasher.write_u32(hit.hour);
+        hasher.write(hit.key.slug);
+        let link = hasher.finish();
         let mut source = self.sources.of(hit, false, &self.hasher);
         if let Some(referrer) = source.rare_referrer {
             let known = self.rare_referrers_of_link.entry(link).or_default();
@@ -74,95 +89,86 @@ impl Tallies {
                 source = self.sources.of(hit, true, &self.hasher);
             }
         }
-        self.sums.add(self.hasher.hash_one((link, source.hash)), hit, source);
+        (link ^ source.hash, source.bytes)
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.sums.counts.len() >= SUMS_MAX || self.sums.bytes.len() >= BYTES_MAX
+        self.sums.is_full()
     }
 
-    /// Every sum as a `Tally` after its length, if there are any.
+    /// As [`Sums::take`].
     pub(super) fn take(&mut self) -> Option<Vec<u8>> {
         self.rare_referrers.clear();
         self.rare_referrers_of_link.clear();
         self.sources.common_referrers.clear();
-        self.sources.by_headers.clear();
-        Some(self.sums.take()).filter(|out| !out.is_empty())
+        self.sources.forget();
+        self.sums.take()
     }
 }
 
 impl Sources {
-    fn of(&mut self, hit: &Hit<'_>, is_blurred: bool, hasher: &RandomState) -> &Source {
-        if self.by_headers.len() >= HEADERS_MAX {
-            self.by_headers.clear();
+    #[inline]
+    fn of(&mut self, hit: &Hit<'_>, is_blurred: bool, state: &RandomState) -> Source {
+        let country = self.locator.country(hit.peer, &hit.visitor);
+        let country = country.as_ref().map_or("", Country::as_str);
+        let mut hasher = state.build_hasher();
+        hasher.write_u32(hit.refused.map_or(0, |visit| visit as u32) << 1 | u32::from(is_blurred));
+        for text in [hit.visitor.user_agent, hit.visitor.referer, country.as_bytes()] {
+            hasher.write_u16(text.len().try_into().unwrap_or(u16::MAX));
+            hasher.write(text);
         }
+        let headers = hasher.finish();
+        if let Some(source) = self.by_headers.get(&headers) {
+            return source.clone();
+        }
+        let source = self.describe(hit, country, is_blurred, state);
+        self.by_headers.insert(headers, source.clone());
+        source
+    }
+
+    #[cold]
+    fn describe(
+        &mut self,
+        hit: &Hit<'_>,
+        country: &str,
+        is_blurred: bool,
+        hasher: &RandomState,
+    ) -> Source {
         if self.devices.len() >= HEADERS_MAX {
             self.devices.clear();
         }
-        let (visitor, country) = (&hit.visitor, self.locator.country(hit.peer, &hit.visitor));
-        let (country, user_agent) =
-            (country.as_ref().map_or("", Country::as_str), hasher.hash_one(visitor.user_agent));
-        let headers =
-            hasher.hash_one((user_agent, hit.refused, is_blurred, visitor.referer, country));
-        self.by_headers.entry(headers).or_insert_with(|| {
-            let mut device = || {
-                *self.devices.entry(user_agent).or_insert_with(|| Device::of(visitor.user_agent))
-            };
-            let visit: Visit = hit.refused.unwrap_or_else(|| device().into());
-            let mut tally = Tally { visit: visit.into(), ..Tally::default() };
-            if visit.is_click() {
-                tally.country = country.into();
-                if is_blurred {
-                    tally.referrer = OTHER.into()
-                } else {
-                    write_referrer(visitor.referer, &mut tally.referrer)
-                }
+        let user_agent = hit.visitor.user_agent;
+        let visit: Visit = hit.refused.unwrap_or_else(|| {
+            let device = self.devices.entry(hasher.hash_one(user_agent));
+            (*device.or_insert_with(|| Device::of(user_agent))).into()
+        });
+        let mut tally = Tally { visit: visit.into(), ..Tally::default() };
+        if visit.is_click() {
+            tally.country = country.into();
+            if is_blurred {
+                tally.referrer = OTHER.into()
+            } else {
+                write_referrer(hit.visitor.referer, &mut tally.referrer)
             }
-            let (referrer, common) = (hasher.hash_one(&tally.referrer), &mut self.common_referrers);
-            let is_named = !is_blurred && !tally.referrer.is_empty();
-            if is_named && common.len() < COMMON_REFERRERS {
-                common.insert(referrer);
-            }
-            let (rare_referrer, bytes) = (
-                (is_named && !common.contains(&referrer)).then_some(referrer),
-                tally.encode_to_vec(),
-            );
-            Source { hash: hasher.hash_one(&bytes), bytes: bytes.into(), rare_referrer }
-        })
-    }
-}
-
-impl Sums {
-    fn add(&mut self, hash: u64, hit: &Hit<'_>, source: &Source) {
-        match self.places.entry(hash) {
-            Entry::Occupied(place) => self.counts[*place.get()].1 += 1,
-            Entry::Vacant(place) => {
-                let (link, start) = (&mut self.link, self.bytes.len());
-                (link.domain, link.generation, link.hour) =
-                    (hit.key.domain.0, hit.generation, hit.hour);
-                str::from_utf8(hit.key.slug).unwrap_or_default().clone_into(&mut link.slug);
-                link.encode_raw(&mut self.bytes);
-                self.bytes.extend_from_slice(&source.bytes);
-                place.insert(self.counts.len());
-                self.counts.push((self.bytes.len() - start, 1));
-            }
+        }
+        let referrer = hasher.hash_one(&tally.referrer);
+        let is_named = !is_blurred && !tally.referrer.is_empty();
+        if is_named && self.common_referrers.len() < COMMON_REFERRERS {
+            self.common_referrers.insert(referrer);
+        }
+        let is_rare = is_named && !self.common_referrers.contains(&referrer);
+        let start = self.bytes.len();
+        tally.encode_raw(&mut self.bytes);
+        Source {
+            bytes: start..self.bytes.len(),
+            hash: hasher.hash_one(&self.bytes[start..]),
+            rare_referrer: is_rare.then_some(referrer),
         }
     }
 
-    fn take(&mut self) -> Vec<u8> {
-        let (mut out, mut rest) =
-            (Vec::with_capacity(self.bytes.len() + 4 * self.counts.len()), &self.bytes[..]);
-        for (length, count) in self.counts.drain(..) {
-            let (fields, count) =
-                (rest.split_off(..length).unwrap_or_default(), Tally { count, ..Tally::default() });
-            // A vector always has room.
-            let _ = prost::encode_length_delimiter(length + count.encoded_len(), &mut out);
-            out.extend_from_slice(fields);
-            count.encode_raw(&mut out);
-        }
-        self.places.clear();
+    fn forget(&mut self) {
+        self.by_headers.clear();
         self.bytes.clear();
-        out
     }
 }
 
@@ -178,12 +184,11 @@ mod tests {
         let mut tallies = Tallies::new(Locator::default());
         for (slug, number) in (0..5000).map(|number| ("flooded", number)).chain([("calm", 7777); 3])
         {
-            let (key, referer) = (
-                KeyRef { domain: DomainId(0), slug: slug.as_bytes() },
-                format!("https://r{number}.example/"),
-            );
+            let key = KeyRef { domain: DomainId(0), slug: slug.as_bytes() };
+            let referer = format!("https://r{number}.example/");
             let visitor = Visitor { referer: referer.as_bytes(), ..Visitor::default() };
-            tallies.add(&Hit { key, generation: 0, hour: 1, refused: None, peer: None, visitor });
+            let hit = Hit { key, generation: 0, hour: 1, refused: None, peer: None, visitor };
+            assert!(tallies.add_some(&mut [hit].into_iter()));
         }
         let bytes = tallies.take().unwrap();
         let mut rest = &bytes[..];

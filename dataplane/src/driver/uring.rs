@@ -99,19 +99,14 @@ pub(super) fn serve(
 impl Server {
     fn handle_all(&mut self, events: &mut Vec<Event>) {
         let mut events = events.drain(..);
-        let mut prefetched = 0;
         while events.len() > 0 {
-            if prefetched == 0 {
-                prefetched = events.len().min(PREFETCH_EVENTS);
-                self.responder.prefetch(events.as_slice()[..prefetched].iter().filter_map(
-                    |event| match event {
-                        Event::Received(_, chunk) => Some(self.ring.bytes(*chunk)),
-                        _ => None,
-                    },
-                ));
-            }
-            prefetched -= 1;
-            events.next().into_iter().for_each(|event| self.handle(event));
+            let group = &events.as_slice()[..events.len().min(PREFETCH_EVENTS)];
+            self.responder.prefetch(group.iter().filter_map(|event| {
+                let Event::Received(socket, chunk) = *event else { return None };
+                atalho_kernel::prefetch(&self.connections[socket.index()..][..1]);
+                Some(self.ring.bytes(chunk))
+            }));
+            events.by_ref().take(PREFETCH_EVENTS).for_each(|event| self.handle(event));
         }
     }
 
@@ -225,8 +220,8 @@ impl Server {
         let Some(connection) = &mut self.connections[socket.index()] else { return };
         let mut out = self.responder.pool.take();
         words(&mut connection.wire, &mut self.responder, &mut out);
-        connection.send(out, &mut self.ring, &mut self.responder);
         connection.next = Next::Close;
+        connection.send(out, &mut self.ring, &mut self.responder);
         if connection.sending { self.advance(socket, None) } else { self.close(socket) }
     }
 
@@ -286,6 +281,10 @@ impl Connection {
     #[inline]
     fn send(&mut self, out: Vec<u8>, ring: &mut Ring, responder: &mut Responder) {
         self.sending = !out.is_empty();
-        if self.sending { ring.send(self.socket, out) } else { responder.pool.give_back(out) }
+        match self.next {
+            _ if out.is_empty() => responder.pool.give_back(out),
+            Next::Close => ring.send_last(self.socket, out),
+            _ => ring.send(self.socket, out),
+        }
     }
 }

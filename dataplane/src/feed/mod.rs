@@ -101,15 +101,19 @@ impl Feed {
         compare_every: Duration,
     ) -> Result<Self, StartError> {
         let (stop, node) = (CancellationToken::new(), rand::random());
-        let (control, replica, health, counters) =
-            (control.clone(), replica.clone(), health.clone(), counters.clone());
+        let control = control.clone();
+        let replica = replica.clone();
+        let health = health.clone();
+        let counters = counters.clone();
         let (urls, (report, started)) = (control.urls.clone(), std::sync::mpsc::channel());
-        let (token, silence) =
-            (stop.clone(), if control.urls.len() > 1 { ANSWER_TIMEOUT } else { SILENCE });
+        let token = stop.clone();
+        let silence = if control.urls.len() > 1 { ANSWER_TIMEOUT } else { SILENCE };
         let upstream = move |url: &String| {
             let client = FeedClient::new(control.connect(url).map_err(StartError::Control)?);
-            let (replica, health, counters, stop) =
-                (replica.clone(), health.clone(), counters.clone(), token.clone());
+            let replica = replica.clone();
+            let health = health.clone();
+            let counters = counters.clone();
+            let stop = token.clone();
             Ok(Upstream {
                 url: url.clone(),
                 client,

@@ -83,8 +83,8 @@ impl Default for Fixture {
         ] {
             let target =
                 Target::parse(&format!("example.com/{slug}"), &Schemes::default()).unwrap();
-            let (key, version) =
-                (slug.parse::<Slug>().unwrap().into(), Version::first(at(0), RegionId(0)));
+            let key = slug.parse::<Slug>().unwrap().into();
+            let version = Version::first(at(0), RegionId(0));
             let options =
                 OPTIONS.iter().find(|(name, _)| *name == slug).map_or("", |(_, options)| options);
             let options = LinkOptions::from_stored(options.as_bytes()).unwrap();

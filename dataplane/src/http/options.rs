@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use atalho_link::{Audience, PASSWORD_BYTES_MAX, forward, preferred_language};
-use atalho_snapshot::Found;
 use rand::RngExt;
 
 use super::pages::Page;
@@ -22,24 +21,23 @@ impl Responder {
         &mut self,
         request: &Request<'_>,
         known: &Known,
-        (link, forwarded): (&Found, usize),
+        forwarded: usize,
         out: &mut Vec<u8>,
     ) -> Result<(), Next> {
         let Some(options) = self.resolver.last.target.options() else { return Ok(()) };
         let reads = matches!(request.method, Method::Get | Method::Head);
+        let redirect = self.resolver.last.found.behaviour.redirect;
         let status = match options.password() {
             // A browser must not post the password on to the target.
             Some(hash) => unlock(request, hash, known)?.map(|()| Status::SeeOther),
-            None if reads || link.behaviour.redirect.keeps_method() => {
-                Ok(link.behaviour.redirect.into())
-            }
+            None if reads || redirect.keeps_method() => Ok(redirect.into()),
             None => Err(Page::WRONG_METHOD),
         };
         match status {
             Err(page) => self.page(page, request.method, request.afterwards, out),
             Ok(status) if status != Status::SeeOther && forwarded == 0 && !options.vary() => {
-                self.redirect(request, link, out);
-                self.count(request, known.peer, link, None);
+                self.redirect(request, out);
+                self.count(request, known.peer, None);
             }
             Ok(status) => {
                 let audience = Audience {
@@ -52,7 +50,7 @@ impl Responder {
                     .choose(&audience)
                     .map_or(self.resolver.last.target.as_bytes(), str::as_bytes);
                 forward(target, &request.path[request.path.len() - forwarded..], &mut self.scratch);
-                self.redirect_privately(request, known.peer, (link, status), out);
+                self.redirect_privately(request, known.peer, status, out);
             }
         }
         Ok(())
@@ -64,18 +62,17 @@ impl Responder {
         &mut self,
         request: &Request<'_>,
         peer: Option<IpAddr>,
-        link: &Found,
         out: &mut Vec<u8>,
     ) {
         let target = self.resolver.last.target.options().and_then(|options| options.expired());
         forward(target.unwrap_or_default().as_bytes(), b"", &mut self.scratch);
-        self.redirect_privately(request, peer, (link, Status::Found), out);
+        self.redirect_privately(request, peer, Status::Found, out);
     }
 
     #[cold]
     pub(super) fn preview(&mut self, request: &Request<'_>, out: &mut Vec<u8>) {
-        let (target, options) =
-            (self.resolver.last.target.as_bytes(), self.resolver.last.target.options());
+        let target = self.resolver.last.target.as_bytes();
+        let options = self.resolver.last.target.options();
         let others = options.into_iter().flat_map(|options| {
             options.targets().filter(move |&other| Some(other) != options.expired())
         });
@@ -92,20 +89,20 @@ impl Responder {
         &mut self,
         request: &Request<'_>,
         peer: Option<IpAddr>,
-        (link, status): (&Found, Status),
+        status: Status,
         out: &mut Vec<u8>,
     ) {
         self.replies.redirect(status, request.afterwards, out, |out| {
             self.names.write_location(
                 &self.scratch,
                 request.query,
-                link.behaviour.forward_query,
+                self.resolver.last.found.behaviour.forward_query,
                 out,
             );
             out.extend_from_slice(b"\r\nCache-Control: private, no-store\r\n");
         });
         self.counters.responses[status as usize].add(1);
-        self.count(request, peer, link, None);
+        self.count(request, peer, None);
     }
 }
 

@@ -1,8 +1,8 @@
 //! Buffers lent to connections while they need one, so that an idle connection holds none and a
 //! busy one allocates nothing.
 
-/// Holds the answers to sixteen usual requests. A buffer that had to grow stays grown.
-const BUFFER_BYTES: usize = 4096;
+/// Holds a usual answer, and keeps a turn's answers on few pages. A buffer that had to grow stays grown.
+const BUFFER_BYTES: usize = 512;
 /// Holds the longest head or run of answers. A buffer that grew past this is freed.
 pub(crate) const KEPT_BYTES_MAX: usize = 128 << 10;
 /// Past this, returned buffers are freed.

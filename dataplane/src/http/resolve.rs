@@ -13,18 +13,18 @@ use crate::deny::DenyList;
 /// For one request: its spellings, a preview, and the links that might forward it.
 pub(super) const LOOKUPS_MAX: usize = Spellings::MAX + 1 + FORWARDING_SEGMENTS_MAX;
 
-/// Where there is a link, its key, target and options are in the resolver.
+/// Where there is a link, it is the resolver's last.
 pub(super) enum Meaning<'a> {
     /// An active link without options.
-    Link(Found),
+    Link,
     /// One with options, and how many bytes at the end of the path it forwards.
-    Optional(Found, usize),
+    Optional(usize),
     /// An expired link that has a target for that.
-    Fallback(Found),
+    Fallback,
     /// The page that shows where an active link leads.
     Preview,
     /// A link that has ended or is blocked.
-    Gone(Found, State, Page<'a>),
+    Gone(State, Page<'a>),
     Page(Page<'a>),
     /// A domain's redirect for `/` or for a miss, and whether the path and query go along.
     Detour(&'a Target, bool),
@@ -41,6 +41,7 @@ pub(super) struct Resolver {
 
 #[derive(Default)]
 pub(super) struct LastLink {
+    pub(super) found: Found,
     pub(super) target: TargetBuffer,
     /// It is the best guess for the next request's too.
     pub(super) domain: DomainId,
@@ -102,8 +103,8 @@ impl Resolver {
             }))
         };
         match search.request.path.strip_suffix(b"+").map_or(Ok(None), &mut exactly)? {
-            Some((Meaning::Link(_) | Meaning::Optional(..), _)) => return Ok(Meaning::Preview),
-            Some((Meaning::Fallback(_), _)) => {
+            Some((Meaning::Link | Meaning::Optional(_), _)) => return Ok(Meaning::Preview),
+            Some((Meaning::Fallback, _)) => {
                 return Ok(Meaning::Page(Page::EXPIRED.or_own(&search.domain.gone_page)));
             }
             Some((meaning, _)) => return Ok(meaning),
@@ -111,8 +112,8 @@ impl Resolver {
         }
         for (slug, rest) in forwardings(search.request.path) {
             match exactly(slug)? {
-                Some((Meaning::Optional(link, _), true)) => {
-                    return Ok(Meaning::Optional(link, rest.len()));
+                Some((Meaning::Optional(_), true)) => {
+                    return Ok(Meaning::Optional(rest.len()));
                 }
                 Some((Meaning::Page(page), _)) if page.status == Page::UNAVAILABLE.status => {
                     return Ok(Meaning::Page(page));
@@ -134,13 +135,13 @@ impl<'a> Search<'a, '_> {
         last: &mut LastLink,
     ) -> Result<Option<Meaning<'a>>, BlockRead> {
         let Self { view, domain, denied, .. } = *self;
-        let link =
-            match view.find(KeyRef { domain: domain.id, slug }, self.fetched, &mut last.target) {
-                Lookup::Found(link) if !link.behaviour.withdrawn => link,
-                Lookup::Found(_) | Lookup::Absent => return Ok(None),
-                Lookup::Unavailable => return Ok(Some(Meaning::Page(Page::UNAVAILABLE))),
-                Lookup::OnDisk(read) => return Err(read),
-            };
+        match view.find(KeyRef { domain: domain.id, slug }, self.fetched, &mut last.target) {
+            Lookup::Found(link) if !link.behaviour.withdrawn => last.found = link,
+            Lookup::Found(_) | Lookup::Absent => return Ok(None),
+            Lookup::Unavailable => return Ok(Some(Meaning::Page(Page::UNAVAILABLE))),
+            Lookup::OnDisk(read) => return Err(read),
+        }
+        let link = &last.found;
         let (rules, options) = (view.rules(), last.target.options());
         let stops = |owner, target| rules.blocks(owner, target) || denied.stops(owner, target);
         let stopped = stops(link.behaviour.owner, last.target.as_bytes())
@@ -151,19 +152,17 @@ impl<'a> Search<'a, '_> {
         last.slug.clear();
         last.slug.extend_from_slice(slug);
         let state = if stopped { State::Blocked } else { link.behaviour.state(self.now) };
-        let gone = |page: Page<'a>| Meaning::Gone(link, state, page.or_own(&domain.gone_page));
+        let gone = |page: Page<'a>| Meaning::Gone(state, page.or_own(&domain.gone_page));
         Ok(Some(match (state, options) {
-            (State::Active, None) => Meaning::Link(link),
+            (State::Active, None) => Meaning::Link,
             (State::Active, Some(options))
                 if options.iter().any(|clause| matches!(clause, Clause::Unknown(_))) =>
             {
                 Meaning::Page(Page::UNAVAILABLE)
             }
-            (State::Active, Some(_)) => Meaning::Optional(link, 0),
+            (State::Active, Some(_)) => Meaning::Optional(0),
             (State::Scheduled, _) => self.miss(),
-            (State::Expired, Some(options)) if options.expired().is_some() => {
-                Meaning::Fallback(link)
-            }
+            (State::Expired, Some(options)) if options.expired().is_some() => Meaning::Fallback,
             (State::Expired, _) => gone(Page::EXPIRED),
             (State::Deleted, _) => gone(Page::DELETED),
             (State::Blocked, _) => gone(Page::BLOCKED),

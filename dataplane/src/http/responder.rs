@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atalho_link::{KeyRef, Timestamp};
+use atalho_link::Timestamp;
 use atalho_protocol::v1::Visit;
-use atalho_snapshot::{FetchedBlock, Found, Identity, KeyHash, Tagger, Views};
-use memchr::memmem::Finder;
+use atalho_snapshot::{FetchedBlock, Found, Identity, Tagger, Views};
 
 use super::caching::{self, Lifetime};
+use super::lookahead::Lookahead;
 use super::pages::Page;
 use super::pool::Pool;
 use super::query::Names;
@@ -28,8 +28,6 @@ use crate::{Locator, Profile, Serving};
 
 /// How long after a change a link keeps the short cache time.
 const FRESH_FOR: Duration = Duration::from_secs(60);
-/// Blocks prefetched at a time. More would push the first out of the CPU's cache.
-const PREFETCH_MAX: usize = 256;
 
 pub(crate) struct Responder {
     pub(crate) serving: Serving,
@@ -57,8 +55,7 @@ pub(crate) struct Responder {
     pub(super) names: Names,
     /// For a location or a page that is put together.
     pub(super) scratch: Vec<u8>,
-    expected: Vec<KeyHash>,
-    end_of_head: Finder<'static>,
+    lookahead: Lookahead,
 }
 
 impl Responder {
@@ -90,8 +87,7 @@ impl Responder {
             access_log: None,
             answered: 0,
             names: Names::default(),
-            expected: Vec::with_capacity(PREFETCH_MAX),
-            end_of_head: Finder::new(b"\r\n\r\n"),
+            lookahead: Lookahead::default(),
         };
         responder.set_time(responder.instant, Timestamp::now());
         responder
@@ -112,6 +108,9 @@ impl Responder {
         if let answered @ 1.. = std::mem::take(&mut self.answered) {
             self.counters.answer_times.add(now() - self.instant, answered);
         }
+        if let Some(recorder) = &mut self.recorder {
+            self.counters.dropped_clicks.add(recorder.hand_over());
+        }
     }
 
     /// Shows that this thread is not stuck.
@@ -123,25 +122,10 @@ impl Responder {
         self.locator.needs_peers() || self.access_log.is_some()
     }
 
-    /// Glances at bytes that are about to be answered, and starts loading the links that they seem
-    /// to ask for. It is only a guess: no answer depends on it.
+    /// Looks ahead at bytes that are about to be answered.
     #[inline]
     pub(crate) fn prefetch<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {
-        /// No request is shorter, so with less than this left there is no next one.
-        const REQUEST_BYTES_MIN: usize = 24;
-        let view = self.views.latest();
-        self.expected.clear();
-        for mut input in inputs {
-            while let (Some(rest), true) =
-                (input.strip_prefix(b"GET /"), self.expected.len() < PREFETCH_MAX)
-            {
-                let (slug, rest) = rest.split_at(memchr::memchr2(b' ', b'?', rest).unwrap_or(0));
-                self.expected.push(view.hash(KeyRef { domain: self.resolver.last.domain, slug }));
-                let searched = &rest[..rest.len().saturating_sub(REQUEST_BYTES_MIN)];
-                input = self.end_of_head.find(searched).map_or(&[], |end| &rest[end + 4..]);
-            }
-        }
-        view.prefetch(&self.expected);
+        self.lookahead.glance(inputs, self.views.latest(), self.resolver.last.domain);
     }
 
     /// Writes the answer to `request`, or says what must happen before it can.
@@ -153,6 +137,7 @@ impl Responder {
         out: &mut Vec<u8>,
     ) -> Result<(), Next> {
         let (view, peer) = (self.views.latest(), known.peer);
+        self.lookahead.step(view);
         let reads = matches!(request.method, Method::Get | Method::Head);
         self.tagger = view.identity().unwrap_or_default().into();
         if request.path == b"-/ready" && reads {
@@ -166,16 +151,18 @@ impl Responder {
             .resolve(request, (view, self.denied.load()), &known.fetched, self.now)
             .map_err(Next::Fetch)?;
         let page = match meaning {
-            Meaning::Link(link) if reads || link.behaviour.redirect.keeps_method() => {
-                self.redirect(request, &link, out);
-                self.count(request, peer, &link, None);
+            Meaning::Link
+                if reads || self.resolver.last.found.behaviour.redirect.keeps_method() =>
+            {
+                self.redirect(request, out);
+                self.count(request, peer, None);
                 return Ok(());
             }
-            Meaning::Optional(link, forwarded) => {
-                return self.answer_by_options(request, known, (&link, forwarded), out);
+            Meaning::Optional(forwarded) => {
+                return self.answer_by_options(request, known, forwarded, out);
             }
-            Meaning::Fallback(link) if reads => {
-                self.fall_back(request, peer, &link, out);
+            Meaning::Fallback if reads => {
+                self.fall_back(request, peer, out);
                 return Ok(());
             }
             Meaning::Preview if reads => {
@@ -195,10 +182,10 @@ impl Responder {
                 self.counters.responses[Status::Found as usize].add(1);
                 return Ok(());
             }
-            Meaning::Gone(link, state, page) if reads => {
+            Meaning::Gone(state, page) if reads => {
                 self.replies.page(page, request.method, request.afterwards, out);
                 self.counters.responses[Status::Gone as usize].add(1);
-                self.count(request, peer, &link, Visit::refused(state));
+                self.count(request, peer, Visit::refused(state));
                 return Ok(());
             }
             Meaning::Page(page) if reads || page.status == Status::Unavailable => page,
@@ -210,12 +197,8 @@ impl Responder {
     }
 
     #[inline]
-    pub(super) fn redirect(
-        &mut self,
-        request: &Request<'_>,
-        Found { version, behaviour }: &Found,
-        out: &mut Vec<u8>,
-    ) {
+    pub(super) fn redirect(&mut self, request: &Request<'_>, out: &mut Vec<u8>) {
+        let Found { version, behaviour } = &self.resolver.last.found;
         let Serving { edge_ttl, edge_fresh_ttl, edge_stale_ttl, edge_profile, .. } = self.serving;
         // Under another profile, a visitor could so have a redirect cached without its tags.
         let profile = if edge_profile == Profile::Generic && request.edge.is_varnish {
@@ -232,8 +215,8 @@ impl Responder {
         let lifetime =
             Lifetime { fresh, stale: edge_stale_ttl.as_secs().min(left.as_secs() - fresh) };
 
-        let (status, target) =
-            (Status::from(behaviour.redirect), self.resolver.last.target.as_bytes());
+        let status = Status::from(behaviour.redirect);
+        let target = self.resolver.last.target.as_bytes();
         let tags = || self.tagger.all(self.resolver.last.key(), behaviour.owner, target);
         self.replies.redirect(status, request.afterwards, out, |out| {
             self.names.write_location(target, request.query, behaviour.forward_query, out);
@@ -248,15 +231,15 @@ impl Responder {
         &mut self,
         request: &Request<'_>,
         peer: Option<IpAddr>,
-        link: &Found,
         refused: Option<Visit>,
     ) {
         let is_head = request.method == Method::Head || request.edge.was_head;
         let Some(recorder) = self.recorder.as_mut().filter(|_| !is_head) else { return };
-        let (key, generation) = (self.resolver.last.key(), link.version.generation);
+        let (key, generation) =
+            (self.resolver.last.key(), self.resolver.last.found.version.generation);
         let hit =
             Hit { key, generation, hour: self.now.hour(), refused, peer, visitor: request.visitor };
-        self.counters.dropped_clicks.add(u64::from(!recorder.record(&hit)));
+        recorder.record(&hit);
         self.counters.clicks.add(u64::from(refused.is_none()));
     }
 

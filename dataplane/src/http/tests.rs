@@ -152,8 +152,8 @@ fn head_gets_the_head_of_what_get_would_even_on_errors() {
         " /deleted HTTP/1.0\r\n\r\n",
         " /a HTTP/1.1\r\n\r\n",
     ] {
-        let (got, headed) =
-            (fixture.send(&format!("GET{rest}")).0, fixture.send(&format!("HEAD{rest}")).0);
+        let got = fixture.send(&format!("GET{rest}")).0;
+        let headed = fixture.send(&format!("HEAD{rest}")).0;
         let body = got.strip_prefix(&headed).unwrap();
         assert!(headed.ends_with(&format!("Content-Length: {}\r\n\r\n", body.len())));
     }
@@ -183,8 +183,8 @@ fn each_edge_gets_its_own_headers_and_no_copy_outlives_its_link() {
     use crate::Profile::*;
     let mut fixture = Fixture::default();
     fixture.wind_to(600);
-    let (shared, own) =
-        ("public, max-age=0, s-maxage=300, stale-if-error=100", "max-age=300, stale-if-error=100");
+    let shared = "public, max-age=0, s-maxage=300, stale-if-error=100";
+    let own = "max-age=300, stale-if-error=100";
     for (profile, expected, separator) in [
         (Varnish, format!("{shared}\r\nxkey: "), ' '),
         (CloudFront, format!("{shared}\r\nCache-Tag: "), ','),

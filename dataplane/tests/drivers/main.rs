@@ -172,8 +172,8 @@ fn a_new_connection_never_gets_the_answer_of_one_that_was_reset() {
 fn a_ring_gives_no_id_out_again_while_events_may_still_name_it() {
     use atalho_kernel::{Event, Ring, Wait};
     for _ in drivers().into_iter().filter(|&io| io == Io::Uring) {
-        let (mut ring, listener) =
-            (Ring::new().unwrap(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut ring = Ring::new().unwrap();
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let connect = || TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let (old, mut events) = (ring.adopt(connect()), Vec::new());
         drop(listener.accept().unwrap());
@@ -225,8 +225,8 @@ fn a_connection_past_the_limit_gets_503_until_there_is_room() {
 #[test]
 fn head_is_not_a_click() {
     let node = Running::try_start(Io::Auto, Serving::default()).unwrap();
-    let (mut client, by_edge) =
-        (node.connect(), request(1).replace("Host", "Atalho-Edge: head\r\nHost"));
+    let mut client = node.connect();
+    let by_edge = request(1).replace("Host", "Atalho-Edge: head\r\nHost");
     client.send(
         request(1)
             + &request(1).replace("GET", "HEAD")

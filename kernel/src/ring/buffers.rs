@@ -4,14 +4,17 @@ use std::{io, slice};
 
 use io_uring::Submitter;
 use io_uring::types::BufRingEntry;
-use memmap2::{MmapMut, MmapRaw};
+use memmap2::{Advice, MmapMut, MmapRaw};
 
 /// The id under which the buffers are registered.
 pub(super) const GROUP: u16 = 0;
 /// A power of two. When they run out, receives pause until the next turn.
 pub(super) const COUNT: u16 = 512;
-/// Holds a browser's request. The odd cache line staggers the buffers across the cache's sets.
-const BYTES: u32 = 4096 + 64;
+/// Holds a browser's request. The missing cache line staggers the buffers across the cache's sets.
+const BYTES: u32 = 4096 - 64;
+/// They are used in turn, so on small pages every request would miss the TLB.
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+const _: () = assert!(COUNT as usize * BYTES as usize <= HUGE_PAGE_BYTES);
 
 pub(super) struct Buffers {
     entries: MmapRaw,
@@ -28,11 +31,12 @@ impl Buffers {
     ///
     /// The result must not be dropped while the ring has a receive pending.
     pub(super) unsafe fn register(ring: &Submitter<'_>) -> io::Result<Self> {
-        let anonymous =
-            |each: usize| MmapMut::map_anon(usize::from(COUNT) * each).map(MmapRaw::from);
+        let memory = MmapMut::map_anon(HUGE_PAGE_BYTES)?;
+        // Only a hint.
+        let _ = memory.advise(Advice::HugePage);
         let mut buffers = Self {
-            entries: anonymous(size_of::<BufRingEntry>())?,
-            memory: anonymous(BYTES as usize)?,
+            entries: MmapMut::map_anon(usize::from(COUNT) * size_of::<BufRingEntry>())?.into(),
+            memory: memory.into(),
             tail: 0,
             lent: (0..COUNT).collect(),
         };

@@ -233,12 +233,22 @@ impl Ring {
     /// Sends all of `bytes`, then reports [`Event::Sent`]. One send at a time for each socket.
     #[inline]
     pub fn send(&mut self, id: SocketId, bytes: Vec<u8>) {
+        self.begin_send(id, bytes, 0);
+    }
+
+    /// The same, but the last packet waits for [`Ring::end_sending`], and carries its news too.
+    pub fn send_last(&mut self, id: SocketId, bytes: Vec<u8>) {
+        self.begin_send(id, bytes, libc::MSG_MORE);
+    }
+
+    #[inline]
+    fn begin_send(&mut self, id: SocketId, bytes: Vec<u8>, flags: i32) {
         let socket = &mut self.sockets[id.0];
         assert!(socket.sending.is_none(), "one send at a time");
         // A large send may go only in part, and the rest must not wait for some other event.
         self.immediate += usize::from(bytes.len() <= SMALL_SEND_BYTES);
         socket.sending = Some(Sending { bytes, sent: 0 });
-        self.submit_send(id, libc::MSG_DONTWAIT);
+        self.submit_send(id, flags | libc::MSG_DONTWAIT);
     }
 
     /// Fills `bytes` from `file` for a socket's sake, then reports [`Event::Read`]. One at a time.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 const WINDOW: Duration = Duration::from_millis(2);
 /// About half of what one core can answer, counting a receive and a send for each request.
 const BUSY_EVENTS_PER_MILLISECOND: u128 = 120;
-const BATCH_MAX: usize = 32;
+const BATCH_MAX: usize = 64;
 /// The most that gathering adds to a request.
 const LINGER: Duration = Duration::from_micros(200);
 
@@ -61,7 +61,7 @@ mod tests {
     fn only_a_busy_server_with_many_clients_lets_events_gather() {
         let (mut pace, mut now) = (Pace::default(), Instant::now());
         for (events, sockets, batch) in
-            [(0, 256, 1), (80, 256, 1), (400, 256, 32), (400, 4, 1), (2, 256, 1)]
+            [(0, 256, 1), (80, 256, 1), (400, 256, 64), (400, 4, 1), (2, 256, 1)]
         {
             now += WINDOW;
             assert_eq!(pace.next(now, events, sockets, Duration::MAX).batch, batch);

@@ -14,7 +14,7 @@ pub(crate) mod symbols;
 use rkyv::api::high::HighSerializer;
 use rkyv::rancor::ResultExt;
 use rkyv::ser::allocator::ArenaHandle;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 use crate::FormatError::{self, Damaged};
 
@@ -27,7 +27,7 @@ pub(crate) const CHECKSUM_BYTES: usize = 8;
 /// A magic, a version, and a check that tells a newer version from a flipped bit.
 fn preamble(magic: &[u8; 8], version: u32) -> Vec<u8> {
     let mut bytes = [&magic[..], &version.to_le_bytes()].concat();
-    bytes.extend_from_slice(&xxh3_64(&bytes).to_le_bytes()[..4]);
+    bytes.extend_from_slice(&XxHash3_64::oneshot(&bytes).to_le_bytes()[..4]);
     bytes
 }
 
@@ -47,7 +47,7 @@ fn after_preamble<'a>(magic: &[u8; 8], bytes: &'a [u8]) -> Result<&'a [u8], Form
 
 /// Appends the checksum of `bytes[from..]`.
 pub(crate) fn seal(bytes: &mut Vec<u8>, from: usize, seed: u64) {
-    bytes.extend_from_slice(&xxh3_64_with_seed(&bytes[from..], seed).to_le_bytes());
+    bytes.extend_from_slice(&XxHash3_64::oneshot_with_seed(seed, &bytes[from..]).to_le_bytes());
 }
 
 /// What was sealed with `seed`.
@@ -55,7 +55,7 @@ pub(crate) fn seal(bytes: &mut Vec<u8>, from: usize, seed: u64) {
 pub(crate) fn unseal(bytes: &[u8], seed: u64) -> Result<&[u8], FormatError> {
     let (body, checksum) = bytes.split_last_chunk().ok_or(Damaged("it is cut short"))?;
     // The fuzzer could never guess a checksum, and is after what lies behind it.
-    if cfg!(fuzzing) || xxh3_64_with_seed(body, seed) == u64::from_le_bytes(*checksum) {
+    if cfg!(fuzzing) || XxHash3_64::oneshot_with_seed(seed, body) == u64::from_le_bytes(*checksum) {
         Ok(body)
     } else {
         Err(Damaged("a checksum does not match"))

@@ -17,6 +17,11 @@ pub(crate) const TRAINING_TARGETS: usize = 1024;
 /// A power of two, so that a mask keeps every write inside the buffer.
 const WINDOW: usize = (TARGET_BYTES_MAX + 1).next_power_of_two();
 
+/// The length given to text that no target may hold. It makes the whole too long, which spares a
+/// second pass over the bytes.
+const UNFIT: u16 = u16::MAX;
+const _: () = assert!(UNFIT as usize > TARGET_BYTES_MAX);
+
 /// Room for one link's decoded target, and its options.
 pub struct TargetBuffer {
     bytes: Box<[u8; WINDOW + 8]>,
@@ -71,7 +76,8 @@ impl TargetBuffer {
 pub(crate) struct Symbols {
     /// Little-endian text, padded with zeros. A code that is not in use has none.
     text: [u64; 256],
-    lengths: [u8; 256],
+    /// [`UNFIT`] for a code whose text no header may hold.
+    lengths: [u16; 256],
     count: usize,
 }
 
@@ -83,11 +89,10 @@ impl Symbols {
         if words.len() > usize::from(ESCAPE_CODE) {
             return Err(Damaged("it has too many symbols"));
         }
-        // An unused code decodes to a zero byte, which no target may hold.
-        let mut symbols = Self { text: [0; 256], lengths: [1; 256], count: words.len() };
+        let mut symbols = Self { text: [0; 256], lengths: [UNFIT; 256], count: words.len() };
         for (code, &word) in words.iter().enumerate() {
             symbols.text[code] = word;
-            symbols.lengths[code] = u8::try_from(symbol(word).len()).unwrap_or(8);
+            symbols.lengths[code] = length_of(&word.to_le_bytes()[..symbol(word).len()]);
         }
         let mut in_use = IN_USE.lock();
         in_use.retain(|table| table.strong_count() > 0);
@@ -110,13 +115,16 @@ impl Symbols {
         let mut codes = codes.iter().copied();
         while let Some(code) = codes.next() {
             let (text, advance) = match code {
-                ESCAPE_CODE => (codes.next().map_or(0, u64::from), 1),
+                ESCAPE_CODE => {
+                    let byte = codes.next().unwrap_or(0);
+                    (byte.into(), length_of(&[byte]))
+                }
                 _ => (self.text[usize::from(code)], self.lengths[usize::from(code)]),
             };
             out.bytes[length % WINDOW..][..8].copy_from_slice(&text.to_le_bytes());
             length += usize::from(advance);
         }
-        let fit = out.bytes.get(..length).is_some_and(Target::fits_header);
+        let fit = (1..=TARGET_BYTES_MAX).contains(&length);
         out.length = if fit { length } else { 0 };
         if fit { Ok(()) } else { Err(Damaged("a target is malformed")) }
     }
@@ -156,6 +164,31 @@ impl Encoder {
     }
 }
 
+#[inline]
+fn length_of(text: &[u8]) -> u16 {
+    u16::try_from(text.len()).ok().filter(|_| Target::fits_header(text)).unwrap_or(UNFIT)
+}
+
 fn symbol(word: u64) -> Symbol {
     Symbol::from_slice(&word.to_le_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_symbol_escape_or_unused_code_gives_what_a_header_may_not_hold() {
+        let words = [b"tel:1234", b"a\r\nb\0\0\0\0", b"a\0b\0\0\0\0\0", &[0; 8]];
+        let symbols = Symbols::shared(&words.map(|word| u64::from_le_bytes(*word))).unwrap();
+        let mut target = TargetBuffer::default();
+        symbols.decode(&[0, ESCAPE_CODE, b'5'], &mut target).unwrap();
+        assert_eq!(target.as_bytes(), b"tel:12345");
+        let too_long = [0; TARGET_BYTES_MAX / 8 + 1];
+        let endings = [&[1][..], &[2], &[3], &[4], &[ESCAPE_CODE], &[ESCAPE_CODE, b' '], &too_long];
+        for codes in endings.map(|ending| [&[0], ending].concat()).iter().chain([&Vec::new()]) {
+            assert!(symbols.decode(codes, &mut target).is_err(), "{codes:?}");
+            assert_eq!(target.as_bytes(), b"");
+        }
+    }
 }
