@@ -1,5 +1,7 @@
 //! Measures atalho beside its peers, on loopback. `docs/performance.md` gives the method.
 
+mod certificate;
+mod chart;
 mod dataset;
 mod floor;
 mod host;
@@ -16,9 +18,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 
+use certificate::Certificate;
 use dataset::Dataset;
+use peers::Peer;
+use suites::traffic::Kind;
 
 /// Measures atalho on loopback. With no suite named, it runs `redirects` and `creates`.
 #[derive(Parser)]
@@ -37,6 +42,9 @@ struct Cli {
     /// Real URLs to draw targets from, one to a line. They are never requested
     #[arg(long, global = true, default_value = "../shared/data/real-urls.txt")]
     urls: PathBuf,
+    /// Of the servers that a suite compares, start only these
+    #[arg(long, global = true, value_enum, value_delimiter = ',', default_values_t = Peer::value_variants().to_vec())]
+    peers: Vec<Peer>,
     /// Where to keep files. It must be a real disk
     #[arg(long, global = true, default_value = "target")]
     scratch: PathBuf,
@@ -44,8 +52,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Suite {
-    /// CPU and latency of a redirect, beside nginx, HAProxy and the floor
-    Redirects,
+    /// CPU and latency of a redirect, beside nginx, HAProxy, the baselines and the floor
+    Redirects {
+        /// Also draw the CPU figures, in this SVG file
+        #[arg(long)]
+        chart: Option<PathBuf>,
+    },
+    /// CPU of a request with new connections, TLS, a browser's headers, a Zipf mix and misses
+    Traffic {
+        #[arg(value_enum, default_values_t = Kind::value_variants().to_vec())]
+        kinds: Vec<Kind>,
+    },
+    /// CPU of a redirect with two serving threads
+    Threads,
+    /// CPU of a redirect under wrk, beside our own generator
+    Wrk,
+    /// Memory of a connection that rests
+    Idle {
+        #[arg(long, default_value_t = 15_000)]
+        connections: usize,
+    },
     /// Latency of single creates at a fixed rate
     Creates {
         #[arg(long, default_value_t = 2000)]
@@ -100,6 +126,8 @@ struct Bench {
     rounds: u32,
     length: Duration,
     dataset: Dataset,
+    peers: Vec<Peer>,
+    certificate: Certificate,
     scratch: tempfile::TempDir,
     server_cpu: usize,
     client_cpu: usize,
@@ -118,20 +146,28 @@ fn main() -> anyhow::Result<()> {
         Some(Suite::Import) => 10_000_000,
         _ => 1_000_000,
     });
+    let scratch =
+        tempfile::Builder::new().prefix("bench-").tempdir_in(std::path::absolute(&cli.scratch)?)?;
     let bench = Bench {
         rounds: cli.rounds,
         length: Duration::try_from_secs_f64(cli.seconds)?,
         dataset: Dataset::new(&cli.urls, links),
-        scratch: tempfile::Builder::new()
-            .prefix("bench-")
-            .tempdir_in(std::path::absolute(&cli.scratch)?)?,
+        peers: cli.peers,
+        certificate: Certificate::new(scratch.path())?,
+        scratch,
         server_cpu,
         client_cpu,
     };
     report::preamble(&bench);
     match cli.suite {
-        None => suites::redirects::run(&bench).and_then(|()| suites::creates::run(&bench, 2000)),
-        Some(Suite::Redirects) => suites::redirects::run(&bench),
+        None => {
+            suites::redirects::run(&bench, None).and_then(|()| suites::creates::run(&bench, 2000))
+        }
+        Some(Suite::Redirects { chart }) => suites::redirects::run(&bench, chart.as_deref()),
+        Some(Suite::Traffic { kinds }) => suites::traffic::run(&bench, &kinds),
+        Some(Suite::Threads) => suites::traffic::two_threads(&bench),
+        Some(Suite::Wrk) => suites::wrk::run(&bench),
+        Some(Suite::Idle { connections }) => suites::idle::run(&bench, connections),
         Some(Suite::Creates { rate }) => suites::creates::run(&bench, rate),
         Some(Suite::Scale) => suites::scale::run(&bench),
         Some(Suite::Cold { limit_mib }) => suites::cold::run(&bench, limit_mib << 20),

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::dataset::Dataset;
 use crate::load::next_response;
-use crate::workload::{Mix, Redirects, Workload};
+use crate::workload::{Redirects, Traffic, Workload};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -60,7 +60,7 @@ impl Process {
         dataset: &Dataset,
         canned: Option<u64>,
     ) -> anyhow::Result<Duration> {
-        let mut workload = Redirects::new(dataset, Mix::Uniform, canned);
+        let mut workload = Redirects::new(dataset, Traffic::KEEP_ALIVE, canned);
         self.wait_until(|| ask_once(address, &mut workload).is_ok())?;
         Ok(self.started.elapsed())
     }
@@ -98,6 +98,11 @@ impl Process {
     /// Their proportional set size: mapped files count, and shared pages count once.
     pub(crate) fn memory(&self) -> u64 {
         self.family().iter().map(|id| kibibytes(&format!("/proc/{id}/smaps_rollup"), "Pss:")).sum()
+    }
+
+    /// The part of that which no file backs.
+    pub(crate) fn own_memory(&self) -> u64 {
+        self.family().iter().map(|id| kibibytes(&format!("/proc/{id}/status"), "RssAnon:")).sum()
     }
 
     fn family(&self) -> Vec<u32> {

@@ -12,10 +12,8 @@ pub(crate) fn preamble(bench: &Bench) {
         .lines()
         .find_map(|line| line.strip_prefix("model name")?.split_once(": "))
         .map_or("?", |m| m.1);
-    let (cores, kernel) = (
-        std::thread::available_parallelism().map_or(0, usize::from),
-        read("/proc/sys/kernel/osrelease"),
-    );
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    let kernel = read("/proc/sys/kernel/osrelease");
     let dataset = &bench.dataset;
     println!("{model}, {cores} cores, Linux {}.", kernel.trim());
     println!(
@@ -125,7 +123,7 @@ pub(crate) enum Goal {
 }
 
 /// Prints each figure beside its goal, and whether its median meets it.
-pub(crate) fn goals(goals: impl IntoIterator<Item = (&'static str, Series, Goal)>) {
+pub(crate) fn goals(goals: impl IntoIterator<Item = (impl Into<String>, Series, Goal)>) {
     let rows = goals.into_iter().map(|(name, series, goal)| {
         let (goal, met) = match goal {
             Goal::AtLeast(least) => (format!("at least {least}"), series.median() >= least),

@@ -10,6 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::Bench;
 use crate::dataset::Dataset;
+use crate::load::CONNECTIONS;
 use crate::peers::Api;
 
 const USER_AGENTS: [&str; 2] = [
@@ -22,6 +23,14 @@ const REFERRERS: [&str; 4] = [
     "Referer: https://social.example/\r\n",
     "Referer: https://mail.example/\r\n",
 ];
+
+/// With a user agent and a referrer, these make a request as long as Chrome's: about 690 bytes.
+const BROWSER_HEADERS: &str = "sec-ch-ua: \"Chromium\";v=\"140\", \"Not=A?Brand\";v=\"24\", \"Google Chrome\";v=\"140\"\r\n\
+    sec-ch-ua-mobile: ?0\r\nsec-ch-ua-platform: \"Windows\"\r\nUpgrade-Insecure-Requests: 1\r\n\
+    Accept: text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,image/apng,*/*;q=0.8,\
+    application/signed-exchange;v=b3;q=0.7\r\n\
+    Sec-Fetch-Site: cross-site\r\nSec-Fetch-Mode: navigate\r\nSec-Fetch-User: ?1\r\nSec-Fetch-Dest: document\r\n\
+    Accept-Encoding: gzip, deflate, br, zstd\r\nAccept-Language: en-US,en;q=0.9,pt;q=0.8\r\n";
 
 pub(crate) struct Response<'a> {
     pub(crate) status: u16,
@@ -41,64 +50,101 @@ pub(crate) enum Mix {
     Uniform,
     /// The link of rank `n` is asked for in proportion to `1/n`.
     Zipf,
+    /// Only slugs that no link has.
+    Misses,
+}
+
+/// What a request has beside `Host`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Headers {
+    Nothing,
+    /// A browser's user agent, and three times in four one of a few referrers.
+    Counted,
+    /// Those, and all else that a browser sends.
+    Browser,
+}
+
+/// One kind of visitors.
+#[derive(Clone, Copy)]
+pub(crate) struct Traffic {
+    pub(crate) name: &'static str,
+    pub(crate) mix: Mix,
+    pub(crate) headers: Headers,
+    pub(crate) connections: usize,
+    /// Requests that are sent together.
+    pub(crate) depth: usize,
+    /// Each request has a connection of its own.
+    pub(crate) reconnects: bool,
+    pub(crate) has_tls: bool,
+}
+
+impl Traffic {
+    pub(crate) const KEEP_ALIVE: Self = Self {
+        name: "keep-alive",
+        mix: Mix::Uniform,
+        headers: Headers::Nothing,
+        connections: CONNECTIONS,
+        depth: 1,
+        reconnects: false,
+        has_tls: false,
+    };
+    pub(crate) const PIPELINED: Self =
+        Self { name: "pipelined 16 deep", depth: 16, ..Self::KEEP_ALIVE };
 }
 
 pub(crate) struct Redirects {
     dataset: Dataset,
-    mix: Mix,
+    traffic: Traffic,
     /// The floor gives this link's target to every request.
     canned: Option<u64>,
     random: SmallRng,
     expected: Vec<u8>,
-    has_browsers: bool,
 }
 
 impl Redirects {
-    pub(crate) fn new(dataset: &Dataset, mix: Mix, canned: Option<u64>) -> Self {
-        Self {
-            dataset: dataset.clone(),
-            mix,
-            canned,
-            random: SmallRng::from_rng(&mut rand::rng()),
-            expected: Vec::new(),
-            has_browsers: false,
-        }
-    }
-
-    /// Each request gets a browser's user agent, and three in four one of a few referrers.
-    pub(crate) fn with_browsers(self) -> Self {
-        Self { has_browsers: true, ..self }
+    pub(crate) fn new(dataset: &Dataset, traffic: Traffic, canned: Option<u64>) -> Self {
+        let random = SmallRng::from_rng(&mut rand::rng());
+        Self { dataset: dataset.clone(), traffic, canned, random, expected: Vec::new() }
     }
 }
 
 impl Workload for Redirects {
     fn request(&mut self, out: &mut Vec<u8>) -> u64 {
         let links = self.dataset.links;
-        let link = match self.mix {
+        let link = match self.traffic.mix {
             Mix::Uniform => self.random.random_range(0..links),
             #[allow(clippy::cast_possible_truncation, reason = "rounding down is the point")]
             Mix::Zipf => ((links as f64).powf(self.random.random()) as u64 - 1).min(links - 1),
+            Mix::Misses => self.random.random_range(links..2 * links),
         };
         out.extend_from_slice(b"GET /");
         out.extend_from_slice(&Dataset::slug(link));
         out.extend_from_slice(b" HTTP/1.1\r\nHost: sho.example\r\n");
-        if self.has_browsers {
-            out.extend_from_slice(
-                USER_AGENTS[self.random.random_range(0..USER_AGENTS.len())].as_bytes(),
-            );
-            out.extend_from_slice(
-                REFERRERS[self.random.random_range(0..REFERRERS.len())].as_bytes(),
-            );
+        if self.traffic.headers != Headers::Nothing {
+            for choices in [&USER_AGENTS[..], &REFERRERS] {
+                out.extend_from_slice(
+                    choices[self.random.random_range(0..choices.len())].as_bytes(),
+                );
+            }
+        }
+        if self.traffic.headers == Headers::Browser {
+            out.extend_from_slice(BROWSER_HEADERS.as_bytes());
+        }
+        if self.traffic.reconnects {
+            out.extend_from_slice(b"Connection: close\r\n");
         }
         out.extend_from_slice(b"\r\n");
         link
     }
 
     fn check(&mut self, link: u64, response: &Response<'_>) -> anyhow::Result<()> {
+        let exists = link < self.dataset.links;
         self.expected.clear();
-        self.dataset.write_target(self.canned.unwrap_or(link), &mut self.expected);
+        if exists {
+            self.dataset.write_target(self.canned.unwrap_or(link), &mut self.expected);
+        }
         ensure!(
-            response.status == 302 && response.location == self.expected,
+            response.status == if exists { 302 } else { 404 } && response.location == self.expected,
             "link {link} was answered with {} and {:?}",
             response.status,
             String::from_utf8_lossy(response.location),
@@ -196,7 +242,7 @@ mod tests {
     #[test]
     fn only_the_right_status_and_target_pass() {
         let dataset = Dataset::new("".as_ref(), 10);
-        let mut workload = Redirects::new(&dataset, Mix::Uniform, None);
+        let mut workload = Redirects::new(&dataset, Traffic::KEEP_ALIVE, None);
         for (status, link, passes) in [(302, 1, true), (302, 2, false), (301, 1, false)] {
             let location = dataset.target(link);
             let response = Response { status, location: location.as_bytes(), body: b"" };

@@ -7,11 +7,10 @@ use serde_json::json;
 
 use crate::Bench;
 use crate::dataset::Dataset;
-use crate::load::Load;
 use crate::peers::{Api, Server, Snapshot, atalho, metric};
 use crate::process::{free_address, on_cpu};
 use crate::report::{Goal, Series, goals, interleave, table};
-use crate::workload::{Mix, Redirects};
+use crate::workload::{Headers, Traffic};
 
 /// A node flushes every 2 s, and what that costs is part of each round.
 const FLUSHED_AFTER: Duration = Duration::from_millis(2200);
@@ -19,12 +18,11 @@ const FED_LINKS: u64 = 10_000;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
-    let (snapshot, mut rows, mut ratios) =
-        (Snapshot::build(bench, &bench.dataset)?, Vec::new(), Vec::new());
-    let (fed, api) = (
-        bench.dataset.first(FED_LINKS.min(bench.dataset.links)),
-        Api::start(bench, "control", &[])?,
-    );
+    let snapshot = Snapshot::build(bench, &bench.dataset)?;
+    let mut rows = Vec::new();
+    let mut ratios = Vec::new();
+    let fed = bench.dataset.first(FED_LINKS.min(bench.dataset.links));
+    let api = Api::start(bench, "control", &[])?;
     api.create_all(&fed)?;
     for (name, dataset, is_fed) in
         [("alone, into its spool", &bench.dataset, false), ("to a control plane", &fed, true)]
@@ -43,7 +41,7 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
             node.settle().map(|()| node)
         };
         let nodes = [node("false")?, node("true")?];
-        let costs = interleave(bench, &nodes, |node| cost(bench, node, dataset, &api))?;
+        let costs = interleave(bench, &nodes, |node| cost(bench, node, &api))?;
         ensure!(nodes[1].metric("clicks_dropped_total")? == 0.0, "the node dropped clicks");
         let [off, on] = [0, 1].map(|index| Series::of(&costs[index], |&micros| micros));
         rows.push([name.into(), dataset.links.to_string(), off.show(2), on.show(2)]);
@@ -66,12 +64,10 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
 }
 
 /// In microseconds. The control plane gets to finish before the next round.
-fn cost(bench: &Bench, node: &Server, dataset: &Dataset, api: &Api) -> anyhow::Result<f64> {
+fn cost(bench: &Bench, node: &Server, api: &Api) -> anyhow::Result<f64> {
     on_cpu(Some(bench.client_cpu), || {
-        let mut load = Load::connect(
-            node.address,
-            Redirects::new(dataset, Mix::Uniform, None).with_browsers(),
-        )?;
+        let mut load =
+            node.load(bench, Traffic { headers: Headers::Counted, ..Traffic::KEEP_ALIVE })?;
         let before = node.process.cpu();
         let answered = load.closed_loop(1, 2 * bench.length)?;
         std::thread::sleep(FLUSHED_AFTER);

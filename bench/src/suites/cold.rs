@@ -62,13 +62,11 @@ pub(crate) fn run(bench: &Bench, limit: u64) -> anyhow::Result<()> {
         let percent = |part, whole| {
             anyhow::Ok(format!("{:.0}", 100.0 * node.metric(part)? / node.metric(whole)?))
         };
-        let (mapped, read) = (
-            percent("snapshot_mapped_bytes", "snapshot_shard_bytes")?,
-            percent("node_disk_reads_total", "clicks_total")?,
-        );
+        let mapped = percent("snapshot_mapped_bytes", "snapshot_shard_bytes")?;
+        let read = percent("node_disk_reads_total", "clicks_total")?;
         let name = node.name.clone() + if *disturbed { ", disk busy" } else { "" };
-        let (pages, stolen) =
-            (Round::pages_read(&latencies[index]), Round::stolen(&latencies[index]));
+        let pages = Round::pages_read(&latencies[index]);
+        let stolen = Round::stolen(&latencies[index]);
         Ok([name, mapped, read, pages, stolen, p50, p95, p99, hot(index).show(0)])
     });
     let header = [

@@ -17,8 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const SETTLED_AFTER: Duration = Duration::from_secs(4);
 
 pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
-    let (edge, scratch, dataset) =
-        (free_address()?, bench.scratch.path(), bench.dataset.first(1000));
+    let edge = free_address()?;
+    let scratch = bench.scratch.path();
+    let dataset = bench.dataset.first(1000);
     let purging = ["--edge-purge-urls", &format!("http://{edge}")];
     let mut api = Api::start(bench, "control", &purging)?;
     api.create_all(&dataset)?;

@@ -11,7 +11,7 @@ use crate::load::{Between, Load};
 use crate::peers::{Api, atalho, metric};
 use crate::process::{Process, free_address};
 use crate::report::{Goal, Series, goals, latency_cells, mebibytes, table};
-use crate::workload::{Creates, Mix, Redirects};
+use crate::workload::{Creates, Redirects, Traffic};
 
 const TENTHS: u64 = 10;
 const CREATES_PER_SECOND: u32 = 50;
@@ -28,8 +28,8 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
             (1..=TENTHS).map(|tenth| time_of(&api, links * tenth / TENTHS)).collect();
         anyhow::Ok((marks, importing.join().ok().context("the importer's thread failed")??))
     })?;
-    let (marks, rate) =
-        ([vec![began], marks?].concat(), links as f64 / began.elapsed().as_secs_f64());
+    let marks = [vec![began], marks?].concat();
+    let rate = links as f64 / began.elapsed().as_secs_f64();
     let rates = Vec::from_iter(
         marks.windows(2).map(|pair| (links / TENTHS) as f64 / (pair[1] - pair[0]).as_secs_f64()),
     );
@@ -38,7 +38,8 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
         ["tenth", "rate"],
         rates.iter().zip(1..).map(|(rate, tenth)| [format!("{tenth}"), format!("{rate:.0}")]),
     );
-    let mut visits = Load::connect(listen, Redirects::new(&bench.dataset, Mix::Uniform, None))?;
+    let mut visits =
+        Load::connect(listen, Redirects::new(&bench.dataset, Traffic::KEEP_ALIVE, None))?;
     let checked = visits.closed_loop(1, bench.length)?;
     ensure!(metric(api.ops, "node_leased")? == 1.0, "the node has lost its lease");
     let store = api.key_file.with_file_name("atalho.db").metadata()?.len();
@@ -87,8 +88,8 @@ fn time_of(api: &Api, links: u64) -> anyhow::Result<Instant> {
 }
 
 fn beside_creates(bench: &Bench) -> anyhow::Result<()> {
-    let (api, dataset) =
-        (Api::start(bench, "up", &[])?, bench.dataset.first(bench.dataset.links.div_ceil(TENTHS)));
+    let api = Api::start(bench, "up", &[])?;
+    let dataset = bench.dataset.first(bench.dataset.links.div_ceil(TENTHS));
     let mut load = Load::connect(api.address, Creates::new(bench, &api))?;
     let mut rounds = || {
         (0..bench.rounds)

@@ -26,8 +26,8 @@ const NODE_PORT: u16 = 8080;
 
 pub(crate) fn run(bench: &Bench, rate: u32, delay: Duration) -> anyhow::Result<()> {
     let mut eu = start(bench, "eu", delay, None)?;
-    let (regions, bearer) =
-        (format!("http://{}/v1/regions", eu.address), format!("Bearer {}", eu.key));
+    let regions = format!("http://{}/v1/regions", eu.address);
+    let bearer = format!("Bearer {}", eu.key);
     agent().post(&regions).header("Authorization", &bearer).send_json(json!({"name": "us"}))?;
     let added = Instant::now();
     let us = loop {
@@ -115,8 +115,9 @@ fn start(bench: &Bench, region: &str, delay: Duration, first: Option<&Api>) -> a
 
 /// Asks the node for each link in turn, until it redirects.
 fn visit(node: SocketAddr, links: &mpsc::Receiver<Created>) -> anyhow::Result<Vec<Sample>> {
-    let (mut stream, mut bytes, mut samples) =
-        (TcpStream::connect(node)?, vec![0; 16 << 10], Vec::new());
+    let mut stream = TcpStream::connect(node)?;
+    let mut bytes = vec![0; 16 << 10];
+    let mut samples = Vec::new();
     stream.set_nodelay(true)?;
     for Created { link, slug, target, at } in links {
         let request = format!("GET /{slug} HTTP/1.1\r\nHost: sho.example\r\n\r\n");

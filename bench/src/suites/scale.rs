@@ -3,6 +3,7 @@
 use crate::Bench;
 use crate::peers::{Server, Snapshot, atalho};
 use crate::report::{Goal, Series, goals, interleave, mebibytes, table};
+use crate::workload::Traffic;
 
 pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
     let (mut snapshots, mut nodes) = (Vec::new(), Vec::new());
@@ -25,7 +26,7 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
         snapshots.push((dataset.links as f64, snapshot));
         nodes.push(node);
     }
-    let costs = interleave(bench, &nodes, |node| node.cost(bench, 1))?;
+    let costs = interleave(bench, &nodes, |node| node.cost(bench, Traffic::KEEP_ALIVE))?;
     let cpu = |index: usize| Series::of(&costs[index], |cost| cost.micros_each);
 
     let rows =

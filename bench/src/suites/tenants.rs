@@ -14,7 +14,7 @@ use crate::load::{Between, Load};
 use crate::peers::{Api, metric};
 use crate::process::free_address;
 use crate::report::{Goal, Series, goals, latency_cells, percentile, table};
-use crate::workload::{Creates, Mix, Redirects};
+use crate::workload::{Creates, Redirects, Traffic};
 
 const BATCH: u64 = 1000;
 /// The design's peak.
@@ -70,8 +70,9 @@ pub(crate) fn expiry(bench: &Bench, window: Duration, bury: bool) -> anyhow::Res
     let mut load = Load::connect(api.address, Creates::new(bench, &api))?;
     let mut round =
         || Round::of(|| load.open_loop(CREATES_PER_SECOND, bench.length, Between::Sleep));
-    let (mut busy, mut lag, last) =
-        (Vec::new(), 0.0_f64, if bury { "grace_ended" } else { "expired" });
+    let mut busy = Vec::new();
+    let mut lag = 0.0_f64;
+    let last = if bury { "grace_ended" } else { "expired" };
     while steps(last) < links as f64 {
         busy.push(round()?);
         lag = lag.max(metric(api.ops, "control_life_lag_seconds")?);
@@ -105,10 +106,11 @@ pub(crate) fn flood(bench: &Bench) -> anyhow::Result<()> {
     api.create_all(&visited)?;
     let mut creates =
         Load::connect(api.address, Creates { key: key_of("other")?, ..Creates::new(bench, &api) })?;
-    let mut visits = Load::connect(listen, Redirects::new(&visited, Mix::Uniform, None))?;
+    let mut visits = Load::connect(listen, Redirects::new(&visited, Traffic::KEEP_ALIVE, None))?;
 
-    let (mut rounds, flooded, mut flood_time) =
-        (<[Vec<_>; 4]>::default(), AtomicU64::new(0), Duration::ZERO);
+    let mut rounds = <[Vec<_>; 4]>::default();
+    let flooded = AtomicU64::new(0);
+    let mut flood_time = Duration::ZERO;
     for flooding in (0..2 * bench.rounds).map(|round| round % 2 == 1) {
         let (goes_on, began) = (AtomicBool::new(flooding), Instant::now());
         let send = || {

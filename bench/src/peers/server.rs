@@ -1,0 +1,178 @@
+//! A running server that has every link, and what a redirect costs it.
+
+use std::net::SocketAddr;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+
+use super::metric;
+use crate::Bench;
+use crate::dataset::Dataset;
+use crate::load::{Between, Load, Sample};
+use crate::process::{Process, free_address, on_cpu};
+use crate::workload::{Mix, Redirects, Traffic};
+
+const WARM_UP: Duration = Duration::from_millis(100);
+
+pub(crate) struct Server {
+    pub(crate) name: String,
+    pub(crate) process: Process,
+    /// From its start to its first correct redirect.
+    pub(crate) start_time: Duration,
+    pub(crate) address: SocketAddr,
+    pub(super) tls_address: Option<SocketAddr>,
+    /// Where it keeps its links, if not in itself. That is part of its cost.
+    pub(super) store: Option<Process>,
+    ops: Option<SocketAddr>,
+    dataset: Dataset,
+    canned: Option<u64>,
+}
+
+/// Where a server runs. It has a serving thread for each core.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cores {
+    /// One that the generator keeps off.
+    One,
+    Both,
+}
+
+impl Cores {
+    pub(super) fn threads(self) -> &'static str {
+        match self {
+            Self::One => "1",
+            Self::Both => "2",
+        }
+    }
+
+    pub(super) fn only(self, bench: &Bench) -> Option<usize> {
+        (self == Self::One).then_some(bench.server_cpu)
+    }
+}
+
+/// What a closed loop cost the server.
+#[derive(Clone, Copy)]
+pub(crate) struct Cost {
+    pub(crate) micros_each: f64,
+    pub(crate) per_second: f64,
+}
+
+impl Server {
+    /// Waits for its first redirect. With `canned`, that link's target is the answer to everything.
+    pub(super) fn ready(
+        name: &str,
+        mut process: Process,
+        address: SocketAddr,
+        dataset: &Dataset,
+        canned: Option<u64>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            name: name.into(),
+            start_time: process.first_redirect(address, dataset, canned)?,
+            process,
+            address,
+            tls_address: None,
+            store: None,
+            ops: None,
+            dataset: dataset.clone(),
+            canned,
+        })
+    }
+
+    /// A node on one core. `command` comes from [`super::atalho`], and has its data folder.
+    pub(crate) fn node(
+        name: &str,
+        bench: &Bench,
+        dataset: &Dataset,
+        command: &mut Command,
+    ) -> anyhow::Result<Self> {
+        Self::node_on(Cores::One, name, bench, dataset, command)
+    }
+
+    pub(super) fn node_on(
+        cores: Cores,
+        name: &str,
+        bench: &Bench,
+        dataset: &Dataset,
+        command: &mut Command,
+    ) -> anyhow::Result<Self> {
+        let (address, ops) = (free_address()?, free_address()?);
+        command.args(["--threads", cores.threads()]);
+        command.args(["--listen", &address.to_string(), "--ops", &ops.to_string()]);
+        let process = Process::start(command, cores.only(bench), bench.scratch.path())?;
+        Ok(Self { ops: Some(ops), ..Self::ready(name, process, address, dataset, None)? })
+    }
+
+    /// One of a node's metrics, without its `atalho_`.
+    pub(crate) fn metric(&self, name: &str) -> anyhow::Result<f64> {
+        metric(self.ops.context("only a node has metrics")?, name)
+    }
+
+    /// Waits until a node maps no more shards.
+    pub(crate) fn settle(&self) -> anyhow::Result<()> {
+        let mut before = -1.0;
+        while let mapped = self.metric("snapshot_mapped_bytes")?
+            && mapped > before
+            && mapped < self.metric("snapshot_shard_bytes")?
+        {
+            before = mapped;
+            std::thread::sleep(Duration::from_secs(2));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn memory(&self) -> u64 {
+        self.processes().map(Process::memory).sum()
+    }
+
+    fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.store.iter().chain([&self.process])
+    }
+
+    /// Its cost while `work` runs, which returns how many requests were answered.
+    pub(crate) fn cost_of(
+        &self,
+        work: impl FnOnce() -> anyhow::Result<u64>,
+    ) -> anyhow::Result<Cost> {
+        let cpu = || self.processes().map(Process::cpu).sum::<Duration>();
+        let (before, start) = (cpu(), Instant::now());
+        let answered = work()? as f64;
+        let per_second = answered / start.elapsed().as_secs_f64();
+        let micros_each = cpu().saturating_sub(before).as_secs_f64() * 1e6 / answered;
+        Ok(Cost { micros_each, per_second })
+    }
+
+    pub(crate) fn cost(&self, bench: &Bench, traffic: Traffic) -> anyhow::Result<Cost> {
+        on_cpu(Some(bench.client_cpu), || {
+            let mut load = self.load(bench, traffic)?;
+            load.closed_loop(traffic.depth, WARM_UP)?;
+            self.cost_of(|| load.closed_loop(traffic.depth, bench.length))
+        })
+    }
+
+    /// Latencies at 20,000 requests a second.
+    pub(crate) fn latencies(
+        &self,
+        bench: &Bench,
+        mix: Mix,
+        between: Between,
+    ) -> anyhow::Result<Vec<Sample>> {
+        const RATE: u32 = 20_000;
+        on_cpu(Some(bench.client_cpu), || {
+            let mut load = self.load(bench, Traffic { mix, ..Traffic::KEEP_ALIVE })?;
+            load.open_loop(RATE, WARM_UP, between)?;
+            load.open_loop(RATE, bench.length, between)
+        })
+    }
+
+    pub(crate) fn load(&self, bench: &Bench, traffic: Traffic) -> anyhow::Result<Load<Redirects>> {
+        let address = if traffic.has_tls { self.tls_address } else { Some(self.address) };
+        let route = crate::load::Route {
+            address: address.with_context(|| format!("{} has no TLS", self.name))?,
+            connections: traffic.connections,
+            tls: traffic.has_tls.then(|| bench.certificate.client.clone()),
+            reconnects: traffic.reconnects,
+        };
+        Load::along(route, Redirects::new(&self.dataset, traffic, self.canned))
+    }
+}
