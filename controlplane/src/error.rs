@@ -131,6 +131,10 @@ pub(crate) struct ApiError {
 }
 
 impl ApiError {
+    pub(crate) fn stopping() -> Self {
+        Code::Unavailable.because("the control plane is stopping")
+    }
+
     /// Bad input in one field.
     pub(crate) fn invalid(field: &str, cause: impl Display) -> Self {
         let error = Code::InvalidInput.because(format_args!("{field:.100}: {cause}"));

@@ -179,4 +179,11 @@ mod tests {
     async fn a_lease_never_outlasts_its_limit() {
         assert_eq!(with_node(1).grant(1, Instant::now() + LEASE / 2), LEASE / 2);
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_report_leaves_out_the_nodes_that_it_has_no_room_for() {
+        let leases = Leases::default();
+        (0..=REPORTS_MAX as u64).for_each(|node| leases.hear(node, "", at(4)));
+        assert_eq!(leases.reports().len(), REPORTS_MAX);
+    }
 }

@@ -25,6 +25,8 @@ mod edge;
 mod error;
 mod events;
 mod feed;
+#[cfg(test)]
+mod fixture;
 mod instance;
 mod leases;
 mod life;
@@ -51,6 +53,7 @@ mod trail;
 mod transfer;
 mod watched;
 
+pub use api::{Port, serve_ops};
 pub use clicks::{LogExcerpt, split_edge_log};
 pub use cluster::TABLES;
 pub use edge::{Edge, Limits};

@@ -113,17 +113,19 @@ impl ControlPlane {
         let router = api::router(plane.service.clone(), feed, gate).await;
         plane.api.spawn(api::serve(
             listeners.api,
+            api::Port::Api,
             listeners.api_tls.map_or(api::Tls::Nobody, |tls| api::Tls::OtherMachines(tls.into())),
             router,
-            metrics.clone(),
+            Some(metrics.clone()),
             plane.stop_api.clone(),
         ));
         let router = peer::router(peer::Answering(plane.service.clone()));
         plane.background.spawn(api::serve(
             listeners.peers,
+            api::Port::Peers,
             api::Tls::Everybody(tls),
             router,
-            metrics,
+            Some(metrics),
             plane.stop_peers.clone(),
         ));
         Ok(plane)
@@ -141,8 +143,9 @@ impl ControlPlane {
 
     /// A probe that says whether it takes writes and, unless it is API-only, can feed new nodes.
     pub fn readiness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
-        let (instance, mirror, stop) =
-            (self.service.instance.clone(), self.mirror.clone(), self.stop_api.clone());
+        let instance = self.service.instance.clone();
+        let mirror = self.mirror.clone();
+        let stop = self.stop_api.clone();
         move || {
             let regions = &instance.regions;
             !stop.is_cancelled()

@@ -92,8 +92,8 @@ impl Service {
             self.instance.db.unless_away(run).await?
         };
         let result = result.await;
-        let (operation, outcome) =
-            (("operation", operation), result.as_ref().map_or_else(|e| e.code.name(), |_| "ok"));
+        let operation = ("operation", operation);
+        let outcome = result.as_ref().map_or_else(|e| e.code.name(), |_| "ok");
         metrics.calls.get_or_create(&[operation, ("outcome", outcome)]).inc();
         metrics.call_seconds.get_or_create(&[operation]).observe(started.elapsed().as_secs_f64());
         result
@@ -118,7 +118,7 @@ impl Service {
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
         if self.writes.is_closed() {
-            return Err(Code::Unavailable.because("the control plane is stopping"));
+            return Err(ApiError::stopping());
         }
         let overflow = |bound, detail| {
             self.instance.metrics.overflow(bound);
@@ -205,5 +205,32 @@ impl Service {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.instance.settings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::process::Process;
+
+    #[tokio::test]
+    async fn stalled_writes_fill_the_room_batches_first_and_then_run_out_of_time() {
+        let (instance, _folder) = crate::fixture::instance(Process::real()).await;
+        let service = Service::start(instance);
+
+        let stall = |links| service.write(links, |_| pending::<Result<(), ApiError>>());
+        let refusal = |links| stall(links).now_or_never().map(|outcome| outcome.unwrap_err().code);
+        assert_eq!(refusal(WRITES_MAX - KEPT_FROM_BATCHES), None);
+        assert_eq!(refusal(2), Some(Code::Unavailable));
+        assert!((0..KEPT_FROM_BATCHES).all(|_| refusal(1).is_none()));
+        assert_eq!(refusal(1), Some(Code::Unavailable));
+
+        tokio::time::pause();
+        let (began, late) = (Instant::now(), stall(0).await.unwrap_err());
+        assert!(late.to_string().contains("too long") && began.elapsed() >= WRITE_DEADLINE);
     }
 }

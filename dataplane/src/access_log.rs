@@ -100,3 +100,18 @@ fn write_all(path: &Path, waiting: &Receiver<Line>) {
         is_failing = written.is_err();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_dropped_when_too_many_wait_and_a_long_text_is_cut() {
+        let (lines, _stalled_disk) = mpsc::sync_channel(LINES_WAITING);
+        let mut log = AccessLog { lines, one_in: 1, skipped: 0 };
+        let line =
+            || Line { time: Timestamp::ZERO, client: None, status: 302, texts: Default::default() };
+        assert!((0..LINES_WAITING).all(|_| log.offer(line)) && !log.offer(line));
+        assert_eq!(Line::text(&[b'x'; FIELD_BYTES_MAX + 1]).len(), FIELD_BYTES_MAX);
+    }
+}

@@ -24,6 +24,8 @@ pub struct Listeners {
     /// Connections may be waiting, which the process before this one would have answered.
     pub(crate) are_inherited: bool,
     pub(crate) of_threads: Vec<Vec<Door>>,
+    /// Descriptors that visitors must leave for the process's other ports.
+    pub(crate) other_connections: u64,
 }
 
 impl Listeners {
@@ -40,8 +42,8 @@ impl Listeners {
         threads: Option<NonZero<usize>>,
     ) -> Result<Self, StartError> {
         let count = threads.or(available_parallelism().ok()).map_or(1, usize::from);
-        let (are_inherited, mut of_threads) =
-            (held.any(), Vec::from_iter((0..count).map(|_| Vec::new())));
+        let are_inherited = held.any();
+        let mut of_threads = Vec::from_iter((0..count).map(|_| Vec::new()));
         let mut open = |address, tls| {
             let dealt =
                 held.listen(address, count).and_then(|all| deal(&all, tls, &mut of_threads));
@@ -49,7 +51,17 @@ impl Listeners {
         };
         let address = open(address, None)?;
         let tls_address = https.map(|(address, tls)| open(address, Some(tls))).transpose()?;
-        Ok(Self { address, tls_address, are_inherited, of_threads })
+        Ok(Self { address, tls_address, are_inherited, of_threads, other_connections: 0 })
+    }
+
+    /// Keeps descriptors from visitors, for so many connections to the process's other ports.
+    pub fn beside(self, other_connections: u64) -> Self {
+        Self { other_connections, ..self }
+    }
+
+    /// Every socket, for options that its connections are to inherit.
+    pub fn sockets(&self) -> impl Iterator<Item = &TcpListener> {
+        self.of_threads.iter().flatten().map(|door| &door.listener)
     }
 
     /// The address, with the port that the kernel chose if none was asked for.

@@ -69,7 +69,9 @@ impl Node {
             None => Replica::open_read_only(&settings.data, settings.replica.clone())?.0,
         });
         let spare_files = open_files
-            .saturating_sub(RESERVED_FILES + 2 * replica.stats().shards)
+            .saturating_sub(
+                RESERVED_FILES + listeners.other_connections + 2 * replica.stats().shards,
+            )
             .max(open_files / 4);
         let limit =
             settings.serving.connections_max.min(spare_files.try_into().unwrap_or(usize::MAX));
@@ -174,10 +176,8 @@ impl Node {
 
     /// A probe that says whether no serving thread is stuck.
     pub fn liveness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
-        let (health, threads) = (
-            self.health.clone(),
-            Vec::from_iter(self.threads.iter().map(|(_, counters)| counters.clone())),
-        );
+        let health = self.health.clone();
+        let threads = Vec::from_iter(self.threads.iter().map(|(_, counters)| counters.clone()));
         move || health.is_closing() || !threads.iter().any(|thread| health.is_stuck(thread))
     }
 

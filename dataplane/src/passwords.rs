@@ -166,4 +166,19 @@ mod tests {
         assert!((0..WAITING_EACH_MAX).all(|link| guess(link, 0).is_ok()));
         assert_eq!([guess(99, 0), guess(99, 1)], [Err(Verdict::Busy), Ok(())]);
     }
+
+    #[test]
+    fn a_guess_that_finds_the_queue_full_is_told_at_once_and_costs_no_try() {
+        let ((jobs, _queue), (reply, verdicts)) =
+            (mpsc::sync_channel(WAITING_MAX), mpsc::channel());
+        let passwords = Passwords { jobs, tries: Arc::default() };
+        for number in 0..=u8::try_from(WAITING_MAX).unwrap() {
+            assert!(verdicts.try_recv().is_err());
+            let (hash, reply) = (number.to_string().into(), reply.clone());
+            let guess = Guess { hash, password: String::new(), forwarded_for: Vec::new() };
+            passwords.check(guess, from(number), move |verdict| reply.send(verdict).unwrap());
+        }
+        assert_eq!(verdicts.try_recv(), Ok(Verdict::Busy));
+        assert_eq!(passwords.tries.lock().unwrap().counts.len(), 2 * WAITING_MAX);
+    }
 }

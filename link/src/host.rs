@@ -17,7 +17,10 @@ pub struct Host(Box<str>);
 
 /// Some text is not a host.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected a host name with no scheme, port, path or wildcard, such as example.com")]
+#[error(
+    "expected a host name with no scheme, port, path or wildcard, such as example.com, and of up \
+     to {HOST_BYTES_MAX} bytes"
+)]
 pub struct HostError;
 
 impl Host {

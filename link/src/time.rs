@@ -59,6 +59,11 @@ impl Timestamp {
         self.0
     }
 
+    /// The first whole second since 1970 that is not before this.
+    pub fn seconds_rounded_up(self) -> u64 {
+        self.0.div_ceil(1000)
+    }
+
     /// Whole hours since 1970.
     #[inline]
     pub fn hour(self) -> u32 {

@@ -100,7 +100,7 @@ mod tests {
     fn fields_count_at_every_depth_and_text_is_never_taken_for_them() {
         let rule = Rule { countries: vec![String::new(); 3], ..Rule::default() };
         let link = NewLink { url: "h".repeat(1000), rules: vec![rule; 2], ..NewLink::default() };
-        let batch = BatchCreateLinksRequest { links: vec![link; 5] };
+        let batch = BatchCreateLinksRequest { links: vec![link; 5], idempotency_key: None };
         let counts = count_fields(&batch.encode_to_vec(), &BatchCreateLinksRequest::full_name());
         assert_eq!(counts, (5, 5 * (1 + 1 + 2 * (1 + 3))));
     }

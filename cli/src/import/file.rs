@@ -18,7 +18,7 @@ use crate::output::{note, progress};
 const BATCH_LINKS: usize = 1000;
 const BATCH_BYTES: usize = 2 << 20;
 
-#[derive(Args, Debug)]
+#[derive(Args)]
 #[command(next_help_heading = "Reading the file")]
 pub(crate) struct Reading {
     /// Name columns by hand, by header or number: slug=Short name,url=2. `title=` leaves a field out
@@ -50,16 +50,19 @@ pub(crate) struct Opened {
 }
 
 impl Reading {
-    pub(crate) fn open(&self, path: &Path) -> anyhow::Result<Opened> {
-        let options = v1::ReadingOptions {
+    pub(super) fn options(&self) -> v1::ReadingOptions {
+        v1::ReadingOptions {
             map: Some(self.map.join(",")),
             timezone: self.timezone.clone(),
             date_order: self.date_order.clone(),
             encoding: self.encoding.clone(),
             sheet: self.sheet.clone(),
             base_url: self.base_url.clone(),
-        };
-        let settings = Settings::new(&options).map_err(|cause| {
+        }
+    }
+
+    pub(crate) fn open(&self, path: &Path) -> anyhow::Result<Opened> {
+        let settings = Settings::new(&self.options()).map_err(|cause| {
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, cause + "\n")
         })?;
         let failure = format!("cannot read {}", path.display());
@@ -123,11 +126,11 @@ fn read_all(
 }
 
 /// An import's id. The same file with the same `flags` gets the same, so a run that is repeated
-/// goes on with its import. What can be read only once gets a new one.
-pub(super) fn fingerprint(path: &Path, flags: &str) -> anyhow::Result<String> {
+/// goes on with its import, also after an upgrade. What can be read only once gets a new one.
+pub(super) fn fingerprint(path: &Path, flags: &[u8]) -> anyhow::Result<String> {
     let mut hash = Xxh3::new();
     let mut buffer = vec![0; 1 << 16];
-    hash.update(flags.as_bytes());
+    hash.update(flags);
     if path.as_os_str() != "-" && path.is_file() {
         let failure = || format!("cannot read {}", path.display());
         let mut file = File::open(path).with_context(failure)?;

@@ -11,6 +11,7 @@ use anyhow::ensure;
 use atalho_protocol::Authorized;
 use atalho_protocol::v1::{self, imports_client::ImportsClient};
 use clap::Args;
+use prost::Message;
 use url::Url;
 
 use crate::client::Api;
@@ -37,7 +38,7 @@ pub(crate) struct Arguments {
     api: Api,
 }
 
-#[derive(Args, Debug)]
+#[derive(Args)]
 struct Writing {
     /// Whose the links are [default: the key's own owner]
     #[arg(long)]
@@ -105,7 +106,8 @@ async fn import(
     let id = match &writing.id {
         Some(id) => id.clone(),
         None => {
-            file::fingerprint(path, &format!("{:?}", (reading, owner, ttl, map_domain, update)))?
+            let flags = serde_json::to_vec(&(owner, ttl, map_domain, update))?;
+            file::fingerprint(path, &[flags, reading.options().encode_to_vec()].concat())?
         }
     };
     let file = reading.open(path)?;

@@ -142,11 +142,7 @@ impl Report {
         let [key, target] = [&result.short_url, &result.url].map(|text| xxh3_64(text.as_bytes()));
         let foreseen =
             self.foreseen.as_mut().filter(|_| matches!(&*result.outcome, "created" | "updated"));
-        let earlier = foreseen.and_then(|all| {
-            all.get(&key)
-                .copied()
-                .or_else(|| (all.len() < FORESEEN_MAX).then(|| all.insert(key, target))?)
-        });
+        let earlier = foreseen.and_then(|all| foresee(all, FORESEEN_MAX, key, target));
         *match (&*result.outcome, earlier) {
             (_, Some(other)) if other != target => {
                 return Ok(Some(format!(
@@ -182,5 +178,22 @@ impl Report {
             problems.count
         );
         Ok((self.summary, text))
+    }
+}
+
+/// The target that an earlier row gave this key. Without one, this is remembered if there is room.
+fn foresee(all: &mut HashMap<u64, u64>, room: usize, key: u64, target: u64) -> Option<u64> {
+    all.get(&key).copied().or_else(|| (all.len() < room).then(|| all.insert(key, target))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dry_run_remembers_the_first_slugs_and_no_more() {
+        let mut all = HashMap::new();
+        let earlier = [1, 2, 3, 1, 2, 3].map(|key| foresee(&mut all, 2, key, 10 * key));
+        assert_eq!(earlier, [None, None, None, Some(10), Some(20), None]);
     }
 }

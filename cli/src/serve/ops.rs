@@ -53,7 +53,7 @@ pub(super) fn serve(listener: TcpListener, mut registry: Registry, process: Proc
         )
         .route("/readyz", get(async move || answer(is_ready(), "ready\n", "not ready\n")))
         .route("/metrics", get(metrics));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(atalho_controlplane::serve_ops(listener, routes));
 }
 
 impl fmt::Debug for Process {

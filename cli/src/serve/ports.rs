@@ -1,12 +1,15 @@
 //! The ports of a server. Those for visitors and for the API outlive a restart under systemd.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use anyhow::Context;
+use atalho_controlplane::Port;
 use atalho_dataplane::Listeners;
 use atalho_kernel::HeldListeners;
 use rustls::ServerConfig;
+use socket2::SockRef;
 use tokio::net::TcpListener;
 
 use super::Certificates;
@@ -14,8 +17,14 @@ use super::settings::{ControlSettings, NodeSettings};
 use crate::output::Output;
 use crate::plaintext::is_local;
 
+/// What the kernel takes for a client beyond what that has room for. Left to itself it takes
+/// megabytes, and a thousand clients that never read use up the memory of all the host's sockets.
+const UNSENT_BYTES_MAX: u32 = 32 << 10;
+
 pub(super) struct Ports<'a> {
     held: HeldListeners,
+    /// Those that this process has beside the visitors'.
+    others: &'static [Port],
     certificates: &'a Arc<Certificates>,
     pub(super) addresses: Addresses,
 }
@@ -45,7 +54,9 @@ impl<'a> Ports<'a> {
         let held = HeldListeners::inherit(&wanted)
             .context("cannot take the listeners that systemd holds")?;
         certificates.watch()?;
-        Ok(Self { held, certificates, addresses: Addresses::default() })
+        let others: &[_] =
+            if control.is_some() { &[Port::Api, Port::Peers, Port::Ops] } else { &[Port::Ops] };
+        Ok(Self { held, others, certificates, addresses: Addresses::default() })
     }
 
     pub(super) fn for_node(&mut self, node: &NodeSettings) -> anyhow::Result<Listeners> {
@@ -53,7 +64,8 @@ impl<'a> Ports<'a> {
         let listeners = Listeners::take(&mut self.held, node.listen, https, node.threads)?;
         self.addresses.listen = Some(url_of(listeners.address()));
         self.addresses.tls_listen = listeners.tls_address().map(|address| secure(&url_of(address)));
-        Ok(listeners)
+        listeners.sockets().try_for_each(bound_unsent_bytes)?;
+        Ok(listeners.beside(self.others.iter().map(|port| port.connections_max()).sum()))
     }
 
     pub(super) async fn for_control(
@@ -67,6 +79,7 @@ impl<'a> Ports<'a> {
         });
         let api =
             api.with_context(|| format!("cannot listen on {} (--api-listen)", control.api_listen))?;
+        bound_unsent_bytes(&api)?;
         let peers = bind(control.peer_listen, "--peer-listen").await?;
         let peer_address = control.peer_address.clone().unwrap_or(peers.local_addr()?.to_string());
         let url = url_of(api.local_addr()?);
@@ -119,7 +132,15 @@ impl Addresses {
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.with_context(|| format!("cannot listen on {address} ({flag})"))?;
+    bound_unsent_bytes(&listener).map(|()| listener)
+}
+
+/// Its connections inherit the bound.
+fn bound_unsent_bytes(listener: &impl AsFd) -> anyhow::Result<()> {
+    let bounded = SockRef::from(listener).set_tcp_notsent_lowat(UNSENT_BYTES_MAX);
+    bounded.context("cannot set TCP_NOTSENT_LOWAT")
 }
 
 fn secure(url: &str) -> String {

@@ -11,7 +11,7 @@ use crate::output::Output;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Make a snapshot that `atalho node --data DIR` can serve, from CSV with the header slug,url
+    /// Make a snapshot that `atalho node --data DIR` can serve, from a file of links
     Build(build::Arguments),
     /// Read every link of a snapshot, and report what is damaged
     Verify {

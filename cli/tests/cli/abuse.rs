@@ -10,8 +10,8 @@ use crate::harness::*;
 #[test]
 fn a_block_outlasts_whatever_the_owner_does() {
     let up = Server::up(&[]);
-    let (ann, moderator) =
-        (up.api().acting_as("ann", "editor"), up.api().acting_as("mo", "moderator"));
+    let ann = up.api().acting_as("ann", "editor");
+    let moderator = up.api().acting_as("mo", "moderator");
     ann.create(json!({"url": "tel:1", "slug": "a"}));
     let blocked =
         moderator.send("POST /v1/links/a/block", json!({"reason": "phishing"})).expect(200);

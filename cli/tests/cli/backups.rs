@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 use crate::regions::{claim, two_regions};
-use crate::stores::{testbed, unique, variable};
+use crate::stores::testbed;
 
 /// `old` and `new` each name a store, or leave it to the data folder.
 fn outlasts_the_loss_of(old: &Site, new: &Site) {
     let mut control = Server::start_at(old, tempfile::tempdir().unwrap(), "control", &[]).ready();
-    let (admin, node, home) =
-        (control.api(), control.node(&[]).ready(), control.home.path().to_owned());
+    let admin = control.api();
+    let node = control.node(&[]).ready();
+    let home = control.home.path().to_owned();
     let editor = admin.acting_as("acme", "editor");
     let session = Api {
         key: editor.send("POST /v1/sessions", json!({})).json["token"].as_str().unwrap().into(),

@@ -126,8 +126,9 @@ fn a_link_is_created_followed_edited_and_deleted() {
 #[ignore = "needs Chromium"]
 fn an_editor_imports_with_a_preview_and_is_kept_to_its_role() {
     let (mut up, browser) = (Server::up(&[]), Browser::start());
-    let (admin, editor, file) =
-        (up.api(), up.api().acting_as("acme", "editor"), up.home.path().join("links.csv"));
+    let admin = up.api();
+    let editor = up.api().acting_as("acme", "editor");
+    let file = up.home.path().join("links.csv");
     std::fs::write(&file, format!("Slug;Long URL;Title;Created\n007;example.com/a;{MARKUP};\nmenu;example.com/b;Menu;03/04/2025\nbad;not a link;;\n")).unwrap();
     browser.open(&format!("{}/#/keys", admin.url));
     browser.fill("API key", "atalho_wrong\n");

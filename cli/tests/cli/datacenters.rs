@@ -3,43 +3,19 @@
 
 use std::collections::BTreeMap;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use crate::harness::*;
-use crate::regions::{claim, refusal_of};
-use crate::stores::{outlasts_an_outage, unique, variable};
+use crate::regions::claim;
+use crate::stores::outlasts_an_outage;
 
-fn address(region: &str) -> String {
-    variable(&format!("TESTBED_{}", region.to_uppercase()))
-}
-
-fn site(region: &str) -> Site {
-    let namespace = Some(format!("{}-{region}", variable("TESTBED_NAMESPACE")));
-    let site = Site { namespace, ..Site::default() }
-        .with("ATALHO_ALLOW_PLAINTEXT", true)
-        .with("ATALHO_REGION", region)
-        .with("ATALHO_CQL_DATACENTER", region)
-        .with("ATALHO_STORE", format!("cql://{}:9042/{}", address(region), unique("regions")));
-    let listeners = ["ATALHO_LISTEN", "ATALHO_API_LISTEN", "ATALHO_PEER_LISTEN", "ATALHO_OPS"];
-    listeners.iter().fold(site, |site, name| site.with(name, address(region) + ":0"))
-}
-
-/// Drops the packets between the regions that `which` matches, or with none, heals.
-fn cut(which: Option<&str>) {
-    for (here, there) in [("eu", "us"), ("us", "eu")] {
-        let rule = which.map(|which| format!("ip saddr {} {which} drop;", address(there)));
-        let rules = format!(
-            "flush ruleset; table ip cut {{ chain in {{ type filter hook input priority 0; {} }}; }}",
-            rule.unwrap_or_default()
-        );
-        assert!(site(here).command("nft").arg(rules).status().unwrap().success());
-    }
+fn site(region: &'static str) -> Site {
+    Datacenter(region).site("regions")
 }
 
 fn signal_the_us_store(signal: Signal) {
-    let id = Pid::from_raw(variable("TESTBED_US_CASSANDRA").parse().unwrap()).unwrap();
-    kill_process(id, signal).unwrap();
+    kill_process(Datacenter::US.cassandra(), signal).unwrap();
 }
 
 /// What a visit to each slug must give, by what was acknowledged.

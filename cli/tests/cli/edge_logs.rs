@@ -28,10 +28,9 @@ fn line(
     now: Timestamp,
     (method, path, status, is_hit): Request<'_>,
 ) -> String {
-    let (time, referer, state) =
-        (now.to_string(), "https://a.example/b", |names: [&'static str; 2]| {
-            names[usize::from(is_hit)]
-        });
+    let time = now.to_string();
+    let referer = "https://a.example/b";
+    let state = |names: [&'static str; 2]| names[usize::from(is_hit)];
     (match vendor {
         "fastly" => json!({"id": format!("f{id}"), "time": now.millis() * 1000, "method": method, "host": "h", "path": path, "status": status,
             "cache": state(["MISS", "HIT-CLUSTER"]), "referer": referer, "user_agent": PHONE, "country": "FR"}).to_string(),

@@ -8,8 +8,8 @@ use crate::harness::*;
 #[test]
 fn a_change_shows_on_separate_nodes_the_moment_that_its_call_returns() {
     let control = Server::control(&[]);
-    let (api, nodes) =
-        (control.api(), ["auto", "epoll"].map(|io| control.node(&["--io", io]).ready()));
+    let api = control.api();
+    let nodes = ["auto", "epoll"].map(|io| control.node(&["--io", io]).ready());
     race(|racer| {
         for number in (0..3).map(|round| racer * 3 + round) {
             let slug =

@@ -85,8 +85,8 @@ fn the_log_is_json_and_holds_no_key_even_one_given_in_the_wrong_place() {
     let up =
         Server::up(&["--log-format", "json", "--log-level", "trace", "--deny-file", &misplaced]);
     fs::write(up.home.path().join(&misplaced), "host a.example").unwrap();
-    let (admin, node) =
-        (up.api(), up.node(&["--log-format", "json", "--log-level", "trace"]).ready());
+    let admin = up.api();
+    let node = up.node(&["--log-format", "json", "--log-level", "trace"]).ready();
     let editor = admin.acting_as("acme", "editor");
     let session =
         editor.send("POST /v1/sessions", json!({})).json["token"].as_str().unwrap().to_owned();

@@ -39,10 +39,8 @@ fn each_sample_gives_its_links_once_and_a_snapshot_of_it_answers_alike() {
     let all: Value =
         serde_json::from_slice(&fs::read(cases.join("imports.json")).unwrap()).unwrap();
     for (name, case) in all.as_object().unwrap() {
-        let (text, links) = (
-            fs::read_to_string(cases.join("imports").join(name)).unwrap(),
-            case["links"].as_object().unwrap(),
-        );
+        let text = fs::read_to_string(cases.join("imports").join(name)).unwrap();
+        let links = case["links"].as_object().unwrap();
         let (count, failed) = (links.len(), &case["error_lines"]);
         let [dry, first, again] =
             [&["--dry-run"][..], &["--verify"], &[]].map(|flags| import(&up, &text, flags));
@@ -87,10 +85,8 @@ fn each_sample_gives_its_links_once_and_a_snapshot_of_it_answers_alike() {
 #[test]
 fn a_link_that_is_there_is_left_alone_unless_it_is_updated_and_an_undo_puts_all_back() {
     let up = Server::up(&[]);
-    let (admin, file) = (
-        up.api(),
-        "slug,url,title,status\nold,tel:2,New,\nsame,tel:1,,\nnew,tel:3,,\nnew,tel:4,,\noff,tel:5,,disabled\nedited,tel:6,,\nbad slug,tel:7,=x,\n,tel:8,,\n",
-    );
+    let admin = up.api();
+    let file = "slug,url,title,status\nold,tel:2,New,\nsame,tel:1,,\nnew,tel:3,,\nnew,tel:4,,\noff,tel:5,,disabled\nedited,tel:6,,\nbad slug,tel:7,=x,\n,tel:8,,\n";
     ["old", "same"].into_iter().for_each(|slug| {
         drop(admin.create(json!({"url": "tel:1", "slug": slug, "title": "Old", "tags": ["kept"]})))
     });

@@ -18,13 +18,11 @@ fn consume(broker: &str) -> BTreeMap<String, (Vec<Value>, BTreeSet<i32>)> {
             BTreeMap::<_, (Vec<Value>, BTreeSet<_>)>::new(),
         );
         for number in 0..3 {
-            let (partition, mut offset) = (
-                client
-                    .partition_client("atalho.events", number, UnknownTopicHandling::Retry)
-                    .await
-                    .unwrap(),
-                0,
-            );
+            let partition = client
+                .partition_client("atalho.events", number, UnknownTopicHandling::Retry)
+                .await
+                .unwrap();
+            let mut offset = 0;
             while let (records, _) = partition.fetch_records(offset, 1..1 << 20, 10).await.unwrap()
                 && let Some(last) = records.last()
             {

@@ -179,8 +179,8 @@ fn another_reader_finds_the_short_url_in_its_qr_code() {
     ));
     decoder.set_transformations(png::Transformations::EXPAND);
     let mut reader = decoder.read_info().unwrap();
-    let (side, mut pixels) =
-        (reader.info().width as usize, vec![0; reader.output_buffer_size().unwrap()]);
+    let side = reader.info().width as usize;
+    let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
     reader.next_frame(&mut pixels).unwrap();
     let mut image =
         rqrr::PreparedImage::prepare_from_greyscale(side, side, |x, y| pixels[y * side + x]);
@@ -189,8 +189,8 @@ fn another_reader_finds_the_short_url_in_its_qr_code() {
         (link["short_url"].as_str().unwrap().into(), true)
     );
 
-    let (svg, text) =
-        (up.api().call("GET /v1/links/ol%C3%A1/qr"), up.tell("link qr olá --format text"));
+    let svg = up.api().call("GET /v1/links/ol%C3%A1/qr");
+    let text = up.tell("link qr olá --format text");
     let dark = text.chars().map(|block| "▀▄██".matches(block).count()).sum::<usize>();
     assert_eq!(
         (svg.header("content-type"), svg.text.matches("h1v1").count()),

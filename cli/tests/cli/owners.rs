@@ -156,8 +156,8 @@ fn a_quota_holds_across_the_control_planes_of_a_region() {
 fn a_call_that_was_opened_before_a_revocation_cannot_be_finished_after_it() {
     use std::io::{Read, Write};
     let control = Server::control(&[]);
-    let (leaked, body) =
-        (control.api().acting_as("ann", "admin"), r#"{"owner": "thief", "role": "admin"}"#);
+    let leaked = control.api().acting_as("ann", "admin");
+    let body = r#"{"owner": "thief", "role": "admin"}"#;
     let mut stream = std::net::TcpStream::connect(leaked.url.replace("http://", "")).unwrap();
     let head = format!(
         "Authorization: Bearer {}\r\nContent-Length: {}\r\nExpect: 100-continue",

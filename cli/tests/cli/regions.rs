@@ -17,13 +17,6 @@ pub(crate) fn two_regions(flags: &[&str]) -> (Server, Server, Site) {
     (eu, us, site)
 }
 
-/// Why a control plane of `region` does not start.
-pub(crate) fn refusal_of(region: &str, site: &Site) -> String {
-    let home = tempfile::tempdir().unwrap();
-    let site = site.clone().with("ATALHO_API_LISTEN", ANY_PORT).with("ATALHO_OPS", ANY_PORT);
-    run(site.atalho(home.path()).args(["control", "--join", "--region", region])).2
-}
-
 /// The statuses of creates of the slugs `n0`, `n1`, …
 pub(crate) fn claim(plane: &Server, numbers: std::ops::Range<usize>) -> Vec<u16> {
     let create = |n| {
@@ -38,8 +31,8 @@ pub(crate) fn claim(plane: &Server, numbers: std::ops::Range<usize>) -> Vec<u16>
 #[test]
 fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
     let (mut eu, us, site) = two_regions(&[]);
-    let (apis, nodes) =
-        ([&eu, &us].map(Server::api), [&eu, &us].map(|plane| plane.node(&[]).ready()));
+    let apis = [&eu, &us].map(Server::api);
+    let nodes = [&eu, &us].map(|plane| plane.node(&[]).ready());
     for number in 0..24 {
         let body = json!({"url": target(number), "slug": format!("n{number}")});
         let statuses = race(|racer| apis[racer % 2].send("POST /v1/links", body.clone()).status);

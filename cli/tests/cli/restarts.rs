@@ -118,8 +118,9 @@ fn visit(address: SocketAddr, keeps_alive: bool, answered: &AtomicUsize, done: &
 
 #[test]
 fn restarts_fail_no_request_whatever_becomes_of_the_driver_and_the_threads() {
-    let (control, address, mut supervisor) =
-        (Server::control(&[]), free_address(), Supervisor::new());
+    let control = Server::control(&[]);
+    let address = free_address();
+    let mut supervisor = Supervisor::new();
     control.api().create_numbered(0..1);
     let node = format!(
         "node --control {} --key-file {}",

@@ -143,10 +143,8 @@ fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation
 
 #[test]
 fn every_route_and_every_rpc_is_in_the_table() {
-    let (description, table) = (
-        Server::control(&[]).api().call("GET /openapi.json").expect(200),
-        operations(&Subjects::default()),
-    );
+    let description = Server::control(&[]).api().call("GET /openapi.json").expect(200);
+    let table = operations(&Subjects::default());
     let routes = description["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         methods
             .as_object()

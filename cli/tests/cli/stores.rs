@@ -24,14 +24,6 @@ pub(crate) fn testbed() -> Site {
     names.iter().fold(Site::default(), |site, name| site.with(name, variable(name)))
 }
 
-pub(crate) fn variable(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this under testbed/"))
-}
-
-pub(crate) fn unique(name: &str) -> String {
-    format!("{name}_{}", std::process::id())
-}
-
 fn moves_to(site: &Site, store: &str) {
     let mut old = Server::control(&[]);
     let (api, node) = (old.api(), old.node(&[]).ready());
@@ -210,10 +202,8 @@ async fn nothing_starts_on_a_newer_schema_or_a_half_made_copy_and_the_copy_can_b
     let copy = || in_home(&["store", "copy", "sqlite://new.db"]).0;
     assert_eq!(copy(), 0);
 
-    let (new, table) = (
-        atalho_store_sqlite::Sqlite::open(&old.home.path().join("new.db")).unwrap(),
-        atalho_controlplane::TABLES[0],
-    );
+    let new = atalho_store_sqlite::Sqlite::open(&old.home.path().join("new.db")).unwrap();
+    let table = atalho_controlplane::TABLES[0];
     let whole = new.range(table, Range::all("cluster")).await.unwrap().remove(0);
     let origin = format!("copy of {:016x}", whole["identity"]["cluster"].as_u64().unwrap());
     for (field, value, cause) in

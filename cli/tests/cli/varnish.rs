@@ -5,6 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::*;
@@ -21,16 +22,13 @@ fn free_url() -> String {
 
 impl Edge {
     fn start(url: String, nodes: &[Server]) -> Self {
-        let (folder, listeners) = (
-            tempfile::tempdir().unwrap(),
-            Vec::from_iter(nodes.iter().map(|node| node.url("listen"))),
-        );
-        let ports = listeners.iter().map(|url| url.rsplit(':').next().unwrap());
-        let varnish = Testbed::script(
-            "varnish",
-            folder.path(),
-            &Vec::from_iter([&url[7..]].into_iter().chain(ports)),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let nodes = match nodes {
+            [only] => vec![only.address("listen").port().to_string()],
+            _ => Vec::from_iter(nodes.iter().map(|node| node.address("listen").to_string())),
+        };
+        let arguments = Vec::from_iter([&url[7..]].into_iter().chain(nodes.iter().map(|n| &**n)));
+        let varnish = Testbed::script("varnish", folder.path(), &arguments);
         let is_ready = || {
             request("GET", format!("{url}/-/ready"), &[], "")
                 .is_ok_and(|answer| answer.status == 200)
@@ -124,6 +122,38 @@ fn a_stale_copy_answers_only_while_the_nodes_fail_and_never_past_expiry() {
     assert_eq!(edge.leads("/a"), "302 tel:1 hit");
 }
 
+#[test]
+#[ignore = "needs Varnish"]
+fn no_visitor_is_failed_by_one_node_that_lags_hangs_or_dies() {
+    const LINKS: usize = 160;
+    let mut control = Server::control(&[]);
+    // This node is left with a control plane that never comes back.
+    let lagging = control.node(&[]).ready();
+    control.kill();
+    let store = format!("sqlite://{}", control.data().join("atalho.db").display());
+    let heir = control.peer_at(&Site::default(), &["--store", &store]).ready();
+    heir.api().create_numbered(0..LINKS);
+    assert_eq!((lagging.leads("/n0"), lagging.is_ready()), ("404".into(), true));
+
+    let node = || heir.node(&["--edge-ttl", "0s"]).ready();
+    let serves_all = |edge: &Edge| {
+        race(|racer| {
+            for number in (racer..LINKS).step_by(16) {
+                let expected = format!("302 {} miss", target(number));
+                assert_eq!(edge.leads(&format!("/n{number}")), expected);
+            }
+        });
+        assert_eq!(edge.leads("/other"), "404  miss");
+    };
+    serves_all(&Edge::start(free_url(), &[lagging, node()]));
+    for signal in [Signal::STOP, Signal::KILL] {
+        let nodes = [node(), node()];
+        let edge = Edge::start(free_url(), &nodes);
+        nodes[0].signal(signal);
+        serves_all(&edge);
+    }
+}
+
 /// `REQUESTS=1000000` makes it longer.
 #[test]
 #[ignore = "needs Varnish"]
@@ -131,14 +161,12 @@ fn every_request_counts_once_whoever_answers_it_and_though_the_control_plane_is_
     const LINKS: usize = 500;
     let requests = std::env::var("REQUESTS").map_or(30_000, |count| count.parse().unwrap());
     let mut control = Server::control(&[]);
-    let (api, nodes) =
-        (control.api(), [(); 2].map(|()| control.node(&["--edge-ttl", "1s"]).ready()));
+    let api = control.api();
+    let nodes = [(); 2].map(|()| control.node(&["--edge-ttl", "1s"]).ready());
     api.create_numbered(0..LINKS);
     let edge = Edge::start(free_url(), &nodes);
-    let (log, format) = (
-        edge.folder.path().join("hits.log"),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../ansible/roles/edge/files/atalho.ncsa"),
-    );
+    let log = edge.folder.path().join("hits.log");
+    let format = concat!(env!("CARGO_MANIFEST_DIR"), "/../ansible/roles/edge/files/atalho.ncsa");
     let is_logged = |path: &str| {
         edge.leads(path);
         std::fs::read_to_string(&log).is_ok_and(|text| text.contains(path))

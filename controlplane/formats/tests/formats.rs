@@ -43,11 +43,9 @@ fn read_with(
     options: &ReadingOptions,
 ) -> Result<(&'static str, Vec<String>, String), String> {
     let input = Box::new(Cursor::new(bytes.as_ref().to_vec()));
-    let (mut reader, mut lines) = (
-        Reader::open(input, Settings::new(options)?.at_most(1 << 20))
-            .map_err(|cause| cause.to_string())?,
-        Vec::new(),
-    );
+    let mut reader = Reader::open(input, Settings::new(options)?.at_most(1 << 20))
+        .map_err(|cause| cause.to_string())?;
+    let mut lines = Vec::new();
     while let Some(entry) = reader.next_entry().map_err(|cause| cause.to_string())? {
         lines.extend(entry.links.map_or_else(
             |cause| vec![format!("{} ! {cause}", entry.line)],

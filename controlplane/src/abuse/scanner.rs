@@ -65,7 +65,7 @@ impl Service {
         };
         tokio::join!(
             every(TICK, "scan targets", || round(false)),
-            every(TICK, "scan targets again", || round(true))
+            every(TICK, "rescan targets", || round(true))
         );
     }
 

@@ -18,6 +18,8 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
+use super::body::name_oversized_message;
+use super::places::{Party, Place};
 use super::{is_grpc, refuse};
 use crate::error::{ApiError, Code};
 use crate::owners::{ApiKey, Caller, Rates, Role, Session};
@@ -74,6 +76,13 @@ impl Gate {
             None => self.admit_stranger(text).await?,
         };
         parts.extensions.insert(caller.clone());
+        if let Some(place) = parts.extensions.get::<Arc<Place>>() {
+            place.hear(Some(if is_node {
+                Party::Cluster
+            } else {
+                Party::Owner(caller.owner.clone())
+            }));
+        }
         if is_node {
             return Ok(next.run(Request::from_parts(parts, body)).await);
         }
@@ -81,13 +90,13 @@ impl Gate {
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
             self.service.key_rates.admit(id, rate, "this key")?;
         }
-        let (share, metrics) =
-            (self.service.shares.of(&caller.owner), &self.service.instance.metrics);
+        let share = self.service.shares.of(&caller.owner);
+        let metrics = &self.service.instance.metrics;
         let _share = share.room_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
         let place = self.room.try_acquire();
         if place.is_err() && !share.has_few_calls() {
             metrics.overflow("calls");
-            return Err(Code::Unavailable.because("too many calls are under way"));
+            return Err(Code::Unavailable.because(format_args!("{CALLS_MAX} calls are under way")));
         }
 
         let room = Arc::new(Mutex::new(share.room_for_body(0)));
@@ -103,7 +112,7 @@ impl Gate {
         };
         let body =
             Body::from_stream(body.into_data_stream().take_until(sleep(BODY_TIMEOUT)).map(count));
-        let response = next.run(Request::from_parts(parts, body)).await;
+        let response = name_oversized_message(next.run(Request::from_parts(parts, body)).await)?;
         let charge = move |bytes: Bytes| {
             Bytes::from_owner(Unsent { _room: for_answer.room_for_answer(bytes.len()), bytes })
         };

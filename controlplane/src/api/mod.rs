@@ -1,8 +1,10 @@
 //! REST and gRPC on one port. Both adapters only translate: every rule is in the service.
 
+mod body;
 mod console;
 mod gate;
 mod grpc;
+mod places;
 mod rest;
 mod server;
 
@@ -26,31 +28,34 @@ use crate::feed::Feed;
 use crate::service::Service;
 pub(crate) use gate::Gate;
 pub(crate) use grpc::open;
+pub use places::Port;
+pub use server::serve_ops;
 pub(crate) use server::{LAST_CALL, Tls, serve};
+
+/// Health and reflection need no key, and take no more than a name.
+const OPEN_MESSAGE_BYTES_MAX: usize = 4 << 10;
 
 pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Router {
     let adapter = || grpc::Adapter(service.clone());
-    let links =
-        links_server::LinksServer::new(adapter()).max_decoding_message_size(MESSAGE_BYTES_MAX);
-    let grpc = Routes::new(links)
-        .add_service(
-            imports_server::ImportsServer::new(adapter())
-                .max_decoding_message_size(MESSAGE_BYTES_MAX),
-        )
-        .add_service(owners_server::OwnersServer::new(adapter()))
-        .add_service(domains_server::DomainsServer::new(adapter()))
-        .add_service(moderation_server::ModerationServer::new(adapter()))
-        .add_service(cluster_server::ClusterServer::new(adapter()))
-        .add_service(events_server::EventsServer::new(adapter()))
-        .add_service(
-            clicks_server::ClicksServer::new(adapter())
-                .max_decoding_message_size(MESSAGE_BYTES_MAX),
-        )
-        .add_service(
-            feed_server::FeedServer::new(feed).max_decoding_message_size(MESSAGE_BYTES_MAX),
-        )
-        .into_axum_router()
-        .reset_fallback();
+    // Each server is a type of its own, and no trait has their setting.
+    macro_rules! routes {
+        ($bytes_max:expr; $($server:expr),* $(,)?) => {
+            Routes::default()$(.add_service($server.max_decoding_message_size($bytes_max)))*
+                .into_axum_router()
+                .reset_fallback()
+        };
+    }
+    let grpc = routes!(MESSAGE_BYTES_MAX;
+        links_server::LinksServer::new(adapter()),
+        imports_server::ImportsServer::new(adapter()),
+        owners_server::OwnersServer::new(adapter()),
+        domains_server::DomainsServer::new(adapter()),
+        moderation_server::ModerationServer::new(adapter()),
+        cluster_server::ClusterServer::new(adapter()),
+        events_server::EventsServer::new(adapter()),
+        clicks_server::ClicksServer::new(adapter()),
+        feed_server::FeedServer::new(feed),
+    );
     let (rest, description) = rest::router(service);
     let guarded = grpc.merge(rest).route_layer(from_fn_with_state(Arc::new(gate), gate::admit));
 
@@ -74,15 +79,13 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     const COMPILED: &str = "the descriptors were compiled with this program";
-    let open = Routes::new(health)
-        .add_service(reflection().build_v1().expect(COMPILED))
-        .add_service(reflection().build_v1alpha().expect(COMPILED));
+    let open = routes!(OPEN_MESSAGE_BYTES_MAX;
+        health,
+        reflection().build_v1().expect(COMPILED),
+        reflection().build_v1alpha().expect(COMPILED),
+    );
 
-    guarded
-        .merge(open.into_axum_router().reset_fallback())
-        .merge(description)
-        .merge(console::router())
-        .fallback(unknown_route)
+    guarded.merge(open).merge(description).merge(console::router()).fallback(unknown_route)
 }
 
 async fn unknown_route(request: Request) -> Response {

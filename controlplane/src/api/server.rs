@@ -1,12 +1,14 @@
 //! A listener: HTTP/1.1 and HTTP/2, perhaps under TLS, with limits.
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::Request;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Version};
-use axum::middleware::map_response;
+use axum::middleware::{map_request, map_response};
 use axum::response::Response;
 use axum::{Extension, Router};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -14,8 +16,7 @@ use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
@@ -23,10 +24,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::Layer;
 
+use super::body;
+use super::places::{Party, Place, Places, Port};
 use crate::metrics::Metrics;
 
-/// Past this, new connections are closed at once.
-const CONNECTIONS_MAX: usize = 4096;
+/// As on a node. A slow client can make us hold this much without a key.
+const HEAD_BYTES_MAX: u32 = 64 << 10;
 /// For a request's head, and so also the longest that an HTTP/1.1 connection stays idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,7 +53,7 @@ pub(crate) enum Tls {
 }
 
 impl Tls {
-    /// Waits for the first byte, since hyper's own timeout starts only once it knows which HTTP this is.
+    /// The first byte tells whether the client speaks TLS.
     async fn first_byte(&self, stream: &TcpStream) -> Option<u8> {
         let patience =
             if matches!(self, Self::Everybody(_)) { HANDSHAKE_TIMEOUT } else { HEAD_TIMEOUT };
@@ -84,75 +87,156 @@ impl Tls {
     }
 }
 
-/// Is cancelled once its connection has had an answer.
-#[derive(Clone)]
-struct Served(CancellationToken);
+/// How far a connection has come.
+#[derive(Clone, Default)]
+struct Progress {
+    asked: CancellationToken,
+    answered: CancellationToken,
+}
+
+/// Serves `/healthz` and its like for ever, with the same limits on heads and slow clients as the API.
+pub async fn serve_ops(listener: TcpListener, router: Router) {
+    serve(listener, Port::Ops, Tls::Nobody, router, None, CancellationToken::new()).await;
+}
 
 /// Serves until `stop`, and then until the calls under way are answered.
 pub(crate) async fn serve(
     listener: TcpListener,
+    port: Port,
     tls: Tls,
     router: Router,
-    metrics: Arc<Metrics>,
+    metrics: Option<Arc<Metrics>>,
     stop: CancellationToken,
 ) {
-    let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).half_close(true);
-    builder
-        .http2()
-        .timer(TokioTimer::new())
-        .keep_alive_interval(PING_EVERY)
-        .keep_alive_timeout(PING_EVERY);
-    let (connections, room) = (TaskTracker::new(), Arc::new(Semaphore::new(CONNECTIONS_MAX)));
-    let (stopping, closed) = (stop.clone(), CancellationToken::new());
-    let router = router.layer(map_response(
-        move |version: Version, Extension(Served(served)), mut response: Response| {
-            served.cancel();
-            if stopping.is_cancelled() && version < Version::HTTP_2 {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            async { response }
-        },
-    ));
-
+    let server = Arc::new(Server::new(tls, router, stop.clone()));
+    let (connections, places) = (TaskTracker::new(), Places::new(port.connections_max()));
+    let make_room = |bound| {
+        metrics.iter().for_each(|metrics| metrics.overflow(bound));
+        places.evict();
+    };
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let Ok((stream, peer)) = accepted else {
-            metrics.overflow("descriptors");
+            make_room("descriptors");
             // Accepting again at once would spin.
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let Ok(place) = room.clone().try_acquire_owned() else {
-            metrics.overflow("connections");
-            continue;
-        };
-        drop(stream.set_nodelay(true));
-        let (builder, tls, closed, served) =
-            (builder.clone(), tls.clone(), closed.clone(), CancellationToken::new());
-        let service = (Extension(peer), Extension(Served(served.clone()))).layer(router.clone());
+        if places.are_full() {
+            make_room("connections");
+        }
+        let (server, tenancy) = (server.clone(), places.take().await);
         connections.spawn(async move {
-            let (_place, first) =
-                (place, closed.run_until_cancelled(tls.first_byte(&stream)).await??);
-            let mut dismissal = pin!(async {
-                closed.cancelled().await;
-                drop(timeout(FIRST_CALL, served.cancelled()).await);
-            });
-            let stream = tokio::select! {
-                stream = tls.open(stream, first) => TokioIo::new(stream?),
-                () = &mut dismissal => return None,
-            };
-            let mut connection =
-                pin!(builder.serve_connection(stream, TowerToHyperService::new(service)));
-            tokio::select! {
-                ended = &mut connection => return ended.ok(),
-                () = dismissal => connection.as_mut().graceful_shutdown(),
-            }
-            connection.await.ok()
+            let conversation = server.converse(stream, peer, tenancy.place.clone());
+            tenancy.evicted.run_until_cancelled(conversation).await;
+            drop(tenancy);
         });
     }
     drop(listener);
-    tokio::time::sleep(LAST_CALL).await;
-    closed.cancel();
+    sleep(LAST_CALL).await;
+    server.closed.cancel();
     connections.close();
     connections.wait().await;
+}
+
+/// What a port's connections share.
+struct Server {
+    http: Builder<TokioExecutor>,
+    tls: Tls,
+    router: Router,
+    closed: CancellationToken,
+}
+
+impl Server {
+    fn new(tls: Tls, router: Router, stopping: CancellationToken) -> Self {
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(HEAD_BYTES_MAX as usize)
+            .half_close(true);
+        http.http2()
+            .timer(TokioTimer::new())
+            .max_header_list_size(HEAD_BYTES_MAX)
+            .keep_alive_interval(PING_EVERY)
+            .keep_alive_timeout(PING_EVERY);
+        let note_request = |Extension(place): Extension<Arc<Place>>,
+                            Extension(progress): Extension<Progress>,
+                            request: Request| {
+            place.hear(None);
+            progress.asked.cancel();
+            async { body::lingering(request) }
+        };
+        let note_answer =
+            move |version: Version, progress: Extension<Progress>, mut response: Response| {
+                progress.answered.cancel();
+                if stopping.is_cancelled() && version < Version::HTTP_2 {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                async { response }
+            };
+        let router = router.layer((map_response(note_answer), map_request(note_request)));
+        Self { http, tls, router, closed: CancellationToken::new() }
+    }
+
+    async fn converse(&self, stream: TcpStream, peer: SocketAddr, place: Arc<Place>) -> Option<()> {
+        drop(stream.set_nodelay(true));
+        let progress = Progress::default();
+        // hyper's own timeout starts only once it knows which HTTP this is, and HTTP/2 has none.
+        let mut silence = pin!(async {
+            if timeout(HEAD_TIMEOUT, progress.asked.cancelled()).await.is_ok() {
+                std::future::pending().await
+            }
+        });
+        let mut dismissal = pin!(async {
+            self.closed.cancelled().await;
+            drop(timeout(FIRST_CALL, progress.answered.cancelled()).await);
+        });
+        let first = self.closed.run_until_cancelled(self.tls.first_byte(&stream)).await??;
+        let stream = tokio::select! {
+            stream = self.tls.open(stream, first) => TokioIo::new(stream?),
+            () = &mut dismissal => return None,
+        };
+        if matches!(self.tls, Tls::Everybody(_)) {
+            // Only the cluster's own key gets through that handshake.
+            place.hear(Some(Party::Cluster));
+        }
+        let extensions = (Extension(peer), Extension(place), Extension(progress.clone()));
+        let service = TowerToHyperService::new(extensions.layer(self.router.clone()));
+        let mut connection = pin!(self.http.serve_connection(stream, service));
+        tokio::select! {
+            ended = &mut connection => return ended.ok(),
+            () = &mut silence => return None,
+            () = dismissal => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await.ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_never_finishes_a_head_is_closed_whatever_it_speaks() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve_ops(listener, Router::new()));
+        for start in ["", "GET / HT", "PRI * HT"] {
+            let (began, mut client) = (Instant::now(), TcpStream::connect(address).await.unwrap());
+            client.write_all(start.as_bytes()).await.unwrap();
+            while client
+                .try_read(&mut [0])
+                .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+            {
+                assert!(began.elapsed() < 2 * HEAD_TIMEOUT, "{start:?}");
+                // The paused clock leaps to the next timer, and this keeps its leaps short.
+                sleep(Duration::from_millis(10)).await;
+            }
+            assert!(began.elapsed() >= HEAD_TIMEOUT, "{start:?}");
+        }
+    }
 }

@@ -103,7 +103,7 @@ impl Stored for Receipt {
 
 impl Receipt {
     pub(super) fn new(piece: &Piece, region: RegionId) -> Self {
-        let purge_at = piece.remembered_until.millis().div_ceil(1000);
+        let purge_at = piece.remembered_until.seconds_rounded_up();
         Self {
             piece: piece.id.clone(),
             claim: format!("{}/{}", region.0, piece.tallies.len()),
@@ -184,5 +184,37 @@ pub(crate) struct Inbox(Queue<Piece>);
 impl Inbox {
     pub(crate) fn new(db: &Db, region: RegionId) -> Self {
         Self(Piece::queue(db, region))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+    use rand::SeedableRng;
+    use rand::rngs::StdRng;
+
+    use super::*;
+    use crate::process::Process;
+
+    #[tokio::test]
+    async fn no_clicks_are_taken_while_the_worker_is_far_behind() {
+        let start = Timestamp::now();
+        let clock = Arc::new(Mutex::new(start));
+        let reading = clock.clone();
+        let process = Process::new(move || *reading.lock(), StdRng::seed_from_u64(1));
+        // Only a service starts the worker, so nothing is ever added up.
+        let (instance, _folder) = crate::fixture::instance(process).await;
+        let accept_after = async |wait: Duration| {
+            *clock.lock() = start + wait;
+            let tally = v1::Tally { slug: "a".into(), count: 1, ..Default::default() };
+            let tallies = vec![Tally::check(tally, start)];
+            let piece = Piece { id: "p".into(), tallies, remembered_until: Timestamp::MAX };
+            instance.accept(vec![piece]).await.map_err(|refusal| refusal.code)
+        };
+        assert_eq!(accept_after(Duration::ZERO).await, Ok(()));
+        assert_eq!(accept_after(BACKLOG_MAX - Duration::from_millis(1)).await, Ok(()));
+        assert_eq!(accept_after(BACKLOG_MAX).await, Err(Code::Unavailable));
     }
 }

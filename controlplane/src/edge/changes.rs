@@ -101,8 +101,8 @@ mod tests {
     fn a_repair_and_whatever_may_undo_a_change_of_ours_are_purged() {
         let (now, region) = (Timestamp::from_millis(9), RegionId(1));
         let first = Version::first(now, region);
-        let (edited, anew) =
-            (first.after(Change::Edit, now, region), first.next_generation(now, region));
+        let edited = first.after(Change::Edit, now, region);
+        let anew = first.next_generation(now, region);
         for (version, kind, here_and_elsewhere) in [
             (first, Some(CREATED), [0, 0]),
             (first, None, [0, 0]),

@@ -266,8 +266,9 @@ impl Service {
         new: &v1::NewLink,
         plan: &Plan,
     ) -> Result<Record, ApiError> {
-        let (now, settings, owner) =
-            (plan.created_at, self.settings(), new.owner.as_ref().unwrap_or(&caller.owner));
+        let now = plan.created_at;
+        let settings = self.settings();
+        let owner = new.owner.as_ref().unwrap_or(&caller.owner);
         caller.must_act_for(owner)?;
         check_owner(owner).in_field("owner")?;
         let mut record = Record {

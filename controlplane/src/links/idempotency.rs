@@ -184,7 +184,7 @@ impl Idempotency {
             short_id,
             generation: 0,
             created_at: created_at.millis(),
-            purge_at: (created_at + REMEMBERED_FOR).millis().div_ceil(1000),
+            purge_at: (created_at + REMEMBERED_FOR).seconds_rounded_up(),
         }
     }
 }

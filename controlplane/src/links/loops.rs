@@ -34,9 +34,15 @@ impl Service {
                 let next = self.next_hops(&target, link).await?;
                 let next =
                     next.ok_or("it leads back to this same link, in a loop").in_field(field)?;
-                followed += usize::from(!next.is_empty());
-                if hops == HOPS_MAX || followed > LINKS_MAX {
+                if next.is_empty() {
+                    continue;
+                }
+                followed += 1;
+                if hops == HOPS_MAX {
                     let cause = format_args!("it leads through more than {HOPS_MAX} short links");
+                    return Err(ApiError::invalid(field, cause));
+                } else if followed > LINKS_MAX {
+                    let cause = format_args!("its ways branch into over {LINKS_MAX} short links");
                     return Err(ApiError::invalid(field, cause));
                 }
                 ways.extend(next.into_iter().map(|target| (target, hops + 1)));

@@ -165,7 +165,12 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(writer: WriterId, row: EntryRow) -> Arc<Self> {
+    pub(crate) fn new(writer: WriterId, mut row: EntryRow) -> Arc<Self> {
+        // A list that has grown to one item has room for four, which `bytes` would not count.
+        row.links.shrink_to_fit();
+        row.intents.shrink_to_fit();
+        row.policies.shrink_to_fit();
+        row.events.shrink_to_fit();
         let sequence = row.sequence.0;
         let links = row.links.iter().map(|record| record.link.clone()).collect();
         let rules = row.policies.iter().filter_map(Policy::rule).collect();

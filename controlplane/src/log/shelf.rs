@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use atalho_link::Key;
 use atalho_snapshot::Cursor;
@@ -11,6 +12,9 @@ use crate::record::Record;
 
 /// Entries that the store has too, kept so that a follower who keeps up never reads it.
 const RECENT_BYTES_MAX: usize = 16 << 20;
+/// A follower who is further behind is not keeping up. At a few writes a second, the bytes alone
+/// would let memory climb for most of an hour.
+const RECENT_FOR: Duration = Duration::from_secs(30);
 /// Entries of other regions that may not be in our store yet. With this much, we take no more.
 const UNSTORED_BYTES_MAX: usize = 64 << 20;
 
@@ -18,7 +22,7 @@ const UNSTORED_BYTES_MAX: usize = 64 << 20;
 pub(super) struct Shelf {
     entries: BTreeMap<Position, Arc<Entry>>,
     /// Those that may be dropped, oldest first.
-    recent: VecDeque<Position>,
+    recent: VecDeque<Arc<Entry>>,
     recent_bytes: usize,
     unstored: Vec<Arc<Entry>>,
     unstored_bytes: usize,
@@ -28,13 +32,14 @@ pub(super) struct Shelf {
 
 impl Shelf {
     pub(super) fn add_stored(&mut self, entry: Arc<Entry>) {
-        self.recent.push_back(entry.position);
+        self.recent.push_back(entry.clone());
         self.recent_bytes += entry.bytes;
         self.entries.insert(entry.position, entry);
-        while self.recent_bytes > RECENT_BYTES_MAX
-            && let Some(oldest) = self.recent.pop_front()
-        {
-            self.recent_bytes -= self.entries.remove(&oldest).map_or(0, |entry| entry.bytes);
+        while let Some(oldest) = self.recent.pop_front_if(|oldest| {
+            self.recent_bytes > RECENT_BYTES_MAX || oldest.since.elapsed() > RECENT_FOR
+        }) {
+            self.recent_bytes -= oldest.bytes;
+            self.entries.remove(&oldest.position);
         }
     }
 
@@ -78,5 +83,34 @@ impl Shelf {
             (first.sequence..=u64::MAX).map(move |sequence| Position { sequence, ..first });
         let pairs = self.entries.range(first..).zip(expected);
         pairs.map_while(|((&at, entry), expected)| (at == expected).then(|| entry.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use atalho_snapshot::WriterId;
+    use serde_json::json;
+
+    use super::*;
+
+    fn entry(sequence: u64) -> Arc<Entry> {
+        let sequence = String::from(crate::db::Numeral(sequence));
+        let row = json!({"run": "", "sequence": sequence, "request_id": "", "written_at": 0});
+        Entry::new(WriterId(1), serde_json::from_value(row).unwrap())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_old_entry_is_dropped_but_only_once_the_store_has_it() {
+        let (mut shelf, [stored, unstored]) = (Shelf::default(), [1, 2].map(entry));
+        shelf.add_stored(stored);
+        shelf.add_unstored(unstored);
+        let kept = |shelf: &Shelf| Vec::from_iter(shelf.entries.keys().map(|at| at.sequence));
+        tokio::time::advance(RECENT_FOR).await;
+        shelf.add_stored(entry(3));
+        assert_eq!(kept(&shelf), [1, 2, 3]);
+        tokio::time::advance(RECENT_FOR).await;
+        shelf.add_stored(entry(4));
+        assert_eq!(kept(&shelf), [2, 3, 4]);
+        assert_eq!(shelf.recent_bytes, 2 * entry(0).bytes);
     }
 }

@@ -82,4 +82,13 @@ mod tests {
         rates.charge(&2, 7.0, 70);
         assert_eq!(rates.admit(&2, 7.0, "").unwrap_err().retry_after, Some(10));
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn debts_are_forgotten_only_when_too_many_clients_have_them() {
+        let rates = Rates::default();
+        (1..CLIENTS_MAX).for_each(|client| rates.charge(&client, 1.0, 9));
+        assert!(rates.admit(&1, 1.0, "").is_err());
+        rates.charge(&0, 1.0, 9);
+        assert!(rates.admit(&1, 1.0, "").is_ok());
+    }
 }

@@ -1,6 +1,7 @@
 //! Each owner's share of a control plane. An owner who sends too much waits in a queue of its own.
 
 use std::collections::HashMap;
+use std::fmt::Arguments;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -92,7 +93,7 @@ impl Shares {
 impl Share {
     pub(crate) fn room_for_a_call(&self) -> Room {
         drop(self.room_for_body(1)?);
-        take(&self.calls, 1, "calls")
+        take(&self.calls, 1, format_args!("{CALLS_MAX} calls"))
     }
 
     pub(crate) fn has_few_calls(&self) -> bool {
@@ -100,7 +101,7 @@ impl Share {
     }
 
     pub(crate) fn room_for_an_export(&self) -> Room {
-        take(&self.exports, 1, "exports and streams")
+        take(&self.exports, 1, format_args!("{EXPORTS_MAX} exports and streams"))
     }
 
     /// An answer cannot be refused any more, so it takes what is left, and later calls are refused.
@@ -114,21 +115,22 @@ impl Share {
             .await
             .ok()
             .and_then(Result::ok)
-            .ok_or_else(|| too_many("links"))
+            .ok_or_else(|| too_many(format_args!("{LINKS_MAX} links")))
     }
 
     pub(crate) fn room_for_body(&self, bytes: usize) -> Room {
-        take(&self.body_bytes, bytes, "large requests and answers")
+        let mebibytes = BODY_BYTES_MAX >> 20;
+        take(&self.body_bytes, bytes, format_args!("{mebibytes} MiB of requests and answers"))
     }
 }
 
-fn take(room: &Arc<Semaphore>, amount: usize, what: &str) -> Room {
+fn take(room: &Arc<Semaphore>, amount: usize, limit: Arguments<'_>) -> Room {
     let taken = room.clone().try_acquire_many_owned(amount.try_into().unwrap_or(u32::MAX));
-    taken.map_err(|_| too_many(what))
+    taken.map_err(|_| too_many(limit))
 }
 
-fn too_many(what: &str) -> ApiError {
-    Code::RateLimited.because(format_args!("this owner has too many {what} under way"))
+fn too_many(limit: Arguments<'_>) -> ApiError {
+    Code::RateLimited.because(format_args!("one owner may have {limit} under way"))
 }
 
 #[cfg(test)]

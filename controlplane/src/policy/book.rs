@@ -73,19 +73,10 @@ impl Policies {
 
     /// Only growth is refused, so that a key can always be revoked and a block lifted.
     pub(super) fn check_room(&self, policy: &Policy) -> Result<(), ApiError> {
-        /// Covers a longer stamp, and `false` for `true`.
-        const SLACK_BYTES: usize = 16;
         self.book.with(|book| {
             let held = book.all.get(&policy.terms.name());
             let growth = rule_bytes(policy).saturating_sub(held.map_or(0, rule_bytes));
-            let full = if held.is_none() && book.all.len() >= POLICIES_MAX {
-                format!("{POLICIES_MAX} keys, quotas, domains and blocks")
-            } else if growth > SLACK_BYTES && book.rule_bytes + growth > RULE_BYTES_MAX {
-                format!("{} MiB of domains and blocks", RULE_BYTES_MAX >> 20)
-            } else {
-                return Ok(());
-            };
-            Err(Code::QuotaExceeded.because(format_args!("a cluster holds at most {full}")))
+            check_growth((book.all.len(), book.rule_bytes), held.is_none(), growth)
         })
     }
 
@@ -123,6 +114,23 @@ impl Book {
             .range((start, Bound::Unbounded))
             .take_while(move |(name, _)| name.starts_with(prefix))
     }
+}
+
+fn check_growth(
+    (count, bytes): (usize, usize),
+    is_new: bool,
+    growth: usize,
+) -> Result<(), ApiError> {
+    /// Covers a longer stamp, and `false` for `true`.
+    const SLACK_BYTES: usize = 16;
+    let full = if is_new && count >= POLICIES_MAX {
+        format!("{POLICIES_MAX} keys, quotas, domains and blocks")
+    } else if growth > SLACK_BYTES && bytes + growth > RULE_BYTES_MAX {
+        format!("{} MiB of domains and blocks", RULE_BYTES_MAX >> 20)
+    } else {
+        return Ok(());
+    };
+    Err(Code::QuotaExceeded.because(format_args!("a cluster holds at most {full}")))
 }
 
 fn rule_bytes(policy: &Policy) -> usize {
@@ -172,5 +180,23 @@ impl Instance {
             self.policies.wait_for(&self.log.head().only(|region| region == here)).await
         };
         self.db.unless_away(self.policies.refreshes.run(read)).await?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_book_takes_nothing_new_and_still_lets_a_block_be_lifted() {
+        let refusal = |held, is_new, growth| check_growth(held, is_new, growth).unwrap_err();
+        assert!(check_growth((POLICIES_MAX - 1, RULE_BYTES_MAX - 100), true, 100).is_ok());
+        for (refusal, cause) in [
+            (refusal((POLICIES_MAX, 0), true, 0), "1000000 keys"),
+            (refusal((0, RULE_BYTES_MAX - 100), true, 101), "32 MiB"),
+        ] {
+            assert!(refusal.code == Code::QuotaExceeded && refusal.to_string().contains(cause));
+        }
+        assert!(check_growth((POLICIES_MAX, RULE_BYTES_MAX), false, 1).is_ok());
     }
 }

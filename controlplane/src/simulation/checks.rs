@@ -220,8 +220,8 @@ impl World {
     pub(super) fn litter(&self) -> Option<String> {
         self.planes().iter().find_map(|plane| {
             let (log, here) = (&plane.instance().log, plane.instance().regions.here);
-            let (listed, running) =
-                (log.listings()[&here].writers.len(), self.planes_in(plane.machine.region).len());
+            let listed = log.listings()[&here].writers.len();
+            let running = self.planes_in(plane.machine.region).len();
             let named = log.head().only(|region| region == here).iter().count();
             (listed > running || named > running + 1).then(|| {
                 format!("{running} writers run, {listed} are listed, and {named} are in the cursor")

@@ -59,8 +59,9 @@ fn seeds() -> Range<u64> {
 #[test]
 fn every_promise_holds() {
     let seeds = seeds();
-    let (next, all, failures) =
-        (AtomicU64::new(seeds.start), Mutex::<Tally>::default(), Mutex::new(vec![]));
+    let next = AtomicU64::new(seeds.start);
+    let all = Mutex::<Tally>::default();
+    let failures = Mutex::new(vec![]);
     let work = || {
         while let seed = next.fetch_add(1, Relaxed)
             && seed < seeds.end

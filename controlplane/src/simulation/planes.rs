@@ -145,8 +145,8 @@ impl World {
                     "start",
                     format_args!("of {} in {}", instance.writer.id(), NAMES[region]),
                 );
-                let (service, closing) =
-                    (Service::start(instance.clone()), CancellationToken::new());
+                let service = Service::start(instance.clone());
+                let closing = CancellationToken::new();
                 self.state.lock().planes.push(Arc::new(Plane {
                     machine: machine.clone(),
                     service,

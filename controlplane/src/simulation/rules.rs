@@ -17,10 +17,8 @@ impl World {
         let (service, region) = (plane.service.clone(), plane.machine.region);
         let was_open = plane.is_open();
         let call = async move {
-            let (caller, request) = (
-                Caller::internal("mo", Role::Moderator),
-                v1::BlockRequest { name: host.into(), reason: None },
-            );
+            let caller = Caller::internal("mo", Role::Moderator);
+            let request = v1::BlockRequest { name: host.into(), reason: None };
             if blocks {
                 service.block_host(&caller, request).await
             } else {
@@ -37,10 +35,8 @@ impl World {
         };
         self.count("acknowledged block of a host", 1);
         // The answer has the stamp's time, and the lowest tie-breaker stands for the rest.
-        let (name, stamp) = (
-            format!("block/host/{host}"),
-            atalho_link::Stamp(block.updated_at.parse().unwrap(), 0),
-        );
+        let name = format!("block/host/{host}");
+        let stamp = atalho_link::Stamp(block.updated_at.parse().unwrap(), 0);
         let rule = Rule { name, stamp, effect: atalho_link::Effect::Unknown };
         self.state.lock().ledger.rules.push((rule.clone(), region));
         self.expect_on_nodes(&plane, format!("{rule:?}"), move |replica| {

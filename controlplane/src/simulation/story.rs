@@ -183,8 +183,8 @@ impl World {
         let plane = self.one_of(&self.planes()).filter(|_| weather.local_faults);
         match (self.pick(0..12), plane) {
             (kind @ 0..5, _) => {
-                let (peers, rows) =
-                    (weather.peers_are_cut && kind != 0, weather.replication_is_cut && kind != 1);
+                let peers = weather.peers_are_cut && kind != 0;
+                let rows = weather.replication_is_cut && kind != 1;
                 self.note("cut", format_args!("{cuts:?}: peers {peers}, replication {rows}"));
                 self.state.lock().peer_cuts.extend(cuts.iter().filter(|_| peers));
                 self.state.lock().replication_cuts.extend(cuts.iter().filter(|_| rows));

@@ -26,8 +26,8 @@ async fn a_generator_that_repeats_itself_is_stopped_and_the_pool_stands_in_if_it
         let metrics = Arc::new(Metrics::register(&mut Default::default()));
         let instance =
             Instance::start(settings, db, cluster, (network, String::new()), metrics.clone());
-        let (service, admin) =
-            (Service::start(instance.await.unwrap()), Caller::internal("admin", Role::Admin));
+        let service = Service::start(instance.await.unwrap());
+        let admin = Caller::internal("admin", Role::Admin);
         service.instance.keys_taken.store(0, Relaxed);
         let create = async |slug: Option<&str>, once: Option<&str>| {
             let link = Some(v1::NewLink {

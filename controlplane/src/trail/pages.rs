@@ -177,6 +177,6 @@ impl Instance {
             Series::Changes => self.settings.audit_retention,
             Series::Clicks => self.settings.click_event_retention,
         };
-        (self.process.now() + kept).millis().div_ceil(1000)
+        (self.process.now() + kept).seconds_rounded_up()
     }
 }

@@ -117,8 +117,8 @@ mod tests {
             mending.mend(table, vec![serde_json::from_value(row).unwrap()]).unwrap()
         };
 
-        let (writer, zero) =
-            (WriterId::new(RegionId(1), Timestamp::ZERO), String::from(Numeral(0)));
+        let writer = WriterId::new(RegionId(1), Timestamp::ZERO);
+        let zero = String::from(Numeral(0));
         let mut heartbeat = Heartbeat::blank(&db, writer);
         let mut roster = Roster::first(Numeral(0), RegionId(0), Membership::founded_by("eu"));
         (heartbeat.head, roster.stored) =

@@ -101,8 +101,8 @@ async fn tables_get_their_replicas_and_their_ttl() {
     for _again in 0..2 {
         store.prepare(&[&NOTES]).await.unwrap();
     }
-    let (client, name) =
-        (aws_sdk_dynamodb::Client::new(&config(&endpoint("none"))), prefix + "_notes");
+    let client = aws_sdk_dynamodb::Client::new(&config(&endpoint("none")));
+    let name = prefix + "_notes";
     let table = client.describe_table().table_name(&name).send().await.unwrap().table.unwrap();
     assert!(table.replicas().iter().any(|replica| replica.region_name() == Some("us-east-1")));
     let ttl = client.describe_time_to_live().table_name(&name).send().await.unwrap();

@@ -261,8 +261,8 @@ mod tests {
             )
             .unwrap()
         };
-        let (mut db, steps) =
-            (Connection::open_in_memory().unwrap(), Arc::new(AtomicUsize::new(0)));
+        let mut db = Connection::open_in_memory().unwrap();
+        let steps = Arc::new(AtomicUsize::new(0));
         prepare(&db, table).unwrap();
         (0..ROWS).for_each(|n| put(&db, table, &row(n)).unwrap());
         let counted = steps.clone();

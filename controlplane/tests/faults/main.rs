@@ -15,10 +15,8 @@ async fn unknown_outcomes_create_and_change_each_link_once() {
     plane.store.fail(Fault::LoseAnswers);
     let mut slugs = Vec::new();
     for number in 0..12 {
-        let (slug, key) = (
-            (number % 2 == 0).then(|| format!("s{number}")),
-            (number % 3 == 0).then(|| format!("k{number}")),
-        );
+        let slug = (number % 2 == 0).then(|| format!("s{number}"));
+        let key = (number % 3 == 0).then(|| format!("k{number}"));
         let slug = plane.create(slug.as_deref(), key.as_deref()).await.unwrap().slug;
         plane.retarget(&slug, "https://example.com/new").await.unwrap();
         slugs.push(slug);

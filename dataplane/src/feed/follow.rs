@@ -42,6 +42,10 @@ impl Upstream {
         let exchange = self.exchange(&mut updates, &reports, report, asked_at, on_caught_up);
         let outcome = self.stop.run_until_cancelled(exchange).await.unwrap_or(Ok(()));
         self.health.drop_lease();
+        if matches!(outcome, Err(Failure::Silent)) {
+            // It would hear no farewell either, and the lease has lapsed.
+            return outcome;
+        }
         let farewell = async {
             drop(reports.send(Report { release: true, ..report() }).await);
             drop(reports);

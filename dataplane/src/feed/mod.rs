@@ -23,9 +23,11 @@ use crate::{Control, StartError};
 const RETRY: Duration = Duration::from_millis(200);
 /// A control plane that does not describe itself in this time counts as away.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
-/// Every renewal is answered, so a feed that is silent for this long has hung. With another
-/// control plane to go to, the node waits only [`ANSWER_TIMEOUT`].
+/// Every renewal is answered, so a feed that is silent for this long has hung.
 const SILENCE: Duration = Duration::from_secs(10);
+/// The same, with another control plane to go to. The lease has lapsed by then, and the others may
+/// be about to fence the silent one and acknowledge writes that its nodes lack.
+const SILENCE_WITH_A_CHOICE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -37,6 +39,8 @@ enum Failure {
     Delta(#[from] atalho_snapshot::FormatError),
     #[error("it is stopping")]
     Closing,
+    #[error("it does not answer")]
+    Silent,
     #[error("{0}")]
     Other(&'static str),
 }
@@ -63,9 +67,7 @@ async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, tonic::Status>>,
 ) -> Result<T, Failure> {
-    Ok(tokio::time::timeout(limit, call)
-        .await
-        .map_err(|_| Failure::Other("it does not answer"))??)
+    Ok(tokio::time::timeout(limit, call).await.map_err(|_| Failure::Silent)??)
 }
 
 /// The node's side of one control plane.
@@ -107,7 +109,7 @@ impl Feed {
         let counters = counters.clone();
         let (urls, (report, started)) = (control.urls.clone(), std::sync::mpsc::channel());
         let token = stop.clone();
-        let silence = if control.urls.len() > 1 { ANSWER_TIMEOUT } else { SILENCE };
+        let silence = if control.urls.len() > 1 { SILENCE_WITH_A_CHOICE } else { SILENCE };
         let upstream = move |url: &String| {
             let client = FeedClient::new(control.connect(url).map_err(StartError::Control)?);
             let replica = replica.clone();

@@ -235,8 +235,8 @@ impl Responder {
     ) {
         let is_head = request.method == Method::Head || request.edge.was_head;
         let Some(recorder) = self.recorder.as_mut().filter(|_| !is_head) else { return };
-        let (key, generation) =
-            (self.resolver.last.key(), self.resolver.last.found.version.generation);
+        let key = self.resolver.last.key();
+        let generation = self.resolver.last.found.version.generation;
         let hit =
             Hit { key, generation, hour: self.now.hour(), refused, peer, visitor: request.visitor };
         recorder.record(&hit);

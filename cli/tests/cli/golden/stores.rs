@@ -141,8 +141,8 @@ fn takes_more(api: &Api, now: String) {
     let new = api.create(json!({"url": "example.com/new", "slug": "new"}));
     assert_eq!(new["created_at"].as_str().unwrap()[..10], now[..10], "the clock was not moved");
 
-    let (etag, story) =
-        (api.call("GET /v1/links/menu").header("etag").to_owned(), api.story("menu"));
+    let etag = api.call("GET /v1/links/menu").header("etag").to_owned();
+    let story = api.story("menu");
     let edit = json!({"url": "example.com/menu/3"});
     api.with(("If-Match", &etag), "PATCH /v1/links/menu", edit).expect(200);
     assert_eq!(api.story("menu"), story + " edited");

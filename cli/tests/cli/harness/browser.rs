@@ -25,10 +25,8 @@ pub(crate) struct Browser {
 
 impl Browser {
     pub(crate) fn start() -> Self {
-        let (folder, port) = (
-            tempfile::tempdir().unwrap(),
-            TcpListener::bind(ANY_PORT).unwrap().local_addr().unwrap().port(),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let port = TcpListener::bind(ANY_PORT).unwrap().local_addr().unwrap().port();
         let url = format!("http://127.0.0.1:{port}");
         let driver = Testbed::start(
             Command::new("chromedriver").arg(format!("--port={port}")),

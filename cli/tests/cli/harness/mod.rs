@@ -2,6 +2,7 @@
 
 mod api;
 mod browser;
+mod datacenters;
 mod others;
 mod server;
 mod wire;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use api::{Answer, Api, request, shares, target};
 pub(crate) use browser::Browser;
+pub(crate) use datacenters::{Datacenter, cut};
 pub(crate) use others::{Mock, Testbed};
 pub(crate) use server::{Server, own_address};
 pub(crate) use wire::{Authority, exchange, get};
@@ -56,6 +58,21 @@ impl Site {
 pub(crate) fn run(command: &mut Command) -> (i32, String, String) {
     let Output { status, stdout, stderr } = command.output().unwrap();
     (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+/// Why a control plane of `region` does not start.
+pub(crate) fn refusal_of(region: &str, site: &Site) -> String {
+    let home = tempfile::tempdir().unwrap();
+    let site = site.clone().with("ATALHO_API_LISTEN", ANY_PORT).with("ATALHO_OPS", ANY_PORT);
+    run(site.atalho(home.path()).args(["control", "--join", "--region", region])).2
+}
+
+pub(crate) fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this under testbed/"))
+}
+
+pub(crate) fn unique(name: &str) -> String {
+    format!("{name}_{}", std::process::id())
 }
 
 #[track_caller]

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::ANY_PORT;
 
@@ -48,12 +49,12 @@ impl Testbed {
         panic!("it did not get ready");
     }
 
+    pub(crate) fn id(&self) -> Pid {
+        Pid::from_child(&self.0)
+    }
+
     pub(crate) fn terminate(mut self) {
-        rustix::process::kill_process(
-            rustix::process::Pid::from_child(&self.0),
-            rustix::process::Signal::TERM,
-        )
-        .unwrap();
+        kill_process(self.id(), Signal::TERM).unwrap();
         self.0.wait().unwrap();
     }
 }
@@ -80,16 +81,14 @@ pub(crate) struct Mock<T> {
 
 impl<T: Send + 'static> Mock<T> {
     pub(crate) fn start(state: T, answer: fn(&mut T, &str, &HeaderMap, &str) -> Response) -> Self {
-        let (state, runtime) = (
-            Arc::new(Mutex::new(state)),
-            tokio::runtime::Builder::new_multi_thread()
-                .worker_threads(1)
-                .enable_all()
-                .build()
-                .unwrap(),
-        );
-        let (listener, shared) =
-            (runtime.block_on(tokio::net::TcpListener::bind(ANY_PORT)).unwrap(), state.clone());
+        let state = Arc::new(Mutex::new(state));
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind(ANY_PORT)).unwrap();
+        let shared = state.clone();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let handler = async move |uri: Uri, headers: HeaderMap, body: String| {
             answer(&mut shared.lock().unwrap(), uri.path(), &headers, &body)

@@ -45,8 +45,8 @@ impl Authority {
 
     /// A certificate for `name` that ends in `year`, and its key.
     pub(crate) fn pair(&self, name: &str, year: i32) -> [String; 2] {
-        let (mut params, key) =
-            (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
+        let mut params = CertificateParams::new([name.into()]).unwrap();
+        let key = KeyPair::generate().unwrap();
         params.not_after = rcgen::date_time_ymd(year, 1, 1);
         [params.signed_by(&key, &self.issuer).unwrap().pem(), key.serialize_pem()]
     }

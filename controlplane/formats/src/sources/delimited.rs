@@ -13,6 +13,7 @@ use crate::{Error, Input};
 const SEPARATORS: &[u8] = b",;\t|";
 /// In a table of one column, commas are part of the URLs.
 const NO_SEPARATOR: u8 = 0x1f;
+const BUFFER_BYTES: usize = 64 << 10;
 /// The last has no name, and takes what follows a separator at the end of a line.
 const CLOUDFLARE_COLUMNS: &str = "source_url target_url status_code preserve_query_string include_subdomains subpath_matching preserve_path_suffix ";
 
@@ -136,7 +137,11 @@ impl Read for Watched {
 impl Records {
     fn new(text: Input, separator: u8) -> Self {
         let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(separator).has_headers(false).flexible(true).buffer_capacity(64 << 10);
+        builder
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(BUFFER_BYTES);
         Self(builder.from_reader(Watched { text, has_ended: false }.take(u64::MAX)))
     }
 }
@@ -147,10 +152,15 @@ impl Iterator for Records {
     fn next(&mut self) -> Option<Self::Item> {
         let (reader, mut cells) = (&mut self.0, csv::ByteRecord::with_capacity(256, 8));
         loop {
-            let after = reader.position().line();
-            reader.get_mut().set_limit(ROW_BYTES_MAX as u64);
-            match reader.read_byte_record(&mut cells) {
-                _ if reader.get_ref().limit() == 0 => return Some(Err(too_long(after))),
+            let (after, start) = (reader.position().line(), reader.position().byte());
+            // The reader takes a buffer at a time, so this only stops it, and its position judges.
+            reader.get_mut().set_limit((ROW_BYTES_MAX + BUFFER_BYTES) as u64);
+            let read = reader.read_byte_record(&mut cells);
+            let with_line_break = reader.position().byte() - start;
+            match read {
+                _ if with_line_break > ROW_BYTES_MAX as u64 + 1 => {
+                    return Some(Err(too_long(after)));
+                }
                 Err(cause) => return Some(Err(unreadable(after, cause))),
                 Ok(false) => return None,
                 Ok(true) if cells.as_slice().trim_ascii().is_empty() => {}

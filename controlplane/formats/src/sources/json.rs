@@ -130,10 +130,13 @@ impl Iterator for Items {
             item.extend(began.map(|_| byte));
             match began {
                 _ if self.open.len() > DEPTH_MAX => {
-                    return Some(Err(unreadable(self.line, "it is nested too deep")));
+                    return Some(Err(unreadable(
+                        self.line,
+                        format_args!("it has over {DEPTH_MAX} levels"),
+                    )));
                 }
-                Some((line, depth)) if self.open.len() == depth => return Some(Ok((line, item))),
                 Some((line, _)) if item.len() > ROW_BYTES_MAX => return Some(Err(too_long(line))),
+                Some((line, depth)) if self.open.len() == depth => return Some(Ok((line, item))),
                 _ => {}
             }
         }

@@ -131,9 +131,11 @@ fn lines(input: Input) -> impl Iterator<Item = Result<(u64, Vec<u8>), Error>> + 
         loop {
             let mut line = Vec::new();
             number += 1;
-            match input.by_ref().take(ROW_BYTES_MAX as u64).read_until(b'\n', &mut line) {
+            match input.by_ref().take(ROW_BYTES_MAX as u64 + 1).read_until(b'\n', &mut line) {
                 Ok(0) => return None,
-                Ok(ROW_BYTES_MAX) => return Some(Err(too_long(number))),
+                Ok(bytes) if bytes > ROW_BYTES_MAX && !line.ends_with(b"\n") => {
+                    return Some(Err(too_long(number)));
+                }
                 Ok(_) if matches!(line.trim_ascii(), [] | [b'#', ..]) => {}
                 Ok(_) => return Some(Ok((number, line.trim_ascii().into()))),
                 Err(cause) => return Some(Err(unreadable(number, cause))),

@@ -120,5 +120,8 @@ fn names_in(cells: &ByteRecord) -> Names {
 }
 
 pub(super) fn no_header() -> Error {
-    Error("no row names the columns: the first should be slug,url, or name them by number, as in --map slug=1,url=2".into())
+    Error(format!(
+        "no row names the columns among the first {TITLE_ROWS_MAX}: the first should be slug,url, \
+         or name them by number, as in --map slug=1,url=2"
+    ))
 }

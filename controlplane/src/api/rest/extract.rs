@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use atalho_protocol::{MESSAGE_BYTES_MAX, v1};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use futures_util::TryStreamExt;
 use serde::Deserialize;
@@ -11,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
+use crate::api::body::too_large;
 use crate::error::{ApiError, Code, InField};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -88,24 +90,22 @@ pub(super) fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiEr
 
 pub(super) async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
     let bytes = tokio::time::timeout(BODY_TIMEOUT, collect(request)).await;
-    bytes.map_err(|_| ApiError::invalid("body", "it took too long to arrive"))?
+    let seconds = BODY_TIMEOUT.as_secs();
+    bytes.map_err(|_| ApiError::invalid("body", format!("it took over {seconds} s to arrive")))?
 }
 
 async fn collect(request: Request) -> Result<Vec<u8>, ApiError> {
-    let (mut chunks, mut bytes, mut length) =
-        (request.into_body().into_data_stream(), Vec::new(), 0);
-    // Some excess is read and dropped, or a client that is still sending would miss the answer.
-    while length <= 4 * MESSAGE_BYTES_MAX
-        && let Some(chunk) = chunks.try_next().await.in_field("body")?
-    {
-        length += chunk.len();
-        if length <= MESSAGE_BYTES_MAX {
-            bytes.extend_from_slice(&chunk);
-        }
+    let stated = request.headers().get(CONTENT_LENGTH);
+    let stated = stated.and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+    if stated.is_some_and(|length| length > MESSAGE_BYTES_MAX) {
+        return Err(too_large());
     }
-    if length > MESSAGE_BYTES_MAX {
-        return Err(Code::TooLarge
-            .because(format_args!("the body is over {} MiB", MESSAGE_BYTES_MAX >> 20)));
+    let (mut chunks, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
+    while let Some(chunk) = chunks.try_next().await.in_field("body")? {
+        if bytes.len() + chunk.len() > MESSAGE_BYTES_MAX {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
 }
@@ -227,4 +227,19 @@ fn header(parts: &Parts, name: &str) -> Result<Option<String>, ApiError> {
     let lines = parts.headers.get_all(name).iter().map(|line| str::from_utf8(line.as_bytes()));
     let lines = lines.collect::<Result<Vec<_>, _>>().in_field(name)?;
     Ok((!lines.is_empty()).then(|| lines.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_that_trickles_gets_no_more_time() {
+        let drip = async |()| Some((Ok::<_, ApiError>(" "), sleep(Duration::from_secs(1)).await));
+        let body = axum::body::Body::from_stream(futures_util::stream::unfold((), drip));
+        let (began, refusal) = (Instant::now(), read(Request::new(body)).await.unwrap_err());
+        assert_eq!((refusal.code, began.elapsed()), (Code::InvalidInput, BODY_TIMEOUT));
+    }
 }

@@ -22,6 +22,8 @@ pub use lines::{LogExcerpt, split_edge_log};
 
 /// In one call. The command cuts a larger file up.
 const LINES_MAX: u64 = 500_000;
+/// Once it is unpacked. It is read a line at a time, so this bounds work and not memory.
+const BYTES_MAX: u64 = 512 << 20;
 const ERRORS_SHOWN: usize = 20;
 /// An older request is refused, since we may have forgotten that we counted it.
 const AGE_MAX: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -48,9 +50,7 @@ impl Service {
             // The turn goes with the reading, which goes on if the caller hangs up.
             let reading =
                 tokio::task::spawn_blocking(move || (read(&log.data, atlas.as_deref(), now), turn));
-            let (outcome, _turn) = reading
-                .await
-                .map_err(|_| Code::Unavailable.because("the control plane is stopping"))?;
+            let (outcome, _turn) = reading.await.map_err(|_| ApiError::stopping())?;
             let (parts, mut result) = outcome?;
 
             let hits = parts.iter().flat_map(|part| part.hits.iter().flatten());
@@ -148,14 +148,12 @@ fn read(
     now: Timestamp,
 ) -> Result<(Vec<Part>, v1::EdgeLogResult), ApiError> {
     let (mut lines, mut format) = (Lines::new(data).in_field("body")?, Format::default());
-    let (mut parts, mut seen, mut result) =
-        (Vec::<Part>::new(), HashSet::new(), v1::EdgeLogResult::default());
+    let mut parts = Vec::<Part>::new();
+    let mut seen = HashSet::new();
+    let mut result = v1::EdgeLogResult::default();
     while let Some(line) = lines.next().in_field("body")? {
-        if line.number > LINES_MAX || line.bytes_so_far > 1024 * LINES_MAX {
-            return Err(Code::TooLarge.because(format_args!(
-                "the log has over {LINES_MAX} lines or 500 MB: `atalho clicks send` takes any size"
-            )));
-        } else if !line.is_request() || line.text == PROBE {
+        check_size(line.number, line.bytes_so_far)?;
+        if !line.is_request() || line.text == PROBE {
             format.note(line.text);
             continue;
         }
@@ -188,9 +186,31 @@ fn read(
     }
 }
 
+fn check_size(lines: u64, bytes: u64) -> Result<(), ApiError> {
+    let limit = match (lines, bytes) {
+        (..=LINES_MAX, ..=BYTES_MAX) => return Ok(()),
+        (..=LINES_MAX, _) => format!("{} MiB", BYTES_MAX >> 20),
+        _ => format!("{LINES_MAX} lines"),
+    };
+    Err(Code::TooLarge
+        .because(format_args!("the log has over {limit}: `atalho clicks send` takes any size")))
+}
+
 fn fail(result: &mut v1::EdgeLogResult, line: u64, detail: String) {
     result.failed += 1;
     if result.errors.len() < ERRORS_SHOWN {
         result.errors.push(v1::LineError { line, detail });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_may_unpack_to_its_limit_and_no_further() {
+        assert!(check_size(LINES_MAX, BYTES_MAX).is_ok());
+        let refusal = check_size(1, BYTES_MAX + 1).unwrap_err();
+        assert!(refusal.code == Code::TooLarge && refusal.to_string().contains("512 MiB"));
     }
 }

@@ -211,3 +211,20 @@ fn entries(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
     }
     entries
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Process;
+
+    #[tokio::test]
+    async fn a_batch_that_gets_no_turn_is_refused() {
+        let (instance, _folder) = crate::fixture::instance(Process::real()).await;
+        let (service, owner, mut turns) = (Service::start(instance), "ann".into(), Vec::new());
+        for _ in 0..BATCHES_AT_ONCE {
+            turns.push(service.turn_to_import(&owner, 1).await.unwrap());
+        }
+        tokio::time::pause();
+        assert_eq!(service.turn_to_import(&owner, 1).await.unwrap_err().code, Code::Unavailable);
+    }
+}

@@ -4,6 +4,7 @@ use std::io::Cursor;
 
 use atalho_formats::{Reader, Settings};
 use atalho_protocol::v1;
+use prost::Message;
 
 use crate::error::{ApiError, Code, InField};
 use crate::owners::{Caller, Role, sha256};
@@ -22,7 +23,7 @@ impl Service {
         self.call("read_import_file", caller, Role::Editor, async {
             let turn = self.imports.files.clone().acquire_owned().await;
             let reading = tokio::task::spawn_blocking(move || (read(file), turn).0);
-            reading.await.map_err(|_| Code::Unavailable.because("the control plane is stopping"))?
+            reading.await.map_err(|_| ApiError::stopping())?
         })
         .await
     }
@@ -30,7 +31,7 @@ impl Service {
 
 fn read(v1::ImportFile { data, options }: v1::ImportFile) -> Result<v1::ImportPreview, ApiError> {
     let options = options.unwrap_or_default();
-    let id = format!("{:.16}", sha256(format!("{}{options:?}", sha256(&data)).as_bytes()));
+    let id = format!("{:.16}", sha256(&[sha256(&data).into(), options.encode_to_vec()].concat()));
     let settings = Settings::new(&options)
         .map_err(|cause| Code::InvalidInput.because(cause))?
         .at_most(BYTES_MAX);

@@ -147,7 +147,7 @@ impl Journal {
     }
 
     fn purge_at(&self) -> u64 {
-        (self.db.process.now() + KEPT_FOR).millis().div_ceil(1000)
+        (self.db.process.now() + KEPT_FOR).seconds_rounded_up()
     }
 
     /// Some of the rows that are left.

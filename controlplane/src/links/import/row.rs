@@ -148,7 +148,10 @@ impl Service {
             (record.link.behaviour.blocked, record.link.behaviour.deleted) = (false, true);
         }
         if row.clicks > CLICKS_MAX {
-            return Err(ApiError::invalid("clicks", "there are too many"));
+            return Err(ApiError::invalid(
+                "clicks",
+                format_args!("it must be at most {CLICKS_MAX}"),
+            ));
         }
         record.import =
             Some(Imported { id: import.journal.id.clone(), at: *now, clicks: row.clicks });
@@ -212,8 +215,8 @@ impl Service {
             return Ok(if keeps { Step::Keep(old) } else { Step::Redraw });
         }
         let is_free = self.may_take_over(old, &new.owner, now);
-        let (may_update, is_past_grace) =
-            (import.updates && !is_of_this_import, self.check_grace(old, now).is_err());
+        let may_update = import.updates && !is_of_this_import;
+        let is_past_grace = self.check_grace(old, now).is_err();
         if !import.caller.sees(&old.owner) {
             if is_free { claim() } else { Err(taken(&new.link.key)) }
         } else if old.ended_at(now).is_some()
