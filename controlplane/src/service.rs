@@ -29,7 +29,7 @@ const WRITES_MAX: usize = 16_384;
 /// So that floods of batches leave room for single writes, takedowns among them.
 const KEPT_FROM_BATCHES: usize = 4096;
 /// How long a caller waits. The write itself goes on to a known end.
-const WRITE_DEADLINE: Duration = Duration::from_secs(10);
+pub(crate) const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Service {
     pub(crate) instance: Arc<Instance>,

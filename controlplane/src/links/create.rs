@@ -24,7 +24,8 @@ pub(super) const BATCH_LINKS_MAX: usize = 1000;
 const ATTEMPTS_MAX: usize = 16;
 /// A pool whose tokens have been chosen since leaves the other attempts to the generator.
 const POOL_ATTEMPTS_MAX: usize = 4;
-const TWIN_PAUSE: Duration = Duration::from_millis(150);
+/// It grows by this much with each attempt, so that all of them last about as long as a write may.
+const TWIN_PAUSE: Duration = Duration::from_millis(75);
 
 impl Service {
     pub(crate) async fn create(
@@ -212,8 +213,8 @@ impl Service {
                 Ok(None) => {}
                 // The last place may have gone to a twin, whose link is then ours too.
                 Err(full) if full.code == Code::QuotaExceeded && once.is_some() => {
-                    if attempt + 1 < ATTEMPTS_MAX && self.usage_is_moving(&record.owner).await? {
-                        tokio::time::sleep(TWIN_PAUSE).await;
+                    if attempt + 1 < ATTEMPTS_MAX && self.twin_may_hold_place(&record).await? {
+                        tokio::time::sleep(TWIN_PAUSE * (attempt as u32 + 1)).await;
                     } else {
                         return Err(full);
                     }

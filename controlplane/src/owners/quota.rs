@@ -20,11 +20,13 @@ use crate::db::Stored;
 use crate::error::{ApiError, Code, InField};
 use crate::policy::{QUOTA, Terms};
 use crate::record::Record;
-use crate::service::Service;
+use crate::service::{Service, WRITE_DEADLINE};
 use crate::trail::Event;
 
 /// A count that has stood for this long has no write under way behind it.
 const SETTLED_AFTER: Duration = Duration::from_secs(15);
+/// Most writes are over this long after they were counted.
+const USUAL_WRITE: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct UsageRow {
@@ -34,6 +36,8 @@ pub(crate) struct UsageRow {
     links: i64,
     /// How often that has fallen.
     ended: i64,
+    /// The id of the link for which it rose last.
+    last_link: String,
     written_at: Timestamp,
     /// It was written by a recount.
     counted: bool,
@@ -49,6 +53,7 @@ impl Stored for UsageRow {
             (REQUEST_ID, Kind::Text),
             ("links", Kind::Integer),
             ("ended", Kind::Integer),
+            ("last_link", Kind::Text),
             ("written_at", Kind::Integer),
             ("counted", Kind::Boolean),
         ],
@@ -61,9 +66,15 @@ pub(crate) struct Usage(Mutex<HashMap<String, Arc<Line>>>);
 
 #[derive(Default)]
 struct Line {
-    waiting: Mutex<Vec<(i64, Reply)>>,
+    waiting: Mutex<Vec<(Change, Reply)>>,
     writing: tokio::sync::Mutex<()>,
     counting: tokio::sync::Mutex<()>,
+}
+
+enum Change {
+    /// For the link with this id.
+    Rise(String),
+    Fall,
 }
 
 type Reply = oneshot::Sender<Result<(), ApiError>>;
@@ -99,7 +110,7 @@ impl Service {
             owner.filter(|&owner| owners[0] != owners[1] && self.max_links(owner).is_some())
         });
         if let Some(owner) = gainer {
-            self.adjust(owner, 1).await?;
+            self.adjust(owner, Change::Rise(after.id.clone())).await?;
         }
         let outcome = write.await;
         // A write that failed may have been applied all the same, and so keeps its place.
@@ -107,15 +118,15 @@ impl Service {
             outcome.as_ref().ok().and_then(|&applied| if applied { loser } else { gainer })
         {
             // If this fails, the count stays too high until it is taken again.
-            drop(self.adjust(owner, -1).await);
+            drop(self.adjust(owner, Change::Fall).await);
         }
         outcome
     }
 
-    async fn adjust(self: &Arc<Self>, owner: &str, by: i64) -> Result<(), ApiError> {
+    async fn adjust(self: &Arc<Self>, owner: &str, change: Change) -> Result<(), ApiError> {
         let line = self.usage.line(owner);
         let (reply, answer) = oneshot::channel();
-        line.waiting.lock().push((by, reply));
+        line.waiting.lock().push((change, reply));
         {
             let _writing = line.writing.lock().await;
             let (changes, replies): (Vec<_>, Vec<_>) = line.waiting.lock().drain(..).unzip();
@@ -135,19 +146,22 @@ impl Service {
     async fn apply(
         self: &Arc<Self>,
         owner: &str,
-        changes: &[i64],
+        changes: &[Change],
     ) -> Result<Vec<Result<(), ApiError>>, StoreError> {
         let max = self.max_links(owner).unwrap_or(u64::MAX);
         loop {
             let (mut ours, used) = self.read_usage(owner).await?;
-            let mut added = 0;
-            let outcomes = Vec::from_iter(changes.iter().map(|&by| {
-                if by > 0 && (used + added).max(0).cast_unsigned() >= max {
-                    return Err(Code::QuotaExceeded.because(format_args!(
-                        "the owner {owner:?} may have {max} links, expired ones included; delete some, or ask for more"
-                    )));
+            let (mut added, mut ended) = (0, 0);
+            let outcomes = Vec::from_iter(changes.iter().map(|change| {
+                match change {
+                    Change::Rise(_) if (used + added).max(0).cast_unsigned() >= max => {
+                        return Err(Code::QuotaExceeded.because(format_args!(
+                            "the owner {owner:?} may have {max} links, expired ones included; delete some, or ask for more"
+                        )));
+                    }
+                    Change::Rise(link) => (added, ours.last_link) = (added + 1, link.clone()),
+                    Change::Fall => (added, ended) = (added - 1, ended + 1),
                 }
-                added += by;
                 Ok(())
             }));
             if added == 0
@@ -158,7 +172,6 @@ impl Service {
                 let owner = owner.to_owned();
                 self.instance.process.spawn(async move { this.recount(&owner, false).await });
             }
-            let ended = changes.iter().map(|&by| i64::from(by < 0)).sum::<i64>();
             ours.ended += ended;
             if (added, ended) == (0, 0) || self.write_usage(ours, added, false).await? {
                 return Ok(outcomes);
@@ -166,11 +179,11 @@ impl Service {
         }
     }
 
-    /// Whether one of the owner's writes may still be under way.
-    pub(crate) async fn usage_is_moving(&self, owner: &str) -> Result<bool, StoreError> {
-        let (ours, _) = self.read_usage(owner).await?;
-        Ok(!ours.counted
-            && self.instance.process.now().since(ours.written_at) < Duration::from_secs(1))
+    /// Whether the place that `record` was refused may be held by a write of the same link.
+    pub(crate) async fn twin_may_hold_place(&self, record: &Record) -> Result<bool, StoreError> {
+        let (ours, _) = self.read_usage(&record.owner).await?;
+        let patience = if ours.last_link == record.id { WRITE_DEADLINE } else { USUAL_WRITE };
+        Ok(!ours.counted && self.instance.process.now().since(ours.written_at) < patience)
     }
 
     /// Our region's row, and the sum of all.
@@ -271,5 +284,29 @@ impl Service {
         let links = max_links.map(|_| used.max(0).cast_unsigned());
         let blocked = self.check_not_blocked(&owner).is_err();
         Ok(v1::Owner { owner, max_links, links, blocked })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Process;
+
+    #[tokio::test]
+    async fn only_a_twin_waits_for_the_last_place_as_long_as_a_write_may_take() {
+        let (instance, _folder) = crate::fixture::instance(Process::real()).await;
+        let (service, now) = (Service::start(instance.clone()), instance.process.now());
+        service.adjust("ann", Change::Rise("twin".into())).await.unwrap();
+
+        for (age, waiting) in [(2, vec!["twin"]), (11, vec![])] {
+            let (mut row, _) = service.read_usage("ann").await.unwrap();
+            row.written_at = Timestamp::from_millis(now.millis() - age * 1000);
+            assert!(instance.db.swap_over(&row, &row.request_id).await.unwrap());
+            for id in ["twin", "other"] {
+                let record = Record { id: id.into(), owner: "ann".into(), ..Record::blank(now) };
+                let waits = service.twin_may_hold_place(&record).await.unwrap();
+                assert_eq!(waits, waiting.contains(&id), "{id} after {age} s");
+            }
+        }
     }
 }
