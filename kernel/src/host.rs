@@ -67,6 +67,11 @@ pub fn raise_open_files_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
+/// Whether this process, or the whole host, may open no more files.
+pub fn is_out_of_descriptors(error: &std::io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
 /// The host's memory, or the tightest cgroup limit on this process if that is less.
 pub fn memory_limit() -> Option<u64> {
     memory_limit_under(Path::new("/"))

@@ -17,8 +17,8 @@ pub use background::{give_way, give_way_now_and_then, run_when_idle};
 pub use cpu::{allowed_cpus, pin_to_cpu, prefetch, wake_promptly};
 pub use held::HeldListeners;
 pub use host::{
-    Disk, boot_id, host_name, is_clock_synchronised, kernel_release, locked_memory_limit,
-    memory_limit, raise_open_files_limit, resident_bytes,
+    Disk, boot_id, host_name, is_clock_synchronised, is_out_of_descriptors, kernel_release,
+    locked_memory_limit, memory_limit, raise_open_files_limit, resident_bytes,
 };
 pub use listen::listen_shared;
 pub use mapping::{

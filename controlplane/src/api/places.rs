@@ -2,7 +2,7 @@
 //!
 //! A newcomer is never turned away, or whoever came first and stalled would own the port. The party
 //! with the most connections gives up its quietest instead. All who have shown no key are one
-//! party, so a flood from any number of addresses pushes out only its own kind.
+//! party, which goes first once it has more than a small share.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -18,6 +18,9 @@ const OPS_CONNECTIONS_MAX: u64 = 256;
 /// A process that may open fewer has fewer connections in proportion, so that the three ports
 /// together leave two thirds of its descriptors to the store, the shards and visitors.
 const AMPLE_FILES: u64 = 16_384;
+
+/// Strangers go first above one place in this many. Every client is one until its key is read.
+const STRANGERS_ONE_IN: usize = 8;
 
 /// The ports that speak HTTP, other than those for visitors.
 #[derive(Clone, Copy)]
@@ -54,6 +57,7 @@ pub(super) enum Party {
 
 pub(super) struct Places {
     room: Arc<Semaphore>,
+    strangers_share: usize,
     roll: Mutex<Roll>,
 }
 
@@ -82,21 +86,24 @@ pub(super) struct Tenancy {
 
 impl Places {
     pub(super) fn new(count: u64) -> Arc<Self> {
-        let room = Semaphore::new(count.try_into().unwrap_or(Semaphore::MAX_PERMITS));
-        Arc::new(Self { room: room.into(), roll: Mutex::default() })
+        let count = count.try_into().unwrap_or(Semaphore::MAX_PERMITS);
+        let (room, strangers_share) = (Semaphore::new(count).into(), count / STRANGERS_ONE_IN);
+        Arc::new(Self { room, strangers_share, roll: Mutex::default() })
     }
 
     pub(super) fn are_full(&self) -> bool {
         self.room.available_permits() == 0
     }
 
-    /// Tells the quietest connection of the largest party to close.
+    /// Tells the quietest connection of the greediest party to close.
     pub(super) fn evict(&self) {
         let mut roll = self.roll.lock();
         let quietest = roll.parties.iter().filter_map(|(party, connections)| {
             Some((connections.len(), Reverse(*connections.first_key_value()?.0), party))
         });
-        let chosen = quietest.max_by_key(|&(count, turn, _)| (count, turn));
+        let chosen = quietest.max_by_key(|&(count, turn, party)| {
+            (*party == Party::Strangers && count > self.strangers_share, count, turn)
+        });
         if let Some(entry) = chosen.map(|(_, Reverse(turn), party)| (party.clone(), turn)) {
             roll.strike(&entry).iter().for_each(CancellationToken::cancel);
         }
@@ -151,7 +158,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn the_largest_party_gives_up_its_quietest_connection() {
+    async fn strangers_and_then_the_largest_party_give_up_their_quietest() {
         let (places, mut all) = (Places::new(6), Vec::new());
         let ann = || Some(Party::Owner("ann".into()));
         for party in [Some(Party::Cluster), None, ann(), ann(), ann(), None] {
@@ -166,6 +173,17 @@ mod tests {
             let is_new = |at: &usize| all[*at].evicted.is_cancelled() && !order.contains(at);
             order.push((0..all.len()).find(is_new).unwrap());
         }
-        assert_eq!(order, [3, 1, 4, 0, 5, 2]);
+        assert_eq!(order, [1, 5, 3, 4, 0, 2]);
+    }
+
+    #[tokio::test]
+    async fn a_newcomer_outlasts_the_connections_of_an_owner_who_fills_the_port() {
+        let (places, mut all) = (Places::new(STRANGERS_ONE_IN as u64), Vec::new());
+        while !places.are_full() {
+            all.push(places.take().await);
+        }
+        all[1..].iter().for_each(|tenancy| tenancy.place.hear(Some(Party::Owner("ann".into()))));
+        places.evict();
+        assert_eq!(all.iter().position(|tenancy| tenancy.evicted.is_cancelled()), Some(1));
     }
 }

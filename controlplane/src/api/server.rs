@@ -32,6 +32,7 @@ use crate::metrics::Metrics;
 const HEAD_BYTES_MAX: u32 = 64 << 10;
 /// For a request's head, and so also the longest that an HTTP/1.1 connection stays idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_EVERY: Duration = Duration::from_secs(10);
 /// After a stop, the time for requests that were on their way to arrive.
@@ -115,11 +116,18 @@ pub(crate) async fn serve(
         places.evict();
     };
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let Ok((stream, peer)) = accepted else {
-            make_room("descriptors");
-            // Accepting again at once would spin.
-            sleep(Duration::from_millis(100)).await;
-            continue;
+        let (stream, peer) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                // Accepting again at once would spin. Whoever took the last descriptor has this
+                // long to be heard, and whoever is evicted as long to go.
+                sleep(ACCEPT_PAUSE).await;
+                if atalho_kernel::is_out_of_descriptors(&error) {
+                    make_room("descriptors");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+                continue;
+            }
         };
         if places.are_full() {
             make_room("connections");

@@ -28,7 +28,7 @@ const ROWS: &[(&str, &str, &str)] = &[
 
     ("Time to send a call's head, or between calls in HTTP/1.1", "controlplane/src/api/server.rs HEAD_TIMEOUT", "a_client_that_never_finishes_a_head_is_closed_whatever_it_speaks"),
     ("Time to send a body", "controlplane/src/api/rest/extract.rs BODY_TIMEOUT", "a_body_that_trickles_gets_no_more_time"),
-    ("Connections from peers", "controlplane/src/api/places.rs PEER_CONNECTIONS_MAX", "the_largest_party_gives_up_its_quietest_connection"),
+    ("Connections from peers", "controlplane/src/api/places.rs PEER_CONNECTIONS_MAX", "strangers_and_then_the_largest_party_give_up_their_quietest"),
     ("Time for a write", "controlplane/src/service.rs WRITE_DEADLINE", "stalled_writes_fill_the_room_batches_first_and_then_run_out_of_time"),
     ("Links being written", "controlplane/src/service.rs WRITES_MAX KEPT_FROM_BATCHES", "stalled_writes_fill_the_room_batches_first_and_then_run_out_of_time"),
     ("An owner's links being written", "controlplane/src/owners/shares.rs LINKS_MAX LINKS_WAIT", "a_flood_has_the_store_to_itself_only_while_nobody_else_wants_it"),
