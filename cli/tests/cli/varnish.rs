@@ -145,7 +145,14 @@ fn no_visitor_is_failed_by_one_node_that_lags_hangs_or_dies() {
         });
         assert_eq!(edge.leads("/other"), "404  miss");
     };
-    serves_all(&Edge::start(free_url(), &[lagging, node()]));
+    let is_unsure = |node: &Server| {
+        let url = node.url("listen") + "/other";
+        let miss = request("GET", url, &[("Atalho-Edge", "varnish")], "").unwrap();
+        !miss.header("atalho-unsure").is_empty()
+    };
+    let nodes = [lagging, node()];
+    eventually("only one has a lease", || nodes.each_ref().map(is_unsure) == [true, false]);
+    serves_all(&Edge::start(free_url(), &nodes));
     for signal in [Signal::STOP, Signal::KILL] {
         let nodes = [node(), node()];
         let edge = Edge::start(free_url(), &nodes);

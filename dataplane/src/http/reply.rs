@@ -143,10 +143,19 @@ impl Replies {
     }
 
     /// A redirect that is no link's. The path may be a link in a moment, so no cache may keep it.
-    pub(super) fn detour(&self, location: &[&[u8]], afterwards: Afterwards, out: &mut Vec<u8>) {
+    pub(super) fn detour(
+        &self,
+        location: &[&[u8]],
+        is_unsure: bool,
+        afterwards: Afterwards,
+        out: &mut Vec<u8>,
+    ) {
         self.redirect(Status::Found, afterwards, out, |out| {
             location.iter().for_each(|part| out.extend_from_slice(part));
             out.extend_from_slice(b"\r\nCache-Control: no-store\r\n");
+            if is_unsure {
+                out.extend_from_slice(b"Atalho-Unsure: 1\r\n");
+            }
         });
     }
 

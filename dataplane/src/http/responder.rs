@@ -150,6 +150,8 @@ impl Responder {
             .resolver
             .resolve(request, (view, self.denied.load()), &known.fetched, self.now)
             .map_err(Next::Fetch)?;
+        // A node without a lease may lack the newest links, so our VCL asks another about a miss.
+        let is_unsure = request.edge.is_varnish && !self.leased;
         let page = match meaning {
             Meaning::Link
                 if reads || self.resolver.last.found.behaviour.redirect.keeps_method() =>
@@ -178,7 +180,7 @@ impl Responder {
                 } else {
                     4
                 };
-                self.replies.detour(&location[..parts], request.afterwards, out);
+                self.replies.detour(&location[..parts], is_unsure, request.afterwards, out);
                 self.counters.responses[Status::Found as usize].add(1);
                 return Ok(());
             }
@@ -187,6 +189,9 @@ impl Responder {
                 self.counters.responses[Status::Gone as usize].add(1);
                 self.count(request, peer, Visit::refused(state));
                 return Ok(());
+            }
+            Meaning::Page(page) if reads && is_unsure && page.status == Status::NotFound => {
+                Page { kind: "text/html; charset=utf-8\r\nAtalho-Unsure: 1", ..page }
             }
             Meaning::Page(page) if reads || page.status == Status::Unavailable => page,
             _ => Page::WRONG_METHOD,

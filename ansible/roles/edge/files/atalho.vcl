@@ -74,6 +74,7 @@ sub vcl_backend_error {
 sub vcl_deliver {
     # Whoever knows a tag could have it purged.
     unset resp.http.xkey;
+    unset resp.http.Atalho-Unsure;
 }
 
 sub vcl_synth {
