@@ -80,8 +80,12 @@ pub fn allow_huge_pages() {
         // SAFETY: this option takes only numbers, and changes no byte of memory.
         unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, is_forbidden, flags, UNUSED, UNUSED) == 0 }
     };
-    // Linux before 6.18 has no such exception, and follows the host's setting instead.
-    let _ = forbid(1, EXCEPT_ADVISED) || forbid(0, 0);
+    // Linux before 6.18 has no such exception, and would follow the host's setting instead. With
+    // `always` the heap would get them too, and grow.
+    let host = || std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    if !forbid(1, EXCEPT_ADVISED) && host().is_ok_and(|setting| !setting.contains("[always]")) {
+        forbid(0, 0);
+    }
 }
 
 /// Turns read-ahead off for this handle, so that a small read costs one page of cache.
