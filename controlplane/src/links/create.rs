@@ -21,9 +21,9 @@ use crate::tokens::Source;
 
 pub(super) const BATCH_LINKS_MAX: usize = 1000;
 /// With 60 billion tokens taken, this many collisions in a row have one chance in 10^28.
-const ATTEMPTS_MAX: usize = 16;
+const ATTEMPTS_MAX: u32 = 16;
 /// A pool whose tokens have been chosen since leaves the other attempts to the generator.
-const POOL_ATTEMPTS_MAX: usize = 4;
+const POOL_ATTEMPTS_MAX: u32 = 4;
 /// It grows by this much with each attempt, so that all of them last about as long as a write may.
 const TWIN_PAUSE: Duration = Duration::from_millis(75);
 
@@ -214,7 +214,7 @@ impl Service {
                 // The last place may have gone to a twin, whose link is then ours too.
                 Err(full) if full.code == Code::QuotaExceeded && once.is_some() => {
                     if attempt + 1 < ATTEMPTS_MAX && self.twin_may_hold_place(&record).await? {
-                        tokio::time::sleep(TWIN_PAUSE * (attempt as u32 + 1)).await;
+                        tokio::time::sleep(TWIN_PAUSE * (attempt + 1)).await;
                     } else {
                         return Err(full);
                     }

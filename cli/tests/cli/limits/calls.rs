@@ -57,7 +57,7 @@ fn a_request_is_refused_before_its_end_and_the_refusal_reaches_a_client_that_sen
     let (api, address) = (control.api(), control.address("api"));
 
     let head = |bytes| padded("GET / HTTP/1.1\r\nHost: h\r\nA: ", bytes, "\r\n\r\n");
-    let cases: [(_, fn(usize) -> String); 2] =
+    let cases: [(_, OfSize); 2] =
         [("Head of a call", head), ("Headers of a call in HTTP/1.1", |n| with_headers("/", n))];
     for (limit, request) in cases.map(|(name, request)| (limit(name), request)) {
         let past = request(limit.value() + 1);

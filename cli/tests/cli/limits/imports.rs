@@ -24,7 +24,7 @@ fn a_file_has_limits_in_every_format() {
     fn object(bytes: usize) -> String {
         padded(r#"{"slug": "b", "url": "tel:1", "unused": ""#, bytes, r#""}"#)
     }
-    let cases: [(_, _, fn(usize) -> String); 7] = [
+    let cases: [(_, _, OfSize); 7] = [
         ("Row of a file", "line 2", |n| {
             padded("slug,url,unused\na,tel:1,", n + 16, "") + "\nb,tel:1,\n"
         }),
@@ -116,7 +116,7 @@ fn the_console_reads_only_a_file_that_it_can_hold() {
         answer_to(control.address("api"), [head.as_bytes(), file].concat())
     };
     let rows = |count| ("slug,url\n".to_owned() + &"a,tel:1\n".repeat(count)).into_bytes();
-    let cases: [(_, _, fn(usize) -> Vec<u8>); 2] = [
+    let cases: [(_, _, OfSize<Vec<u8>>); 2] = [
         ("Rows of a file in the console", "rows", rows),
         ("A file in the console, unpacked", "too large once it is unpacked", unpacking_to),
     ];

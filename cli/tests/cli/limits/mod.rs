@@ -20,6 +20,9 @@ use std::time::Duration;
 
 use table::{Limit, limit};
 
+/// Makes an input that has so much of what is limited.
+type OfSize<T = String> = fn(usize) -> T;
+
 fn text(bytes: usize) -> String {
     "x".repeat(bytes)
 }

@@ -14,7 +14,7 @@ fn a_request_is_refused_at_the_byte_that_passes_a_limit() {
     let line = |bytes| padded("GET /n0?", bytes, " HTTP/1.1") + "\r\nHost: h\r\n\r\n";
     let head = |bytes| padded("GET /n0 HTTP/1.1\r\nHost: h\r\nA: ", bytes, "\r\n\r\n");
     // Each with how much of its end is never sent.
-    let cases: [(_, fn(usize) -> String, _); 3] = [
+    let cases: [(_, OfSize, _); 3] = [
         ("Request line", line, "\r\nHost: h\r\n\r\n".len()),
         ("Request head", head, 1),
         ("Request headers", |count| with_headers("/n0", count), "\r\n".len()),
