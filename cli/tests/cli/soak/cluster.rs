@@ -55,8 +55,6 @@ pub(super) struct NodeDoors {
 
 impl Region {
     pub(super) fn start_both() -> [Self; REGIONS.len()] {
-        // An earlier test may have left them apart.
-        cut(None);
         let [eu, us] = REGIONS.map(|name| site(Datacenter(name)));
         let founder = Server::start_at(&eu, tempfile::tempdir().unwrap(), "control", &[]).ready();
         founder.tell("region add us");
