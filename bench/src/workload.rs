@@ -10,7 +10,6 @@ use rand::{RngExt, SeedableRng};
 
 use crate::Bench;
 use crate::dataset::Dataset;
-use crate::load::CONNECTIONS;
 use crate::peers::Api;
 
 const USER_AGENTS: [&str; 2] = [
@@ -70,7 +69,6 @@ pub(crate) struct Traffic {
     pub(crate) name: &'static str,
     pub(crate) mix: Mix,
     pub(crate) headers: Headers,
-    pub(crate) connections: usize,
     /// Requests that are sent together.
     pub(crate) depth: usize,
     /// Each request has a connection of its own.
@@ -83,7 +81,6 @@ impl Traffic {
         name: "keep-alive",
         mix: Mix::Uniform,
         headers: Headers::Nothing,
-        connections: CONNECTIONS,
         depth: 1,
         reconnects: false,
         has_tls: false,

@@ -22,7 +22,6 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// How the server is reached.
 pub(crate) struct Route {
     pub(crate) address: SocketAddr,
-    pub(crate) connections: usize,
     pub(crate) tls: Option<Arc<ClientConfig>>,
     /// The server closes after each answer, and a new connection takes that one's place.
     pub(crate) reconnects: bool,
@@ -56,10 +55,9 @@ pub(crate) enum Between {
 }
 
 impl<W: Workload> Load<W> {
-    /// With the usual connections, in the clear and kept alive.
+    /// In the clear, and kept alive.
     pub(crate) fn connect(address: SocketAddr, workload: W) -> anyhow::Result<Self> {
-        let route = Route { address, connections: CONNECTIONS, tls: None, reconnects: false };
-        Self::along(route, workload)
+        Self::along(Route { address, tls: None, reconnects: false }, workload)
     }
 
     pub(crate) fn along(route: Route, workload: W) -> anyhow::Result<Self> {
@@ -77,7 +75,7 @@ impl<W: Workload> Load<W> {
             events: Vec::new(),
             heard_at: Instant::now(),
         };
-        (0..load.route.connections).try_for_each(|_| load.open())?;
+        (0..CONNECTIONS).try_for_each(|_| load.open())?;
         Ok(load)
     }
 
@@ -95,11 +93,19 @@ impl<W: Workload> Load<W> {
         Ok(())
     }
 
-    /// Every connection asks once, and gets its answer.
-    pub(crate) fn ask_on_each(&mut self) -> anyhow::Result<()> {
-        let start = Instant::now();
-        while self.send(1, start)? {}
-        self.closed_loop(1, Duration::ZERO).map(drop)
+    /// Leaves at least `count` connections open that have each had one answer, and returns how
+    /// many. They come in waves, since a server closes those that wait too long for their turn.
+    pub(crate) fn leave_idle(&mut self, count: usize) -> anyhow::Result<usize> {
+        let mut left = 0;
+        loop {
+            while self.send(1, Instant::now())? {}
+            self.closed_loop(1, Duration::ZERO)?;
+            left += std::mem::take(&mut self.idle).len();
+            if left >= count {
+                return Ok(left);
+            }
+            (0..CONNECTIONS).try_for_each(|_| self.open())?;
+        }
     }
 
     /// Every connection sends `depth` requests, and the next as soon as all are answered. Returns
@@ -107,7 +113,7 @@ impl<W: Workload> Load<W> {
     pub(crate) fn closed_loop(&mut self, depth: usize, length: Duration) -> anyhow::Result<u64> {
         let (start, mut answered) = (Instant::now(), 0);
         self.heard_at = start;
-        while self.heard_at < start + length || self.idle.len() < self.route.connections {
+        while self.heard_at < start + length || self.idle.len() < CONNECTIONS {
             while self.heard_at < start + length && self.send(depth, start)? {}
             self.turn(PATIENCE, |_| answered += 1)?;
         }

@@ -169,7 +169,6 @@ impl Server {
         let address = if traffic.has_tls { self.tls_address } else { Some(self.address) };
         let route = crate::load::Route {
             address: address.with_context(|| format!("{} has no TLS", self.name))?,
-            connections: traffic.connections,
             tls: traffic.has_tls.then(|| bench.certificate.client.clone()),
             reconnects: traffic.reconnects,
         };

@@ -21,10 +21,10 @@ pub(crate) fn run(bench: &Bench, connections: usize) -> anyhow::Result<()> {
             server.cost(bench, traffic)?;
             std::thread::sleep(REST);
             let before = server.process.own_memory();
-            let mut load = server.load(bench, Traffic { connections, ..traffic })?;
-            load.ask_on_each()?;
+            let mut load = server.load(bench, traffic)?;
+            let open = load.leave_idle(connections)?;
             std::thread::sleep(REST);
-            Ok(Some(server.process.own_memory().saturating_sub(before) as f64 / connections as f64))
+            Ok(Some(server.process.own_memory().saturating_sub(before) as f64 / open as f64))
         };
         if let (Some(plain), Some(secure)) = (bytes_each(false)?, bytes_each(true)?) {
             rows.push([peer.name().into(), format!("{plain:.0}"), format!("{secure:.0}")]);
