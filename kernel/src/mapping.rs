@@ -40,17 +40,24 @@ impl Mapping {
             let length = LOAD_BYTES.min(bytes.len() - start);
             match bytes.advise_range(Advice::PopulateRead, start, length) {
                 // Linux before 5.14.
-                Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                    std::hint::black_box(bytes[start..][..length].iter().step_by(4096).max());
-                }
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
                 populated => populated?,
             }
+            touch(&bytes[start..][..length]);
             collapse(&bytes[start..][..length]);
-            give_way();
         }
         // Keeping the pages there takes a privilege.
         let _ = bytes.lock();
         Ok(Self { _guard: guard, bytes })
+    }
+}
+
+/// Reads a byte of each page. A hypervisor may map a page only when the guest's processor first
+/// uses it, which takes longer than a redirect and which no prefetch can start.
+fn touch(pages: &[u8]) {
+    for byte in pages.iter().step_by(4096) {
+        std::hint::black_box(*byte);
+        give_way();
     }
 }
 
