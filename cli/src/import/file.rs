@@ -47,6 +47,8 @@ pub(crate) struct Opened {
     pub(crate) bar: ProgressBar,
     /// An error is the last, and means that the rest cannot be read.
     pub(crate) batches: Receiver<anyhow::Result<Vec<Entry>>>,
+    /// Takes batches back, since they are far cheaper to free on the thread that made them.
+    pub(crate) spent: std::sync::mpsc::Sender<Vec<Entry>>,
 }
 
 impl Reading {
@@ -73,15 +75,19 @@ impl Reading {
         let format = reader.format();
         let has_slugs = reader.has_slugs();
         let (sender, batches) = mpsc::channel(2);
+        let (spent, to_free) = std::sync::mpsc::channel();
         let shared = bar.clone();
         std::thread::spawn(move || {
-            if let Err(cause) =
-                read_all(reader, &shared, |batch| sender.blocking_send(Ok(batch)).is_ok())
-            {
+            let hand_on = |batch| {
+                let is_wanted = sender.blocking_send(Ok(batch)).is_ok();
+                to_free.try_iter().for_each(drop);
+                is_wanted
+            };
+            if let Err(cause) = read_all(reader, &shared, hand_on) {
                 drop(sender.blocking_send(Err(anyhow::Error::new(cause).context(failure))));
             }
         });
-        Ok(Opened { format, has_slugs, bar, batches })
+        Ok(Opened { format, has_slugs, bar, batches, spent })
     }
 }
 

@@ -80,11 +80,12 @@ pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
     let now = Timestamp::now();
     let mut tokens = (!file.has_slugs).then(|| Tokens::create(&out)).transpose()?;
     while let Some(batch) = file.batches.blocking_recv() {
-        for mut entry in batch? {
+        let mut batch = batch?;
+        for entry in &mut batch {
             if let Some(tokens) = &mut tokens {
                 entry.links.iter_mut().flatten().try_for_each(|row| tokens.give(row))?;
             }
-            let checked = entry.links.and_then(|rows| {
+            let checked = entry.links.as_ref().map_err(String::clone).and_then(|rows| {
                 rows.iter()
                     .map(|row| imported_link(row, &schemes, now))
                     .collect::<Result<Vec<_>, _>>()
@@ -99,6 +100,7 @@ pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
                 Err(detail) => problems.add(entry.line, detail, &file.bar),
             }
         }
+        drop(file.spent.send(batch));
     }
     file.bar.finish_and_clear();
     if let Some(Tokens(mut list)) = tokens {
