@@ -93,8 +93,7 @@ fn a_cluster_moves_to_a_dynamodb_that_throttles_and_loses_replies() {
 }
 
 fn runs_every_worker(site: &Site, store: &str) {
-    let flags = [&["--store", store][..], &crate::lifecycle::BRIEF].concat();
-    let up = Server::start_at(site, tempfile::tempdir().unwrap(), "up", &flags);
+    let up = Server::start_at(site, tempfile::tempdir().unwrap(), "up", &["--store", store]);
     crate::owners::a_quota_is_exact(&[up.api()]);
     let changed = up.tell("link delete-all --of ann");
     assert_eq!(changed, "7 links matched, 7 changed");
