@@ -98,7 +98,7 @@ impl<'a> Deck<'a> {
             let during = started..run.now();
             println!("{:>16} {} {fault:?}", format!("{during:.1?}"), REGIONS[region.index]);
             if matches!(fault, Fault::KillStore | Fault::PauseStore) {
-                run.ledger().outages.push(Outage { during, store: Some(region.index) });
+                run.ledger().add_outage(Outage { during, store: Some(region.index) });
             }
             *self.played.lock().unwrap().entry(fault).or_default() += 1;
         }
@@ -151,7 +151,7 @@ impl<'a> Deck<'a> {
                 eventually("the other region is missed", || region.planes.iter().all(is_apart));
                 work_through_it(region);
                 cut(None);
-                run.ledger().outages.push(Outage { during: started..run.now(), store: None });
+                run.ledger().add_outage(Outage { during: started..run.now(), store: None });
             }
             Fault::FillDisk => {
                 let node = &region.nodes[CRAMPED_NODE];

@@ -78,6 +78,14 @@ pub(super) struct Outage {
 }
 
 impl Ledger {
+    /// The stores stay apart after it, until Cassandra next replays its hints. Before that, nothing
+    /// can bring a write across whose control plane is paused or dead.
+    pub(super) fn add_outage(&mut self, outage: Outage) {
+        const HINTS_EVERY: Time = Time::from_secs(10);
+        let end = outage.during.end;
+        self.outages.extend([outage, Outage { during: end..end + HINTS_EVERY, store: None }]);
+    }
+
     pub(super) fn add_write(&mut self, slug: &str, write: Write) {
         if write.is_acknowledged {
             self.acknowledged[write.region].push(slug.into());
