@@ -81,6 +81,15 @@ const MESSAGES: &[(&str, &str)] = &[
     ("ListImportsResponse", OUTPUT),
     ("Import", OUTPUT),
     ("UndoImportResponse", OUTPUT),
+    ("RowKey", QUERY),
+    ("DamagedRow", OUTPUT),
+    ("CreateSignInCodeRequest", INPUT),
+    ("SignInCode", OUTPUT),
+    ("ListFailedEventsRequest", QUERY),
+    ("FailedEvent", OUTPUT),
+    ("ListFailedEventsResponse", OUTPUT),
+    ("ResendEventsRequest", INPUT),
+    ("ResendEventsResponse", OUTPUT),
 ];
 
 const OMITTED: &str =
@@ -105,6 +114,11 @@ const FIELDS: &[(&str, &str)] = &[
     ("NewLink.split", EMPTIED),
     ("Link.password_hash", OMITTED),
     ("Link.clicks", OMITTED),
+    ("Link.nodes_behind", OMITTED),
+    ("Block.nodes_behind", OMITTED),
+    ("LinkChanges.paused", NOT_NULL),
+    ("ListFailedEventsRequest.id", "#[serde(skip)]"),
+    ("ResendEventsRequest.id", "#[serde(skip)]"),
     ("Rule.url", REQUIRED),
     ("Split.url", REQUIRED),
     ("Split.percent", REQUIRED),

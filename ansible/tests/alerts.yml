@@ -333,3 +333,111 @@ tests:
       - alertname: AtalhoCertificateExpiring
         eval_time: 1h
         exp_alerts: []
+
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_node_cut_off{job="atalho",server="node",region="eu",instance="a"}', values: '1x70'}
+    alert_rule_test:
+      - alertname: AtalhoNodeCutOff
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {job: atalho, server: node, region: eu, instance: a, severity: page}
+            exp_annotations:
+              summary: A node follows no control plane, and may be serving links that were changed or blocked.
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_node_cut_off{job="atalho",server="node",region="eu",instance="a"}', values: '0x58 1x12'}
+    alert_rule_test:
+      - alertname: AtalhoNodeCutOff
+        eval_time: 1h
+        exp_alerts: []
+
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_cut_off_nodes{job="atalho",server="control",region="eu",instance="a"}', values: '2x70'}
+    alert_rule_test:
+      - alertname: AtalhoNodeCutOff
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {job: atalho, server: control, region: eu, instance: a, severity: page}
+            exp_annotations:
+              summary: A node follows no control plane, and may be serving links that were changed or blocked.
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_cut_off_nodes{job="atalho",server="control",region="eu",instance="a"}', values: '0x70'}
+    alert_rule_test:
+      - alertname: AtalhoNodeCutOff
+        eval_time: 1h
+        exp_alerts: []
+
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_worker_failing{job="atalho",server="control",region="eu",instance="a"}', values: '1x70'}
+    alert_rule_test:
+      - alertname: AtalhoWorkerFailing
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {job: atalho, server: control, region: eu, instance: a, severity: ticket}
+            exp_annotations:
+              summary: A background job of a control plane keeps failing.
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_worker_failing{job="atalho",server="control",region="eu",instance="a"}', values: '0x55 1x15'}
+    alert_rule_test:
+      - alertname: AtalhoWorkerFailing
+        eval_time: 1h
+        exp_alerts: []
+
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_damaged_rows{job="atalho",server="control",region="eu",instance="a"}', values: '1x70'}
+    alert_rule_test:
+      - alertname: AtalhoDamagedRows
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {job: atalho, server: control, region: eu, instance: a, severity: ticket}
+            exp_annotations:
+              summary: The store has rows that cannot be read.
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_damaged_rows{job="atalho",server="control",region="eu",instance="a"}', values: '0x70'}
+    alert_rule_test:
+      - alertname: AtalhoDamagedRows
+        eval_time: 1h
+        exp_alerts: []
+
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_clock_doubt_seconds{job="atalho",server="control",region="eu",instance="a"}', values: '86400x70'}
+    alert_rule_test:
+      - alertname: AtalhoClockInDoubt
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {job: atalho, server: control, region: eu, instance: a, severity: ticket}
+            exp_annotations:
+              summary: A control plane's clock has jumped, or it was stopped for long.
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_clock_doubt_seconds{job="atalho",server="control",region="eu",instance="a"}', values: '0x54 90x5 0x10'}
+    alert_rule_test:
+      - alertname: AtalhoClockInDoubt
+        eval_time: 1h
+        exp_alerts: []
+
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_failed_events_total{job="atalho",server="control",region="eu",instance="a"}', values: '0x30 1x40'}
+    alert_rule_test:
+      - alertname: AtalhoEventsSetAside
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {job: atalho, server: control, region: eu, instance: a, severity: ticket}
+            exp_annotations:
+              summary: A webhook has refused events, which now wait for an admin.
+  - interval: 1m
+    input_series:
+      - {series: 'atalho_control_failed_events_total{job="atalho",server="control",region="eu",instance="a"}', values: '3x70'}
+    alert_rule_test:
+      - alertname: AtalhoEventsSetAside
+        eval_time: 1h
+        exp_alerts: []

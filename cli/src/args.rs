@@ -10,8 +10,8 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::{
-    clicks, client, cluster, config, domain, events, export, import, link, logs, moderation, owner,
-    serve, snapshot, stats, store,
+    clicks, cluster, config, domain, events, export, import, link, logs, moderation, owner, serve,
+    sign_in, snapshot, stats, status, store,
 };
 
 /// A fast URL shortener, from one small server to many regions.
@@ -63,7 +63,7 @@ pub(crate) enum Command {
     Clicks(clicks::Arguments),
     /// Print each event as it happens
     Events(events::WatchArguments),
-    /// Add, list and remove webhooks
+    /// Add, list and remove webhooks, and send again what they refused
     Webhook(events::WebhookArguments),
     /// Create, list, revoke and recover API keys
     Key(Box<owner::KeyArguments>),
@@ -77,8 +77,10 @@ pub(crate) enum Command {
     Audit(moderation::AuditArguments),
     /// Add, list and remove regions
     Region(cluster::Arguments),
-    /// Show every region, control plane and node, with its lag
-    Status(client::Api),
+    /// Show every region, control plane and node, with its lag and its problems
+    Status(status::Arguments),
+    /// Print a link that signs in to the console, once
+    SignIn(sign_in::Arguments),
     /// Write all that the store holds to a file, while atalho runs
     Backup(Box<store::Backup>),
     /// Fill an empty store from a backup
@@ -110,6 +112,13 @@ pub(crate) struct Data {
 impl Data {
     pub(crate) fn is_default(&self) -> bool {
         self.data.is_none()
+    }
+
+    /// What a command needs to mean the same folder.
+    pub(crate) fn as_flag(&self) -> String {
+        let path = self.path().ok().filter(|_| !self.is_default());
+        path.map(|path| format!(" --data {}", crate::output::quoted(&path.to_string_lossy())))
+            .unwrap_or_default()
     }
 
     /// The folder, made for its owner's eyes only if it is missing.

@@ -5,7 +5,7 @@ use atalho_protocol::{Authorized, CODE_TRAILER, describe_failure};
 use clap::Args;
 
 use crate::args::Data;
-use crate::credentials::{Credentials, control_url};
+use crate::credentials::{Credentials, control_url, recovery};
 
 /// A page of a thousand of the largest links or domains.
 pub(crate) const REPLY_BYTES_MAX: usize = 128 << 20;
@@ -56,6 +56,10 @@ pub(crate) struct Api {
 }
 
 impl Api {
+    pub(crate) fn url(&self) -> &str {
+        &self.api
+    }
+
     /// Runs `calls`, and turns a failed one into words.
     pub(crate) fn call(
         self,
@@ -68,6 +72,12 @@ impl Api {
         let connect = || access.connect(&api).map_err(anyhow::Error::msg);
         let outcome = runtime.block_on(async { calls(connect()?).await });
         outcome.map_err(|error| match error.downcast::<tonic::Status>() {
+            Ok(refusal)
+                if refusal.code() == tonic::Code::Unauthenticated
+                    && credentials.given().is_ok_and(|key| key.is_none()) =>
+            {
+                anyhow!("{}. If the admin key is lost, {}", refusal.message(), recovery(&data))
+            }
             Ok(refusal) if refusal.metadata().contains_key(CODE_TRAILER) => {
                 anyhow!("{}", refusal.message())
             }

@@ -1,7 +1,8 @@
-//! `atalho region` and `atalho status`.
+//! `atalho region`.
 
 use atalho_controlplane::region_name;
-use atalho_protocol::v1::{self, cluster_client::ClusterClient};
+use atalho_protocol::v1::cluster_client::ClusterClient;
+use atalho_protocol::v1::{self};
 use clap::{Args, Subcommand};
 
 use crate::client::Api;
@@ -60,53 +61,7 @@ pub(crate) fn region(Arguments { command, api }: Arguments, output: Output) -> a
     })
 }
 
-pub(crate) fn status(api: Api, output: Output) -> anyhow::Result<()> {
-    api.call(async |channel| {
-        let status =
-            ClusterClient::new(channel).get_status(v1::GetStatusRequest {}).await?.into_inner();
-        let yes = |flag| String::from(if flag { "yes" } else { "no" });
-        let writers = status.writers.iter().cloned().map(|w| {
-            let lag = seconds(w.lag_seconds);
-            let heard = seconds(w.heard_seconds);
-            [w.id, w.region, w.address, yes(w.feeds), yes(w.connected), lag, heard]
-        });
-        let nodes = status.nodes.iter().cloned();
-        let nodes =
-            nodes.map(|n| [n.name, n.region, n.writer, yes(n.leased), seconds(n.lag_seconds)]);
-        let mut tables = vec![
-            regions(&status.regions),
-            titled(["WRITER", "REGION", "ADDRESS", "FEEDS", "CONNECTED", "LAG", "HEARD"], writers),
-            titled(["NODE", "REGION", "WRITER", "LEASED", "LAG"], nodes),
-        ];
-        let edges = status.edges.iter().cloned().map(|e| {
-            [
-                e.name,
-                e.region,
-                e.backlog.to_string(),
-                seconds(Some(e.heard_seconds)),
-                e.failure.unwrap_or_default(),
-            ]
-        });
-        if !status.edges.is_empty() {
-            tables.push(titled(["EDGE", "REGION", "BACKLOG", "HEARD", "FAILURE"], edges));
-        }
-        let sinks = status.sinks.iter().cloned().map(|s| {
-            [
-                s.name,
-                s.region,
-                seconds(Some(s.lag_seconds)),
-                seconds(Some(s.heard_seconds)),
-                s.failure.unwrap_or_default(),
-            ]
-        });
-        if !status.sinks.is_empty() {
-            tables.push(titled(["SINK", "REGION", "LAG", "HEARD", "FAILURE"], sinks));
-        }
-        output.result(&status, tables.join("\n\n"))
-    })
-}
-
-fn regions(regions: &[v1::Region]) -> String {
+pub(crate) fn regions(regions: &[v1::Region]) -> String {
     let rows = regions.iter().cloned().map(|region| {
         let v1::Region { name, state, lead, slots, slots_due, lag_seconds, heard_seconds } = region;
         let slots =
@@ -117,6 +72,6 @@ fn regions(regions: &[v1::Region]) -> String {
     titled(["REGION", "STATE", "SLOTS", "LAG", "HEARD"], rows)
 }
 
-fn seconds(seconds: Option<f64>) -> String {
+pub(crate) fn seconds(seconds: Option<f64>) -> String {
     seconds.map_or("-".into(), |seconds| format!("{seconds:.1}s"))
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use atalho_controlplane::ControlPlane;
+use atalho_controlplane::DataFolder;
 use atalho_dataplane::Control;
 use clap::Args;
 use rustls::pki_types::CertificateDer;
@@ -65,19 +65,30 @@ impl Credentials {
         if let Some(key) = self.given()? {
             return Ok(key);
         }
-        let path = data.path()?.join(ControlPlane::ADMIN_KEY_FILE);
+        let path = DataFolder(&data.path()?).admin_key();
         if !urls.iter().all(|url| is_local(url)) {
             bail!(
                 "a control plane on another machine needs a key: give --key-file, or set {KEY_VARIABLE}"
             );
-        } else if !path.exists() {
+        } else if !data.path()?.exists() {
             bail!(
-                "there is no key at {}: start `atalho up`, give --key-file, or set {KEY_VARIABLE}",
+                "there is no key at {}: start `atalho up`, name its folder with --data, give --key-file, or set {KEY_VARIABLE}",
                 path.display()
             );
+        } else if !path.exists() {
+            bail!(
+                "there is no key at {}. If it is lost, {}. Or give --key-file, or set {KEY_VARIABLE}",
+                path.display(),
+                recovery(data)
+            );
         }
-        read(&path)
+        read(&path).map_err(|error| anyhow::anyhow!("{error:#}. If it is lost, {}", recovery(data)))
     }
+}
+
+/// The way back in for whoever has the data folder.
+pub(crate) fn recovery(data: &Data) -> String {
+    format!("`atalho key recover{}` writes a new one", data.as_flag())
 }
 
 pub(crate) fn read(path: &Path) -> anyhow::Result<String> {

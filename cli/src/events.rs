@@ -1,9 +1,10 @@
 //! `atalho events` and `atalho webhook`.
 
-use atalho_protocol::v1::{self, events_client::EventsClient};
+use atalho_protocol::v1::events_client::EventsClient;
+use atalho_protocol::v1::{self};
 use clap::{Args, Subcommand};
 
-use crate::client::Api;
+use crate::client::{Api, Paging};
 use crate::output::{Output, note, plain, titled};
 
 #[derive(Args)]
@@ -47,6 +48,21 @@ enum Command {
     List,
     /// Remove a webhook, and drop what it is owed
     Remove { id: String },
+    /// Let a webhook that is disabled go on from where it was
+    Enable { id: String },
+    /// List the events that a webhook would not take, oldest first
+    Failures {
+        id: String,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Post those events again
+    Resend {
+        id: String,
+        /// Only this one
+        #[arg(long, value_name = "ID")]
+        event: Option<String>,
+    },
 }
 
 /// With `--json`, each line is a CloudEvent with one more attribute, `cursor`.
@@ -99,13 +115,37 @@ pub(crate) fn webhook(
                     .create_webhook(v1::CreateWebhookRequest { url, types, owner })
                     .await?
                     .into_inner();
-                output.result(&webhook, webhook.secret())?;
+                output.secret(&webhook, webhook.secret())?;
                 note(format_args!("its id is {}; the secret is not shown again", webhook.id));
                 Ok(())
             }
             Command::List => {
                 let all = client.list_webhooks(v1::ListWebhooksRequest {}).await?.into_inner();
                 output.result(&all, describe(&all.webhooks))
+            }
+            Command::Enable { id } => {
+                let webhook =
+                    client.enable_webhook(v1::EnableWebhookRequest { id }).await?.into_inner();
+                output.result(&webhook, describe(std::slice::from_ref(&webhook)))
+            }
+            Command::Failures { id, paging } => {
+                let fetch = async |page_size, page_token| {
+                    let request =
+                        v1::ListFailedEventsRequest { id: id.clone(), page_size, page_token };
+                    let page = client.list_failed_events(request).await?.into_inner();
+                    Ok((page.events, page.next_page_token))
+                };
+                let (events, next_page_token) = paging.collect(fetch).await?;
+                let all = v1::ListFailedEventsResponse { events, next_page_token };
+                output.list(&all, describe_failures(&all.events), &all.next_page_token)
+            }
+            Command::Resend { id, event } => {
+                resend(
+                    client,
+                    v1::ResendEventsRequest { id, event_id: event, page_token: None },
+                    output,
+                )
+                .await
             }
             Command::Remove { id } => {
                 let webhook =
@@ -117,13 +157,45 @@ pub(crate) fn webhook(
 }
 
 fn describe(webhooks: &[v1::Webhook]) -> String {
-    let rows = webhooks.iter().cloned().map(|v1::Webhook { id, url, types, owner, .. }| {
-        [
-            id,
-            if types.is_empty() { "all".into() } else { types.join(",") },
-            owner.unwrap_or("all".into()),
-            url,
-        ]
+    let rows =
+        webhooks.iter().cloned().map(|v1::Webhook { id, url, types, owner, disabled, .. }| {
+            [
+                id,
+                if types.is_empty() { "all".into() } else { types.join(",") },
+                owner.unwrap_or("all".into()),
+                url,
+                disabled.unwrap_or_default(),
+            ]
+        });
+    titled(["ID", "TYPES", "OWNER", "URL", "DISABLED"], rows)
+}
+
+async fn resend(
+    mut client: EventsClient<atalho_protocol::Authorized>,
+    mut request: v1::ResendEventsRequest,
+    output: Output,
+) -> anyhow::Result<()> {
+    let mut all = v1::ResendEventsResponse::default();
+    loop {
+        let page = client.resend_events(request.clone()).await?.into_inner();
+        all.delivered += page.delivered;
+        all.failed.extend(page.failed);
+        request.page_token = page.next_page_token;
+        if request.page_token.is_none() {
+            break;
+        }
+    }
+    output.result(
+        &all,
+        format_args!("{} delivered, {} still set aside", all.delivered, all.failed.len()),
+    )?;
+    all.failed.first().map_or(Ok(()), |first| Err(anyhow::anyhow!("{}", first.failure)))
+}
+
+fn describe_failures(all: &[v1::FailedEvent]) -> String {
+    let rows = all.iter().cloned().map(|v1::FailedEvent { event, failure, tries, .. }| {
+        let event = event.unwrap_or_default();
+        [event.id, event.time, event.r#type, event.subject, tries.to_string(), failure]
     });
-    titled(["ID", "TYPES", "OWNER", "URL"], rows)
+    titled(["EVENT", "TIME", "TYPE", "SUBJECT", "TRIES", "FAILURE"], rows)
 }

@@ -3,7 +3,8 @@
 use std::io::{self, BufWriter, Write};
 
 use atalho_protocol::csv_row;
-use atalho_protocol::v1::{self, links_client::LinksClient};
+use atalho_protocol::v1::links_client::LinksClient;
+use atalho_protocol::v1::{self};
 use clap::{Args, ValueEnum};
 
 use crate::client::Api;
@@ -34,6 +35,8 @@ pub(crate) fn run(Arguments { format, filter, domain, api }: Arguments) -> anyho
     api.call(async |channel| {
         let request = v1::ListLinksRequest { clicks: Some(true), ..filter.into_request(domain) };
         let mut links = LinksClient::new(channel).export_links(request).await?.into_inner();
+        // It has passwords' hashes.
+        crate::private::restrict_standard_output();
         let mut out = BufWriter::new(io::stdout().lock());
         if format == Format::Csv {
             let names = cells(v1::Link::default()).map(|(name, _)| name);
@@ -50,7 +53,7 @@ pub(crate) fn run(Arguments { format, filter, domain, api }: Arguments) -> anyho
     })
 }
 
-fn cells(link: v1::Link) -> [(&'static str, String); 26] {
+fn cells(link: v1::Link) -> [(&'static str, String); 27] {
     fn json(list: &[impl serde::Serialize]) -> String {
         if list.is_empty() {
             String::new()
@@ -88,5 +91,6 @@ fn cells(link: v1::Link) -> [(&'static str, String); 26] {
         ("id", link.id),
         ("clicks", link.clicks.unwrap_or(0).to_string()),
         ("imported_clicks", link.imported_clicks.to_string()),
+        ("paused", link.paused.to_string()),
     ]
 }

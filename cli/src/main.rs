@@ -18,9 +18,12 @@ mod moderation;
 mod output;
 mod owner;
 mod plaintext;
+mod private;
 mod serve;
+mod sign_in;
 mod snapshot;
 mod stats;
+mod status;
 mod store;
 
 use std::process::ExitCode;
@@ -63,7 +66,8 @@ fn main() -> ExitCode {
         Command::Block(block) => moderation::block(block, output),
         Command::Audit(audit) => moderation::audit(audit, output),
         Command::Region(region) => cluster::region(region, output),
-        Command::Status(api) => cluster::status(api, output),
+        Command::Status(status) => status::run(status, output),
+        Command::SignIn(sign_in) => sign_in::run(sign_in, output),
         Command::Store(command) => store::run(*command, output),
         Command::Backup(backup) => store::backup(*backup, output),
         Command::Restore(restore) => store::restore(*restore, output),

@@ -1,6 +1,7 @@
 //! `atalho block` and `atalho audit`.
 
-use atalho_protocol::v1::{self, moderation_client::ModerationClient};
+use atalho_protocol::v1::moderation_client::ModerationClient;
+use atalho_protocol::v1::{self};
 use clap::{Args, Subcommand};
 
 use crate::client::{Api, Paging, REPLY_BYTES_MAX};
@@ -78,13 +79,14 @@ pub(crate) fn block(
             }
         };
         let block = block?.into_inner();
+        crate::output::note_nodes_behind(block.nodes_behind);
         output.result(&block, blocks_table(std::slice::from_ref(&block)))
     })
 }
 
 fn blocks_table(blocks: &[v1::Block]) -> String {
-    let rows =
-        blocks.iter().cloned().map(|v1::Block { kind, name, blocked, reason, updated_at }| {
+    let rows = blocks.iter().cloned().map(
+        |v1::Block { kind, name, blocked, reason, updated_at, .. }| {
             [
                 kind,
                 name,
@@ -92,7 +94,8 @@ fn blocks_table(blocks: &[v1::Block]) -> String {
                 updated_at,
                 reason.unwrap_or_default(),
             ]
-        });
+        },
+    );
     titled(["KIND", "NAME", "STATE", "SINCE", "REASON"], rows)
 }
 

@@ -31,6 +31,12 @@ impl Output {
         writeln!(io::stdout(), "{line}").map_err(write_failed)
     }
 
+    /// The same for what only its owner should read.
+    pub(crate) fn secret(self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
+        crate::private::restrict_standard_output();
+        self.result(value, text)
+    }
+
     /// The same for a list, which may go on at `next`.
     pub(crate) fn list(
         self,
@@ -120,4 +126,23 @@ pub(crate) fn progress(step: &'static str, length: Option<u64>) -> ProgressBar {
     let style =
         ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     bar.with_style(style).with_message(step).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+/// After a block.
+pub(crate) fn note_nodes_behind(count: Option<u32>) {
+    if let Some(count @ 1..) = count {
+        let nodes = if count == 1 { "node has" } else { "nodes have" };
+        note(format_args!("warning: {count} {nodes} not got this; `atalho status` says which"));
+    }
+}
+
+/// One word for a POSIX shell.
+pub(crate) fn quoted(word: &str) -> String {
+    if !word.is_empty()
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/.:_-".contains(&byte))
+    {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }

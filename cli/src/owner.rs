@@ -1,7 +1,8 @@
 //! `atalho key` and `atalho owner`.
 
-use atalho_controlplane::{recover_admin_key, region_name};
-use atalho_protocol::v1::{self, owners_client::OwnersClient};
+use atalho_controlplane::{DataFolder, recover_admin_key, region_name};
+use atalho_protocol::v1::owners_client::OwnersClient;
+use atalho_protocol::v1::{self};
 use clap::{Args, Subcommand};
 
 use crate::client::{Api, Paging};
@@ -48,7 +49,7 @@ enum KeyCommand {
         #[arg(long)]
         reason: Option<String>,
     },
-    /// Print a new admin key, using the store and no key. Control planes may be running
+    /// Make a new admin key, using the store and no key, and put it in the place of a lost admin.key. Control planes may be running
     Recover {
         /// The region whose part of the store this reaches [default: the first]
         #[arg(long, env = "ATALHO_REGION", value_name = "NAME", value_parser = region_name)]
@@ -92,7 +93,7 @@ pub(crate) fn key(
         KeyCommand::Create { owner, role, rate_per_second, name } => api.call(async |channel| {
             let request = v1::CreateKeyRequest { owner, role, rate_per_second, name };
             let key = OwnersClient::new(channel).create_key(request).await?.into_inner();
-            output.result(&key, key.key())?;
+            output.secret(&key, key.key())?;
             note(format_args!("its id is {}; the key is not shown again", key.id));
             Ok(())
         }),
@@ -117,9 +118,16 @@ pub(crate) fn key(
             output.result(&key, keys_table(std::slice::from_ref(&key)))
         }),
         KeyCommand::Recover { region, store } => tokio::runtime::Runtime::new()?.block_on(async {
-            let key =
-                recover_admin_key(store.open_existing(&api.data.path()?).await?, region).await?;
-            output.result(&serde_json::json!({"key": key}), &key)?;
+            let data = api.data.path()?;
+            let key_file = Some(DataFolder(&data).admin_key()).filter(|_| data.is_dir());
+            let (key, is_written) =
+                recover_admin_key(store.open_existing(&data).await?, region, key_file.as_deref())
+                    .await?;
+            output.secret(&serde_json::json!({"key": key}), &key)?;
+            key_file
+                .iter()
+                .filter(|_| is_written)
+                .for_each(|path| note(format_args!("it is now in {}", path.display())));
             note("the lost key still works: find it with `atalho key list`, and revoke it");
             Ok(())
         }),

@@ -14,7 +14,10 @@ export async function signIn(key) {
   localStorage.setItem(STORED, await answer.text());
 }
 
-export function signOut(reason) {
+/** Ends the session at the server first, so that a failure to is not taken for a sign-out. */
+export const signOut = () => send("DELETE", "sessions/current").then(() => forgetSession());
+
+function forgetSession(reason) {
   localStorage.removeItem(STORED);
   dispatchEvent(new CustomEvent("signout", { detail: reason }));
 }
@@ -31,7 +34,7 @@ export async function send(method, path, { query = {}, body, headers } = {}) {
   });
   if (answer.ok) return answer;
   const problem = await answer.json().catch(() => ({ detail: `The server answered ${answer.status}.` }));
-  if (answer.status === 401 && path !== "sessions") signOut(problem.detail);
+  if (answer.status === 401 && path !== "sessions") forgetSession(problem.detail);
   throw Object.assign(new Error(problem.detail), problem, { status: answer.status });
 }
 

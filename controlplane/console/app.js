@@ -56,7 +56,11 @@ function welcome(reason) {
         brand(),
         h("div", h("h1", "Sign in"), h("p.quiet", "Short links, and who follows them.")),
         reason && h("p.notice.warn", { role: "alert" }, sentence(reason)),
-        field("API key", key, "An admin can make you one. The first is in admin.key, in the server’s data folder."),
+        field(
+          "API key",
+          key,
+          "An admin can make you one. On the server, `atalho sign-in` prints a link that needs none, and `atalho key recover` replaces a lost admin key.",
+        ),
         h("button.primary", { type: "submit" }, "Sign in"),
       ),
     ),

@@ -1,6 +1,6 @@
 // The parts that pages are made of.
 
-import { fill, h, icon } from "./dom.js";
+import { counted, fill, h, icon } from "./dom.js";
 
 export function toast(text) {
   const note = h("p", text);
@@ -9,6 +9,11 @@ export function toast(text) {
 }
 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+
+/** For the answer to a block. */
+export function warnOfNodesBehind(count) {
+  if (count > 0) toast(`${counted(count, "node")} may not have this yet. An admin can see which under Fleet.`);
+}
 
 /** Runs one thing at a time for a control. It is not disabled, since it would lose the focus. */
 async function busy(control, work) {
@@ -63,6 +68,7 @@ export const failure = (error, retry) =>
 const TONES = {
   active: "good",
   scheduled: "warn",
+  paused: "warn",
   expired: "warn",
   blocked: "bad",
   failed: "bad",

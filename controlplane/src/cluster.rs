@@ -1,4 +1,4 @@
-//! The row that says whose store this is. It is written once.
+//! The row that says whose store this is. It is written once, and again in a copy that becomes a cluster of its own.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,14 +11,16 @@ use serde::{Deserialize, Serialize};
 use crate::clicks::{DayRow, Ledger, Receipt};
 use crate::db::{Db, Numeral, Stored};
 use crate::edge::PurgeRow;
-use crate::events::SinkRow;
+use crate::events::{FailedEventRow, SinkRow};
+use crate::fleet::NodeRow;
+use crate::folder::DataFolder;
 use crate::instance::Instance;
 use crate::links::{IdempotencyRow, ImportRow, IndexRow, JournalRow};
 use crate::log::{EntryRow, Heartbeat};
-use crate::owners::UsageRow;
+use crate::owners::{SpentToken, UsageRow};
 use crate::peer::PeerIdentity;
 use crate::policy::PolicyRow;
-use crate::process::{TICK, every};
+use crate::process::{Process, TICK};
 use crate::queue::QueueRow;
 use crate::record::Record;
 use crate::region::Roster;
@@ -49,6 +51,9 @@ pub const TABLES: &[&Table] = &[
     Receipt::TABLE,
     Page::TABLE,
     HistoryRow::TABLE,
+    FailedEventRow::TABLE,
+    SpentToken::TABLE,
+    NodeRow::TABLE,
     QueueRow::TABLE,
 ];
 
@@ -65,7 +70,10 @@ pub(crate) struct Cluster {
     pub(crate) request_id: String,
     founded_at: Timestamp,
     schema_version: u32,
-    pub(crate) identity: Identity,
+    /// As it was founded.
+    identity: Identity,
+    /// The store is a copy, made or started while its original was running.
+    pub(crate) fork: Option<Fork>,
     /// Keys the hash that puts each key in a slot.
     pub(crate) slot_key: [u64; 2],
     /// Signs sessions.
@@ -74,6 +82,13 @@ pub(crate) struct Cluster {
     /// A copy into this store has begun, and is not finished.
     #[serde(default)]
     pub(crate) copying: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Fork {
+    /// The cluster's id from then on.
+    pub(crate) id: u64,
+    pub(crate) at: Timestamp,
 }
 
 impl Stored for Cluster {
@@ -87,6 +102,7 @@ impl Stored for Cluster {
             ("founded_at", Kind::Integer),
             ("schema_version", Kind::Integer),
             ("identity", Kind::Json),
+            ("fork", Kind::Json),
             ("slot_key", Kind::Json),
             ("session_key", Kind::Json),
             ("peer_identity", Kind::Json),
@@ -105,6 +121,7 @@ impl Cluster {
             founded_at: db.process.now(),
             schema_version: SCHEMA,
             identity: Identity { cluster, hash_key },
+            fork: None,
             session_key: db.process.draw(|random| random.random()),
             slot_key,
             peer_identity,
@@ -112,9 +129,34 @@ impl Cluster {
         }
     }
 
+    /// What is part of its rows' keys. A fork keeps it.
+    pub(crate) fn key(&self) -> Numeral {
+        Numeral(self.identity.cluster)
+    }
+
+    /// What nodes, edges and readers of events know it by. A fork has its own.
+    pub(crate) fn identity(&self) -> Identity {
+        Identity {
+            cluster: self.fork.map_or(self.identity.cluster, |fork| fork.id),
+            ..self.identity
+        }
+    }
+
+    /// The same links under a new identity, with which it has no peer, node or session in common with this.
+    pub(crate) fn forked(&self, process: &Process) -> Result<Self, StartError> {
+        let (id, session_key) = process.draw(|random| random.random());
+        Ok(Self {
+            fork: Some(Fork { id, at: process.now() }),
+            session_key,
+            peer_identity: new_peer_identity()?,
+            request_id: process.request_id(),
+            ..self.clone()
+        })
+    }
+
     /// Of two clusters in one store, the older counts.
     async fn oldest(db: &Db) -> Result<Option<Self>, StoreError> {
-        let rows = db.range::<Self>(Range::all(PARTITION)).await?;
+        let rows = db.whole_range::<Self>(Range::all(PARTITION)).await?;
         Ok(rows.into_iter().min_by_key(|row| row.founded_at))
     }
 
@@ -130,19 +172,18 @@ impl Cluster {
         }
     }
 
-    /// Prepares the store and reads its cluster. On an empty store, founds that first.
+    /// Prepares the store and reads its cluster. On an empty store, founds that first, unless the
+    /// data folder belongs to a cluster already.
     pub(crate) async fn join(db: &Db, settings: &Settings) -> Result<Self, StartError> {
         if settings.join {
-            let missing = |error| StartError::NothingToJoin(format!(" ({error})"));
-            let oldest =
-                Self::oldest(db).await.map_err(missing)?.map_or(0, |row| row.identity.cluster);
-            if db.range::<Roster>(Range::all(Numeral(oldest))).await.map_err(missing)?.is_empty() {
-                return Err(StartError::NothingToJoin(String::new()));
-            }
+            Self::check_there_is_one(db).await?;
         }
         // The schema is checked before any other table is touched.
         db.store.prepare(&[Self::TABLE]).await?;
         let mut found = Self::read(db).await?;
+        if found.as_ref().is_none_or(|cluster| !cluster.copying) {
+            DataFolder(&settings.data).check(found.as_ref().map(Self::identity))?;
+        }
         db.store.prepare(TABLES).await?;
         loop {
             match found {
@@ -150,12 +191,34 @@ impl Cluster {
                 Some(cluster) => return Ok(cluster),
                 None => {}
             }
-            let no_key = |cause| StoreError(format!("cannot make the peers' key: {cause}"));
-            let peer_identity = PeerIdentity::generate().map_err(no_key)?;
-            db.swap(&Self::new(db, &settings.region, peer_identity), None).await?;
+            db.swap(&Self::new(db, &settings.region, new_peer_identity()?), None).await?;
             found = Self::read(db).await?;
         }
     }
+
+    /// It creates no table, and so must not ask for a column that an earlier release lacked.
+    async fn check_there_is_one(db: &Db) -> Result<(), StartError> {
+        const FOUNDED: &Table = &Table {
+            fields: &[
+                (REQUEST_ID, Kind::Text),
+                ("founded_at", Kind::Integer),
+                ("identity", Kind::Json),
+            ],
+            ..*Cluster::TABLE
+        };
+        let missing = |error| StartError::NothingToJoin(format!(" ({error})"));
+        let rows = db.store.range(FOUNDED, Range::all(PARTITION)).await.map_err(missing)?;
+        let oldest = rows.iter().min_by_key(|row| row.get("founded_at").and_then(|at| at.as_u64()));
+        let id = oldest.and_then(|row| row.get("identity")?.get("cluster")?.as_u64()).unwrap_or(0);
+        let rosters =
+            db.store.range(Roster::TABLE, Range::all(Numeral(id))).await.map_err(missing)?;
+        if rosters.is_empty() { Err(StartError::NothingToJoin(String::new())) } else { Ok(()) }
+    }
+}
+
+fn new_peer_identity() -> Result<PeerIdentity, StartError> {
+    PeerIdentity::generate()
+        .map_err(|cause| StartError::Refused(format!("cannot make the peers' key: {cause}")))
 }
 
 impl Instance {
@@ -176,6 +239,6 @@ impl Instance {
             }
             Ok(())
         };
-        every(2 * TICK, "read the cluster's row", round).await;
+        self.process.workers.every(2 * TICK, "read the cluster's row", round).await;
     }
 }

@@ -43,13 +43,31 @@ pub enum StartError {
         "the store was left half filled: run that `atalho store copy` or `atalho restore` again"
     )]
     HalfCopied,
+    #[error(
+    "{} belongs to a cluster whose store is missing or empty ({store}). Put the store back, or fill it with \
+     `atalho restore BACKUP`. To begin with no links, give an empty folder with --data", part.display()
+)]
+    StoreMissing { part: PathBuf, store: String },
+    #[error(
+    "{} belongs to another cluster than the store does. If the store is the right one, move that away: it is \
+     made anew. If not, put the right store back, or run `atalho restore BACKUP`", .0.display()
+)]
+    ForeignPart(PathBuf),
+    #[error(
+    "{} is no key of the cluster in the store. If the store is the right one, move that file away, and run \
+     `atalho key recover`", .0.display()
+)]
+    ForeignKey(PathBuf),
     #[error("{0}")]
     Refused(String),
 }
 
 impl From<ApiError> for StartError {
     fn from(error: ApiError) -> Self {
-        Self::Refused(error.detail)
+        match error.code {
+            Code::Unavailable => StoreError::Unavailable(error.detail).into(),
+            _ => Self::Refused(error.detail),
+        }
     }
 }
 
@@ -71,12 +89,14 @@ pub(crate) enum Code {
     QuotaExceeded,
     Conflict,
     RateLimited,
+    Damaged,
     Unavailable,
 }
 
 impl Code {
     fn facts(self) -> (&'static str, StatusCode, tonic::Code) {
-        use {StatusCode as Http, tonic::Code as Grpc};
+        use StatusCode as Http;
+        use tonic::Code as Grpc;
         match self {
             Self::InvalidInput => ("invalid_input", Http::BAD_REQUEST, Grpc::InvalidArgument),
             Self::Unauthenticated => ("unauthenticated", Http::UNAUTHORIZED, Grpc::Unauthenticated),
@@ -97,6 +117,7 @@ impl Code {
             Self::QuotaExceeded => ("quota_exceeded", Http::FORBIDDEN, Grpc::ResourceExhausted),
             Self::Conflict => ("conflict", Http::CONFLICT, Grpc::FailedPrecondition),
             Self::RateLimited => ("rate_limited", Http::TOO_MANY_REQUESTS, Grpc::ResourceExhausted),
+            Self::Damaged => ("damaged", Http::INTERNAL_SERVER_ERROR, Grpc::DataLoss),
             Self::Unavailable => ("unavailable", Http::SERVICE_UNAVAILABLE, Grpc::Unavailable),
         }
     }
@@ -155,7 +176,13 @@ impl<T, E: Display> InField<T> for Result<T, E> {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        Code::Unavailable.because(format_args!("the store failed: {error}"))
+        match error {
+            StoreError::Unavailable(cause) => {
+                Code::Unavailable.because(format_args!("the store failed: {cause}"))
+            }
+            StoreError::BadRow(row) => Code::Damaged
+                .because(format_args!("{row}; an admin can remove it, as `atalho status` shows")),
+        }
     }
 }
 

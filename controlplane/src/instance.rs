@@ -9,10 +9,11 @@ use tokio::time::Instant;
 
 use crate::clicks::Inbox;
 use crate::cluster::Cluster;
-use crate::db::{Db, Numeral};
+use crate::db::Db;
+use crate::fleet::Followers;
 use crate::leases::{Leases, NodeReport};
 use crate::links::Index;
-use crate::log::{Log, Writer};
+use crate::log::{Heartbeat, Log, Writer};
 use crate::metrics::Metrics;
 use crate::peer::{Network, Peers};
 use crate::policy::Policies;
@@ -38,6 +39,7 @@ pub(crate) struct Instance {
     pub(crate) siblings: Siblings,
     pub(crate) peers: Peers,
     pub(crate) policies: Policies,
+    pub(crate) followers: Followers,
     /// How far our clerk has come in the logs, if we have run one.
     pub(crate) filed: Watched<Cursor>,
     pub(crate) inbox: Inbox,
@@ -66,12 +68,12 @@ impl Instance {
     /// Lists a new writer in the store, and starts its tasks. They end with the process.
     pub(crate) async fn start(
         settings: Settings,
-        mut db: Db,
+        db: Db,
         cluster: Cluster,
         (network, address): (Box<dyn Network>, String),
         metrics: Arc<Metrics>,
     ) -> Result<Arc<Self>, StartError> {
-        db.cluster = Numeral(cluster.identity.cluster);
+        let db = db.of(&cluster);
         let regions = Regions::find(&db, &cluster, &settings.region).await?;
         let (writer, appends) = Writer::new();
         let this = Arc::new(Self {
@@ -90,6 +92,7 @@ impl Instance {
             siblings: Siblings::default(),
             peers: Peers::new(network),
             policies: Policies::default(),
+            followers: Followers::default(),
             filed: Watched::default(),
             head_at_start: Watched::default(),
             keys_taken: AtomicU64::new(60_000_000_000),
@@ -97,6 +100,9 @@ impl Instance {
             is_stray: AtomicBool::new(false),
         });
         let heartbeats = this.survey().await?;
+        this.process
+            .clock
+            .resume(Heartbeat::steady_time(&heartbeats), this.settings.clock_probation);
         let alone = this.log.open_writers(this.regions.here).is_empty();
         this.head_at_start.with(|head| *head = this.log.head());
         this.load_policies().await?;

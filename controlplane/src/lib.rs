@@ -12,21 +12,30 @@
 //! - `region` decides where a key may be claimed, and `peer` carries changes between control planes.
 //! - `db`, `cluster`, `queue` and `record` declare what is in the store.
 //! - `transfer` takes all of that to another store, or to a file and back.
+//! - `erasure` takes an erased link out of all of that.
+//! - `folder` and `fork` keep a store from being mistaken for another, and `clock` a time.
+//! - `fleet` and `health` say how the nodes and the control planes are doing.
 //! - `instance` joins all that, and `plane` gives it sockets and a disk.
 
 mod abuse;
 mod api;
 mod clicks;
+mod clock;
 mod cluster;
 mod coalesce;
 mod db;
 mod domains;
 mod edge;
+mod erasure;
 mod error;
 mod events;
 mod feed;
 #[cfg(test)]
 mod fixture;
+mod fleet;
+mod folder;
+mod fork;
+mod health;
 mod instance;
 mod leases;
 mod life;
@@ -52,18 +61,20 @@ mod tokens;
 mod trail;
 mod transfer;
 mod watched;
+mod workers;
 
 pub use api::{Port, serve_ops};
 pub use clicks::{LogExcerpt, split_edge_log};
 pub use cluster::TABLES;
 pub use edge::{Edge, Limits};
 pub use error::StartError;
-pub use events::Sink;
+pub use events::{Sink, Undelivered};
+pub use folder::{DataFolder, write_private};
 pub use links::imported_link;
 pub use outbound::{Endpoint, Refusal};
 pub use owners::recover_admin_key;
 pub use peer::{Reach, reach_peers};
-pub use plane::{ControlPlane, Listeners};
+pub use plane::{ControlPlane, Launcher, Listeners};
 pub use region::region_name;
 pub use settings::{PublicUrl, Scanner, Settings};
 pub use transfer::{BackupReader, Summary, TransferError, back_up, copy_store};

@@ -52,6 +52,12 @@ metrics! {
     leases: Gauge, "Nodes that hold a lease from this control plane";
     peers: Gauge, "Other control planes that push to this one";
     store_away: Gauge, "1 while the store takes no writes";
+    damaged_rows: Gauge, "Rows of the store that cannot be read";
+    worker_failures: Family<Labels<2>, Counter>, "Failed tries of background work, by worker and cause";
+    worker_failing: Family<Labels<1>, Gauge>, "1 for each worker that waits to try again";
+    clock_doubt_seconds: Gauge, "How far the clock is from the time that was expected";
+    cut_off_nodes: Gauge, "Nodes of this region that get no changes";
+    pending_erasures: Gauge, "Erased links of which the store may still hold traces";
     region_lag_seconds: Named<Gauge>, "The age of the moment up to which we have all of a region's writes";
     forwarded_claims: Counter, "Claims sent to the key's home region";
     copied_links: Counter, "Links of other regions that we stored before replication did";
@@ -63,6 +69,7 @@ metrics! {
     click_lag_seconds: Gauge, "How long the clicks being added up have waited";
     delivered_events: Named<Counter>, "Events that a sink has taken";
     delivery_failures: Named<Counter>, "Deliveries to be tried again";
+    failed_events: Named<Counter>, "Events that were set aside";
     sink_lag_seconds: Named<Gauge>, "The age of the oldest event that a sink is owed";
 }
 

@@ -16,6 +16,8 @@ pub struct Refusal {
     pub cause: String,
     /// How long we have been asked to wait.
     pub retry_after: Option<Duration>,
+    /// The status of its answer, if one came.
+    pub status: Option<u16>,
 }
 
 impl Refusal {
@@ -26,7 +28,11 @@ impl Refusal {
                 .filter(|word| !word.is_empty()),
         );
         let colon = if words.is_empty() { "" } else { ": " };
-        Self { cause: format!("{what:.300}{colon}{:.300}", words.join(" ")), retry_after: None }
+        Self {
+            cause: format!("{what:.300}{colon}{:.300}", words.join(" ")),
+            retry_after: None,
+            status: None,
+        }
     }
 
     /// For an answer that may echo a secret, as a 404 page does its path.
@@ -97,6 +103,7 @@ impl Endpoint {
             response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Err(Refusal {
             retry_after: seconds.map(Duration::from_secs),
+            status: Some(status.as_u16()),
             ..Refusal::new(&format!("it answered {status}"), &body)
         })
     }

@@ -1,11 +1,10 @@
 //! Starting and stopping a control plane.
 
-use std::fs::{File, TryLockError};
-use std::path::PathBuf;
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_store::{Store, StoreError};
+use atalho_store::Store;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -15,14 +14,16 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Cluster;
 use crate::db::Db;
+use crate::error::StartError;
 use crate::feed::{Feed, Mirror, audit};
+use crate::folder::DataFolder;
 use crate::instance::Instance;
 use crate::metrics::Metrics;
-use crate::owners::ADMIN_KEY_FILE;
+use crate::owners::ApiKey;
 use crate::process::Process;
-use crate::region::State;
 use crate::service::Service;
-use crate::{Settings, StartError, api, peer};
+use crate::settings::Settings;
+use crate::{api, peer};
 
 /// How long a stop waits for the calls under way. What is cut short is recovered like a crash.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -39,96 +40,48 @@ pub struct Listeners {
     pub peer_address: String,
 }
 
+/// A control plane that has its folder and its ports, and may need several tries to get its store.
+pub struct Launcher {
+    settings: Settings,
+    api: std::net::TcpListener,
+    api_tls: api::Tls,
+    peers: std::net::TcpListener,
+    peer_address: String,
+    metrics: Arc<Metrics>,
+    local_node_key: String,
+    lock: Arc<File>,
+}
+
 /// A running control plane. Dropping it stops it as a crash would.
 pub struct ControlPlane {
     service: Arc<Service>,
-    local_node_key: String,
     mirror: Option<Arc<Mirror>>,
     stop_api: CancellationToken,
     stop_feed: CancellationToken,
     stop_peers: CancellationToken,
     api: JoinSet<()>,
     background: JoinSet<()>,
-    _lock: File,
+    _lock: Arc<File>,
 }
 
-impl ControlPlane {
-    /// The name of the admin key's file in the data folder.
-    pub const ADMIN_KEY_FILE: &str = ADMIN_KEY_FILE;
-
-    /// Prepares the store, joins its cluster, and serves.
-    pub async fn start(
+impl Launcher {
+    /// Locks the data folder.
+    pub fn new(
         settings: Settings,
-        store: Arc<dyn Store>,
         listeners: Listeners,
         registry: &mut Registry,
     ) -> Result<Self, StartError> {
-        let lock = lock(settings.data.join("control.lock"))?;
-        let db = Db::new(store, Process::real());
-        let cluster = Cluster::join(&db, &settings).await?;
-        let unusable = |cause| StoreError(format!("the peers' key is unusable: {cause}"));
-        let tls = cluster.peer_identity.acceptor().map_err(unusable)?;
-        let folder = settings.data.join("control-replica");
-        let mirror = Mirror::new(folder, settings.replica.clone(), cluster.identity);
-        let replica = settings.feeds.then(|| mirror.open()).transpose()?;
-
-        let metrics = Arc::new(Metrics::register(registry));
-        let network = Box::new(peer::Grpc(cluster.peer_identity.clone()));
-        let instance = Instance::start(
+        let Listeners { api, api_tls, peers, peer_address } = listeners;
+        Ok(Self {
+            lock: DataFolder(&settings.data).lock(&peer_address)?.into(),
             settings,
-            db,
-            cluster,
-            (network, listeners.peer_address),
-            metrics.clone(),
-        )
-        .await?;
-        let service = Service::start(instance.clone());
-        let gate = api::Gate::new(service.clone());
-        let mut plane = Self {
-            service,
-            local_node_key: gate.local_node_key.clone(),
-            mirror: replica.is_some().then(|| Arc::new(mirror)),
-            stop_api: CancellationToken::new(),
-            stop_feed: CancellationToken::new(),
-            stop_peers: CancellationToken::new(),
-            api: JoinSet::new(),
-            background: JoinSet::new(),
-            _lock: lock,
-        };
-        instance.create_first_key().await?;
-        instance.announce_public_host().await?;
-        if let Some(scanner) = instance.settings.scanner.clone() {
-            plane.background.spawn(plane.service.clone().scan_for_ever(scanner));
-        }
-        plane.background.spawn(plane.service.clone().deliver_for_ever());
-        instance.spawn(async |instance| instance.gauge_for_ever().await);
-        for edge in instance.settings.edges.clone() {
-            instance.spawn(async move |instance| instance.purge_for_ever(&*edge).await);
-        }
-        if let Some((mirror, replica)) = plane.mirror.clone().zip(replica) {
-            plane.background.spawn(audit(instance.clone(), mirror.clone()));
-            plane.background.spawn(mirror.run(replica, instance.clone()));
-        }
-        let feed = Feed::new(instance, plane.mirror.clone(), plane.stop_feed.clone());
-        let router = api::router(plane.service.clone(), feed, gate).await;
-        plane.api.spawn(api::serve(
-            listeners.api,
-            api::Port::Api,
-            listeners.api_tls.map_or(api::Tls::Nobody, |tls| api::Tls::OtherMachines(tls.into())),
-            router,
-            Some(metrics.clone()),
-            plane.stop_api.clone(),
-        ));
-        let router = peer::router(peer::Answering(plane.service.clone()));
-        plane.background.spawn(api::serve(
-            listeners.peers,
-            api::Port::Peers,
-            api::Tls::Everybody(tls),
-            router,
-            Some(metrics),
-            plane.stop_peers.clone(),
-        ));
-        Ok(plane)
+            api: api.into_std().map_err(unusable_port)?,
+            api_tls: api_tls.map_or(api::Tls::Nobody, |tls| api::Tls::OtherMachines(tls.into())),
+            peers: peers.into_std().map_err(unusable_port)?,
+            peer_address,
+            metrics: Arc::new(Metrics::register(registry)),
+            local_node_key: ApiKey::draw(&Process::real()),
+        })
     }
 
     /// A key with which a node in this process can follow the feed. It ends with the process.
@@ -136,21 +89,143 @@ impl ControlPlane {
         &self.local_node_key
     }
 
-    /// A code with which the console signs in once, within an hour, as the holder of `key`. None unless that is good.
-    pub fn sign_in_code(&self, key: &str) -> Option<String> {
-        self.service.sign_in_code(key)
+    /// Answers every call with 503 and the `cause`, until it is dropped.
+    pub async fn refuse_calls(
+        &self,
+        cause: impl Fn() -> String + Clone + Send + Sync + 'static,
+    ) -> StartError {
+        let listener = match listen(&self.api) {
+            Ok(listener) => listener,
+            Err(error) => return error,
+        };
+        self.metrics.store_away.set(1);
+        // Its connections must end with it, or their clients would go on being refused.
+        let stop = CancellationToken::new();
+        let _stop = stop.clone().drop_guard();
+        tokio::spawn(api::serve(
+            listener,
+            api::Port::Api,
+            self.api_tls.clone(),
+            api::refusing(cause),
+            None,
+            stop,
+        ));
+        std::future::pending().await
     }
 
-    /// A probe that says whether it takes writes and, unless it is API-only, can feed new nodes.
-    pub fn readiness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
+    /// Prepares the store, joins its cluster, and serves.
+    pub async fn start(&self, store: Arc<dyn Store>) -> Result<ControlPlane, StartError> {
+        let (settings, folder) = (self.settings.clone(), DataFolder(&self.settings.data));
+        let db = Db::new(store, Process::real());
+        let cluster = Cluster::join(&db, &settings).await?;
+        let network = peer::Grpc(cluster.peer_identity.clone());
+        let cluster = cluster.unless_copied(&db, &settings, (&network, &self.peer_address)).await?;
+        folder.claim_for(cluster.identity());
+        let unusable = |cause| StartError::Refused(format!("the peers' key is unusable: {cause}"));
+        let tls = api::Tls::Everybody(cluster.peer_identity.acceptor().map_err(unusable)?);
+        let mirror =
+            Mirror::new(folder.control_replica(), settings.replica.clone(), cluster.identity());
+        let replica = settings.feeds.then(|| mirror.open()).transpose()?;
+        let network = Box::new(peer::Grpc(cluster.peer_identity.clone()));
+        let address = self.peer_address.clone();
+        let instance =
+            Instance::start(settings, db, cluster, (network, address), self.metrics.clone())
+                .await?;
+
+        let mut plane = ControlPlane {
+            service: Service::start(instance.clone()),
+            mirror: replica.is_some().then(|| Arc::new(mirror)),
+            stop_api: CancellationToken::new(),
+            stop_feed: CancellationToken::new(),
+            stop_peers: CancellationToken::new(),
+            api: JoinSet::new(),
+            background: JoinSet::new(),
+            _lock: self.lock.clone(),
+        };
+        let router = peer::router(peer::Answering(plane.service.clone()));
+        let (listener, metrics) = (listen(&self.peers)?, Some(self.metrics.clone()));
+        plane.background.spawn(api::serve(
+            listener,
+            api::Port::Peers,
+            tls,
+            router,
+            metrics.clone(),
+            plane.stop_peers.clone(),
+        ));
+        instance.ensure_admin_key().await?;
+        instance.announce_public_url().await?;
+        plane.start_workers(replica);
+
+        let feed = Feed::new(instance, plane.mirror.clone(), plane.stop_feed.clone());
+        let gate = api::Gate::new(plane.service.clone(), &self.local_node_key);
+        let router = api::router(plane.service.clone(), feed, gate).await;
+        let (listener, tls) = (listen(&self.api)?, self.api_tls.clone());
+        plane.api.spawn(api::serve(
+            listener,
+            api::Port::Api,
+            tls,
+            router,
+            metrics,
+            plane.stop_api.clone(),
+        ));
+        Ok(plane)
+    }
+}
+
+fn listen(listener: &std::net::TcpListener) -> Result<TcpListener, StartError> {
+    listener.try_clone().and_then(TcpListener::from_std).map_err(unusable_port)
+}
+
+fn unusable_port(cause: std::io::Error) -> StartError {
+    StartError::Refused(format!("cannot listen: {cause}"))
+}
+
+impl ControlPlane {
+    /// Those that a simulation does without.
+    fn start_workers(&mut self, replica: Option<atalho_snapshot::Replica>) {
+        let instance = self.service.instance.clone();
+        if let Some(scanner) = instance.settings.scanner.clone() {
+            self.background.spawn(self.service.clone().scan_for_ever(scanner));
+        }
+        self.background.spawn(self.service.clone().deliver_for_ever());
+        instance.spawn(async |instance| instance.gauge_for_ever().await);
+        instance.spawn(async |instance| instance.recheck_damage_for_ever().await);
+        instance.spawn(async |instance| instance.drop_old_rows_for_ever().await);
+        instance.spawn(async |instance| instance.finish_earlier_erasures().await);
+        for edge in instance.settings.edges.clone() {
+            instance.spawn(async move |instance| instance.purge_for_ever(&*edge).await);
+        }
+        if let Some((mirror, replica)) = self.mirror.clone().zip(replica) {
+            self.background.spawn(audit(instance.clone(), mirror.clone()));
+            self.background.spawn(mirror.run(replica, instance));
+        }
+    }
+
+    /// The id by which nodes know its cluster.
+    pub fn cluster(&self) -> u64 {
+        self.service.instance.cluster.identity().cluster
+    }
+
+    /// A code with which the console signs in once, within an hour, as the holder of `key`. None unless that is good.
+    pub fn sign_in_code(&self, key: &str) -> Option<String> {
+        self.service.sign_in_code_for(key)
+    }
+
+    /// A probe that fails, with the reason, unless it takes writes and, if it feeds nodes, can feed a new one.
+    pub fn readiness(&self) -> impl Fn() -> Result<(), String> + Send + Sync + use<> {
         let instance = self.service.instance.clone();
         let mirror = self.mirror.clone();
         let stop = self.stop_api.clone();
         move || {
-            let regions = &instance.regions;
-            !stop.is_cancelled()
-                && regions.ours().membership.state(regions.here) == State::Active
-                && mirror.as_ref().is_none_or(|mirror| mirror.view().is_some())
+            if stop.is_cancelled() {
+                Err("the control plane is stopping".into())
+            } else if let Some(cause) = instance.why_no_writes() {
+                Err(cause)
+            } else if mirror.as_ref().is_some_and(|mirror| mirror.view().is_none()) {
+                Err("the control plane is building its replica".into())
+            } else {
+                Ok(())
+            }
         }
     }
 
@@ -170,7 +245,7 @@ impl ControlPlane {
         instance.leases.wait_for_all_to_end().await;
         let finished = timeout(DRAIN, async {
             self.api.join_next().await;
-            instance.resign(nodes).await
+            instance.record_nodes().await.and(instance.resign(nodes).await)
         });
         if !drained || !matches!(finished.await, Ok(Ok(()))) {
             tracing::warn!("stopping with work left, which the next control plane will finish");
@@ -186,13 +261,4 @@ impl Drop for ControlPlane {
             .for_each(CancellationToken::cancel);
         self.service.instance.process.end();
     }
-}
-
-fn lock(path: PathBuf) -> Result<File, StartError> {
-    let locked =
-        File::create(&path).map_err(TryLockError::Error).and_then(|f| f.try_lock().map(|()| f));
-    locked.map_err(|error| match error {
-        TryLockError::WouldBlock => StartError::Locked(path.with_file_name("")),
-        TryLockError::Error(cause) => StartError::File { path, cause },
-    })
 }

@@ -5,18 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_store::StoreError;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use crate::clock::Clock;
+use crate::workers::Workers;
+
 /// How often a control plane reports, looks at the others, and does its chores.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
 
 pub(crate) struct Process {
-    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
+    /// Names this run. It is never read from a file, so no copy of a folder or a machine has it.
+    pub(crate) member: u64,
+    pub(crate) clock: Clock,
+    pub(crate) workers: Workers,
     random: Mutex<StdRng>,
     ended: CancellationToken,
 }
@@ -28,14 +33,25 @@ impl Process {
 
     pub(crate) fn new(
         clock: impl Fn() -> Timestamp + Send + Sync + 'static,
-        random: StdRng,
+        mut random: StdRng,
     ) -> Arc<Self> {
-        let ended = CancellationToken::new();
-        Arc::new(Self { clock: Box::new(clock), random: Mutex::new(random), ended })
+        Arc::new(Self {
+            member: random.random(),
+            clock: Clock::new(clock),
+            workers: Workers::default(),
+            random: Mutex::new(random),
+            ended: CancellationToken::new(),
+        })
     }
 
+    /// The time with which to stamp and to judge. If the clock has jumped, it errs on the late side.
     pub(crate) fn now(&self) -> Timestamp {
-        (self.clock)()
+        self.clock.read().latest()
+    }
+
+    /// The time that a step must have reached if it cannot be undone. It errs on the early side.
+    pub(crate) fn earliest_now(&self) -> Timestamp {
+        self.clock.read().earliest()
     }
 
     /// Draws from a cryptographic generator.
@@ -66,24 +82,5 @@ impl Process {
     /// Stops every task where it stands, as a crash would.
     pub(crate) fn end(&self) {
         self.ended.cancel();
-    }
-}
-
-/// Repeats a chore for ever, and logs the first of each run of failures.
-pub(crate) async fn every<F: Future<Output = Result<(), StoreError>>>(
-    pause: Duration,
-    chore: &str,
-    round: impl Fn() -> F,
-) {
-    let mut failing = false;
-    loop {
-        let outcome = round().await;
-        match (&outcome, failing) {
-            (Err(error), false) => tracing::warn!("cannot {chore}: {error}"),
-            (Ok(()), true) => tracing::info!("can {chore} again"),
-            _ => {}
-        }
-        failing = outcome.is_err();
-        tokio::time::sleep(pause).await;
     }
 }

@@ -51,6 +51,24 @@ impl Stored for QueueRow {
     };
 }
 
+/// The same row, where it is a parcel.
+#[derive(Serialize, Deserialize)]
+struct ParcelRow<T> {
+    list: String,
+    entry: String,
+    items: Vec<T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Stored for ParcelRow<T> {
+    const TABLE: &'static Table = QueueRow::TABLE;
+}
+
+impl<T> From<ParcelRow<T>> for Parcel<T> {
+    fn from(ParcelRow { list, entry, items }: ParcelRow<T>) -> Self {
+        Self { items, due: time_of(&entry), list, entry }
+    }
+}
+
 pub(crate) struct Queue<T> {
     db: Db,
     name: String,
@@ -106,7 +124,8 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
 
     /// A time in the past means now.
     pub(crate) async fn push(&self, items: Vec<(Timestamp, T)>) -> Result<(), StoreError> {
-        let now = self.db.process.now();
+        // By a clock that is ahead, what is due now would wait for the true time to get there.
+        let now = self.db.process.earliest_now();
         let mut by_time = BTreeMap::<_, Vec<_>>::new();
         for (at, item) in items {
             let due = if at <= now { now.millis() } else { at.millis().next_multiple_of(1000) };
@@ -147,9 +166,8 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
                 if left == 0 || time_of(lane) > now {
                     return Ok(parcels);
                 }
-                for row in self.read_lane(lane, left).await? {
-                    parcels.extend(Some(open(row)?).filter(|parcel| parcel.due <= now));
-                }
+                let found = self.read_lane(lane, left).await?.into_iter().map(Parcel::from);
+                parcels.extend(found.filter(|parcel| parcel.due <= now));
             }
             after = lanes.drain(..).nth(LANES_PER_READ as usize - 1).map(|last| last.entry);
             if after.is_none() {
@@ -162,20 +180,34 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         &self,
         Label(list, entry): &Label,
     ) -> Result<Option<Parcel<T>>, StoreError> {
-        self.db.get(list, entry).await?.map(open).transpose()
+        match self.db.get::<ParcelRow<T>>(list, entry).await {
+            Err(StoreError::BadRow(_)) => Ok(None),
+            row => Ok(row?.map(Parcel::from)),
+        }
+    }
+
+    /// Every item. Unlike [`Self::due`], it writes nothing.
+    pub(crate) async fn peek(&self) -> Result<Vec<T>, StoreError> {
+        let mut items = Vec::new();
+        for QueueRow { entry: lane, .. } in self.db.range(Range::all(&*self.name)).await? {
+            let parcels = self.db.range::<ParcelRow<T>>(Range::all(self.list(&lane))).await?;
+            items.extend(parcels.into_iter().flat_map(|parcel| parcel.items));
+        }
+        Ok(items)
     }
 
     pub(crate) async fn remove(&self, parcel: &Parcel<T>) -> Result<(), StoreError> {
         self.db.delete::<QueueRow>(&parcel.list, &parcel.entry).await
     }
 
-    async fn read_lane(&self, lane: &str, limit: u32) -> Result<Vec<QueueRow>, StoreError> {
+    async fn read_lane(&self, lane: &str, limit: u32) -> Result<Vec<ParcelRow<T>>, StoreError> {
         if self.emptied.lock().get(lane).is_some_and(|at| at.elapsed() < EMPTY_FOR) {
             return Ok(Vec::new());
         }
-        let rows =
-            self.db.range::<QueueRow>(Range { limit, ..Range::all(self.list(lane)) }).await?;
-        if rows.is_empty() && self.db.process.now().since(time_of(lane)) >= BUCKET + self.patience {
+        let rows = self.db.range(Range { limit, ..Range::all(self.list(lane)) }).await?;
+        if rows.is_empty()
+            && self.db.process.earliest_now().since(time_of(lane)) >= BUCKET + self.patience
+        {
             // Nothing is pushed into a bucket that has ended.
             self.db.delete::<QueueRow>(&self.name, lane).await?;
         } else if rows.is_empty() {
@@ -202,15 +234,6 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
     }
 }
 
-fn open<T: DeserializeOwned>(
-    QueueRow { list, entry, items }: QueueRow,
-) -> Result<Parcel<T>, StoreError> {
-    let malformed =
-        |cause| StoreError(format!("row ({list}, {entry}) of queues is malformed: {cause}"));
-    let items = serde_json::from_value(items.unwrap_or_default()).map_err(malformed)?;
-    Ok(Parcel { items, due: time_of(&entry), list, entry })
-}
-
 fn time_of(entry: &str) -> Timestamp {
     let millis = entry.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok());
     Timestamp::from_millis(millis.unwrap_or(0))
@@ -235,6 +258,7 @@ mod tests {
             Arc::new(store),
             Process::new(move || *time.lock(), rand::SeedableRng::seed_from_u64(1)),
         );
+        db.process.clock.resume(None, Duration::ZERO);
         db.store.prepare(&[QueueRow::TABLE]).await.unwrap();
         let (queue, start) = (Queue::new(&db, format_args!("test")), db.process.now());
         // Several lanes in one bucket, one second with several parcels, and buckets far apart.

@@ -1,7 +1,6 @@
 //! The service behind both REST and gRPC, and what every one of its calls goes through.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_link::OwnerMark;
@@ -18,9 +17,8 @@ use crate::error::{ApiError, Code};
 use crate::instance::Instance;
 use crate::links::Budget;
 use crate::log::Ticket;
-use crate::owners::{Caller, Rates, Role, Shares, SignIn, Usage};
+use crate::owners::{Caller, Rates, Role, Shares, Usage};
 use crate::policy::{Policy, Terms};
-use crate::region::State;
 use crate::tokens::Tokens;
 use crate::trail::Event;
 
@@ -45,7 +43,8 @@ pub(crate) struct Service {
     pub(crate) imports: Budget,
     pub(crate) shares: Shares,
     pub(crate) key_rates: Rates<String>,
-    pub(crate) sign_in: SignIn,
+    /// The end of the last token that was signed.
+    pub(crate) last_token: parking_lot::Mutex<atalho_link::Timestamp>,
     pub(crate) usage: Usage,
     pub(crate) tokens: Tokens,
 }
@@ -62,7 +61,7 @@ impl Service {
             imports: Budget::default(),
             shares: Shares::default(),
             key_rates: Rates::default(),
-            sign_in: SignIn::default(),
+            last_token: Default::default(),
             usage: Usage::default(),
             tokens: Tokens::new(&instance.process),
             instance,
@@ -70,6 +69,8 @@ impl Service {
         this.instance.spawn(async |instance| instance.file_for_ever().await);
         this.instance.spawn(async |instance| instance.fold_for_ever().await);
         this.instance.process.spawn(this.clone().move_links_on_for_ever());
+        this.instance.process.spawn(this.clone().erase_for_ever());
+        this.instance.spawn(async |instance| instance.record_nodes_for_ever().await);
         this
     }
 
@@ -100,7 +101,11 @@ impl Service {
     }
 
     pub(crate) fn check_not_blocked(&self, owner: &str) -> Result<(), ApiError> {
-        match self.instance.policies.rules(|rules| rules.blocks(OwnerMark::of(owner), b"")) {
+        match self
+            .instance
+            .policies
+            .rules(|rules| rules.stop(OwnerMark::of(owner), b"", None).is_some())
+        {
             true => Err(Code::OwnerBlocked.because(format_args!("the owner {owner:?} is blocked"))),
             false => Ok(()),
         }
@@ -176,6 +181,7 @@ impl Service {
             let ticket = service.ticket()?;
             instance.refresh_policies().await?;
             let (terms, event) = decide(&service)?;
+            let _no_loop = service.refuse_loop_of_domains(&terms).await?;
             instance.enact(&ticket, terms, Some(event)).await
         })
         .await
@@ -184,17 +190,9 @@ impl Service {
     /// Begins one attempt at a write, unless this region takes none.
     pub(crate) fn ticket(&self) -> Result<Ticket<'_>, ApiError> {
         let (ticket, regions) = (self.instance.ticket(), &self.instance.regions);
-        match ticket.roster.membership.state(regions.here) {
-            _ if self.instance.is_stray.load(Relaxed) => {
-                Err(Code::Unavailable.because("the store belongs to an older cluster; see the log"))
-            }
-            State::Active => Ok(ticket),
-            state => Err(Code::Unavailable.because(format_args!(
-                "region {} is {}, and takes no writes",
-                regions.name,
-                state.name()
-            ))),
-        }
+        let refusal =
+            self.instance.why_region_takes_no_writes(ticket.roster.membership.state(regions.here));
+        refusal.map_or(Ok(ticket), |cause| Err(Code::Unavailable.because(cause)))
     }
 
     /// Draws the same for the same `seed` throughout the cluster, and nothing that an outsider can foresee.

@@ -31,6 +31,8 @@ pub struct Settings {
     pub cooldown: Duration,
     /// How long the log is kept. A node that is away for longer fetches shards instead.
     pub log_retention: Duration,
+    /// The longest that a clock which has jumped must hold before it is believed.
+    pub clock_probation: Duration,
     /// Whether the store must hold a cluster already. If not, an empty store gets a new one.
     pub join: bool,
     /// Whether it keeps a replica and feeds nodes. If not, it is API-only.
@@ -91,6 +93,7 @@ impl Settings {
             grace: 30 * DAY,
             cooldown: 365 * DAY,
             log_retention: DAY,
+            clock_probation: crate::clock::PROBATION_MAX,
             join: false,
             feeds: true,
             scan_rate: std::num::NonZero::<u32>::MAX,
@@ -124,6 +127,11 @@ impl PublicUrl {
 
     pub(crate) fn host(&self) -> Option<Host> {
         self.0.host_str()?.parse().ok()
+    }
+
+    /// Its path, without the outer slashes.
+    pub(crate) fn path(&self) -> &str {
+        self.0.path().trim_matches('/')
     }
 
     /// Other domains than the default share its scheme and port.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::instance::{Instance, Job};
 use crate::log::{ALIVE_FOR, Heartbeat, Listed, Position};
-use crate::process::{TICK, every};
+use crate::process::TICK;
 use crate::region::Mark;
 use crate::watched::Watched;
 
@@ -123,7 +123,10 @@ impl Instance {
             surveyed?;
             self.fence_the_silent().await
         };
-        every(std::time::Duration::ZERO, "follow the other control planes", round).await;
+        self.process
+            .workers
+            .every(std::time::Duration::ZERO, "follow the other control planes", round)
+            .await;
     }
 
     async fn fence_the_silent(&self) -> Result<(), StoreError> {
@@ -153,6 +156,6 @@ impl Instance {
             }
             Ok(())
         };
-        every(TICK, "recover a dead writer's log", round).await;
+        self.process.workers.every(TICK, "recover a dead writer's log", round).await;
     }
 }

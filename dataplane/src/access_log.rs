@@ -82,7 +82,7 @@ impl Line {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    let opened = File::options().create(true).append(true).mode(0o640).open(path);
+    let opened = File::options().create(true).append(true).mode(0o600).open(path);
     opened.map_err(|cause| io::Error::other(format!("cannot open {}: {cause}", path.display())))
 }
 

@@ -1,6 +1,8 @@
 //! The state of the node as a whole, which its threads share.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use atalho_snapshot::View;
@@ -10,6 +12,8 @@ use crate::metrics::Counters;
 /// A serving thread gives a pulse five times a second.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
 
+const LACKS_LINKS: &str = "part of its replica is missing or damaged, so some links get 503";
+
 pub(crate) struct Health {
     started: Instant,
     /// Milliseconds after `started`.
@@ -17,6 +21,17 @@ pub(crate) struct Health {
     settled: AtomicBool,
     stopping: AtomicBool,
     closing: AtomicBool,
+    sees_untrusted_proxy: AtomicBool,
+    /// No serving thread looks at this.
+    cut_off: Mutex<Option<CutOff>>,
+}
+
+/// Every control plane has been tried, and none feeds the node.
+#[derive(Clone)]
+pub(crate) struct CutOff {
+    pub(crate) since: Instant,
+    /// What was said, if the node's key was refused. That will not pass by itself.
+    pub(crate) refusal: Option<String>,
 }
 
 impl Health {
@@ -28,6 +43,8 @@ impl Health {
             settled: AtomicBool::new(!follows),
             stopping: AtomicBool::new(false),
             closing: AtomicBool::new(false),
+            sees_untrusted_proxy: AtomicBool::new(false),
+            cut_off: Mutex::default(),
         }
     }
 
@@ -37,6 +54,53 @@ impl Health {
 
     pub(crate) fn lease_until(&self, until: Instant) {
         self.leased_until.store(self.millis(until), Relaxed);
+        *self.lock_cut_off() = None;
+    }
+
+    pub(crate) fn set_cut_off(&self, refusal: Option<String>) {
+        let mut cut_off = self.lock_cut_off();
+        let since = cut_off.as_ref().map_or_else(Instant::now, |cut_off| cut_off.since);
+        *cut_off = Some(CutOff { since, refusal });
+    }
+
+    pub(crate) fn cut_off(&self) -> Option<CutOff> {
+        self.lock_cut_off().clone()
+    }
+
+    fn lock_cut_off(&self) -> MutexGuard<'_, Option<CutOff>> {
+        self.cut_off.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn set_sees_untrusted_proxy(&self, is_so: bool) {
+        self.sees_untrusted_proxy.store(is_so, Relaxed);
+    }
+
+    /// What an operator should know, for `atalho status`.
+    pub(crate) fn problems(&self, view: &View) -> Vec<String> {
+        let all = [
+            (self.sees_untrusted_proxy.load(Relaxed), crate::proxies::UNTRUSTED_PROXY),
+            (!view.is_whole(), LACKS_LINKS),
+        ];
+        all.into_iter().filter(|&(is_so, _)| is_so).map(|(_, text)| text.into()).collect()
+    }
+
+    /// Why `/readyz` says 503, if it does.
+    pub(crate) fn check_ready(&self, view: &View) -> Result<(), String> {
+        if let Some(refusal) = self.cut_off().and_then(|cut_off| cut_off.refusal) {
+            Err(format!("the node gets no changes: {refusal}"))
+        } else if self.is_ready(view) {
+            Ok(())
+        } else if self.is_stopping() {
+            Err("the node is stopping".into())
+        } else if self.is_settled() {
+            Err(LACKS_LINKS.into())
+        } else {
+            Err("the node is catching up".into())
+        }
+    }
+
+    pub(crate) fn uptime(&self) -> Duration {
+        self.started.elapsed()
     }
 
     pub(crate) fn drop_lease(&self) {
@@ -79,6 +143,7 @@ impl Health {
         self.closing.load(Relaxed)
     }
 
+    /// Whether balancers should send it visitors.
     pub(crate) fn is_ready(&self, view: &View) -> bool {
         self.is_settled() && !self.is_stopping() && view.is_whole()
     }

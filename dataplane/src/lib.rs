@@ -21,6 +21,7 @@ mod listeners;
 mod metrics;
 mod node;
 mod passwords;
+mod proxies;
 mod settings;
 mod visitor;
 mod wire;

@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use atalho_link::Timestamp;
 use atalho_snapshot::Replica;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
@@ -51,6 +53,7 @@ pub(crate) struct Counters {
     pub(crate) tls_failures: Count,
     pub(crate) bad_proxy_headers: Count,
     pub(crate) dropped_log_lines: Count,
+    pub(crate) untrusted_forwards: Count,
     pub(crate) answer_times: Times,
     /// When it last went round its loop, by the clock of [`Health`].
     pub(crate) pulse: Count,
@@ -118,6 +121,7 @@ impl Collector for NodeCollector {
             self.threads.iter().map(|t| count(t).get()).sum::<u64>()
         };
         let (feed, stats) = (&self.feed, self.replica.stats());
+        let cut_off_for = self.health.cut_off().map(|cut_off| cut_off.since.elapsed());
 
         let mut responses = out.encode_descriptor(
             "node_responses",
@@ -189,6 +193,11 @@ impl Collector for NodeCollector {
                 "Lines that the access log had no room for",
                 sum(&|c| &c.dropped_log_lines),
             ),
+            (
+                "node_untrusted_forwards",
+                "Requests with forwarding headers from an address that is not trusted",
+                sum(&|c| &c.untrusted_forwards),
+            ),
             ("feed_deltas", "Deltas received", feed.deltas.get()),
             ("feed_fetched_shards", "Shards fetched", feed.fetched_shards.get()),
             (
@@ -224,6 +233,12 @@ impl Collector for NodeCollector {
                 "feed_lag_seconds",
                 "How long the node has been without a lease",
                 self.health.lag().as_secs(),
+            ),
+            ("node_cut_off", "1 while no control plane feeds it", cut_off_for.is_some().into()),
+            (
+                "node_cut_off_timestamp_seconds",
+                "Since when, or else 0",
+                cut_off_for.map_or(0, |time| (Timestamp::now() - time).millis() / 1000),
             ),
             ("node_uring_threads", "Serving threads that use io_uring", self.uring_threads as u64),
             (

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use atalho_protocol::v1;
 use atalho_snapshot::{Replica, Upkeep};
 use prometheus_client::registry::Registry;
 
@@ -18,6 +19,7 @@ use crate::health::Health;
 use crate::http::{REST, Responder};
 use crate::metrics::{Counters, FeedCounters, NodeCollector};
 use crate::passwords::Passwords;
+use crate::proxies::ProxyWatch;
 use crate::{Listeners, Settings};
 
 /// Descriptors kept from connections, for files and the feed, beside two for each shard.
@@ -52,6 +54,7 @@ pub struct Node {
     clicks: Option<Clicks>,
     feed: Option<Feed>,
     deny_file: DenyFile,
+    proxy_watch: Option<ProxyWatch>,
     _upkeep: Upkeep,
 }
 
@@ -82,6 +85,7 @@ impl Node {
             access_log: None,
             clicks: None,
             feed: None,
+            proxy_watch: None,
             deny_file: DenyFile::watch(settings.deny_file.clone()).map_err(StartError::File)?,
             _upkeep: Upkeep::start(&replica).map_err(StartError::Threads)?,
             replica,
@@ -98,11 +102,19 @@ impl Node {
         };
         let address = listeners.address();
         if let Some(control) = &settings.control {
-            let name = format!("{} {address}", atalho_kernel::host_name());
+            let host = atalho_kernel::host_name();
+            let introduction = v1::Report {
+                // Drawn anew at each start, so that no copy of the folder or the machine has it.
+                node: rand::random(),
+                name: format!("{host} {address}"),
+                folder: format!("{host}:{}", settings.data.display()),
+                lacks_countries: !settings.locator.knows_countries(),
+                ..Default::default()
+            };
             let compare_every = settings.replica.scrub_pause;
             node.feed = Some(Feed::start(
                 control,
-                name,
+                introduction,
                 &node.replica,
                 &node.health,
                 &collector.feed,
@@ -111,6 +123,8 @@ impl Node {
             wait_until(CATCH_UP, || !listeners.are_inherited || node.health.is_settled());
         }
         node.serve(settings, listeners, &mut collector)?;
+        let proxy_watch = ProxyWatch::start(collector.threads.clone(), node.health.clone());
+        node.proxy_watch = Some(proxy_watch.map_err(StartError::Threads)?);
         let io = if collector.uring_threads > 0 { "uring" } else { "epoll" };
         tracing::info!(threads = node.threads.len(), %io, connections = limit, "serving redirects on {address}");
         registry.register_collector(Box::new(collector));
@@ -181,10 +195,10 @@ impl Node {
         move || health.is_closing() || !threads.iter().any(|thread| health.is_stuck(thread))
     }
 
-    /// A probe that says whether it can answer for every key, and has caught up if it could.
-    pub fn readiness(&self) -> impl Fn() -> bool + Send + Sync + use<> {
+    /// A probe that fails, with the reason, unless it can answer for every key and has caught up if it could.
+    pub fn readiness(&self) -> impl Fn() -> Result<(), String> + Send + Sync + use<> {
         let (health, replica) = (self.health.clone(), self.replica.clone());
-        move || health.is_ready(&replica.view())
+        move || health.check_ready(&replica.view())
     }
 }
 

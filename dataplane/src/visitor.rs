@@ -39,14 +39,39 @@ impl Locator {
         self.proxy_protocol_from.iter().any(|senders| senders.contains(&peer.to_canonical()))
     }
 
+    /// Whether the word of `peer` on a visitor is believed.
+    pub(crate) fn trusts(&self, peer: Option<IpAddr>) -> bool {
+        peer.is_some_and(|peer| {
+            self.trusted_proxies.iter().any(|proxies| proxies.contains(&peer.to_canonical()))
+        })
+    }
+
+    /// Whether a visitor's country can ever be known.
+    pub(crate) fn knows_countries(&self) -> bool {
+        self.atlas.is_some() || !self.trusted_proxies.is_empty()
+    }
+
+    /// Whose guesses at a password count together. A peer on a private network that names another
+    /// address is a proxy, trusted or not, and its visitors are told apart.
+    pub(crate) fn guesser(&self, peer: IpAddr, forwarded_for: &[u8]) -> IpAddr {
+        let is_private = match peer.to_canonical() {
+            IpAddr::V4(address) => address.is_loopback() || address.is_private(),
+            IpAddr::V6(address) => address.is_loopback() || address.is_unique_local(),
+        };
+        if is_private && !self.trusts(Some(peer)) {
+            client_address(peer, [forwarded_for].into_iter(), &[peer.to_canonical().into()])
+        } else {
+            self.address(peer, forwarded_for)
+        }
+    }
+
     pub(crate) fn address(&self, peer: IpAddr, forwarded_for: &[u8]) -> IpAddr {
         client_address(peer, [forwarded_for].into_iter(), &self.trusted_proxies)
     }
 
     pub(crate) fn country(&self, peer: Option<IpAddr>, visitor: &Visitor<'_>) -> Option<Country> {
         let peer = peer?.to_canonical();
-        let is_trusted = self.trusted_proxies.iter().any(|proxies| proxies.contains(&peer));
-        let told = Country::parse(visitor.country).filter(|_| is_trusted);
+        let told = Country::parse(visitor.country).filter(|_| self.trusts(Some(peer)));
         told.or_else(|| self.atlas.as_ref()?.country_of(self.address(peer, visitor.forwarded_for)))
     }
 }

@@ -16,9 +16,12 @@ pub struct Domain {
     pub name: Option<Host>,
     /// Other hosts that mean the same.
     pub aliases: Vec<Host>,
+    /// Aliases that it has had. Links in print may still name them, so they never mean the default.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_aliases: Vec<Host>,
     /// Its slugs are kept and looked up [folded](crate::Slug::folded).
     pub case_insensitive: bool,
-    /// Its hosts are unknown for now. Its links are kept.
+    /// Its hosts get 404 for now. Its links are kept.
     pub removed: bool,
     /// Where `/` leads.
     pub root_url: Option<Target>,
@@ -35,9 +38,9 @@ pub struct Domain {
 }
 
 impl Domain {
-    /// Where a path that is no link leads, and whether it goes along.
-    pub fn detour(&self, path: &[u8]) -> Option<(&Target, bool)> {
+    /// Where a path that is no link leads, the first choice first, and whether it goes along.
+    pub fn detours(&self, path: &[u8]) -> impl Iterator<Item = (&Target, bool)> + use<'_> {
         let root = self.root_url.as_ref().filter(|_| path.is_empty()).map(|url| (url, false));
-        root.or(self.not_found_url.as_ref().map(|url| (url, self.keep_path)))
+        root.into_iter().chain(self.not_found_url.as_ref().map(|url| (url, self.keep_path)))
     }
 }

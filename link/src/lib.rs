@@ -12,6 +12,7 @@ mod options;
 mod owner;
 mod password;
 mod path;
+mod route;
 mod rules;
 mod slug;
 mod target;
@@ -27,7 +28,8 @@ pub use options::{ANY, Audience, Clause, Clauses, LinkOptions, OPTIONS_BYTES_MAX
 pub use owner::OwnerMark;
 pub use password::{PASSWORD_BYTES_MAX, PasswordHash};
 pub use path::{FORWARDING_SEGMENTS_MAX, PathBuffer, Spellings, forward, forwardings};
-pub use rules::{Effect, Rule, Rules, Stamp};
+pub use route::{LOOKUPS_MAX, Links, Lookup, Route, Routed, Router};
+pub use rules::{Effect, PublicBase, Rule, Rules, Stamp, StoppedBy};
 pub use slug::{DomainId, Key, KeyRef, SLUG_BYTES_MAX, Slug, SlugError};
 pub use target::{Schemes, TARGET_BYTES_MAX, Target, TargetError};
 pub use time::{TimeError, Timestamp, Ttl, parse_duration};

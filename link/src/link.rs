@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{Key, LinkOptions, OwnerMark, Target, Timestamp, Version};
+use crate::{Clauses, Key, LinkOptions, OwnerMark, Target, Timestamp, Version};
 
 /// All that a redirect needs. Titles, tags and owners' names stay with the control plane.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +23,11 @@ impl Link {
     /// Every place to which it may lead.
     pub fn targets(&self) -> impl Iterator<Item = &str> {
         [self.target.as_str()].into_iter().chain(self.options.clauses().targets())
+    }
+
+    /// The state at `now`, but for blocks by rules.
+    pub fn state(&self, now: Timestamp) -> State {
+        self.behaviour.state(Some(self.options.clauses()), now)
     }
 
     /// The merge rule: the higher version wins, whole. States may therefore repeat and arrive in
@@ -56,13 +61,15 @@ pub struct Behaviour {
 }
 
 impl Behaviour {
-    /// The state at `now`.
+    /// The state at `now` of a link with these options.
     #[inline]
-    pub fn state(&self, now: Timestamp) -> State {
+    pub fn state(&self, options: Option<Clauses<'_>>, now: Timestamp) -> State {
         if self.blocked {
             State::Blocked
         } else if self.deleted {
             State::Deleted
+        } else if options.is_some_and(Clauses::paused) {
+            State::Paused
         } else if self.tombstone || self.expires_at.is_some_and(|end| end <= now) {
             State::Expired
         } else if self.starts_at.is_some_and(|start| now < start) {
@@ -95,6 +102,8 @@ pub enum State {
     Scheduled,
     /// It redirects.
     Active,
+    /// Its owner has switched it off, and it keeps all that it has.
+    Paused,
     /// Its time is over.
     Expired,
     /// Its owner took it down.
@@ -104,14 +113,15 @@ pub enum State {
 }
 
 impl State {
-    const ALL: [Self; 5] =
-        [Self::Scheduled, Self::Active, Self::Expired, Self::Deleted, Self::Blocked];
+    const ALL: [Self; 6] =
+        [Self::Scheduled, Self::Active, Self::Paused, Self::Expired, Self::Deleted, Self::Blocked];
 
     /// Its name in the API.
     pub fn name(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",
             Self::Active => "active",
+            Self::Paused => "paused",
             Self::Expired => "expired",
             Self::Deleted => "deleted",
             Self::Blocked => "blocked",

@@ -9,6 +9,7 @@
 //! expired https://example.com/over
 //! path
 //! password $argon2id$v=19$...
+//! paused
 //! ```
 
 use std::fmt;
@@ -42,6 +43,8 @@ pub enum Clause<'a> {
     Path,
     /// The hash of its password.
     Password(&'a str),
+    /// It is switched off.
+    Paused,
     /// From a later release. It may keep visitors out, so the link cannot be answered.
     Unknown(&'a str),
 }
@@ -122,6 +125,11 @@ impl<'a> Clauses<'a> {
         self.iter().any(|clause| clause == Clause::Path)
     }
 
+    /// Whether its owner has switched the link off.
+    pub fn paused(self) -> bool {
+        self.iter().any(|clause| clause == Clause::Paused)
+    }
+
     /// The target after expiry.
     pub fn expired(self) -> Option<&'a str> {
         self.iter().find_map(
@@ -182,6 +190,7 @@ impl<'a> Clause<'a> {
             "split" => Self::Split { percent: word()?.parse().ok()?, target: word()? },
             "expired" => Self::Expired(word()?),
             "path" => Self::Path,
+            "paused" => Self::Paused,
             "password" => Self::Password(word()?),
             _ => return None,
         };
@@ -198,6 +207,7 @@ impl fmt::Display for Clause<'_> {
             Self::Split { percent, target } => write!(f, "split {percent} {target}"),
             Self::Expired(target) => write!(f, "expired {target}"),
             Self::Path => f.write_str("path"),
+            Self::Paused => f.write_str("paused"),
             Self::Password(hash) => write!(f, "password {hash}"),
             Self::Unknown(line) => f.write_str(line),
         }

@@ -1,6 +1,4 @@
 //! From the path that a visitor sent to the slugs that it may mean.
-//!
-//! The node uses this to answer, and the control plane to see where a target would lead.
 
 use percent_encoding::percent_decode;
 use unicode_normalization::UnicodeNormalization;

@@ -6,7 +6,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::host::{ByHost, HOST_BYTES_MAX};
-use crate::{Domain, DomainId, Host, HostSet, OwnerMark, Timestamp};
+use crate::{Clauses, Domain, DomainId, Host, HostSet, OwnerMark, Timestamp};
 
 /// One state of a rule. Of two with one name, the one with the higher stamp wins whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,8 +30,8 @@ pub struct Stamp(pub Timestamp, pub u32);
 pub enum Effect {
     /// Declares a domain.
     Domain(Arc<Domain>),
-    /// Names the host of one region's public URL, which means the default domain.
-    PublicHost { host: Host },
+    /// Says where one region's visitors reach the default domain.
+    PublicHost(PublicBase),
     /// Stops the links to a host and its subdomains, or no longer does.
     Host { host: Host, blocked: bool },
     /// Stops the links of an owner, or no longer does.
@@ -39,6 +39,28 @@ pub enum Effect {
     /// A kind from a later release.
     #[serde(other)]
     Unknown,
+}
+
+/// A region's public URL, and what is left of those that it had before.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublicBase {
+    /// The host that it has now.
+    pub host: Host,
+    /// Those that it has had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_hosts: Vec<Host>,
+    /// Each path that it has or has had, without outer slashes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+}
+
+/// What a rule has against a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoppedBy {
+    /// Its owner is blocked.
+    Owner,
+    /// The host of one of its targets is.
+    Host,
 }
 
 /// The latest state of every rule, arranged for lookups. Cloning it is cheap.
@@ -49,8 +71,12 @@ pub struct Rules {
     default: Arc<Domain>,
     /// All but the default.
     domains: OrdMap<DomainId, Arc<Domain>>,
-    public_hosts: OrdMap<String, Host>,
+    public: OrdMap<String, PublicBase>,
+    /// Longest first.
+    public_paths: Arc<[String]>,
     hosts: ByHost<Arc<Domain>>,
+    /// The hosts that a domain has had, and none has now.
+    former_hosts: ByHost<DomainId>,
     blocked_hosts: HostSet,
     blocked_owners: OrdSet<OwnerMark>,
 }
@@ -76,20 +102,46 @@ impl Rules {
         if id == DomainId::DEFAULT { Some(&self.default) } else { self.domains.get(&id) }
     }
 
-    /// The domain that a visitor's `Host` means. Until one is registered, that is the default.
+    /// Every domain but the default, removed or not.
+    pub fn other_domains(&self) -> impl Iterator<Item = &Arc<Domain>> {
+        self.domains.values()
+    }
+
+    /// The domain that a visitor's `Host` means. An unknown one means the default, unless another
+    /// domain has had it.
     #[inline]
     pub fn domain_for(&self, authority: &[u8]) -> Option<&Domain> {
-        if self.domains.is_empty() { Some(&self.default) } else { self.domain_named(authority) }
+        if self.domains.is_empty() {
+            return Some(&self.default);
+        }
+        self.domain_named(authority).or_else(|| match look_up(&self.former_hosts, authority) {
+            None | Some(&DomainId::DEFAULT) => Some(&self.default),
+            Some(_) => None,
+        })
     }
 
     /// The domain that has this host as its name or an alias.
     pub fn domain_named(&self, authority: &[u8]) -> Option<&Domain> {
-        let host = Host::in_authority(authority);
-        let mut buffer = [0; HOST_BYTES_MAX];
-        let lower = buffer.get_mut(..host.len())?;
-        lower.copy_from_slice(host);
-        lower.make_ascii_lowercase();
-        self.hosts.get(&*lower).map(Arc::as_ref)
+        look_up(&self.hosts, authority).map(Arc::as_ref)
+    }
+
+    /// Whether any domain has this host, or has had it.
+    pub fn knows_host(&self, authority: &[u8]) -> bool {
+        self.domain_named(authority).is_some() || look_up(&self.former_hosts, authority).is_some()
+    }
+
+    /// The paths, without outer slashes, under which the default domain's short URLs were printed.
+    pub fn public_paths(&self) -> &[String] {
+        &self.public_paths
+    }
+
+    /// What follows one of those in `path`, if it is a path of the default domain.
+    pub fn below_public_path<'p>(&self, domain: &Domain, path: &'p [u8]) -> Option<&'p [u8]> {
+        let mut bases = self.public_paths.iter().filter(|_| domain.id == DomainId::DEFAULT);
+        bases.find_map(|base| match path.strip_prefix(base.as_bytes())? {
+            rest @ [] | [b'/', rest @ ..] => Some(rest),
+            _ => None,
+        })
     }
 
     /// The hosts that no link may lead to.
@@ -97,11 +149,25 @@ impl Rules {
         &self.blocked_hosts
     }
 
-    /// Whether a rule stops a link with this owner and target.
+    /// Whether a rule stops a link with this owner, this target and these options.
     #[inline]
-    pub fn blocks(&self, owner: Option<OwnerMark>, target: &[u8]) -> bool {
-        owner.is_some_and(|mark| self.blocked_owners.contains(&mark))
-            || self.blocked_hosts.covering(target).is_some()
+    pub fn stop(
+        &self,
+        owner: Option<OwnerMark>,
+        target: &[u8],
+        options: Option<Clauses<'_>>,
+    ) -> Option<StoppedBy> {
+        let is_blocked = |target: &[u8]| self.blocked_hosts.covering(target).is_some();
+        if owner.is_some_and(|mark| self.blocked_owners.contains(&mark)) {
+            Some(StoppedBy::Owner)
+        } else if is_blocked(target)
+            || options
+                .is_some_and(|options| options.targets().any(|other| is_blocked(other.as_bytes())))
+        {
+            Some(StoppedBy::Host)
+        } else {
+            None
+        }
     }
 
     /// Two regions may have given one host to two domains. Whatever the order of arrival, a name
@@ -110,13 +176,34 @@ impl Rules {
         let domains = || [&self.default].into_iter().chain(self.domains.values());
         let served = || domains().filter(|domain| !domain.removed);
         let aliases = served().flat_map(|domain| domain.aliases.iter().map(move |a| (a, domain)));
-        let public = self.public_hosts.values().map(|host| (host, &self.default));
+        let public = self.public.values().map(|base| (&base.host, &self.default));
         let names = served().filter_map(|domain| Some((domain.name.as_ref()?, domain)));
         let all = aliases.chain(public).chain(names);
-        self.hosts = all
-            .map(|(host, domain)| (Box::from(host.as_str().as_bytes()), domain.clone()))
-            .collect();
+        let bytes = |host: &Host| Box::from(host.as_str().as_bytes());
+        self.hosts = all.map(|(host, domain)| (bytes(host), domain.clone())).collect();
+
+        let public = self.public.values().flat_map(|base| &base.former_hosts);
+        let own = domains().flat_map(|domain| {
+            let name = domain.name.iter().filter(|_| domain.removed);
+            domain.former_aliases.iter().chain(name).map(|host| (host, domain.id))
+        });
+        // The default's come first, and so lose.
+        let former = public.map(|host| (host, DomainId::DEFAULT)).chain(own);
+        self.former_hosts = former.map(|(host, id)| (bytes(host), id)).collect();
+
+        let mut paths = Vec::from_iter(self.public.values().flat_map(|base| base.paths.clone()));
+        paths.sort_by_key(|path| std::cmp::Reverse(path.len()));
+        self.public_paths = paths.into();
     }
+}
+
+fn look_up<'a, T: Clone>(hosts: &'a ByHost<T>, authority: &[u8]) -> Option<&'a T> {
+    let host = Host::in_authority(authority);
+    let mut buffer = [0; HOST_BYTES_MAX];
+    let lower = buffer.get_mut(..host.len())?;
+    lower.copy_from_slice(host);
+    lower.make_ascii_lowercase();
+    hosts.get(&*lower)
 }
 
 /// Merges rules, which may repeat and come in any order.
@@ -130,13 +217,11 @@ impl Extend<Rule> for Rules {
             if !self.lacks(&rule) {
                 continue;
             }
-            hosts_changed |= matches!(rule.effect, Effect::Domain(_) | Effect::PublicHost { .. });
+            hosts_changed |= matches!(rule.effect, Effect::Domain(_) | Effect::PublicHost(_));
             match rule.effect.clone() {
                 Effect::Domain(domain) if domain.id == DomainId::DEFAULT => self.default = domain,
                 Effect::Domain(domain) => drop(self.domains.insert(domain.id, domain)),
-                Effect::PublicHost { host } => {
-                    drop(self.public_hosts.insert(rule.name.clone(), host))
-                }
+                Effect::PublicHost(base) => drop(self.public.insert(rule.name.clone(), base)),
                 Effect::Host { host, blocked } => self.blocked_hosts.set(&host, blocked),
                 Effect::Owner { mark, blocked: true } => _ = self.blocked_owners.insert(mark),
                 Effect::Owner { mark, blocked: false } => _ = self.blocked_owners.remove(&mark),
@@ -174,7 +259,14 @@ mod tests {
 
     fn domain(id: u32, name: &str, alias: &str) -> Effect {
         let (name, aliases) = (name.parse().ok(), vec![alias.parse().unwrap()]);
-        Effect::Domain(Arc::new(Domain { id: DomainId(id), name, aliases, ..Domain::default() }))
+        let former_aliases = vec!["old.example".parse().unwrap()];
+        Effect::Domain(Arc::new(Domain {
+            id: DomainId(id),
+            name,
+            aliases,
+            former_aliases,
+            ..Domain::default()
+        }))
     }
 
     #[test]
@@ -187,7 +279,15 @@ mod tests {
             rule("1", 2, domain(1, "a.example", "both.example")),
             rule("2", 1, domain(2, "b.example", "both.example")),
             rule("3", 1, domain(3, "c.example", "a.example")),
-            rule("p", 1, Effect::PublicHost { host: "sho.example".parse().unwrap() }),
+            rule(
+                "p",
+                1,
+                Effect::PublicHost(PublicBase {
+                    host: "sho.example".parse().unwrap(),
+                    former_hosts: vec![],
+                    paths: vec![],
+                }),
+            ),
         ];
         let digest = Rules::from_iter(all.clone()).digest();
         for seed in 0..50 {
@@ -196,8 +296,11 @@ mod tests {
             all.iter().chain(&all).for_each(|rule| rules.extend([rule.clone()]));
             let id = |host: &str| rules.domain_for(host.as_bytes()).map(|domain| domain.id.0);
             let hosts = ["A.example.:80", "both.example", "sho.example", "old.example", ""];
-            assert_eq!(hosts.map(id), [Some(1), Some(2), Some(0), None, None]);
-            assert!(!rules.blocks(None, b"https://bad.example/") && rules.digest() == digest);
+            assert_eq!(hosts.map(id), [Some(1), Some(2), Some(0), None, Some(0)]);
+            assert!(
+                rules.stop(None, b"https://bad.example/", None).is_none()
+                    && rules.digest() == digest
+            );
         }
     }
 

@@ -1,5 +1,4 @@
-//! Protobuf, with a bound on what a request may unfold into. Two bytes on the wire can be an
-//! element of a list that takes hundreds in memory.
+//! Protobuf, with a bound on [what a request may unfold into](crate::unfolding).
 
 use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
@@ -13,10 +12,7 @@ use tonic::Status;
 use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder};
 use tonic_prost::ProstEncoder;
 
-/// Well above the lists of any call.
-const FIELDS_MAX: usize = 65_536;
-/// With those of the messages inside it: 500 for each link of a full batch.
-const ALL_FIELDS_MAX: usize = 8 * FIELDS_MAX;
+use crate::unfolding::{FIELDS_MAX as ALL_FIELDS_MAX, MESSAGES_MAX as FIELDS_MAX, take_memory};
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::read);
 
@@ -85,6 +81,7 @@ impl<T, U: Name + Default> Decoder for Bounded<T, U> {
                     "the message has over {most} fields"
                 )));
             }
+            take_memory(own, all).map_err(Status::resource_exhausted)?;
         }
         U::decode(bytes).map(Some).map_err(malformed)
     }

@@ -5,6 +5,7 @@ mod codec;
 mod csv;
 mod json;
 mod redact;
+mod unfolding;
 mod visit;
 
 pub use client::{
@@ -13,6 +14,7 @@ pub use client::{
 };
 pub use csv::{csv_cell, csv_row, unmarked};
 pub use redact::without_keys;
+pub use unfolding::{admit_json, within_memory};
 
 /// The package `atalho.v1`.
 #[allow(missing_docs, clippy::all)]

@@ -21,6 +21,7 @@ impl Visit {
     /// The visit to a link that answers 410, if one in this state does.
     pub fn refused(state: State) -> Option<Self> {
         match state {
+            State::Paused => Some(Self::Paused),
             State::Expired => Some(Self::Expired),
             State::Deleted => Some(Self::Deleted),
             State::Blocked => Some(Self::Blocked),
@@ -45,6 +46,7 @@ impl Visit {
             Self::Expired => "expired",
             Self::Deleted => "deleted",
             Self::Blocked => "blocked",
+            Self::Paused => "paused",
         }
     }
 }

@@ -77,18 +77,11 @@ impl Log {
 
     /// Appends deltas in one write, and returns the position at which each ends.
     pub(crate) fn append(&mut self, deltas: &[Delta]) -> Result<Vec<u64>, Error> {
-        let mut path = segment_path(&self.directory, self.segment_start);
-        if self.torn {
-            let length = self.end - self.segment_start;
-            self.directory.step("cut", &path, || self.segment.set_len(length))?;
-            self.torn = false;
-        }
+        self.cut_if_torn()?;
         if self.end - self.segment_start >= SEGMENT_BYTES {
-            self.directory.step("sync", &path, || self.segment.sync_data())?;
-            self.segment = create_segment(&self.directory, self.end)?;
-            self.segment_start = self.end;
-            path = segment_path(&self.directory, self.segment_start);
+            self.begin_segment()?;
         }
+        let path = segment_path(&self.directory, self.segment_start);
         let (mut frames, mut ends) = (Vec::new(), Vec::new());
         for bytes in deltas.iter().map(Delta::encode) {
             let length = u32::try_from(bytes.len()).expect("a delta fits one gRPC message");
@@ -102,6 +95,28 @@ impl Log {
         self.torn = false;
         self.end += frames.len() as u64;
         Ok(ends)
+    }
+
+    fn cut_if_torn(&mut self) -> Result<(), Error> {
+        if self.torn {
+            let (path, length) =
+                (segment_path(&self.directory, self.segment_start), self.end - self.segment_start);
+            self.directory.step("cut", &path, || self.segment.set_len(length))?;
+            self.torn = false;
+        }
+        Ok(())
+    }
+
+    /// Puts what comes next into a new segment, unless the last is empty. Returns the log's end.
+    pub(crate) fn begin_segment(&mut self) -> Result<u64, Error> {
+        self.cut_if_torn()?;
+        if self.end > self.segment_start {
+            let path = segment_path(&self.directory, self.segment_start);
+            self.directory.step("sync", &path, || self.segment.sync_data())?;
+            self.segment = create_segment(&self.directory, self.end)?;
+            self.segment_start = self.end;
+        }
+        Ok(self.end)
     }
 
     /// A job that makes the log durable up to its present end, and needs no hold on the log.

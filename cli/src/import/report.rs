@@ -1,6 +1,6 @@
 //! What became of each row: counts, errors as they come, and the files that were asked for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -68,6 +68,7 @@ pub(super) struct Report {
     short_urls: Option<BufWriter<File>>,
     /// In a dry run, hashes of the short URLs that would have been created, and of their targets.
     foreseen: Option<HashMap<u64, u64>>,
+    remarked: BTreeSet<String>,
 }
 
 impl Report {
@@ -82,7 +83,7 @@ impl Report {
                 .canonicalize()
                 .is_ok_and(|path| input.canonicalize().is_ok_and(|input| input == path));
             ensure!(!is_input, "{} is the file that is being imported", path.display());
-            File::create(path)
+            crate::private::create(path)
                 .map(BufWriter::new)
                 .with_context(|| format!("cannot write {}", path.display()))
         };
@@ -102,6 +103,7 @@ impl Report {
             rejects: writing.rejected.as_ref().map(create).transpose()?.map(Rejects::new),
             short_urls,
             foreseen: writing.dry_run.then(HashMap::new),
+            remarked: BTreeSet::new(),
         })
     }
 
@@ -139,6 +141,10 @@ impl Report {
 
     /// Returns why the link failed, if it did.
     fn count(&mut self, line: u64, result: v1::ImportResult) -> anyhow::Result<Option<String>> {
+        for remark in result.remarks.iter().filter(|&remark| self.remarked.insert(remark.clone())) {
+            self.bar
+                .suspend(|| note(format_args!("note: line {line} is kept as it is, but {remark}")));
+        }
         let [key, target] = [&result.short_url, &result.url].map(|text| xxh3_64(text.as_bytes()));
         let foreseen =
             self.foreseen.as_mut().filter(|_| matches!(&*result.outcome, "created" | "updated"));

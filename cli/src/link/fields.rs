@@ -43,6 +43,9 @@ pub(super) struct Fields {
     /// Add what follows the slug in a path to the target
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     forward_path: Option<bool>,
+    /// Switch it off, or with false on again. It keeps its slug and its target
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    paused: Option<bool>,
     /// The target once it has expired
     #[arg(long, value_name = "URL")]
     expired_url: Option<String>,
@@ -132,6 +135,7 @@ impl From<Changes> for v1::LinkChanges {
             forward_path: fields.forward_path,
             expired_url: fields.expired_url,
             password: fields.password,
+            paused: fields.paused,
             password_hash: None,
         }
     }
@@ -162,6 +166,7 @@ impl Fields {
             forward_path: self.forward_path,
             expired_url: self.expired_url,
             password: self.password,
+            paused: self.paused,
             password_hash: None,
         }
     }

@@ -6,15 +6,15 @@ mod qr;
 
 use atalho_protocol::v1::links_client::LinksClient;
 use atalho_protocol::{Authorized, v1};
+use bulk::Selection;
 use clap::{Args, Subcommand};
+pub(crate) use fields::not_empty;
+use fields::{Changes, Fields, describe};
 
 use crate::client::{Api, Paging, REPLY_BYTES_MAX};
 use crate::moderation::show_events;
 use crate::output::{Output, note, titled};
 use crate::stats::Period;
-use bulk::Selection;
-pub(crate) use fields::not_empty;
-use fields::{Changes, Fields, describe};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -60,6 +60,10 @@ enum Command {
         #[command(flatten)]
         changes: Changes,
     },
+    /// Switch a link off. It keeps its slug and its target for as long as it is paused
+    Pause(Changing),
+    /// Switch a paused link on again
+    Resume(Changing),
     /// Take a link down. It can be restored during the grace period
     Delete(Changing),
     /// Revive a deleted or expired link
@@ -125,7 +129,7 @@ pub(crate) struct Filter {
     /// Only links with this tag
     #[arg(long)]
     tag: Option<String>,
-    /// Only links in this state: scheduled, active, expired, deleted or blocked
+    /// Only links in this state: scheduled, active, paused, expired, deleted or blocked
     #[arg(long)]
     state: Option<String>,
     /// Only links with this text in their slug, target, title or tags
@@ -157,6 +161,10 @@ async fn call(
     let named = |slug| v1::LinkRequest { slug, domain: domain.clone(), ..Default::default() };
     let changing =
         |Changing { link, if_match, reason }| v1::LinkRequest { if_match, reason, ..named(link) };
+    let pausing = |link, paused| v1::UpdateLinkRequest {
+        link: Some(changing(link)),
+        changes: Some(v1::LinkChanges { paused: Some(paused), ..Default::default() }),
+    };
     let link = match command {
         Command::Create { url, slug, idempotency_key, fields } => {
             let link = Some(fields.into_new(url, slug, domain));
@@ -212,6 +220,8 @@ async fn call(
                 })
                 .await
         }
+        Command::Pause(link) => client.update_link(pausing(link, true)).await,
+        Command::Resume(link) => client.update_link(pausing(link, false)).await,
         Command::Delete(link) => client.delete_link(changing(link)).await,
         Command::Restore(link) => client.restore_link(changing(link)).await,
         Command::Block(link) => client.block_link(changing(link)).await,
@@ -219,6 +229,7 @@ async fn call(
         Command::Erase(link) => client.erase_link(changing(link)).await,
     };
     let link = link?.into_inner();
+    crate::output::note_nodes_behind(link.nodes_behind);
     output.result(&link, describe(link.clone()))
 }
 
@@ -228,11 +239,13 @@ async fn list(
     paging: Paging,
     output: Output,
 ) -> anyhow::Result<()> {
+    let mut left_out = Vec::new();
     let fetch = async |page_size, page_token| {
         let page = client
             .list_links(v1::ListLinksRequest { page_size, page_token, ..request.clone() })
             .await?
             .into_inner();
+        left_out.extend(page.left_out);
         Ok((page.links, page.next_page_token))
     };
     let (links, next_page_token) = paging.collect(fetch).await?;
@@ -241,6 +254,9 @@ async fn list(
         [link.short_url, link.state, day.into(), link.url]
     });
     let text = titled(["SHORT URL", "STATE", "EXPIRES", "TARGET"], rows);
-    let all = v1::ListLinksResponse { links, next_page_token };
+    left_out.iter().for_each(|link| {
+        note(format_args!("warning: {link} is left out, since its row in the store is damaged"))
+    });
+    let all = v1::ListLinksResponse { links, next_page_token, left_out };
     output.list(&all, text, &all.next_page_token)
 }

@@ -1,6 +1,7 @@
 //! `atalho up`, `control` and `node`: bind, start, say where, and stop cleanly on a signal.
 
 mod certificates;
+mod launch;
 mod ops;
 mod ports;
 mod settings;
@@ -8,24 +9,26 @@ mod setup;
 mod supervisor;
 mod welcome;
 
+use std::io::IsTerminal;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use atalho_controlplane::ControlPlane;
-use clap::Args;
-use prometheus_client::registry::Registry;
-
-use crate::args::Data;
-use crate::output::Output;
+use atalho_controlplane::{ControlPlane, DataFolder, Launcher};
 use certificates::Certificates;
+use clap::Args;
+use launch::Launch;
 use ports::Ports;
+use prometheus_client::registry::Registry;
 use settings::{ControlSettings, FrontSettings, NodeSettings, ReplicaSettings, address};
 pub(crate) use settings::{SchemeList, ShardSize};
 pub(crate) use setup::Setup;
 use supervisor::{Probes, Stop};
+
+use crate::args::Data;
+use crate::output::Output;
 
 /// Its name in the data folder.
 pub(crate) const DENY_FILE: &str = "deny.txt";
@@ -107,43 +110,86 @@ pub(crate) fn up(all: Up, output: Output) -> anyhow::Result<()> {
         let mut registry = Registry::with_prefix("atalho");
 
         let own_api = ports::url_of(api.api.local_addr()?);
-        let store = control.store.open(control.store.url(&data)).await?;
+        let store = control.store.clone();
         let settings =
             control.resolve(data.clone(), listeners.address(), replica.resolve(), &front).await?;
         let public_url = settings.public_url.to_string();
-        let plane = ControlPlane::start(settings, store, api, &mut registry).await?;
-        let admin_key = std::fs::read_to_string(data.join(ControlPlane::ADMIN_KEY_FILE)).ok();
-        // Under systemd the link would go into the journal, which more people can read.
-        let admin_key = admin_key.filter(|_| std::env::var_os("NOTIFY_SOCKET").is_none());
-        let code = admin_key.and_then(|key| plane.sign_in_code(key.trim()));
-        addresses.sign_in =
-            addresses.api.as_ref().zip(code).map(|(api, code)| format!("{api}/#{code}"));
-        let welcome = welcome::text(&addresses, &public_url, &data, common.data.is_default());
-
+        let launcher = Launcher::new(settings, api, &mut registry)?;
         // Its own control plane comes first. The key of a local node opens no other.
         upstream.urls.insert(0, own_api);
         if upstream.key.is_empty() {
-            upstream.key = plane.local_node_key().into();
+            upstream.key = launcher.local_node_key().into();
         }
+        let served = DataFolder(&data).node_cluster();
+        let mut launch = Launch::begin(launcher, (store, data.clone()), served.is_some());
+        let plane = launch.first_try(served.is_some()).await?;
+
         let settings = node.resolve(data.clone(), Some(upstream), replica.resolve(), &front);
         let node = atalho_dataplane::Node::start(&settings, listeners, &mut registry)?;
-
-        let plane_is_ready = plane.readiness();
-        let node_is_ready = node.readiness();
+        let (of_plane, of_node) = (launch.readiness(), node.readiness());
         let probes = Probes {
-            is_ready: Arc::new(move || plane_is_ready() && node_is_ready()),
+            readiness: Arc::new(move || of_plane().and(of_node())),
             is_alive: Arc::new(node.liveness()),
         };
-        ops::serve(ops, registry, ops::Process { data, certificates, probes: probes.clone() });
-        if stop.until(&*probes.is_ready).await {
-            // Nobody may be reading, and that is no reason to stop serving.
-            drop(output.result(&addresses, welcome));
-            stop.asked().await;
-        }
+        ops::serve(
+            ops,
+            registry,
+            ops::Process { data: data.clone(), certificates, probes: probes.clone() },
+        );
+        let plane = match plane {
+            Some(plane) => {
+                // Whoever reads a file or a journal is not thereby the admin.
+                let admin_key = std::fs::read_to_string(DataFolder(&data).admin_key())
+                    .ok()
+                    .filter(|_| std::io::stdout().is_terminal());
+                let code = admin_key.and_then(|key| plane.sign_in_code(key.trim()));
+                addresses.sign_in = addresses
+                    .api
+                    .as_ref()
+                    .zip(code)
+                    .map(|(api, code)| crate::sign_in::link(api, &code));
+                if stop.until(|| (probes.readiness)().is_ok()).await {
+                    // Nobody may be reading, and that is no reason to stop serving.
+                    drop(
+                        output.result(
+                            &addresses,
+                            welcome::text(&addresses, &public_url, &common.data)?,
+                        ),
+                    );
+                    stop.asked().await;
+                }
+                Some(plane)
+            }
+            None => {
+                drop(output.result(&addresses, "atalho serves the links that it has, and takes no changes until its store works."));
+                late(&mut launch, served, &mut stop).await?
+            }
+        };
         tokio::task::spawn_blocking(|| drop(node)).await?;
-        plane.stop().await;
+        if let Some(plane) = plane {
+            plane.stop().await;
+        }
         Ok(())
     })
+}
+
+/// Runs until it is asked to stop. Returns the control plane, if that has started by then.
+async fn late(
+    launch: &mut Launch,
+    served: Option<u64>,
+    stop: &mut Stop,
+) -> anyhow::Result<Option<ControlPlane>> {
+    let plane = tokio::select! {
+        plane = launch.finish() => plane?,
+        () = stop.asked() => return Ok(None),
+    };
+    ensure!(
+        served == Some(plane.cluster()),
+        "this copy has become a cluster of its own: start it again"
+    );
+    tracing::info!("the control plane has started");
+    stop.asked().await;
+    Ok(Some(plane))
 }
 
 pub(crate) fn control(
@@ -160,11 +206,11 @@ pub(crate) fn control(
         let addresses = ports.addresses;
         let data = common.data.create()?;
         let mut registry = Registry::with_prefix("atalho");
-        let store = control.store.open(control.store.url(&data)).await?;
+        let store = control.store.open_for_server(&data).await?;
         let settings =
             control.resolve(data.clone(), NODE_ADDRESS, replica.resolve(), &front).await?;
-        let plane = ControlPlane::start(settings, store, api, &mut registry).await?;
-        let probes = Probes { is_ready: Arc::new(plane.readiness()), is_alive: Arc::new(|| true) };
+        let plane = Launcher::new(settings, api, &mut registry)?.start(store).await?;
+        let probes = Probes { readiness: Arc::new(plane.readiness()), is_alive: Arc::new(|| true) };
         ops::serve(ops, registry, ops::Process { data, certificates, probes });
         addresses.announce(output);
         stop.asked().await;
@@ -194,7 +240,7 @@ pub(crate) fn node(Node { common, node, replica }: Node, output: Output) -> anyh
             error => error.into(),
         })?;
         let probes =
-            Probes { is_ready: Arc::new(node.readiness()), is_alive: Arc::new(node.liveness()) };
+            Probes { readiness: Arc::new(node.readiness()), is_alive: Arc::new(node.liveness()) };
         ops::serve(ops, registry, ops::Process { data, certificates, probes });
         addresses.announce(output);
         stop.asked().await;

@@ -30,14 +30,19 @@ pub(super) struct Process {
 
 /// Serves in the background until the process ends.
 pub(super) fn serve(listener: TcpListener, mut registry: Registry, process: Process) {
-    let Probes { is_ready, is_alive } = process.probes.clone();
+    let Probes { readiness, is_alive } = process.probes.clone();
     process.probes.clone().report();
     registry.register_collector(Box::new(process));
     let started = ConstGauge::new((Timestamp::now().millis() / 1000).cast_signed());
     registry.register("start_timestamp_seconds", "When the process began to serve", started);
     let registry = Arc::new(registry);
-    let answer = |holds, yes, no| {
-        if holds { (StatusCode::OK, yes) } else { (StatusCode::SERVICE_UNAVAILABLE, no) }
+    let alive = async move || match is_alive() {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "a serving thread is stuck\n"),
+    };
+    let ready = async move || match readiness() {
+        Ok(()) => (StatusCode::OK, "ready\n".into()),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {cause}\n")),
     };
     let metrics = async move || {
         let mut text = String::new();
@@ -47,11 +52,8 @@ pub(super) fn serve(listener: TcpListener, mut registry: Registry, process: Proc
             .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     let routes = Router::new()
-        .route(
-            "/healthz",
-            get(async move || answer(is_alive(), "ok\n", "a serving thread is stuck\n")),
-        )
-        .route("/readyz", get(async move || answer(is_ready(), "ready\n", "not ready\n")))
+        .route("/healthz", get(alive))
+        .route("/readyz", get(ready))
         .route("/metrics", get(metrics));
     tokio::spawn(atalho_controlplane::serve_ops(listener, routes));
 }
@@ -71,7 +73,7 @@ impl Collector for Process {
         let first_expiry =
             certificates.iter().map(|certificate| certificate.expires_at.millis() / 1000).min();
         for (name, help, value) in [
-            ("ready", "1 while /readyz says 200", Some((self.probes.is_ready)().into())),
+            ("ready", "1 while /readyz says 200", Some((self.probes.readiness)().is_ok().into())),
             ("disk_size_bytes", "The disk of the data folder", disk.as_ref().map(|disk| disk.size)),
             ("disk_free_bytes", "What is left of it", disk.as_ref().map(|disk| disk.free)),
             (

@@ -13,12 +13,13 @@ const START_PATIENCE: Duration = Duration::from_secs(30);
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
-type Probe = Arc<dyn Fn() -> bool + Send + Sync>;
+/// It fails with the reason.
+pub(super) type Readiness = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Probes {
-    pub(super) is_ready: Probe,
-    pub(super) is_alive: Probe,
+    pub(super) readiness: Readiness,
+    pub(super) is_alive: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Probes {
@@ -27,25 +28,23 @@ impl Probes {
     pub(super) fn report(self) {
         tokio::spawn(async move {
             let began = Instant::now();
-            while !(self.is_ready)() && began.elapsed() < START_PATIENCE {
+            while (self.readiness)().is_err() && began.elapsed() < START_PATIENCE {
                 sleep(LOOK_EVERY).await;
             }
             tell(&[Ready]);
-            let mut before = "";
+            let mut before = String::new();
             loop {
                 let is_alive = (self.is_alive)();
-                let state = if !is_alive {
-                    "a serving thread is stuck"
-                } else if (self.is_ready)() {
-                    "ready"
-                } else {
-                    "not ready"
+                let state = match (self.readiness)() {
+                    _ if !is_alive => "a serving thread is stuck".into(),
+                    Ok(()) => "ready".into(),
+                    Err(cause) => format!("not ready: {}", cause.replace('\n', " ")),
                 };
                 if is_alive {
                     tell(&[Watchdog]);
                 }
-                if std::mem::replace(&mut before, state) != state {
-                    tell(&[Status(state)]);
+                if std::mem::replace(&mut before, state.clone()) != state {
+                    tell(&[Status(&state)]);
                     if !is_alive {
                         tracing::error!("{state}");
                     }

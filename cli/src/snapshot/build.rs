@@ -52,7 +52,7 @@ impl Tokens {
     fn create(folder: &Path) -> io::Result<Self> {
         let path = folder.join("tokens.csv");
         note(format_args!("note: the tokens are listed in {}", path.display()));
-        let mut list = BufWriter::new(File::create(path)?);
+        let mut list = BufWriter::new(crate::private::create(&path)?);
         list.write_all(csv_row(["slug", "url"]).as_bytes()).map(|()| Self(list))
     }
 

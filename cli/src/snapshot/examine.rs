@@ -8,8 +8,7 @@ use atalho_snapshot::{FORMAT_VERSION, Options, Replica};
 use bytesize::ByteSize;
 use serde_json::json;
 
-use crate::output::progress;
-use crate::output::{Output, note, table};
+use crate::output::{Output, note, progress, table};
 
 pub(super) fn verify(folder: &Path, output: Output) -> anyhow::Result<()> {
     let (replica, faults) = Replica::open_read_only(folder, Options::default())?;
@@ -90,8 +89,8 @@ pub(super) fn look_up(folder: &Path, slug: Slug, output: Output) -> anyhow::Resu
     let link = view
         .get(&slug.clone().into())?
         .with_context(|| format!("there is no link {:?}", slug.as_str()))?;
+    let state = link.state(Timestamp::now()).name();
     let Link { target, behaviour, .. } = link;
-    let state = behaviour.state(Timestamp::now()).name();
     let status = behaviour.redirect.status();
     let result =
         json!({"slug": slug.as_str(), "url": target.as_str(), "state": state, "redirect": status});

@@ -2,20 +2,22 @@
 
 mod backup;
 mod open;
+mod restore;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use anyhow::bail;
 use atalho_controlplane::{TABLES, copy_store};
+pub(crate) use backup::{Backup, backup};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish};
+pub(crate) use open::{StoreSettings, StoreUrl};
+pub(crate) use restore::{Restore, restore};
 use serde_json::json;
 
 use crate::args::Data;
 use crate::output::Output;
-pub(crate) use backup::{Backup, Restore, backup, restore};
-pub(crate) use open::{StoreSettings, StoreUrl};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::bail;
+use atalho_controlplane::DataFolder;
 use atalho_store::Store;
 use atalho_store_cql::{Cql, Replication};
 use atalho_store_dynamodb::DynamoDb;
@@ -36,7 +37,7 @@ impl FromStr for StoreUrl {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct StoreSettings {
     /// sqlite://PATH, dynamodb://TABLE_PREFIX or cql://HOST:PORT[,…]/KEYSPACE [default: atalho.db
     /// in the data folder]
@@ -80,6 +81,17 @@ pub(crate) struct StoreSettings {
 impl StoreSettings {
     pub(crate) fn url(&self, data: &Path) -> StoreUrl {
         self.store.clone().unwrap_or_else(|| StoreUrl::Sqlite(data.join("atalho.db")))
+    }
+
+    /// The store of these settings. It is created only if the data folder belongs to no cluster yet.
+    pub(crate) async fn open_for_server(&self, data: &Path) -> anyhow::Result<Arc<dyn Store>> {
+        let url = self.url(data);
+        if let StoreUrl::Sqlite(path) = &url
+            && Sqlite::is_missing(path)
+        {
+            DataFolder(data).check_is_new(&path.display().to_string())?;
+        }
+        self.open(url).await
     }
 
     /// The store of these settings, where creating an empty one would only hide a mistake.

@@ -19,7 +19,7 @@ fn a_new_link_has_its_defaults_and_redirects() {
         "url": URL, "title": null, "tags": [], "metadata": {}, "owner": "admin", "state": "active", "redirect": 302,
         "forward_query": "off", "starts_at": null, "expires_at": link["expires_at"], "created_at": link["updated_at"],
         "updated_at": link["created_at"], "etag": answer.header("etag"), "phase": null, "blocked_by": null, "deleted": false,
-        "rules": [], "split": [], "forward_path": false, "expired_url": null, "has_password": false, "imported_clicks": 0,
+        "rules": [], "split": [], "forward_path": false, "expired_url": null, "has_password": false, "imported_clicks": 0, "paused": false,
     });
     assert_eq!((answer.status, link), (201, &expected));
     let time = |field: &str| link[field].as_str().unwrap().parse::<Timestamp>().unwrap();
@@ -126,7 +126,7 @@ fn bad_input_gets_a_400_that_names_field_and_cause_and_changes_nothing() {
     );
     assert_eq!(
         api.call("GET /v1/links").expect(200),
-        json!({"links": [kept], "next_page_token": null})
+        json!({"links": [kept], "next_page_token": null, "left_out": []})
     );
 }
 

@@ -3,7 +3,8 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use flate2::Compression;
 use serde_json::{Value, json};
@@ -151,7 +152,7 @@ fn a_backup_that_is_not_whole_or_not_understood_touches_no_store() {
     let in_home = |words: &str| run(atalho(home).args(words.split(' ')));
     assert!(in_home("backup kept.gz").2.contains("there is no store"));
     assert_eq!(in_home("backup kept.gz --data data").0, 0);
-    assert!(in_home("backup kept.gz --data data").2.contains("--force"));
+    assert!(in_home("backup log --data data").2.contains("--force"));
     let piped = atalho(home).args(["backup", "-", "--data", "data"]).output().unwrap().stdout;
     let mut text = String::new();
     flate2::read::GzDecoder::new(&piped[..]).read_to_string(&mut text).unwrap();

@@ -12,7 +12,7 @@ const MARKUP: &str = "<img src=x onerror=alert(1)>";
 #[test]
 fn a_sign_in_link_works_once_and_a_session_ends_with_its_key() {
     let mut up = Server::up(&[]);
-    let (admin, link) = (up.api(), up.url("sign_in"));
+    let (admin, link) = (up.api(), up.tell("sign-in"));
     let with = |key: &str| Api { key: key.into(), ..admin.clone() };
     let once = with(link.split_once('#').unwrap().1);
     assert_eq!(
@@ -55,7 +55,7 @@ fn a_link_is_created_followed_edited_and_deleted() {
     let (up, browser) = (Server::up(&[]), Browser::start());
     // It is the only place to which the browser is ever sent.
     let landing = up.url("ops") + "/healthz";
-    browser.open(&up.url("sign_in"));
+    browser.open(&up.tell("sign-in"));
     browser.sees("No links yet");
     browser.inspect("empty");
     assert_eq!(
@@ -235,7 +235,7 @@ fn fill_with_clicks(api: &Api) {
 fn an_admin_reads_a_chart_and_runs_the_service_in_either_light_on_any_screen() {
     let (up, browser) = (Server::up(&["--public-url", "https://go.example"]), Browser::start());
     fill_with_clicks(&up.api());
-    browser.open(&up.url("sign_in"));
+    browser.open(&up.tell("sign-in"));
     browser.click("Spring sale");
     browser.keys("Clicks over time", "\u{e014}");
     browser.sees(": 12 clicks");

@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::harness::*;
 
 #[test]
-fn each_domain_has_its_own_slugs_and_an_unknown_host_has_none() {
+fn each_domain_has_its_own_slugs_and_an_unknown_host_has_the_defaults() {
     let control = Server::control(&["--public-url", "https://sho.example"]);
     let (api, early) = (control.api(), control.node(&[]).ready());
     api.create(json!({"url": "tel:0", "slug": "A"}));
@@ -52,7 +52,7 @@ fn each_domain_has_its_own_slugs_and_an_unknown_host_has_none() {
             ("sho.example/a", "404"),
             ("xn--bcher-kva.example/A.", "302 tel:1"),
             (&format!("b.example/{token}"), "302 tel:2"),
-            ("anything.example/A", "404"),
+            ("anything.example/A", "302 tel:0"),
         ] {
             assert_eq!(node.leads(visit), answer, "{visit}");
         }

@@ -103,7 +103,9 @@ fn a_node_shown_an_empty_store_keeps_its_data_and_says_so() {
     let node = control.node(&[]).ready();
     control.api().create_numbered(0..5);
     assert!(control.terminate().success());
-    fs::remove_file(control.data().join("atalho.db")).unwrap();
+    let key = fs::read(control.data().join("admin.key")).unwrap();
+    fs::remove_dir_all(control.data()).and_then(|()| fs::create_dir(control.data())).unwrap();
+    fs::write(control.data().join("admin.key"), key).unwrap();
     control.restart();
     eventually("it says so", || node.log().contains("the replica belongs to cluster"));
     assert_eq!((node.redirects(0..5), node.is_ready()), (5, true));

@@ -103,7 +103,7 @@ fn the_log_is_json_and_holds_no_key_even_one_given_in_the_wrong_place() {
     assert!(
         log.lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string())
     );
-    for secret in [admin.key, editor.key, session, misplaced, up.url("sign_in")] {
+    for secret in [admin.key, editor.key, session, misplaced, up.tell("sign-in")] {
         assert!(!log.contains(&secret[secret.len() - 16..]), "{log}");
     }
 }

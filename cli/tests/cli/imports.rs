@@ -166,7 +166,7 @@ fn neither_an_update_nor_an_undo_costs_a_dead_link_its_grace_or_its_cool_down() 
         json!({"id": "c", "links": [{"link": {"url": "tel:6", "slug": "c"}, "blocked": true}]});
     assert_eq!(
         lesser.send("POST /v1/imports", blocked).expect(200)["results"][0]["state"],
-        "deleted"
+        "paused"
     );
 }
 

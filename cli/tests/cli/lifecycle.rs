@@ -71,7 +71,8 @@ pub(crate) const BRIEF: [&str; 6] =
 pub(crate) fn links_live_their_whole_lives(up: &Server) {
     let admin = up.api();
     let [ann, bo] = ["ann", "bo"].map(|owner| admin.acting_as(owner, "editor"));
-    up.tell("domain add print.example --reuse false");
+    up.tell("domain add print.example");
+    up.tell("domain update default --reuse true");
     let brief = |slug: Option<&str>, domain: &str| {
         ann.create(json!({"url": URL, "slug": slug, "domain": domain, "ttl": "2s", "tags": ["t"]}))
     };

@@ -25,6 +25,8 @@ enum Needs {
     /// The same, where the request itself names the owner.
     OwnName,
     Role(&'static str),
+    /// This role, which is then told this, since there is nothing to do it to.
+    RoleAnd(&'static str, &'static str),
     Feed,
     /// It is not served on this port.
     Peer,
@@ -40,6 +42,7 @@ impl Needs {
             Self::Feed if role == "node" || is("admin") => "ok",
             Self::Sight(needed) if is(needed) && foreign && !is("moderator") => "not_found",
             Self::Sight(needed) | Self::Role(needed) if is(needed) => "ok",
+            Self::RoleAnd(needed, outcome) if is(needed) => outcome,
             Self::List if is("viewer") => "ok",
             Self::Ownership | Self::OwnName if is(if foreign { "admin" } else { "editor" }) => "ok",
             Self::Ownership if role == "editor" => "not_found",
@@ -99,7 +102,9 @@ fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation
         op(Role("editor"), "POST /v1/imports:read", json!([{"url": "tel:1"}]), "Imports/ReadImportFile", v1::ImportFile { data: "tel:1".into(), options: None }),
         op(Role("editor"), "POST /v1/imports/{id}/undo", none(), "Imports/UndoImport", v1::UndoImportRequest { id: id.clone() }),
         op(Role("viewer"), "POST /v1/sessions", none(), "Owners/CreateSession", ()),
-        op(admin, "POST /v1/keys", json!({"owner": owner, "role": "viewer"}), "Owners/CreateKey", v1::CreateKeyRequest { owner: owner.clone(), role: "viewer".into(), ..Default::default() }),
+        op(RoleAnd("viewer", "invalid_input"), "DELETE /v1/sessions/current", none(), "Owners/EndSession", ()),
+        op(Role("viewer"), "POST /v1/sign-in-codes", json!({}), "Owners/CreateSignInCode", ()),
+op(admin, "POST /v1/keys", json!({"owner": owner, "role": "viewer"}), "Owners/CreateKey", v1::CreateKeyRequest { owner: owner.clone(), role: "viewer".into(), ..Default::default() }),
         op(admin, "GET /v1/keys", none(), "Owners/ListKeys", ()),
         op(admin, "DELETE /v1/keys/{id}", none(), "Owners/RevokeKey", v1::RevokeKeyRequest { id: id.clone(), reason: None }),
         op(Sight("viewer"), "GET /v1/owners/{owner}", none(), "Owners/GetOwner", v1::GetOwnerRequest { owner: owner.clone() }),
@@ -124,7 +129,12 @@ fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation
         op(admin, "POST /v1/webhooks", json!(webhook()), "Events/CreateWebhook", webhook()),
         op(admin, "GET /v1/webhooks", none(), "Events/ListWebhooks", ()),
         op(admin, "DELETE /v1/webhooks/{id}", none(), "Events/RemoveWebhook", v1::RemoveWebhookRequest { id: id.clone() }),
-        op(admin, "GET /v1/status", none(), "Cluster/GetStatus", ()),
+        op(admin, "POST /v1/webhooks/{id}/enable", none(), "Events/EnableWebhook", v1::EnableWebhookRequest { id: id.clone() }),
+        op(admin, "GET /v1/webhooks/{id}/failures", none(), "Events/ListFailedEvents", v1::ListFailedEventsRequest { id: id.clone(), ..Default::default() }),
+        op(admin, "POST /v1/webhooks/{id}/resend", none(), "Events/ResendEvents", v1::ResendEventsRequest { id: id.clone(), ..Default::default() }),
+        op(RoleAnd("admin", "not_found"), "DELETE /v1/nodes/{id}", none(), "Cluster/ForgetNode", ()),
+        op(RoleAnd("admin", "not_found"), "DELETE /v1/damaged-rows", none(), "Cluster/RemoveDamagedRow", ()),
+op(admin, "GET /v1/status", none(), "Cluster/GetStatus", ()),
         op(admin, "GET /v1/regions", none(), "Cluster/ListRegions", ()),
         op(admin, "POST /v1/regions", json!({"name": "local"}), "Cluster/AddRegion", v1::AddRegionRequest { name: "local".into() }),
         op(admin, "POST /v1/regions:remove", json!({}), "Cluster/RemoveRegions", ()),
@@ -138,6 +148,7 @@ fn operations(Subjects { owner, name, id, cluster }: &Subjects) -> Vec<Operation
         op(Peer, "", none(), "Peer/Read", ()),
         op(Peer, "", none(), "Peer/Claim", ()),
         op(Peer, "", none(), "Peer/Amend", ()),
+        op(Peer, "", none(), "Peer/Identify", ()),
     ]
 }
 
@@ -258,6 +269,8 @@ fn rest(caller: &Api, route: &str, body: Value, subjects: &Subjects) -> (String,
     let route = match route {
         "GET /v1/domains" => "GET /v1/domains?page_size=1000",
         "GET /v1/stats" => "GET /v1/stats?owner={owner}",
+        "DELETE /v1/nodes/{id}" => "DELETE /v1/nodes/0",
+        "DELETE /v1/damaged-rows" => "DELETE /v1/damaged-rows?table=a&partition=b&sort=c",
         route => route,
     };
     let answer = caller.send(

@@ -2,7 +2,7 @@
 
 import { act, insist, may, mayEdit } from "../api.js";
 import { counted, h } from "../dom.js";
-import { button, dialog, field, input, items, sentence, toast } from "../parts.js";
+import { button, dialog, field, input, items, sentence, toast, warnOfNodesBehind } from "../parts.js";
 
 const reason = () => field("Reason", input("reason"), "For the audit trail.");
 const tags = () => field("Tags", input("tags", "", { required: true, placeholder: "spring, newsletter" }));
@@ -23,6 +23,16 @@ const ACTIONS = [
     suits: mayEdit,
     ask: tags,
     run: (link, given) => act("PATCH", link, "", { remove_tags: items(given.tags) }),
+  },
+  {
+    verb: "Pause",
+    suits: (link) => mayEdit(link) && !link.paused && !isGone(link),
+    run: (link) => act("PATCH", link, "", { paused: true }),
+  },
+  {
+    verb: "Resume",
+    suits: (link) => mayEdit(link) && link.paused && !link.deleted,
+    run: (link) => act("PATCH", link, "", { paused: false }),
   },
   { verb: "Restore", suits: (link) => mayEdit(link) && isGone(link), run: (link) => act("POST", link, "/restore") },
   {
@@ -49,14 +59,17 @@ const ACTIONS = [
 
 async function runOnAll(action, links, given) {
   const [waiting, failures] = [[...links], []];
+  let nodesBehind = 0;
   const work = async () => {
     while (waiting.length) {
       const link = waiting.pop();
-      await insist(() => action.run(link, given)).catch((error) => failures.push([link, error]));
+      const answer = await insist(() => action.run(link, given)).catch((error) => failures.push([link, error]));
+      nodesBehind = Math.max(nodesBehind, answer?.nodes_behind ?? 0);
     }
   };
   await Promise.all(Array.from({ length: 6 }, work));
   if (failures.length === links.length) throw failures[0][1];
+  warnOfNodesBehind(nodesBehind);
   const [link, error] = failures[0] ?? [];
   toast(
     `Changed ${counted(links.length - failures.length, "link")}.${link ? ` ${failures.length} failed, such as ${link.slug}: ${sentence(error.message)}` : ""}`,

@@ -2,10 +2,24 @@
 
 import { call, get } from "../api.js";
 import { h, icon, time } from "../dom.js";
-import { badge, button, dialog, empty, field, heading, input, paged, select, table } from "../parts.js";
+import {
+  badge,
+  button,
+  dialog,
+  empty,
+  field,
+  heading,
+  input,
+  paged,
+  select,
+  table,
+  warnOfNodesBehind,
+} from "../parts.js";
 
 const change = (verb, { kind, name, reason }) =>
-  call("POST", `${kind}s/${encodeURIComponent(name.trim())}/${verb}`, { body: { reason } });
+  call("POST", `${kind}s/${encodeURIComponent(name.trim())}/${verb}`, { body: { reason } }).then((block) =>
+    warnOfNodesBehind(block.nodes_behind),
+  );
 const reason = () => field("Reason", input("reason"), "For the audit trail.");
 
 const block = () =>

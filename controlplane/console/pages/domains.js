@@ -6,7 +6,7 @@ import { badge, button, check, dialog, field, heading, input, items, paged, tabl
 
 const pathOf = (domain) => `domains/${domain.default ? "default" : encodeURIComponent(domain.name)}`;
 
-function edit(domain = { aliases: [], owners: [], reuse: true }) {
+function edit(domain = { aliases: [], owners: [], reuse: false }) {
   const submit = ({ name, aliases, owners, root_url, not_found_url, ...ticked }) => {
     const body = {
       aliases: items(aliases),
@@ -43,7 +43,11 @@ function edit(domain = { aliases: [], owners: [], reuse: true }) {
       field("Unknown links go to", input("not_found_url", domain.not_found_url, { placeholder: "https://" })),
     ),
     check("keep_path", "Unknown links keep their path, so that an old shortener can answer", domain.keep_path),
-    check("reuse", "A slug that has ended may go to another owner (turn it off for links in print)", domain.reuse),
+    check(
+      "reuse",
+      "Any owner may choose a slug that has ended (a printed link may then lead to a stranger)",
+      domain.reuse,
+    ),
   );
 }
 

@@ -1,8 +1,8 @@
 // Every part of the cluster, and how far behind it is.
 
-import { get } from "../api.js";
-import { h } from "../dom.js";
-import { badge, empty, heading, loading, table } from "../parts.js";
+import { call, get } from "../api.js";
+import { h, time } from "../dom.js";
+import { badge, button, empty, heading, loading, sentence, table } from "../parts.js";
 
 const REFRESH_MILLIS = 3000;
 
@@ -15,12 +15,31 @@ function lag(seconds) {
 }
 
 const health = (failure) => (failure ? [badge("failing", "bad"), h("p.small", failure)] : badge("working", "good"));
+const told = (problems) => problems.map((problem) => h("p.small", sentence(problem)));
+
+function stateOf(node, onForgotten) {
+  if (node.state !== "cut_off")
+    return [node.state === "healthy" ? badge("healthy", "good") : badge("not caught up", "warn"), told(node.problems)];
+  return [
+    badge("cut off", "bad"),
+    h("p.small", "Since ", time(node.cut_off_since, true), ". It may still serve old links and miss blocks."),
+    button("", "It is gone: forget it", () => call("DELETE", `nodes/${node.id}`).then(onForgotten)),
+  ];
+}
+
+function stateOfSink({ failure, has_failed_events }) {
+  return [
+    health(failure),
+    has_failed_events && h("p.small", "Events have been set aside: see `atalho webhook failures`."),
+  ];
+}
+
 const section = (title, titles, rows) =>
   rows.length > 0 && [h("h2", title), h("section.card.flush", { "aria-label": title }, table(titles, rows))];
 
 export function fleet() {
   const view = loading("div.stack", async () => {
-    const { nodes, writers, regions, edges, sinks } = await get("status");
+    const { nodes, writers, regions, edges, sinks, damaged_rows } = await get("status");
     const addressOf = (id) => writers.find((writer) => writer.id === id)?.address ?? id;
     return [
       section(
@@ -30,7 +49,7 @@ export function fleet() {
           h("strong", node.name),
           node.region,
           addressOf(node.writer),
-          node.leased ? badge("healthy", "good") : badge("not caught up", "warn"),
+          stateOf(node, () => view.reload()),
           lag(node.lag_seconds),
         ]),
       ) ||
@@ -44,11 +63,12 @@ export function fleet() {
         ),
       section(
         "Control planes",
-        ["Address", "Region", "Serves", "Lag"],
+        ["Address", "Region", "Serves", "State", "Lag"],
         writers.map((writer) => [
           h("strong", writer.address),
           writer.region,
           writer.feeds ? "API and nodes" : "API",
+          writer.problems.length ? [badge("needs attention", "bad"), told(writer.problems)] : badge("working", "good"),
           lag(writer.lag_seconds),
         ]),
       ),
@@ -70,7 +90,12 @@ export function fleet() {
       section(
         "Events",
         ["Sink", "Region", "Lag", "State"],
-        sinks.map((sink) => [sink.name, sink.region, lag(sink.lag_seconds), health(sink.failure)]),
+        sinks.map((sink) => [sink.name, sink.region, lag(sink.lag_seconds), stateOfSink(sink)]),
+      ),
+      section(
+        "Damaged rows",
+        ["Table", "Row", "Cause"],
+        damaged_rows.map((row) => [row.table, `${row.partition} ${row.sort}`, row.cause]),
       ),
     ];
   });

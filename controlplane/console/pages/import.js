@@ -78,7 +78,8 @@ async function run(file, given, isDry, progress) {
     }
     progress.value = (start + links.length) / read.links.length;
   }
-  return { ...read, rows: rows.sort((a, b) => a.line - b.line) };
+  const remarks = [...new Set([...read.remarks, ...rows.flatMap((row) => row.remarks ?? [])])];
+  return { ...read, remarks, rows: rows.sort((a, b) => a.line - b.line) };
 }
 
 function report({ format, remarks, rows }, isDry, ...buttons) {

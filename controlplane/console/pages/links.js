@@ -2,12 +2,14 @@
 
 import { blob, call, get, may, pageOf } from "../api.js";
 import { bare, counted, fill, h, icon, number, save, time } from "../dom.js";
-import { badge, button, copy, empty, form, heading, iconButton, input, paged, select } from "../parts.js";
+import { badge, button, copy, empty, form, heading, iconButton, input, paged, select, sentence } from "../parts.js";
 import { actions } from "./actions.js";
 import { create } from "./editor.js";
 import { share } from "./share.js";
 
-const STATES = ["active", "scheduled", "expired", "deleted", "blocked"];
+const STATES = ["active", "scheduled", "paused", "expired", "deleted", "blocked"];
+
+const EXPORT_TAIL_BYTES = 1 << 20;
 
 function shortener(onMade) {
   const url = input("url", "", {
@@ -108,6 +110,14 @@ function list(links, selected, onDone) {
   ];
 }
 
+/** The server ends an export that has left links out with a line that says so. */
+async function download(filter) {
+  const file = await blob("links:export", { ...filter, clicks: true });
+  save(file, "links.jsonl");
+  const last = (await file.slice(-EXPORT_TAIL_BYTES).text()).trimEnd().split("\n").at(-1);
+  if (last.startsWith('{"error":')) throw new Error(JSON.parse(last).error.detail);
+}
+
 export function links(query) {
   const filter = () => ({ q: search.value.trim(), tag: tag.value.trim(), state: state.value });
   let timer;
@@ -150,16 +160,24 @@ export function links(query) {
     selected.clear();
     return found.reload();
   };
-  const found = paged(
-    (page_token) =>
-      get("links", { ...filter(), clicks: true, page_token }).then((page) => [page.links, page.next_page_token]),
-    (all) => (all.length ? list(all, selected, afterAction) : nothing()),
-  );
-  const download = async () => save(await blob("links:export", { ...filter(), clicks: true }), "links.jsonl");
+  const leftOut = h("p.notice.warn", { role: "alert" });
+  const fetchPage = async (page_token) => {
+    const page = await get("links", { ...filter(), clicks: true, page_token });
+    if (!page_token) fill(leftOut);
+    if (page.left_out.length)
+      fill(leftOut, sentence(`left out, since the store has them damaged: ${page.left_out.join(", ")}`));
+    return [page.links, page.next_page_token];
+  };
+  const found = paged(fetchPage, (all) => (all.length ? list(all, selected, afterAction) : nothing()));
   return [
-    heading("Links", null, button("", [icon("download"), "Export"], download)),
+    heading(
+      "Links",
+      null,
+      button("", [icon("download"), "Export"], () => download(filter())),
+    ),
     may("editor") && shortener(found.reload),
     h("search.row", search, tag, state),
+    leftOut,
     found,
   ];
 }

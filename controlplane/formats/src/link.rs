@@ -90,6 +90,9 @@ impl Context {
         let mut link = v1::NewLink {
             starts_at: time(Starts)?,
             expires_at: time(Expires)?,
+            paused: (cells.read(Disabled, values::flag)? == Some(true)
+                || cells.read(Enabled, values::flag)? == Some(false))
+            .then_some(true),
             ..self.fields(&cells)?
         };
         let clicks = |field| cells.read(field, values::count).map(Option::unwrap_or_default);
@@ -98,8 +101,7 @@ impl Context {
             created_at: time(Created)?,
             updated_at: time(Updated)?,
             clicks: clicks(Clicks)?.saturating_add(clicks(ImportedClicks)?),
-            deleted: cells.read(Disabled, values::flag)? == Some(true)
-                || cells.read(Enabled, values::flag)? == Some(false),
+            deleted: cells.read(Deleted, values::flag)? == Some(true),
             ..Default::default()
         };
         cells.read(State, |state| take_state(state, &cells, &mut link, &mut imported))?;
@@ -252,7 +254,7 @@ fn status(text: &str) -> Result<u32, String> {
     }
 }
 
-/// A link that was off stays off. One that was only hidden from a list still redirected.
+/// A link that was off stays off, and keeps its target. One that was only hidden from a list still redirected.
 fn take_state(
     state: &str,
     cells: &Cells<'_>,
@@ -266,10 +268,12 @@ fn take_state(
         "blocked" if cells.columns.vendor == Some(OURS) => {
             imported.blocked = cells.text(BlockedBy)?.is_none_or(|by| by == "link")
         }
-        "disabled" | "inactive" | "deactivated" | "paused" | "deleted" | "expired" | "blocked"
-        | "banned" => imported.deleted = true,
+        "deleted" => imported.deleted = true,
+        "disabled" | "inactive" | "deactivated" | "paused" | "expired" | "blocked" | "banned" => {
+            link.paused = Some(true)
+        }
         other => match (values::flag(other), status(other)) {
-            (Ok(is_on), _) => imported.deleted |= !is_on,
+            (Ok(is_on), _) => link.paused = link.paused.or((!is_on).then_some(true)),
             (_, Ok(status)) => link.redirect = link.redirect.or(Some(status)),
             _ => {
                 return Err(format!(

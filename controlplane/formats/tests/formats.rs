@@ -32,7 +32,8 @@ fn gist(row: ImportedLink) -> String {
         (row.clicks > 0)
             .then(|| format!("×{}", row.clicks))
             .into_iter()
-            .chain(row.deleted.then(|| "off".into())),
+            .chain((link.paused == Some(true)).then(|| "off".into()))
+            .chain(row.deleted.then(|| "deleted".into())),
     );
     words.join(" ")
 }

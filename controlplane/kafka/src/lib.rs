@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use atalho_controlplane::{Refusal, Sink};
+use atalho_controlplane::{Refusal, Sink, Undelivered};
 use atalho_protocol::v1::CloudEvent;
 use futures_util::future::{join_all, try_join_all};
 use rskafka::BackoffConfig;
@@ -90,14 +90,14 @@ impl Sink for Kafka {
         format!("kafka {}", self.settings.topic)
     }
 
-    async fn deliver(&self, events: &mut Vec<CloudEvent>) -> Result<(), Refusal> {
+    async fn deliver(&self, events: &mut Vec<CloudEvent>) -> Result<(), Vec<Undelivered>> {
         let mut held = self.partitions.lock().await;
         let mut partitions = std::mem::take(&mut *held);
         if partitions.is_empty() {
             partitions = within(self.connect()).await?;
         }
         if partitions.is_empty() {
-            return Err(Refusal::new("the topic is not ready", ""));
+            return Err(Refusal::new("the topic is not ready", "").into());
         }
         let mut lines = vec![Vec::new(); partitions.len()];
         for event in events.drain(..) {

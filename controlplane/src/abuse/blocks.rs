@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use atalho_link::{Host, Link, OwnerMark};
+use atalho_link::{Host, Link, OwnerMark, StoppedBy};
 use atalho_protocol::v1;
 
 use crate::error::{ApiError, Code, InField};
@@ -108,9 +108,8 @@ impl Service {
                 None => Ok((Terms::HostBlock { host, blocked, reason }, event)),
             }
         });
-        Ok(present(&amended.await?).unwrap_or_default())
+        self.present_change(&amended.await?).await
     }
-
     async fn set_owner_block(
         self: &Arc<Self>,
         caller: &Caller,
@@ -127,7 +126,13 @@ impl Service {
         let event = Event { owner: Some(owner.clone()), reason: reason.clone(), ..event };
         let amended =
             self.amend_policy(move |_| Ok((Terms::OwnerBlock { owner, blocked, reason }, event)));
-        Ok(present(&amended.await?).unwrap_or_default())
+        self.present_change(&amended.await?).await
+    }
+
+    async fn present_change(&self, policy: &Policy) -> Answer {
+        // The block holds, whether or not they can be counted.
+        let nodes_behind = self.instance.nodes_behind().await.ok();
+        Ok(v1::Block { nodes_behind, ..present(policy).unwrap_or_default() })
     }
 
     fn blocked_host_of(&self, url: &[u8]) -> Option<String> {
@@ -137,22 +142,26 @@ impl Service {
 
     /// For one of the targets of `link`.
     pub(crate) fn check_target(&self, link: &Link, target: &str) -> Result<(), ApiError> {
-        let Some(host) = self.blocked_host_of(target.as_bytes()) else { return Ok(()) };
-        let field = field_of(link, target);
+        self.check_url(field_of(link, target), target)
+    }
+
+    /// For any address to which a node would send visitors.
+    pub(crate) fn check_url(&self, field: &str, url: &str) -> Result<(), ApiError> {
+        let Some(host) = self.blocked_host_of(url.as_bytes()) else { return Ok(()) };
         Err(Code::TargetBlocked.because(format_args!("{field}: links to {host} are blocked")))
     }
 
     pub(crate) fn blocked_by(&self, Record { link, .. }: &Record) -> Option<&'static str> {
-        let by_rule =
-            |owner, target| self.instance.policies.rules(|rules| rules.blocks(owner, target));
-        if link.behaviour.blocked {
-            Some("link")
-        } else if by_rule(link.behaviour.owner, b"") {
-            Some("owner")
-        } else if link.targets().any(|target| by_rule(None, target.as_bytes())) {
-            Some("host")
-        } else {
-            None
+        let (target, options) = (link.target.as_str().as_bytes(), Some(link.options.clauses()));
+        match self
+            .instance
+            .policies
+            .rules(|rules| rules.stop(link.behaviour.owner, target, options))
+        {
+            _ if link.behaviour.blocked => Some("link"),
+            Some(StoppedBy::Owner) => Some("owner"),
+            Some(StoppedBy::Host) => Some("host"),
+            None => None,
         }
     }
 }
@@ -163,5 +172,12 @@ fn present(Policy { stamp, terms }: &Policy) -> Option<v1::Block> {
         Terms::OwnerBlock { owner, blocked, reason } => ("owner", owner, blocked, reason),
         _ => return None,
     };
-    Some(v1::Block { kind: kind.into(), name, blocked, reason, updated_at: stamp.0.to_string() })
+    Some(v1::Block {
+        kind: kind.into(),
+        name,
+        blocked,
+        reason,
+        updated_at: stamp.0.to_string(),
+        nodes_behind: None,
+    })
 }

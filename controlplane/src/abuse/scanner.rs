@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::db::Db;
 use crate::links::{Action, Wanted};
 use crate::owners::{Caller, Role};
-use crate::process::{TICK, every};
+use crate::process::TICK;
 use crate::queue::Queue;
 use crate::record::{Record, key_of, short_id};
 use crate::service::Service;
@@ -64,8 +64,8 @@ impl Service {
             Ok(())
         };
         tokio::join!(
-            every(TICK, "scan targets", || round(false)),
-            every(TICK, "rescan targets", || round(true))
+            self.instance.process.workers.every(TICK, "scan targets", || round(false)),
+            self.instance.process.workers.every(TICK, "rescan targets", || round(true))
         );
     }
 
@@ -85,7 +85,7 @@ impl Service {
             stream::iter(scans).buffer_unordered(scanner.concurrency.get()).unzip().await;
 
         let mut again = Vec::new();
-        let now = process.now();
+        let now = process.earliest_now();
         for (suspect, outcome) in
             order.into_iter().map(|index| suspects[index].clone()).zip(&outcomes)
         {
@@ -104,9 +104,10 @@ impl Service {
             queue.remove(parcel).await?;
         }
         match outcomes.first().filter(|_| outcomes.iter().all(Result::is_err)) {
-            Some(Err(failure)) => {
-                Err(StoreError(format!("{}; they stay in the queue", deepest_cause(&**failure))))
-            }
+            Some(Err(failure)) => Err(StoreError::Unavailable(format!(
+                "{}; they stay in the queue",
+                deepest_cause(&**failure)
+            ))),
             _ => Ok(!parcels.is_empty()),
         }
     }
@@ -116,7 +117,12 @@ impl Service {
         suspect: &Suspect,
         scanner: &Scanner,
     ) -> Result<&'static str, Failure> {
-        let held = self.instance.held(&key_of(&suspect.0)).await?.record;
+        let held = self
+            .instance
+            .held_or_salvaged(&key_of(&suspect.0))
+            .await?
+            .record
+            .filter(|record| !record.is_placeholder());
         // A deleted or blocked link is scanned too, since it may come back.
         let Some(record) = held.filter(|record| !record.link.behaviour.tombstone) else {
             return Ok("skipped");

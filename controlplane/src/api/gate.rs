@@ -22,7 +22,7 @@ use super::body::name_oversized_message;
 use super::places::{Party, Place};
 use super::{is_grpc, refuse};
 use crate::error::{ApiError, Code};
-use crate::owners::{ApiKey, Caller, Rates, Role, Session};
+use crate::owners::{ApiKey, Caller, Rates, Role, SignedToken};
 use crate::service::Service;
 
 /// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.
@@ -40,17 +40,15 @@ pub(crate) struct Gate {
     strangers: Semaphore,
     addresses: Rates<IpAddr>,
     /// For a node in this same process. It is never stored.
-    pub(crate) local_node_key: String,
     local_node: Arc<ApiKey>,
 }
 
 impl Gate {
-    pub(crate) fn new(service: Arc<Service>) -> Self {
+    pub(crate) fn new(service: Arc<Service>, local_node_key: &str) -> Self {
         let process = &service.instance.process;
-        let local_node_key = ApiKey::draw(process);
-        let local_node = Arc::new(ApiKey::new(&local_node_key, "admin", Role::Node, process.now()));
+        let local_node = Arc::new(ApiKey::new(local_node_key, "admin", Role::Node, process.now()));
         let (room, strangers) = (Semaphore::new(CALLS_MAX), Semaphore::new(STRANGERS_MAX));
-        Self { service, room, strangers, addresses: Rates::default(), local_node_key, local_node }
+        Self { service, room, strangers, addresses: Rates::default(), local_node }
     }
 
     async fn pass(&self, request: Request, next: Next) -> Result<Response, ApiError> {
@@ -62,9 +60,7 @@ impl Gate {
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map(|(_, key)| key.trim());
         let signs_in = parts.method == Method::POST && parts.uri.path() == "/v1/sessions";
-        let known = text.and_then(|text| {
-            self.holder_of(text).or_else(|| signs_in.then(|| self.service.redeem(text)).flatten())
-        });
+        let known = text.and_then(|text| Some(self.key(ApiKey::id_of(text)?)?.admit(text)));
         // Nodes behind one address must not cost each other their leases.
         let is_node =
             is_feed && matches!(&known, Some(Ok(caller)) if caller.must_be(Role::Node).is_ok());
@@ -73,7 +69,7 @@ impl Gate {
         }
         let caller = match known {
             Some(caller) => caller?,
-            None => self.admit_stranger(text).await?,
+            None => self.admit_stranger(text, signs_in).await?,
         };
         parts.extensions.insert(caller.clone());
         if let Some(place) = parts.extensions.get::<Arc<Place>>() {
@@ -101,18 +97,25 @@ impl Gate {
 
         let room = Arc::new(Mutex::new(share.room_for_body(0)));
         let (taken, for_answer) = (room.clone(), share.clone());
-        let count = move |chunk: Result<Bytes, axum::Error>| {
-            let (chunk, taken) = (chunk?, &mut *taken.lock());
-            match (&mut *taken, share.room_for_body(chunk.len())) {
+        let take = move |bytes: usize| {
+            let taken = &mut *taken.lock();
+            match (&mut *taken, share.room_for_body(bytes)) {
                 (Ok(held), Ok(more)) => held.merge(more),
                 (_, Err(full)) => *taken = Err(full),
                 (Err(_), _) => {}
             }
-            taken.as_ref().map(|_| chunk).map_err(|full| axum::Error::new(full.clone()))
+            taken.as_ref().map(drop).map_err(Clone::clone)
+        };
+        let take_decoded = take.clone();
+        let count = move |chunk: Result<Bytes, axum::Error>| {
+            chunk.and_then(|chunk| take(chunk.len()).map(|()| chunk).map_err(axum::Error::new))
         };
         let body =
             Body::from_stream(body.into_data_stream().take_until(sleep(BODY_TIMEOUT)).map(count));
-        let response = name_oversized_message(next.run(Request::from_parts(parts, body)).await)?;
+        let call = next.run(Request::from_parts(parts, body));
+        let response =
+            atalho_protocol::within_memory(move |bytes| take_decoded(bytes).is_ok(), call).await;
+        let response = name_oversized_message(response)?;
         let charge = move |bytes: Bytes| {
             Bytes::from_owner(Unsent { _room: for_answer.room_for_answer(bytes.len()), bytes })
         };
@@ -126,31 +129,34 @@ impl Gate {
         outcome.inspect_err(|_| metrics.overflow("owner_share"))
     }
 
-    /// None if `text` names no key that we know.
-    fn holder_of(&self, text: &str) -> Option<Result<Caller, ApiError>> {
-        let instance = &self.service.instance;
-        if let Some(session) = Session::read(text) {
-            return Some(session.admit(&*instance.api_key(session.key_id)?, instance));
-        }
-        let id = ApiKey::id_of(text)?;
-        let key = if id == self.local_node.id {
-            self.local_node.clone()
+    fn key(&self, id: &str) -> Option<Arc<ApiKey>> {
+        if id == self.local_node.id {
+            Some(self.local_node.clone())
         } else {
-            instance.api_key(id)?
-        };
-        Some(key.admit(text))
+            self.service.instance.api_key(id)
+        }
     }
 
-    /// Another control plane may have created the key just now.
-    async fn admit_stranger(&self, text: Option<&str>) -> Result<Caller, ApiError> {
+    /// For a token, or a key that another control plane may have created just now.
+    async fn admit_stranger(&self, text: Option<&str>, signs_in: bool) -> Result<Caller, ApiError> {
+        let instance = &self.service.instance;
         let text = text.ok_or_else(|| {
             Code::Unauthenticated.because("send a key as Authorization: Bearer KEY")
         })?;
-        let id = ApiKey::id_of(text).or(Session::read(text).map(|session| session.key_id));
-        if let Some(_place) = id.and(self.strangers.try_acquire().ok()) {
-            self.service.instance.refresh_policies().await?;
+        let token = SignedToken::read(text);
+        let id = ApiKey::id_of(text)
+            .or(token.as_ref().map(SignedToken::key_id))
+            .ok_or_else(ApiKey::unknown)?;
+        if self.key(id).is_none()
+            && let Ok(_place) = self.strangers.try_acquire()
+        {
+            instance.refresh_policies().await?;
         }
-        self.holder_of(text).ok_or_else(ApiKey::unknown)?
+        let key = self.key(id).ok_or_else(ApiKey::unknown)?;
+        match token {
+            Some(token) => token.admit(&key, instance, signs_in).await,
+            None => key.admit(text),
+        }
     }
 
     fn limit_address(&self, parts: &axum::http::request::Parts) -> Result<(), ApiError> {

@@ -86,6 +86,8 @@ adapt! {
         list_keys(ListKeysRequest) -> ListKeysResponse = list_keys;
         revoke_key(RevokeKeyRequest) -> Key = revoke_key;
         create_session(CreateSessionRequest) -> Session = create_session;
+        end_session(EndSessionRequest) -> EndSessionResponse = end_session;
+        create_sign_in_code(CreateSignInCodeRequest) -> SignInCode = create_sign_in_code;
         get_owner(GetOwnerRequest) -> Owner = get_owner;
         set_owner(SetOwnerRequest) -> Owner = set_owner;
     }
@@ -117,6 +119,8 @@ adapt! {
 adapt! {
     v1::cluster_server::Cluster {
         get_status(GetStatusRequest) -> ClusterStatus = status;
+        forget_node(ForgetNodeRequest) -> NodeStatus = forget_node;
+        remove_damaged_row(RowKey) -> DamagedRow = remove_damaged_row;
         add_region(AddRegionRequest) -> ListRegionsResponse = add_region;
         list_regions(ListRegionsRequest) -> ListRegionsResponse = list_regions;
         remove_regions(RemoveRegionsRequest) -> ListRegionsResponse = remove_regions;
@@ -135,6 +139,9 @@ adapt! {
         create_webhook(CreateWebhookRequest) -> Webhook = create_webhook;
         list_webhooks(ListWebhooksRequest) -> ListWebhooksResponse = list_webhooks;
         remove_webhook(RemoveWebhookRequest) -> Webhook = remove_webhook;
+        enable_webhook(EnableWebhookRequest) -> Webhook = enable_webhook;
+        list_failed_events(ListFailedEventsRequest) -> ListFailedEventsResponse = list_failed_events;
+        resend_events(ResendEventsRequest) -> ResendEventsResponse = resend_events;
     }
 
     type WatchEventsStream = BoxStream<'static, Result<v1::WatchEventsResponse, Status>>;

@@ -20,17 +20,17 @@ use axum::extract::Request;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
+pub(crate) use gate::Gate;
+pub(crate) use grpc::open;
+pub use places::Port;
+pub use server::serve_ops;
+pub(crate) use server::{LAST_CALL, Tls, serve};
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::error::{ApiError, Code};
 use crate::feed::Feed;
 use crate::service::Service;
-pub(crate) use gate::Gate;
-pub(crate) use grpc::open;
-pub use places::Port;
-pub use server::serve_ops;
-pub(crate) use server::{LAST_CALL, Tls, serve};
 
 /// Health and reflection need no key, and take no more than a name.
 const OPEN_MESSAGE_BYTES_MAX: usize = 4 << 10;
@@ -86,6 +86,13 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
     );
 
     guarded.merge(open).merge(description).merge(console::router()).fallback(unknown_route)
+}
+
+/// Answers every call with 503 and the `cause`.
+pub(crate) fn refusing(cause: impl Fn() -> String + Clone + Send + Sync + 'static) -> Router {
+    let refuse_all =
+        async move |request: Request| refuse(is_grpc(&request), Code::Unavailable.because(cause()));
+    console::router().fallback(refuse_all)
 }
 
 async fn unknown_route(request: Request) -> Response {

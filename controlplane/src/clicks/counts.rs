@@ -15,7 +15,8 @@ const COUNTRIES_MAX: usize = 100;
 
 pub(super) const CLICKS: [Visit; 4] = [Visit::Desktop, Visit::Mobile, Visit::Tablet, Visit::Other];
 pub(super) const BOTS: [Visit; 2] = [Visit::Bot, Visit::Preview];
-pub(super) const REFUSALS: [Visit; 3] = [Visit::Expired, Visit::Deleted, Visit::Blocked];
+pub(super) const REFUSALS: [Visit; 4] =
+    [Visit::Expired, Visit::Paused, Visit::Deleted, Visit::Blocked];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Counts {

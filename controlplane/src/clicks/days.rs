@@ -217,8 +217,9 @@ impl Instance {
                     row.figures.hours.entry(*hour).or_default().make_room_for(added);
                 }
                 row.round = round;
-                row.rolled_up |=
-                    row.date().is_some_and(|day| self.rolls_up_at(day) <= self.process.now());
+                row.rolled_up |= row
+                    .date()
+                    .is_some_and(|day| self.rolls_up_at(day) <= self.process.earliest_now());
             }
             lacks
         };
@@ -228,9 +229,25 @@ impl Instance {
 
     /// Forgets a link's own rows. What it added to its owner's and its tags' stays.
     pub(crate) async fn erase_clicks(&self, record: &Record) -> Result<(), StoreError> {
-        let range = Range { limit: 64, ..Range::all(Counted::of(record).scope()) };
-        while let rows @ [_, ..] = &*self.db.range::<DayRow>(range.clone()).await? {
-            all(rows.iter().map(|row| self.db.delete::<DayRow>(&row.scope, &row.day))).await?;
+        self.erase_scope(Counted::of(record).scope()).await
+    }
+
+    /// Forgets the rows that name a tag, of one owner or of everyone.
+    pub(crate) async fn erase_clicks_of_tag(
+        &self,
+        owner: Option<&str>,
+        tag: &str,
+    ) -> Result<(), StoreError> {
+        self.erase_scope(Facet::Tag(tag).scope(owner)).await
+    }
+
+    async fn erase_scope(&self, scope: String) -> Result<(), StoreError> {
+        let range = Range { limit: 64, ..Range::all(&scope) };
+        while let rows @ [_, ..] = &*self.db.store.range(DayRow::TABLE, range.clone()).await? {
+            all(rows
+                .iter()
+                .map(|row| self.db.delete::<DayRow>(&scope, DayRow::TABLE.key_of(row).1)))
+            .await?;
         }
         Ok(())
     }
@@ -238,9 +255,15 @@ impl Instance {
     /// Says whether any were due.
     pub(super) async fn roll_up_some(&self, region: RegionId) -> Result<bool, StoreError> {
         let queue = Place::queue(&self.db, region).replicated(region != self.regions.here);
-        let Some(parcel) = queue.due(self.process.now(), 1).await?.pop() else { return Ok(false) };
+        let Some(parcel) = queue.due(self.process.earliest_now(), 1).await?.pop() else {
+            return Ok(false);
+        };
         let roll = |row: &mut DayRow| row.round > 0 && !std::mem::replace(&mut row.rolled_up, true);
-        all(parcel.items.iter().map(|place| DayRow::amend(&self.db, place, roll))).await?;
+        let roll_up = async |place| match DayRow::amend(&self.db, place, roll).await {
+            Err(StoreError::BadRow(_)) => Ok(()),
+            row => row.map(drop),
+        };
+        all(parcel.items.iter().map(roll_up)).await?;
         queue.remove(&parcel).await.map(|()| true)
     }
 }

@@ -15,7 +15,6 @@ use super::days::{Counted, Day, Facet, Figures, Place};
 use super::inbox::{Piece, Receipt, Tally};
 use crate::db::{Db, Numeral, Stored, all};
 use crate::instance::{Instance, Job};
-use crate::process::every;
 use crate::queue::{Label, Parcel, Queue};
 use crate::record::{Record, key_of};
 use crate::trail::{Actor, CLICKED, Event, Lane, Series, Totals};
@@ -53,6 +52,11 @@ impl Stored for Ledger {
             ("pages", Kind::Integer),
         ],
     };
+
+    /// The round's pieces are then taken again, unless they have their receipts.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"plan": []})
+    }
 }
 
 impl Ledger {
@@ -115,7 +119,7 @@ impl Instance {
             self.metrics.click_lag_seconds.set(0);
             Ok(())
         };
-        every(PAUSE, "add up clicks", rounds).await;
+        self.process.workers.every(PAUSE, "add up clicks", rounds).await;
     }
 }
 
@@ -128,9 +132,8 @@ impl Round<'_> {
         if parcels.is_empty() && !is_resumed {
             return Ok(false);
         }
-        let oldest =
-            parcels.iter().map(|(parcel, _)| parcel.due).min().unwrap_or_else(|| process.now());
-        metrics.click_lag_seconds.set(process.now().since(oldest).as_secs().cast_signed());
+        let oldest = parcels.iter().map(|(parcel, _)| parcel.due).min().unwrap_or(Timestamp::MAX);
+        metrics.click_lag_seconds.set(process.earliest_now().since(oldest).as_secs().cast_signed());
 
         let pieces = parcels
             .iter()
@@ -245,7 +248,7 @@ impl Round<'_> {
     ) -> Result<Added, StoreError> {
         let record = self
             .instance
-            .held(&key_of(&link.0))
+            .held_or_salvaged(&key_of(&link.0))
             .await?
             .record
             .filter(|record| Counted::of(record) == *link);
@@ -260,7 +263,11 @@ impl Round<'_> {
     ) -> Result<Added, StoreError> {
         let place = Place::new(scope, day, self.region);
         let (totals, has_hours) =
-            self.instance.add_once(&place, self.ledger.round, figures).await?;
+            match self.instance.add_once(&place, self.ledger.round, figures).await {
+                // Its own stats say that they cannot be had, and all others go on.
+                Err(StoreError::BadRow(_)) => Default::default(),
+                added => added?,
+            };
         Ok(Added {
             record: None,
             totals,

@@ -126,7 +126,7 @@ impl Receipt {
 
 impl Instance {
     pub(crate) async fn accept_batch(&self, batch: v1::ClickBatch) -> Result<(), ApiError> {
-        if batch.cluster != self.cluster.identity.cluster {
+        if batch.cluster != self.cluster.identity().cluster {
             return Err(Code::Conflict.because("the node belongs to another cluster"));
         } else if !(1..=ID_BYTES_MAX).contains(&batch.id.len())
             || !batch.id.bytes().all(|byte| byte.is_ascii_alphanumeric())
@@ -158,7 +158,7 @@ impl Instance {
     }
 
     pub(super) async fn accept(&self, pieces: Vec<Piece>) -> Result<(), ApiError> {
-        if !self.inbox.0.due(self.process.now() - BACKLOG_MAX, 1).await?.is_empty() {
+        if !self.inbox.0.due(self.process.earliest_now() - BACKLOG_MAX, 1).await?.is_empty() {
             self.metrics.overflow("clicks");
             return Err(Code::Unavailable.because("clicks come faster than they are added up"));
         }
@@ -206,6 +206,7 @@ mod tests {
         let process = Process::new(move || *reading.lock(), StdRng::seed_from_u64(1));
         // Only a service starts the worker, so nothing is ever added up.
         let (instance, _folder) = crate::fixture::instance(process).await;
+        instance.process.clock.resume(None, Duration::ZERO);
         let accept_after = async |wait: Duration| {
             *clock.lock() = start + wait;
             let tally = v1::Tally { slug: "a".into(), count: 1, ..Default::default() };

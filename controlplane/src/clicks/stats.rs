@@ -138,7 +138,7 @@ impl Service {
                 descending: false,
                 limit: ROWS_PER_READ,
             };
-            let mut rows = instance.db.range::<DayRow>(range).await?;
+            let mut rows = instance.db.whole_range::<DayRow>(range).await?;
             rows.retain(|row| row.date().is_some_and(|day| day.at(0) < span.end));
             after = rows.get(ROWS_PER_READ as usize - 1).map(|last| last.day.clone());
             for (row, day) in rows.iter().filter_map(|row| Some((row, row.date()?))) {

@@ -40,14 +40,15 @@ impl Service {
                 );
                 return Err(ApiError::invalid("case_insensitive", cause));
             }
-            // Links in print stay safe, whatever else is forgotten.
-            let new = ShortDomain::new(Domain {
+            let former_aliases = this.domain(id).served.former_aliases.clone();
+            let served = Domain {
                 id,
                 name: Some(name),
+                former_aliases,
                 case_insensitive,
                 ..Domain::default()
-            });
-            this.with_settings(ShortDomain { reuse: this.domain(id).reuse, ..new }, settings)
+            };
+            this.with_settings(ShortDomain::new(served), settings)
         };
         self.call(
             "create_domain",
@@ -112,14 +113,17 @@ impl Service {
                 return Err(Code::Conflict
                     .because("that is an alias; to remove it alone, change the domain's aliases"));
             }
+            let former_aliases =
+                [&domain.served.former_aliases[..], &domain.served.aliases].concat();
             let served = Domain {
                 id,
                 name: name.clone(),
+                former_aliases,
                 case_insensitive,
                 removed: true,
                 ..Domain::default()
             };
-            Ok((ShortDomain { reuse: domain.reuse, ..ShortDomain::new(served) }, Vec::new()))
+            Ok((ShortDomain::new(served), Vec::new()))
         };
         self.call(
             "remove_domain",
@@ -212,7 +216,7 @@ impl Service {
             default: served.id == DomainId::DEFAULT,
             aliases: served.aliases.iter().map(Host::to_string).collect(),
             case_insensitive: served.case_insensitive,
-            reuse: domain.reuse,
+            reuse: domain.reuses_slugs(),
             owners: domain.owners.iter().filter(|owner| caller.sees(owner)).cloned().collect(),
             root_url: served.root_url.as_ref().map(Target::to_string),
             not_found_url: served.not_found_url.as_ref().map(Target::to_string),

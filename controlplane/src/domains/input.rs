@@ -29,6 +29,7 @@ impl Service {
         });
         let served = Arc::make_mut(&mut domain.served);
         if let Some(names) = changes.aliases {
+            served.former_aliases.append(&mut served.aliases);
             served.aliases = names
                 .values
                 .iter()
@@ -37,15 +38,18 @@ impl Service {
                 .in_field("aliases")?;
             served.aliases.sort();
             served.aliases.dedup();
+            served.former_aliases.retain(|host| !served.aliases.contains(host));
         }
-        let url = |text: String| {
-            (!text.is_empty()).then(|| Target::parse(&text, &self.settings().schemes)).transpose()
+        let url = |field, text: String| {
+            let parsed = (!text.is_empty()).then(|| Target::parse(&text, &self.settings().schemes));
+            let url = parsed.transpose().in_field(field)?;
+            url.iter().try_for_each(|url| self.check_url(field, url.as_str())).map(|()| url)
         };
         if let Some(text) = changes.root_url {
-            served.root_url = url(text).in_field("root_url")?;
+            served.root_url = url("root_url", text)?;
         }
         if let Some(text) = changes.not_found_url {
-            served.not_found_url = url(text).in_field("not_found_url")?;
+            served.not_found_url = url("not_found_url", text)?;
             served.keep_path &= served.not_found_url.is_some();
         }
         served.keep_path = changes.keep_path.unwrap_or(served.keep_path);
@@ -65,7 +69,9 @@ impl Service {
         }
         self.check_hosts(served)?;
 
-        domain.reuse = changes.reuse.unwrap_or(domain.reuse);
+        if let Some(reuse) = changes.reuse {
+            (domain.reuse, domain.reuse_was_chosen) = (reuse, true);
+        }
         if let Some(owners) = changes.owners {
             owners.values.iter().try_for_each(|owner| check_owner(owner)).in_field("owners")?;
             domain.owners = owners.values;
@@ -78,7 +84,7 @@ impl Service {
         }
     }
 
-    /// No host means two domains, and neither of a domain's redirects leads back to itself.
+    /// No host means two domains, and a miss leads out of the domain.
     fn check_hosts(&self, domain: &Domain) -> Result<(), ApiError> {
         for host in &domain.aliases {
             if let Some(other) = self.domain_at(host).filter(|other| other.served.id != domain.id) {
@@ -95,9 +101,7 @@ impl Service {
                 || self.domain_at(&host).is_some_and(|found| found.served.id == domain.id);
             self.settings().public_url.path_of(&url).filter(|_| is_here).map(String::from)
         };
-        if path_here(&domain.root_url).is_some_and(|path| path.is_empty()) {
-            return Err(ApiError::invalid("root_url", "it leads back to itself, in a loop"));
-        } else if path_here(&domain.not_found_url).is_some() {
+        if path_here(&domain.not_found_url).is_some() {
             return Err(ApiError::invalid(
                 "not_found_url",
                 "it is in this same domain, where it could miss in turn",

@@ -5,14 +5,14 @@ mod input;
 
 use std::sync::Arc;
 
-use atalho_link::{Domain, DomainId, Host, Key, Slug, SlugError};
+use atalho_link::{Domain, DomainId, Host, Key, PublicBase, Slug, SlugError};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::error::{ApiError, Code};
 use crate::instance::Instance;
 use crate::owners::{Caller, Role};
-use crate::policy::{Terms, domain_name};
+use crate::policy::{Terms, domain_name, public_name};
 use crate::service::Service;
 
 /// Means the default domain wherever one is named.
@@ -22,15 +22,22 @@ const DEFAULT: &str = "default";
 pub(crate) struct ShortDomain {
     /// What nodes know of it.
     pub(crate) served: Arc<Domain>,
-    /// Whether a slug may go to another owner after its cool-down.
-    pub(crate) reuse: bool,
+    /// Whether any owner may choose a slug after its cool-down. It counts only if someone has chosen it,
+    /// since domains have been stored with `true` that nobody asked for.
+    reuse: bool,
+    #[serde(default)]
+    reuse_was_chosen: bool,
     /// Who may create links in it. With none, everyone.
     owners: Vec<String>,
 }
 
 impl ShortDomain {
     fn new(served: Domain) -> Self {
-        Self { served: Arc::new(served), reuse: true, owners: Vec::new() }
+        Self { served: Arc::new(served), reuse: false, reuse_was_chosen: false, owners: Vec::new() }
+    }
+
+    pub(crate) fn reuses_slugs(&self) -> bool {
+        self.reuse && self.reuse_was_chosen
     }
 
     pub(crate) fn key(&self, slug: &str) -> Result<Key, SlugError> {
@@ -47,12 +54,51 @@ impl ShortDomain {
 }
 
 impl Instance {
-    /// Tells the nodes which host is the default domain's, for when there are others.
-    pub(crate) async fn announce_public_host(&self) -> Result<(), ApiError> {
-        let Some(host) = self.settings.public_url.host() else { return Ok(()) };
-        let terms = Terms::PublicHost { region: self.regions.name.clone(), host };
-        if self.policies.get(&terms.name()).is_none_or(|held| held.terms != terms) {
-            self.enact(&self.ticket(), terms, None).await?;
+    /// Tells the nodes where visitors reach the default domain. What has been printed under an earlier
+    /// public URL goes on working.
+    pub(crate) async fn announce_public_url(&self) -> Result<(), ApiError> {
+        let url = &self.settings.public_url;
+        let Some(host) = url.host() else { return Ok(()) };
+        let owner = self.policies.rules(|rules| {
+            let mut served = rules.other_domains().filter(|domain| !domain.removed);
+            served
+                .find(|domain| {
+                    domain.name.iter().chain(&domain.aliases).any(|taken| *taken == host)
+                })?
+                .name
+                .clone()
+        });
+        if let Some(owner) = owner {
+            return Err(Code::Conflict.because(format_args!(
+            "public_url: {host} belongs to the domain {owner}, whose links would get the default domain's visitors. \
+             Keep the public URL, or first take that host from that domain"
+        )));
+        }
+        let before =
+            match self.policies.get(&public_name(&self.regions.name)).map(|policy| policy.terms) {
+                Some(Terms::PublicHost { base, .. }) => Some(base),
+                _ => None,
+            };
+        let mut base = before.clone().unwrap_or(PublicBase {
+            host: host.clone(),
+            former_hosts: Vec::new(),
+            paths: Vec::new(),
+        });
+        // With a path, the rest of that host was some other site's.
+        if base.host != host && base.paths.is_empty() {
+            remember(&mut base.former_hosts, base.host.clone());
+        }
+        if !url.path().is_empty() {
+            remember(&mut base.paths, url.path().into());
+        }
+        base.host = host;
+        if before.as_ref() != Some(&base) {
+            self.enact(
+                &self.ticket(),
+                Terms::PublicHost { region: self.regions.name.clone(), base },
+                None,
+            )
+            .await?;
         }
         Ok(())
     }
@@ -110,6 +156,12 @@ impl Service {
     pub(crate) fn short_url(&self, key: &Key) -> String {
         let name = self.instance.policies.rules(|rules| rules.domain(key.domain)?.name.clone());
         self.settings().public_url.short_url(name.as_ref(), &key.slug)
+    }
+}
+
+fn remember<T: PartialEq>(all: &mut Vec<T>, item: T) {
+    if !all.contains(&item) {
+        all.push(item);
     }
 }
 

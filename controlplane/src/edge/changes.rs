@@ -12,7 +12,8 @@ use crate::record::key_of;
 use crate::trail::CREATED;
 
 /// The fields that a cached redirect, its lifetime or its tags depend on.
-const SHOWN: [&str; 9] = [
+const SHOWN: [&str; 10] = [
+    "expired_url",
     "url",
     "redirect",
     "forward_query",
@@ -40,6 +41,9 @@ pub(super) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urg
             "link.blocked" | "link.deleted" | "link.erased" => {
                 tags.push((Urgency::Takedown, link()))
             }
+            "link.edited" | "link.transferred" if changes(&["paused"]) => {
+                tags.push((Urgency::Takedown, link()))
+            }
             "link.edited" | "link.transferred" if is_foreign || changes(&SHOWN) => {
                 tags.push((Urgency::Edit, link()))
             }
@@ -61,7 +65,9 @@ pub(super) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urg
             // Until now, its hosts may have meant the default domain.
             "domain.created" => tags.push(domain(DomainId::DEFAULT)),
             "domain.edited" if is_foreign || changes(&["aliases"]) => {
-                tags.extend(domains.map(domain))
+                // A new alias has meant the default domain too.
+                let ids = std::collections::BTreeSet::from_iter(domains.chain([DomainId::DEFAULT]));
+                tags.extend(ids.into_iter().map(domain))
             }
             _ => {}
         }

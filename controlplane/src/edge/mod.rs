@@ -79,6 +79,11 @@ impl Stored for PurgeRow {
             ("failure", Kind::Text),
         ],
     };
+
+    /// From no place at all, everything is purged.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"cursor": Cursor::default()})
+    }
 }
 
 impl Instance {

@@ -12,7 +12,7 @@ use super::{Edge, PurgeRow, REPORT_EVERY, changes};
 use crate::Refusal;
 use crate::instance::{Instance, Job};
 use crate::log::{Position, ReadError};
-use crate::process::{TICK, every};
+use crate::process::TICK;
 
 /// Past this a node is not answering, and the repeat will see to what it served meanwhile.
 const NODES_PATIENCE: Duration = Duration::from_millis(300);
@@ -25,6 +25,8 @@ const RETRY_MIN: Duration = Duration::from_millis(100);
 const RETRY_MAX_REGIONAL: Duration = Duration::from_millis(500);
 const RETRY_MAX: Duration = Duration::from_secs(30);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(60 * 60);
+
+const CHORE: &str = "keep an edge's place in the log";
 
 struct Purger<'a> {
     instance: &'a Instance,
@@ -47,7 +49,7 @@ impl Instance {
             }
             Purger::take_up(self, edge).await?.run().await
         };
-        every(TICK / 4, "keep an edge's place in the log", round).await;
+        self.process.workers.every(TICK / 4, CHORE, round).await;
     }
 }
 
@@ -65,8 +67,12 @@ impl<'a> Purger<'a> {
             backlog: 0,
             failure: None,
         });
-        let backlog =
-            Backlog::new(edge.limits(), Tagger::from(instance.cluster.identity).everything());
+        let everything = Tagger::from(instance.cluster.identity()).everything();
+        let mut backlog = Backlog::new(edge.limits(), everything);
+        if instance.log.was_restored_since(&row.cursor) {
+            // The edge may hold what the backup lacked.
+            backlog.add(&row.cursor, vec![(Urgency::Takedown, everything)]);
+        }
         let read = row.cursor.clone();
         let reported_at = Instant::now();
         Ok(Self {
@@ -87,12 +93,25 @@ impl<'a> Purger<'a> {
         // A rate is blind to the first failures unless it has seen a zero.
         instance.metrics.purge_failures.get_or_create(&[("edge", self.edge.name())]).inc_by(0);
         let mut is_ours = self.report().await?;
+        let tell = |error: &StoreError| _ = instance.process.workers.failed(CHORE, error, TICK);
         while is_ours && (instance.holds(Job::Purger) || instance.db.is_away()) {
             let changed = instance.log.changed();
-            let has_read = matches!(instance.db.unless_away(self.read_on()).await, Ok(Ok(true)));
+            let has_read = instance
+                .db
+                .unless_away(self.read_on())
+                .await
+                .flatten()
+                .inspect_err(tell)
+                .unwrap_or(false);
             let has_sent = self.send().await;
             if self.reported_at.elapsed() >= TICK {
-                is_ours = instance.db.unless_away(self.report()).await.flatten().unwrap_or(true);
+                is_ours = instance
+                    .db
+                    .unless_away(self.report())
+                    .await
+                    .flatten()
+                    .inspect_err(tell)
+                    .unwrap_or(true);
                 self.reported_at = Instant::now();
             }
             if !has_read && !has_sent {
@@ -108,7 +127,7 @@ impl<'a> Purger<'a> {
     /// Says whether the log had more.
     async fn read_on(&mut self) -> Result<bool, StoreError> {
         let Instance { log, regions, process, cluster, .. } = self.instance;
-        let tagger = Tagger::from(cluster.identity);
+        let tagger = Tagger::from(cluster.identity());
         let mut cursor = self.read.clone();
         let mut tags = Vec::new();
         let mut positions = std::collections::BTreeMap::new();
@@ -174,7 +193,7 @@ impl<'a> Purger<'a> {
                     tracing::info!("can purge {name} again");
                 }
             }
-            Err(Refusal { cause, retry_after }) => {
+            Err(Refusal { cause, retry_after, .. }) => {
                 metrics.purge_failures.get_or_create(&[("edge", name.clone())]).inc();
                 self.backlog.hold_for(
                     retry_after

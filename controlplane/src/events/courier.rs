@@ -12,19 +12,21 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bookmark::Bookmark;
-use super::{Filter, Sink};
-use crate::Refusal;
+use super::failed::Tries;
+use super::{Filter, Sink, Undelivered};
 use crate::db::{Numeral, Stored};
 use crate::instance::{Instance, Job};
-use crate::process::{TICK, every};
+use crate::process::TICK;
 use crate::service::Service;
-use crate::trail::Event;
+use crate::trail::{Actor, Event};
 
 pub(super) const POLL: Duration = Duration::from_millis(500);
 const RETRY_MAX: Duration = Duration::from_secs(30);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(5 * 60);
 /// A courier writes its row at least this often. One that is silent for long has been unconfigured.
 const REPORT_EVERY: Duration = Duration::from_secs(30);
+/// While some events fail, later ones are read and tried beside them, up to this many.
+const IN_HAND_MAX: usize = 1000;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SinkRow {
@@ -54,6 +56,11 @@ impl Stored for SinkRow {
             ("failure", Kind::Text),
         ],
     };
+
+    /// Every event that is kept is then sent again.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"bookmark": Bookmark::START})
+    }
 }
 
 /// A sink, what it wants, and where it begins.
@@ -62,13 +69,17 @@ pub(super) struct Route {
     pub(super) sink: Arc<dyn Sink>,
     pub(super) filter: Filter,
     pub(super) start: Bookmark,
+    pub(super) webhook_id: Option<String>,
 }
 
 struct Courier<'a> {
-    service: &'a Service,
+    service: &'a Arc<Service>,
     route: &'a Route,
     row: SinkRow,
     stored: SinkRow,
+    /// The events after the row's bookmark that have been read, and have not arrived.
+    in_hand: Vec<Event>,
+    tries: BTreeMap<String, Tries>,
 }
 
 impl Service {
@@ -79,6 +90,7 @@ impl Service {
                 sink: sink.clone(),
                 filter: Filter::default(),
                 start: Bookmark::default(),
+                webhook_id: None,
             };
             let routes = self.settings().sinks.iter().map(fixed).chain(self.webhook_routes());
             let routes = routes.filter(|_| self.instance.holds(Job::Steward));
@@ -87,6 +99,8 @@ impl Service {
                 let start = || {
                     AbortOnDropHandle::new(self.instance.process.spawn(self.clone().serve(route)))
                 };
+                // An alert on its increase needs the zero before the first.
+                drop(self.instance.metrics.failed_events.get_or_create(&[("sink", name.clone())]));
                 couriers.insert(name.clone(), before.remove(&name).unwrap_or_else(start));
             }
             for (name, _) in before {
@@ -108,15 +122,18 @@ impl Service {
     }
 
     async fn serve(self: Arc<Self>, route: Route) {
-        every(TICK, "keep a sink's place in the trail", async || {
-            Courier::take_up(&self, &route).await?.run().await
-        })
-        .await;
+        self.instance
+            .process
+            .workers
+            .every(TICK, "keep a sink's place in the trail", async || {
+                Courier::take_up(&self, &route).await?.run().await
+            })
+            .await;
     }
 }
 
 impl<'a> Courier<'a> {
-    async fn take_up(service: &'a Service, route: &'a Route) -> Result<Self, StoreError> {
+    async fn take_up(service: &'a Arc<Service>, route: &'a Route) -> Result<Self, StoreError> {
         let Instance { db, regions, .. } = &*service.instance;
         let name = route.sink.name();
         let cluster = db.cluster;
@@ -138,23 +155,42 @@ impl<'a> Courier<'a> {
         {
             row.bookmark.catch_up_with(&other.bookmark, &regions.in_our_care());
         }
-        Ok(Self { service, route, row, stored })
+        Ok(Self { service, route, row, stored, in_hand: Vec::new(), tries: BTreeMap::new() })
     }
 
     /// Ends when another control plane has written the row, or other regions are in our care.
     async fn run(mut self) -> Result<(), StoreError> {
         let instance = &self.service.instance;
+        if self.route.webhook_id.is_none() && instance.belongs_to_the_original(&self.stored) {
+            return std::future::pending().await;
+        }
         let care = instance.regions.in_our_care();
+        let (mut read, mut pause) = (self.row.bookmark.clone(), POLL);
         while instance.regions.in_our_care() == care {
-            let (mut events, after) = instance.read_on(self.row.bookmark.clone(), &care).await?;
-            events.retain(|event| self.route.filter.admits(event));
-            self.row.waiting_since = events.iter().map(|event| event.at).min();
-            if !self.send(events).await? {
-                break;
+            let began = Instant::now();
+            let mut has_moved = false;
+            if self.in_hand.len() < IN_HAND_MAX {
+                let (events, after) = instance.read_on(read.clone(), &care).await?;
+                has_moved = std::mem::replace(&mut read, after) != read;
+                self.in_hand
+                    .extend(events.into_iter().filter(|event| self.route.filter.admits(event)));
             }
-            let has_moved = std::mem::replace(&mut self.row.bookmark, after) != self.row.bookmark;
+            self.row.waiting_since = self.in_hand.iter().map(|event| event.at).min();
+            let before = self.in_hand.len();
+            let asked = self.send().await?;
+            if self.in_hand.is_empty() {
+                self.row.bookmark = read.clone();
+            }
             if !self.report().await? {
                 break;
+            }
+            pause = if self.in_hand.len() < before.max(1) {
+                POLL
+            } else {
+                (pause * 3 / 2).min(RETRY_MAX)
+            };
+            if !self.in_hand.is_empty() {
+                sleep(pause.saturating_sub(began.elapsed()).max(asked.min(RETRY_AFTER_MAX))).await;
             } else if !has_moved {
                 sleep(POLL).await;
             }
@@ -162,39 +198,84 @@ impl<'a> Courier<'a> {
         Ok(())
     }
 
-    /// Tries until all have arrived. False if the job has become another's.
-    async fn send(&mut self, mut events: Vec<Event>) -> Result<bool, StoreError> {
-        let metrics = &self.service.instance.metrics;
-        let name = self.route.sink.name();
-        let mut pause = POLL;
-        while !events.is_empty() {
-            let before = events.len();
-            let began = Instant::now();
+    /// Offers the sink the events in hand, once. Returns how long it has asked us to wait.
+    async fn send(&mut self) -> Result<Duration, StoreError> {
+        let (metrics, name) = (&self.service.instance.metrics, self.route.sink.name());
+        let mut undelivered = Vec::new();
+        if !self.in_hand.is_empty() {
+            // The links that have failed go last, so that the others get their turn.
+            let failing = self.in_hand.iter().filter(|event| self.tries.contains_key(&event.id));
+            let failing = BTreeSet::from_iter(failing.map(|event| event.subject.clone()));
+            self.in_hand.sort_by_key(|event| failing.contains(&event.subject));
             // Anew for each try, since a link may have been erased meanwhile.
-            let mut left = self.service.cloud_events(events.clone()).await?;
-            let outcome = self.route.sink.deliver(&mut left).await;
-            let left = BTreeSet::from_iter(left.into_iter().map(|event| event.id));
-            events.retain(|event| left.contains(&event.id));
+            let mut left = self.service.cloud_events(self.in_hand.clone()).await?;
+            undelivered = self.route.sink.deliver(&mut left).await.err().unwrap_or_default();
+            let left = BTreeSet::from_iter(
+                left.into_iter().map(|event| event.id).filter(|_| !undelivered.is_empty()),
+            );
+            let arrived = self.in_hand.extract_if(.., |event| !left.contains(&event.id)).count();
             metrics
                 .delivered_events
                 .get_or_create(&[("sink", name.clone())])
-                .inc_by((before - events.len()) as u64);
-            let Err(Refusal { cause, retry_after }) = outcome else { break };
-            metrics.delivery_failures.get_or_create(&[("sink", name.clone())]).inc();
-            if self.row.failure.replace(cause.clone()).is_none() {
-                tracing::warn!("cannot send events to {name}, and will keep trying: {cause}");
-            }
-            if !self.report().await? {
-                return Ok(false);
-            }
-            pause = if events.len() < before { POLL } else { (pause * 3 / 2).min(RETRY_MAX) };
-            let asked = retry_after.unwrap_or_default().min(RETRY_AFTER_MAX);
-            sleep(pause.saturating_sub(began.elapsed()).max(asked)).await;
+                .inc_by(arrived as u64);
+            self.tries.retain(|id, _| left.contains(id));
+            self.tries.values_mut().for_each(|tries| tries.is_singled_out |= arrived > 0);
         }
-        if self.row.failure.take().is_some() {
-            tracing::info!("can send events to {name} again");
+        let Some(cause) = undelivered.first().map(|first| first.refusal.cause.clone()) else {
+            if self.row.failure.take().is_some() {
+                tracing::info!("can send events to {name} again");
+            }
+            return Ok(Duration::ZERO);
+        };
+        metrics.delivery_failures.get_or_create(&[("sink", name.clone())]).inc();
+        if self.row.failure.replace(cause.clone()).is_none() {
+            tracing::warn!("cannot send events to {name}: {cause}");
         }
-        Ok(true)
+        let asked = undelivered.iter().filter_map(|one| one.refusal.retry_after).max();
+        for one in undelivered {
+            self.count_failure(one).await?;
+        }
+        Ok(asked.unwrap_or_default())
+    }
+
+    /// Disables a webhook that says it is gone, and sets aside an event that it will not take.
+    async fn count_failure(
+        &mut self,
+        Undelivered { event_id, refusal }: Undelivered,
+    ) -> Result<(), StoreError> {
+        let (instance, name) = (&self.service.instance, self.route.sink.name());
+        let (Some(webhook_id), Some(event_id)) = (&self.route.webhook_id, event_id) else {
+            return Ok(());
+        };
+        if refusal.status == Some(410) {
+            tracing::warn!("{name} answered 410, and is disabled");
+            let disabled = self
+                .service
+                .set_disabled(webhook_id, Actor::internal("events"), Some(refusal.cause))
+                .await;
+            disabled.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+            // Whoever starts couriers ends this one, unless the webhook is enabled again first.
+            sleep(4 * POLL).await;
+            return Ok(());
+        }
+        let Some(index) = self.in_hand.iter().position(|event| event.id == event_id) else {
+            return Ok(());
+        };
+        let tries = self.tries.entry(event_id).or_default();
+        tries.count += 1;
+        if tries.are_over(&refusal, instance.process.earliest_now().since(self.in_hand[index].at)) {
+            tracing::warn!(
+                "event {} is set aside, since {name} will not take it: {}",
+                self.in_hand[index].id,
+                refusal.cause
+            );
+            instance
+                .set_aside(webhook_id, self.in_hand[index].clone(), refusal.cause, tries.count)
+                .await?;
+            instance.metrics.failed_events.get_or_create(&[("sink", name)]).inc();
+            self.in_hand.remove(index);
+        }
+        Ok(())
     }
 
     /// False if another control plane has written the row.
@@ -220,21 +301,45 @@ impl Instance {
         sink.strip_prefix("webhook ").is_some_and(|id| self.webhook(id).is_none())
     }
 
+    /// Whether the sink of this row was in use before this cluster was copied from another.
+    fn belongs_to_the_original(&self, row: &SinkRow) -> bool {
+        self.cluster.fork.is_some_and(|fork| !row.request_id.is_empty() && row.written_at < fork.at)
+    }
+
     pub(crate) async fn sink_statuses(&self) -> Result<Vec<v1::SinkStatus>, StoreError> {
-        let rows = self.db.range::<SinkRow>(Range::all(self.db.cluster)).await?;
         let now = self.process.now();
-        let status = |SinkRow { sink, written_at, waiting_since, failure, .. }| {
-            let (region, name) = sink.split_once(' ')?;
-            let age = now.since(written_at);
-            let lag_seconds = waiting_since.map_or(0.0, |since| now.since(since).as_secs_f64());
-            (age < 20 * REPORT_EVERY && !self.is_removed(name)).then(|| v1::SinkStatus {
+        let mut statuses = Vec::new();
+        for row in self.db.range::<SinkRow>(Range::all(self.db.cluster)).await? {
+            let Some((region, name)) =
+                row.sink.split_once(' ').filter(|(_, name)| !self.is_removed(name))
+            else {
+                continue;
+            };
+            let webhook = name.strip_prefix("webhook ").and_then(|id| self.webhook(id));
+            let is_configured = || self.settings.sinks.iter().any(|sink| sink.name() == name);
+            let stopped = match &webhook {
+                Some(webhook) => webhook.why_disabled(&self.cluster),
+                None => (is_configured() && self.belongs_to_the_original(&row))
+                    .then(|| "this cluster is a copy of the one that sends there".into()),
+            };
+            let age = now.since(row.written_at);
+            if age >= 20 * REPORT_EVERY && stopped.is_none() {
+                continue;
+            }
+            statuses.push(v1::SinkStatus {
                 name: name.into(),
                 region: region.into(),
-                lag_seconds,
-                failure,
+                lag_seconds: row.waiting_since.map_or(0.0, |since| now.since(since).as_secs_f64()),
+                failure: stopped
+                    .map(|cause| format!("it is disabled, since {cause}"))
+                    .or(row.failure),
                 heard_seconds: age.as_secs_f64(),
-            })
-        };
-        Ok(rows.into_iter().filter_map(status).collect())
+                has_failed_events: match webhook {
+                    Some(webhook) => !self.failed_events(&webhook.id, None, 1).await?.0.is_empty(),
+                    None => false,
+                },
+            });
+        }
+        Ok(statuses)
     }
 }

@@ -4,13 +4,17 @@
 
 mod bookmark;
 mod courier;
+mod failed;
 mod poster;
 mod watch;
 mod webhooks;
 
 use atalho_protocol::v1;
 use atalho_store::StoreError;
+pub(crate) use courier::SinkRow;
+pub(crate) use failed::FailedEventRow;
 use serde::{Deserialize, Serialize};
+pub(crate) use webhooks::Webhook;
 
 use crate::Refusal;
 use crate::db::all;
@@ -18,8 +22,6 @@ use crate::error::ApiError;
 use crate::record::key_of;
 use crate::service::Service;
 use crate::trail::{CREATED, Event};
-pub(crate) use courier::SinkRow;
-pub(crate) use webhooks::Webhook;
 
 /// Begins the type of every CloudEvent.
 const PREFIX: &str = "atalho.";
@@ -27,7 +29,8 @@ const TYPES: &str = "link.created link.edited link.transferred link.deleted link
     link.unblocked link.erased link.expiring link.expired link.grace_ended link.reclaimed link.clicked \
     host.blocked host.unblocked owner.blocked owner.unblocked owner.edited key.created key.revoked \
     domain.created domain.edited domain.removed pool.filled region.added region.removed region.lost \
-    webhook.created webhook.removed import.started import.undone";
+    webhook.created webhook.disabled webhook.enabled webhook.removed import.started import.undone \
+    session.granted session.ended row.removed";
 
 /// A place to which every event is sent.
 #[tonic::async_trait]
@@ -36,7 +39,22 @@ pub trait Sink: Send + Sync {
     fn name(&self) -> String;
 
     /// Sends `events`, those of one link in order. If it fails, those that have not arrived are left.
-    async fn deliver(&self, events: &mut Vec<v1::CloudEvent>) -> Result<(), Refusal>;
+    async fn deliver(&self, events: &mut Vec<v1::CloudEvent>) -> Result<(), Vec<Undelivered>>;
+}
+
+/// Why a sink did not take some events.
+#[derive(Debug)]
+pub struct Undelivered {
+    /// The one that it was offered, if it is offered one at a time.
+    pub event_id: Option<String>,
+    /// What it said.
+    pub refusal: Refusal,
+}
+
+impl From<Refusal> for Vec<Undelivered> {
+    fn from(refusal: Refusal) -> Self {
+        vec![Undelivered { event_id: None, refusal }]
+    }
 }
 
 /// The events that a reader wants. With no types, it wants any.
@@ -82,13 +100,16 @@ impl Service {
     async fn cloud_event(&self, mut event: Event) -> Result<v1::CloudEvent, StoreError> {
         // The trail's pages hold no target, so that an erasure need not reach them.
         let held = match &*event.kind {
-            CREATED | "link.edited" => self.instance.held(&key_of(&event.subject)).await?.record,
+            CREATED | "link.edited" => {
+                self.instance.held_or_salvaged(&key_of(&event.subject)).await?.record
+            }
             _ => None,
         };
         let held = held.filter(|record| {
             event.link_id.as_ref() == Some(&record.id)
                 && event.owner.as_ref() == Some(&record.owner)
                 && !record.link.behaviour.tombstone
+                && !record.is_placeholder()
         });
         let totals = event.totals.take().map(|totals| v1::ClickTotals {
             day: totals.day,
@@ -120,7 +141,7 @@ impl Service {
         Ok(v1::CloudEvent {
             specversion: "1.0".into(),
             id,
-            source: format!("urn:atalho:{}", self.instance.db.cluster),
+            source: format!("urn:atalho:{:016x}", self.instance.cluster.identity().cluster),
             r#type: PREFIX.to_owned() + &r#type,
             subject,
             time,

@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_protocol::v1;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use tokio::sync::OnceCell;
 
-use super::{Sink, Webhook};
+use super::{Sink, Undelivered, Webhook};
 use crate::process::Process;
 use crate::{Endpoint, Refusal};
 
@@ -36,7 +38,7 @@ impl Sink for Poster {
         format!("webhook {}", self.webhook.id)
     }
 
-    async fn deliver(&self, events: &mut Vec<v1::CloudEvent>) -> Result<(), Refusal> {
+    async fn deliver(&self, events: &mut Vec<v1::CloudEvent>) -> Result<(), Vec<Undelivered>> {
         let connect = async || {
             Endpoint::new(
                 self.webhook.url.parse().map_err(|cause| Refusal::of(&cause))?,
@@ -45,18 +47,28 @@ impl Sink for Poster {
             .map_err(|cause| Refusal::of(&cause))
         };
         let endpoint = self.endpoint.get_or_try_init(connect).await?;
-        let mut lines = <[VecDeque<_>; POSTS_AT_ONCE]>::default();
-        let mut line_of = BTreeMap::new();
+        // One link's events wait for each other, and for no other link's.
+        let (mut lines, mut line_of) = (Vec::<VecDeque<_>>::new(), BTreeMap::new());
         for event in events.drain(..) {
-            let next = line_of.len() % POSTS_AT_ONCE;
-            lines[*line_of.entry(event.subject.clone()).or_insert(next)].push_back(event);
+            let index = *line_of.entry(event.subject.clone()).or_insert(lines.len());
+            lines.resize_with(lines.len().max(index + 1), VecDeque::new);
+            lines[index].push_back(event);
         }
-        let outcomes = join_all(Vec::from_iter(
-            lines.iter_mut().map(|line| self.post_in_order(endpoint, line)),
-        ))
-        .await;
+        let failures = AtomicUsize::new(0);
+        let post = async |line: &mut VecDeque<v1::CloudEvent>| {
+            // With so many, the receiver is probably down, and the rest can wait.
+            if failures.load(Relaxed) >= POSTS_AT_ONCE {
+                return None;
+            }
+            let refusal = self.post_in_order(endpoint, line).await.err()?;
+            failures.fetch_add(1, Relaxed);
+            Some(Undelivered { event_id: line.front().map(|event| event.id.clone()), refusal })
+        };
+        let posts = stream::iter(Vec::from_iter(lines.iter_mut().map(post)))
+            .buffer_unordered(POSTS_AT_ONCE);
+        let undelivered = Vec::from_iter(posts.collect::<Vec<_>>().await.into_iter().flatten());
         events.extend(lines.into_iter().flatten());
-        outcomes.into_iter().collect()
+        if undelivered.is_empty() { Ok(()) } else { Err(undelivered) }
     }
 }
 

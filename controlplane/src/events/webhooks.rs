@@ -12,6 +12,7 @@ use super::Filter;
 use super::bookmark::Bookmark;
 use super::courier::Route;
 use super::poster::{Poster, secret_text};
+use crate::cluster::Cluster;
 use crate::error::{ApiError, Code, InField};
 use crate::instance::Instance;
 use crate::owners::{Caller, Role, check_owner};
@@ -31,12 +32,33 @@ pub(crate) struct Webhook {
     filter: Filter,
     created_at: Timestamp,
     start: Bookmark,
+    /// Why it gets no events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    disabled: Option<String>,
+    /// The fork in which it was added or enabled. In any other it belongs to the original.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fork: Option<u64>,
 }
 
 impl Webhook {
-    fn present(&self) -> v1::Webhook {
+    /// Why it gets no events, if it does not.
+    pub(super) fn why_disabled(&self, cluster: &Cluster) -> Option<String> {
+        let is_the_originals = self.fork != cluster.fork.map(|fork| fork.id);
+        self.disabled.clone().or(is_the_originals
+            .then(|| "this cluster is a copy of the one that it was added to".into()))
+    }
+
+    fn present(&self, cluster: &Cluster) -> v1::Webhook {
         let Self { id, url, filter: Filter { types, owner }, created_at, .. } = self.clone();
-        v1::Webhook { id, url, types, owner, secret: None, created_at: created_at.to_string() }
+        v1::Webhook {
+            id,
+            url,
+            types,
+            owner,
+            secret: None,
+            created_at: created_at.to_string(),
+            disabled: self.why_disabled(cluster),
+        }
     }
 }
 
@@ -45,7 +67,7 @@ impl Instance {
         self.webhooks().into_iter().find(|webhook| webhook.id == id)
     }
 
-    fn webhooks(&self) -> Vec<Arc<Webhook>> {
+    pub(super) fn webhooks(&self) -> Vec<Arc<Webhook>> {
         let pick = |policy: &crate::policy::Policy| match &policy.terms {
             Terms::Webhook { webhook, .. } => webhook.clone(),
             _ => None,
@@ -59,14 +81,18 @@ impl Instance {
 
 impl Service {
     pub(super) fn webhook_routes(&self) -> impl Iterator<Item = Route> {
-        self.instance.webhooks().into_iter().map(|webhook| {
-            let (filter, start) = (webhook.filter.clone(), webhook.start.clone());
-            Route {
-                sink: Arc::new(Poster::new(webhook, self.instance.process.clone())),
-                filter,
-                start,
-            }
-        })
+        let all = self.instance.webhooks().into_iter();
+        all.filter(|webhook| webhook.why_disabled(&self.instance.cluster).is_none()).map(
+            |webhook| {
+                let (filter, start) = (webhook.filter.clone(), webhook.start.clone());
+                Route {
+                    webhook_id: Some(webhook.id.clone()),
+                    sink: Arc::new(Poster::new(webhook, self.instance.process.clone())),
+                    filter,
+                    start,
+                }
+            },
+        )
     }
 
     pub(crate) async fn create_webhook(
@@ -100,12 +126,19 @@ impl Service {
                 filter,
                 created_at: process.now(),
                 start: self.instance.bookmark_now().await?,
+                disabled: None,
+                fork: self.instance.cluster.fork.map(|fork| fork.id),
             };
-            let answer = v1::Webhook { secret: Some(secret_text(&key)), ..webhook.present() };
+            let answer = v1::Webhook {
+                secret: Some(secret_text(&key)),
+                ..webhook.present(&self.instance.cluster)
+            };
             let create = move |service: &Self| match service.instance.webhooks().len() {
-                ..WEBHOOKS_MAX => {
-                    Ok(service.webhook_change(&actor, webhook.id.clone(), Some(webhook.into())))
-                }
+                ..WEBHOOKS_MAX => Ok(service.webhook_change(
+                    ("webhook.created", &actor),
+                    webhook.id.clone(),
+                    Some(webhook.into()),
+                )),
                 _ => Err(Code::QuotaExceeded
                     .because(format_args!("a cluster has at most {WEBHOOKS_MAX} webhooks"))),
             };
@@ -124,7 +157,10 @@ impl Service {
             let mut webhooks = self.instance.webhooks();
             webhooks.sort_by_key(|webhook| webhook.created_at);
             Ok(v1::ListWebhooksResponse {
-                webhooks: webhooks.iter().map(|webhook| webhook.present()).collect(),
+                webhooks: webhooks
+                    .iter()
+                    .map(|webhook| webhook.present(&self.instance.cluster))
+                    .collect(),
             })
         })
         .await
@@ -136,26 +172,62 @@ impl Service {
         request: v1::RemoveWebhookRequest,
     ) -> Result<v1::Webhook, ApiError> {
         self.call("remove_webhook", caller, Role::Admin, async {
-            self.instance.refresh_policies().await?;
-            let webhook = self
-                .instance
-                .webhook(&request.id)
-                .ok_or_else(|| Code::NotFound.because("there is no webhook with that id"))?;
-            let change = self.webhook_change(&caller.actor(), request.id, None);
-            self.amend_policy(|_| Ok(change)).await.map(|_| webhook.present())
+            let webhook = self.find_webhook(&request.id).await?;
+            let change =
+                self.webhook_change(("webhook.removed", &caller.actor()), request.id, None);
+            self.amend_policy(|_| Ok(change)).await.map(|_| webhook.present(&self.instance.cluster))
         })
         .await
+    }
+
+    pub(crate) async fn enable_webhook(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::EnableWebhookRequest,
+    ) -> Result<v1::Webhook, ApiError> {
+        self.call("enable_webhook", caller, Role::Admin, async {
+            self.set_disabled(&request.id, caller.actor(), None).await?;
+            Ok(self.find_webhook(&request.id).await?.present(&self.instance.cluster))
+        })
+        .await
+    }
+
+    /// What it is owed stays owed.
+    pub(super) async fn set_disabled(
+        self: &Arc<Self>,
+        id: &str,
+        actor: Actor,
+        disabled: Option<String>,
+    ) -> Result<(), ApiError> {
+        let id = id.to_owned();
+        let change = move |this: &Self| {
+            let kind = if disabled.is_some() { "webhook.disabled" } else { "webhook.enabled" };
+            let before = this.instance.webhook(&id).ok_or_else(no_webhook)?;
+            let fork = this.instance.cluster.fork.map(|fork| fork.id);
+            let webhook = Webhook { disabled: disabled.clone(), fork, ..Webhook::clone(&before) };
+            let (terms, event) = this.webhook_change((kind, &actor), id, Some(webhook.into()));
+            Ok((terms, Event { reason: disabled, ..event }))
+        };
+        self.amend_policy(change).await.map(drop)
+    }
+
+    pub(super) async fn find_webhook(&self, id: &str) -> Result<Arc<Webhook>, ApiError> {
+        self.instance.refresh_policies().await?;
+        self.instance.webhook(id).ok_or_else(no_webhook)
     }
 
     /// The event names no URL, which may hold a secret.
     fn webhook_change(
         &self,
-        actor: &Actor,
+        (kind, actor): (&str, &Actor),
         id: String,
         webhook: Option<Arc<Webhook>>,
     ) -> (Terms, Event) {
-        let kind = if webhook.is_some() { "webhook.created" } else { "webhook.removed" };
         let event = Event::new(&self.instance.process, kind, actor, id.clone());
         (Terms::Webhook { id, webhook }, event)
     }
+}
+
+fn no_webhook() -> ApiError {
+    Code::NotFound.because("there is no webhook with that id")
 }

@@ -12,7 +12,6 @@ use rand::RngExt;
 use tokio::time::sleep;
 
 use super::Mirror;
-use crate::db::insist;
 use crate::instance::{Instance, Job};
 use crate::record::{Record, short_id};
 use crate::region::{Roster, State};
@@ -45,12 +44,20 @@ impl Instance {
         F: Future<Output = Vec<Record>>,
     {
         if self.holds(Job::Auditor) {
-            insist(|| self.adopt_policies(segment)).await;
+            self.process
+                .workers
+                .insist("adopt the policies of a lost region", || self.adopt_policies(segment))
+                .await;
         }
         let mut from = None;
         while self.holds(Job::Auditor) {
-            let (mut records, next) =
-                insist(|| self.db.scan::<Record>(segment, from.clone())).await;
+            let (mut records, next) = self
+                .process
+                .workers
+                .insist("hold the store against the replica", || {
+                    self.db.scan::<Record>(segment, from.clone())
+                })
+                .await;
             let seconds = records.len() as f64 / f64::from(self.settings.scan_rate.get());
             sleep(Duration::from_secs_f64(seconds)).await;
             let now = self.process.now();
@@ -61,7 +68,10 @@ impl Instance {
             let ours = self.regions.ours();
             for record in &records {
                 if may_be_orphan(record, &ours) {
-                    insist(|| self.adopt(record)).await;
+                    self.process
+                        .workers
+                        .insist("adopt the links of a lost region", || self.adopt(record))
+                        .await;
                 }
             }
             let lacking = lacking(records).await;
@@ -82,7 +92,11 @@ impl Instance {
     /// Logs a link and writes it into our own row, which tells the next pass that this is done.
     async fn adopt(&self, orphan: &Record) -> Result<(), StoreError> {
         let region = self.regions.name.clone();
-        let ours = self.db.get::<Record>(&short_id(&orphan.link.key), &region).await?;
+        let ours = match self.db.get::<Record>(&short_id(&orphan.link.key), &region).await {
+            // It waits for an admin, and the scan goes on.
+            Err(StoreError::BadRow(_)) => return Ok(()),
+            ours => ours?,
+        };
         if orphan.link.supersedes(ours.as_ref().map(|ours| ours.link.version)) {
             self.announce(orphan, None).await;
             let expected = ours.as_ref().map(|ours| &*ours.request_id);

@@ -12,6 +12,7 @@ use tonic::Status;
 
 use super::Outbox;
 use crate::error::ApiError;
+use crate::fleet::Following;
 use crate::instance::Instance;
 use crate::log::ReadError;
 
@@ -29,6 +30,7 @@ struct Answer {
 struct Follower<'a> {
     instance: &'a Instance,
     name: String,
+    following: Following<'a>,
     last_asked: Option<Instant>,
     /// Once this is cancelled, no lease is granted, and the node is asked to go.
     closing: &'a CancellationToken,
@@ -54,14 +56,16 @@ impl Instance {
         reports: impl Stream<Item = Result<v1::Report, Status>>,
         outbox: &Outbox<v1::Update>,
         closing: &CancellationToken,
+        key_id: Option<String>,
     ) -> Result<(), Status> {
         let mut reports = pin!(reports);
         let Some(first) = reports.try_next().await? else { return Ok(()) };
-        if first.cluster != self.cluster.identity.cluster {
+        if first.cluster != self.cluster.identity().cluster {
             return Err(Status::failed_precondition("the node belongs to another cluster"));
         }
         let name = first.name[..first.name.floor_char_boundary(NAME_BYTES_MAX)].to_owned();
-        let mut follower = Follower { instance: self, name, last_asked: None, closing };
+        let following = self.followers.greet(&self.db, self.regions.here, &first, key_id);
+        let mut follower = Follower { instance: self, name, following, last_asked: None, closing };
         let mut sent = Cursor::from(first.cursor.clone());
         let mut asked_to_go = false;
         let mut answer = follower.hear(first).await?;
@@ -97,7 +101,8 @@ impl Instance {
 impl Follower<'_> {
     async fn hear(&mut self, report: v1::Report) -> Result<Option<Answer>, Status> {
         let Instance { leases, log, writer, .. } = self.instance;
-        let serving = Cursor::from(report.cursor);
+        let serving = Cursor::from(report.cursor.clone());
+        self.following.hear(&report, &serving);
         if report.release {
             leases.release(report.node);
             return Ok(None);

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_snapshot::{Cursor, Delta, Identity, Options, Replica, Upkeep, View};
+use atalho_store::StoreError;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::rebuild::rebuild;
-use crate::db::insist;
 use crate::instance::Instance;
 use crate::log::ReadError;
 
@@ -78,8 +78,13 @@ impl Mirror {
             match rebuild(&self, &instance.db, &instance.log).await {
                 Ok(rebuilt) => replica = Some(rebuilt),
                 Err(error) => {
-                    tracing::error!("cannot build the replica that feeds the nodes: {error}");
-                    sleep(5 * RETRY).await;
+                    wait_after(
+                        &instance,
+                        "build the replica that feeds the nodes",
+                        &error,
+                        5 * RETRY,
+                    )
+                    .await;
                 }
             }
         }
@@ -105,7 +110,12 @@ impl Mirror {
                 return Err("part of it is damaged".into());
             }
             let mut cursor = view.cursor().clone();
-            if insist(|| instance.is_behind_for_good(&cursor)).await {
+            if instance
+                .process
+                .workers
+                .insist("read the end of the log", || instance.is_behind_for_good(&cursor))
+                .await
+            {
                 return Err("it has deltas that the store does not".into());
             }
             if counted_at.is_none_or(|at: Instant| at.elapsed() >= HISTORY_AGE) {
@@ -126,8 +136,8 @@ impl Mirror {
                 Err(error) => Err(error.into()),
             };
             if let Err(error) = applied {
-                tracing::warn!("the replica that feeds the nodes is falling behind: {error}");
-                sleep(RETRY).await;
+                wait_after(instance, "keep up the replica that feeds the nodes", &error, RETRY)
+                    .await;
             }
         }
     }
@@ -139,6 +149,11 @@ impl Mirror {
             views.push_back((Instant::now(), view));
         });
     }
+}
+
+async fn wait_after(instance: &Instance, chore: &'static str, failure: &Failure, pause: Duration) {
+    let error = StoreError::Unavailable(failure.to_string());
+    sleep(instance.process.workers.failed(chore, &error, pause)).await;
 }
 
 async fn apply(replica: Arc<Replica>, deltas: Vec<bytes::Bytes>) -> Result<(), Failure> {

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use atalho_protocol::v1::{self, feed_server};
 use atalho_snapshot::{Cursor, Delta, Identity, ShardRange, Slot, View, WriterId};
+pub(crate) use audit::audit;
 use bytes::Bytes;
+pub(crate) use mirror::Mirror;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -21,8 +23,6 @@ use crate::error::ApiError;
 use crate::instance::Instance;
 use crate::owners::{Caller, Role};
 use crate::process::TICK;
-pub(crate) use audit::audit;
-pub(crate) use mirror::Mirror;
 
 /// Shards being merged or sent at once, each of which is held in memory. Others wait.
 const EXPORTS_MAX: usize = 2;
@@ -63,7 +63,7 @@ impl feed_server::Feed for Feed {
         let ranges =
             |view: Arc<View>| view.slots().iter().map(Slot::range).map(u64::from).collect();
         let Identity { cluster, hash_key: [hash_key_low, hash_key_high] } =
-            instance.cluster.identity;
+            instance.cluster.identity();
         Ok(Response::new(v1::Catalog {
             cluster,
             hash_key_low,
@@ -139,8 +139,9 @@ impl feed_server::Feed for Feed {
     ) -> Result<Response<Self::FollowStream>, Status> {
         let (caller, reports) = from_node(request)?;
         self.mirror()?;
+        let key_id = caller.key_id.clone();
         Ok(self.stream(caller, async move |feed, outbox| {
-            feed.instance.send_updates(reports, &outbox, &feed.stop).await
+            feed.instance.send_updates(reports, &outbox, &feed.stop, key_id).await
         }))
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Mirror;
 use super::mirror::Failure;
-use crate::db::Db;
+use crate::db::{Db, Stored};
 use crate::log::Log;
 use crate::record::Record;
 
@@ -55,9 +55,13 @@ pub(super) async fn rebuild(mirror: &Arc<Mirror>, db: &Db, log: &Log) -> Result<
 async fn scan(db: &Db, segment: Segment, pages: mpsc::Sender<Vec<Link>>) -> Result<(), Failure> {
     let mut from = None;
     loop {
-        let (records, next) = db.scan::<Record>(segment, from).await?;
+        let atalho_store::Page { rows, next } = db.page(Record::TABLE, segment, from).await?;
+        // Without what can be salvaged of a damaged row, its key would get 404.
+        let records = rows
+            .into_iter()
+            .filter_map(|row| db.damage.decode(&row).ok().or_else(|| Record::salvage(row)));
         // If the builder has failed, its own error says why.
-        let taken = pages.send(records.into_iter().map(|record| record.link).collect()).await;
+        let taken = pages.send(records.map(|record| record.link).collect()).await;
         from = next.filter(|_| taken.is_ok());
         if from.is_none() {
             return Ok(());

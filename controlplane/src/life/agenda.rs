@@ -10,10 +10,10 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::{Due, Step};
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 use crate::instance::Job;
 use crate::log::Intent;
-use crate::process::{TICK, every};
+use crate::process::TICK;
 use crate::queue::Queue;
 use crate::record::{Held, Record, key_of};
 use crate::service::Service;
@@ -25,6 +25,8 @@ const LINKS_PER_SPELL: usize = 200;
 const LINKS_AT_ONCE: usize = 16;
 /// After a failure. It does not grow with the wait, since a short life's warning is a day late at once.
 const RETRY: Duration = Duration::from_secs(3);
+/// A damaged row waits for an admin.
+const RETRY_DAMAGED: Duration = Duration::from_secs(60 * 60);
 const POSTPONED_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What one step leaves to be written along with those of others.
@@ -47,7 +49,7 @@ impl Service {
             instance.metrics.life_lag_seconds.set(0);
             Ok(())
         };
-        every(TICK, "move links on", round).await;
+        self.instance.process.workers.every(TICK, "move links on", round).await;
     }
 
     pub(crate) fn may_work(&self) -> bool {
@@ -61,7 +63,7 @@ impl Service {
         ours: &Queue<Due>,
     ) -> Result<bool, StoreError> {
         let instance = &self.instance;
-        let now = self.instance.process.now();
+        let now = self.instance.process.earliest_now();
         let parcels = agenda.due(now, PARCELS_PER_READ).await?;
         let Some(oldest) = parcels.iter().map(|parcel| parcel.due).min() else { return Ok(false) };
         instance.metrics.life_lag_seconds.set(now.since(oldest).as_secs().cast_signed());
@@ -74,10 +76,17 @@ impl Service {
             for (outcome, due) in outcomes.into_iter().zip(spell) {
                 // One bad row must not hold up the others.
                 let outcome = outcome.unwrap_or_else(|error| {
-                    tracing::debug!("a step for {:?} will be tried again: {error}", due.0);
+                    let pause = if error.code == Code::Damaged { RETRY_DAMAGED } else { RETRY };
+                    if error.code != Code::Damaged {
+                        instance.process.workers.failed(
+                            "move a link on",
+                            &StoreError::Unavailable(error.to_string()),
+                            pause,
+                        );
+                    }
                     instance.metrics.life_steps.get_or_create(&[("event", "failed")]).inc();
                     Outcome {
-                        next: Some((instance.process.now() + RETRY, Due::clone(due))),
+                        next: Some((instance.process.earliest_now() + pause, Due::clone(due))),
                         ..Outcome::default()
                     }
                 });
@@ -100,7 +109,8 @@ impl Service {
         let ticket = self.ticket()?;
         let step = *step;
         let settings = self.settings();
-        let Held { record: Some(record), expected } = self.instance.held(&key_of(short_id)).await?
+        let Held { record: Some(record), expected, .. } =
+            self.instance.held(&key_of(short_id)).await?
         else {
             return Ok(Outcome::default());
         };
@@ -122,7 +132,7 @@ impl Service {
             ..Outcome::default()
         };
         let unheard = ticket.roster.heard_from_all().is_some_and(|heard| heard.at <= at);
-        if at > ticket.now {
+        if at > ticket.earliest {
             // A setting has changed since this was planned.
             return Ok(again(at));
         } else if only_tells {
@@ -137,15 +147,11 @@ impl Service {
             return Ok(Outcome::default());
         } else if unheard || self.blocked_by(&record).is_some() {
             // Another region may have revived it at the last moment, or a rule holds it as it is.
-            return Ok(again(later(at, ticket.now)));
+            return Ok(again(later(at, ticket.earliest)));
         } else if step == Step::Release {
             self.instance.index.remove(&record).await?;
-            let freed = self.domain(record.link.key.domain).reuse.then_some(record);
-            return Ok(Outcome {
-                event: freed.as_ref().map(|record| self.event(step, record, at)),
-                next: None,
-                freed,
-            });
+            let event = Some(self.event(step, &record, at));
+            return Ok(Outcome { event, next: None, freed: Some(record) });
         }
 
         let mut tombstone = record.tombstone();

@@ -32,7 +32,9 @@ pub(crate) enum Step {
 impl Step {
     /// When it falls due for `record`, if ever.
     pub(crate) fn time(self, record: &Record, settings: &Settings) -> Option<Timestamp> {
-        let expiry = record.link.behaviour.expires_at;
+        // A link that is paused does not expire.
+        let expiry =
+            record.link.behaviour.expires_at.filter(|_| !record.link.options.clauses().paused());
         let end = record.ended_at(Timestamp::MAX);
         match self {
             Self::Warn => Some(expiry? - WARNING),
@@ -92,18 +94,13 @@ impl Due {
 }
 
 /// Where a link that nothing blocks stands at `now`, if its end is near or past.
-pub(crate) fn phase(
-    record: &Record,
-    reusable: bool,
-    settings: &Settings,
-    now: Timestamp,
-) -> Option<&'static str> {
+pub(crate) fn phase(record: &Record, settings: &Settings, now: Timestamp) -> Option<&'static str> {
     let is_past = |step: Step| step.time(record, settings).is_some_and(|at| at <= now);
     if record.ended_at(now).is_none() {
         (is_past(Step::Warn) && !is_past(Step::Expire)).then_some("expiring")
     } else if !is_past(Step::Bury) && !record.link.behaviour.tombstone {
         Some("grace")
     } else {
-        Some(if reusable && is_past(Step::Release) { "reusable" } else { "cooldown" })
+        Some(if is_past(Step::Release) { "reusable" } else { "cooldown" })
     }
 }

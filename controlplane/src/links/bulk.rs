@@ -6,6 +6,7 @@ use atalho_link::State;
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
+use super::list::Listed;
 use super::{Action, Wanted, input};
 use crate::error::ApiError;
 use crate::owners::{Caller, Role};
@@ -97,10 +98,14 @@ impl Service {
             page_token,
             ..Default::default()
         };
-        let (mut records, next_page_token) = self.page(caller, &listing).await?;
+        let Listed { mut records, damaged, next_page_token } = self.page(caller, &listing).await?;
         records.retain(|record| !(spares_deleted && record.link.behaviour.deleted));
         let matched = records.len().try_into().unwrap_or(u32::MAX);
         let mut response = v1::BulkResponse { matched, next_page_token, ..Default::default() };
+        response.errors.extend(damaged.into_iter().map(|(key, error)| v1::BulkError {
+            short_url: self.short_url(&key),
+            error: Some(error.into()),
+        }));
         if dry_run {
             return Ok(response);
         }

@@ -10,7 +10,7 @@ use crate::error::{ApiError, Code, InField};
 use crate::life::Step;
 use crate::log::{Intent, Ticket};
 use crate::owners::{Caller, Role, check_owner};
-use crate::record::Record;
+use crate::record::{Held, Record};
 use crate::service::Service;
 use crate::trail::{ERASED, Event, note};
 
@@ -110,7 +110,12 @@ impl Service {
         let wanted =
             Wanted { key, if_match: request.if_match, reason: note("reason", request.reason)? };
         self.write_as(caller, 1, async move |service, caller| {
-            Ok(service.present(service.change(&caller, &wanted, &action).await?.0))
+            let link = service.present(service.change(&caller, &wanted, &action).await?.0);
+            let nodes_behind = match action {
+                Action::Block => service.instance.nodes_behind().await.ok(),
+                _ => None,
+            };
+            Ok(v1::Link { nodes_behind, ..link })
         })
         .await
     }
@@ -146,7 +151,11 @@ impl Service {
         action: &Action,
     ) -> Result<Option<(Record, bool)>, ApiError> {
         let ticket = self.ticket()?;
-        let (before, expected) = self.visible(caller, &wanted.key).await?;
+        let (before, held) = self.visible(caller, &wanted.key).await?;
+        let removes_damage =
+            caller.role == Role::Admin && matches!(action, Action::Delete | Action::Erase);
+        let Held { expected, damaged, .. } =
+            if removes_damage { held } else { held.unless_damaged()? };
         if matches!(
             action,
             Action::Edit(_)
@@ -165,16 +174,23 @@ impl Service {
         let erases = matches!(action, Action::Erase);
         let mut record = self.after(caller, action, &before, now)?;
         // A link's history may hold targets even when the link no longer does.
-        if record == before && !erases {
+        if record == before && !erases && damaged.is_empty() {
             self.instance.vouch_for(&before).await?;
             return Ok(Some((before, false)));
         }
         let leads_anew = record.leads(now)
             && (record.link.target != before.link.target
                 || record.link.options != before.link.options
+                || record.link.behaviour.starts_at != before.link.behaviour.starts_at
                 || !before.leads(now));
+        if let Action::Edit(_) = action {
+            self.check_countries(&record, Some(&before)).await?;
+        }
+        self.refuse_shadowing(caller, &record, Some(&before)).await?;
+        // A key that is freed begins to miss, and so to lead wherever its domain's misses do.
+        let may_loop = leads_anew || record.link.behaviour.withdrawn;
         let _no_loop =
-            if leads_anew { self.refuse_loop(&record.link, &caller.owner).await? } else { None };
+            if may_loop { self.refuse_loop(&record, &caller.owner).await? } else { None };
 
         let (old, new) = (before.link.behaviour, record.link.behaviour);
         let toggles = new.deleted != old.deleted;
@@ -196,8 +212,12 @@ impl Service {
             Event { reason: wanted.reason.clone(), ..event_of(caller, action, &before, &record) };
         let intent = Intent { record, expected, event: Some(event) };
         let applied = self.replace(&ticket, &before, &intent).await?;
+        for row in damaged.iter().filter(|row| applied && row.sort != intent.record.region) {
+            self.instance.db.delete::<Record>(&row.partition, &row.sort).await?;
+        }
         if applied && erases {
             self.instance.drop_rows_of_gone_regions(&wanted.key).await?;
+            self.instance.begin_erasure(&intent.record).await?;
         }
         Ok(applied.then_some((intent.record, true)))
     }
@@ -232,6 +252,10 @@ impl Service {
             Action::Block => behaviour.blocked = true,
             Action::Condemn(id) => behaviour.blocked |= *id == before.id,
             Action::Unblock => behaviour.blocked = false,
+            Action::Delete if before.is_placeholder() => {
+                behaviour.deleted = true;
+                return Ok(record.tombstone());
+            }
             Action::Delete => behaviour.deleted |= !behaviour.tombstone,
             Action::Erase => {
                 behaviour.deleted = true;
@@ -253,7 +277,9 @@ impl Service {
             Action::Restore => {
                 self.check_grace(before, now)?;
                 behaviour.deleted = false;
-                if behaviour.expires_at.is_some_and(|end| end <= now) {
+                if behaviour.expires_at.is_some_and(|end| end <= now)
+                    && !before.link.options.clauses().paused()
+                {
                     behaviour.expires_at = self.settings().default_ttl.expiry_from(now);
                 }
             }
@@ -272,8 +298,7 @@ impl Service {
                 }
             }
         }
-        let falls_back = |record: &Record| record.link.options.clauses().expired().is_some();
-        if falls_back(before) && !falls_back(&record) {
+        if before.outlasts_expiry() && !record.outlasts_expiry() {
             // It ends only now, and its grace must not be counted from long ago.
             let expires_at = &mut record.link.behaviour.expires_at;
             *expires_at = expires_at.map(|end| end.max(now));

@@ -7,6 +7,7 @@ use atalho_link::{Key, Timestamp};
 use crate::error::{ApiError, Code};
 use crate::life::Step;
 use crate::log::{Intent, Ticket};
+use crate::owners::{Caller, Role};
 use crate::peer::{Dialled, decode, encode};
 use crate::record::{Held, Record};
 use crate::region::Slot;
@@ -59,7 +60,8 @@ impl Service {
             let held = service.instance.held(key).await?;
             let gives_way = |old: &Record| {
                 old.link.version.generation < record.link.version.generation
-                    && service.may_take_over(old, &record.owner, ticket.now)
+                    && // Whether this caller may reuse it has been asked where the call came in.
+service.may_take_over(old, (&record.owner, true), ticket.now)
             };
             if held.record.as_ref().is_none_or(gives_way)
                 && let Some(claimed) =
@@ -86,6 +88,14 @@ impl Service {
         if held
             .record
             .as_ref()
+            .is_some_and(|old| !self.may_take_over(old, (&record.owner, true), ticket.earliest))
+        {
+            let detail =
+                "the clock has jumped, so it is not certain that the slug's last link has ended";
+            return Err(Code::Unavailable.because(detail));
+        } else if held
+            .record
+            .as_ref()
             .is_some_and(|old| !self.has_surely_ended(old, &record.owner, ticket))
         {
             let detail = "not every region has been heard from since the slug's last link ended";
@@ -99,7 +109,9 @@ impl Service {
         };
         if let Some(old) = held.record.filter(|_| claimed) {
             // A row that stays is skipped by every reader.
-            drop(self.instance.index.remove(&old).await);
+            drop(self.instance.index.forget(&old).await);
+            // Nobody can read its history now, or erase it.
+            drop(self.instance.erase_history(&old.id).await);
         }
         Ok(claimed.then_some(intent.record))
     }
@@ -117,16 +129,28 @@ impl Service {
             || ticket.roster.heard_from_all().is_none_or(|heard| is_past(heard.at))
     }
 
-    /// An owner may use its own dead slug again at once, and anyone may after the cool-down.
-    pub(super) fn may_take_over(&self, old: &Record, owner: &str, now: Timestamp) -> bool {
+    /// Whether `caller` may give a slug of `domain` to another owner once it has cooled down.
+    pub(super) fn may_reuse(&self, caller: &Caller, domain: atalho_link::DomainId) -> bool {
+        caller.role == Role::Admin || self.domain(domain).reuses_slugs()
+    }
+
+    /// An owner may use its own dead slug again at once. Another, if it `may_reuse`, after the cool-down.
+    pub(super) fn may_take_over(
+        &self,
+        old: &Record,
+        (owner, may_reuse): (&str, bool),
+        now: Timestamp,
+    ) -> bool {
         let cooled = || {
             Step::Release.time(old, self.settings()).is_some_and(|at| at <= now)
-                && self.domain(old.link.key.domain).reuse
+                && may_reuse
                 && self.blocked_by(old).is_none()
         };
         // With a target for after its expiry, it is dead to its owner and has not ended for others.
         let behaviour = &old.link.behaviour;
-        let is_own = old.owner == owner && behaviour.expires_at.is_some_and(|end| end <= now);
+        let is_own = old.owner == owner
+            && !old.link.options.clauses().paused()
+            && behaviour.expires_at.is_some_and(|end| end <= now);
         let is_open = || old.owner == owner || behaviour.withdrawn || cooled();
         !behaviour.blocked && (is_own || (old.ended_at(now).is_some() && is_open()))
     }

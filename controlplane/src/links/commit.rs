@@ -3,7 +3,7 @@
 use atalho_link::{Key, Version};
 use atalho_store::StoreError;
 
-use crate::db::insist;
+use crate::db::Stored;
 use crate::instance::Instance;
 use crate::log::{Intent, Item, Position, Ticket};
 use crate::record::{Held, Record, short_id};
@@ -13,6 +13,11 @@ use crate::trail::{Actor, Event};
 impl Instance {
     /// The highest version of `key` in the store and among what other regions have sent.
     pub(crate) async fn held(&self, key: &Key) -> Result<Held, StoreError> {
+        self.held_or_salvaged(key).await?.unless_damaged()
+    }
+
+    /// The same for those who must go on, with what can be made of a damaged row.
+    pub(crate) async fn held_or_salvaged(&self, key: &Key) -> Result<Held, StoreError> {
         // In this order, because what has been sent is forgotten once it is in the store.
         let received = self.log.received(key);
         Ok(Held::stored(&self.db, key, &self.regions.name).await?.or_higher(received))
@@ -67,7 +72,10 @@ impl Instance {
     /// Logs and indexes a stored link.
     pub(crate) async fn announce(&self, record: &Record, event: Option<Event>) {
         let items = told(record, event);
-        futures_util::join!(self.publish(&items), insist(|| self.index.add(record, None)));
+        futures_util::join!(
+            self.publish(&items),
+            self.process.workers.insist("list a link", || self.index.add(record, None))
+        );
     }
 
     /// Makes sure that our store has `record` or a higher version, if need be in our own row.
@@ -91,7 +99,8 @@ impl Instance {
     pub(crate) async fn forget_target(&self, tombstone: &Record) -> Result<(), StoreError> {
         let short_id = short_id(&tombstone.link.key);
         let region = &self.regions.name;
-        while let Some(ours) = self.db.get::<Record>(&short_id, region).await?
+        while let Some(row) = self.db.store.get(Record::TABLE, &short_id, region).await?
+            && let Some(ours) = self.db.damage.decode(&row).ok().or_else(|| Record::salvage(row))
             && tombstone.link.supersedes(Some(ours.link.version))
         {
             let copy = Record { region: region.clone(), ..tombstone.clone() };
@@ -106,7 +115,7 @@ impl Instance {
         let theirs = blocked.link.version;
         loop {
             let ticket = self.ticket();
-            let Held { record, expected } = self.held(&blocked.link.key).await?;
+            let Held { record, expected, .. } = self.held_or_salvaged(&blocked.link.key).await?;
             let escaped = |held: &Record| {
                 let ours = held.link.version;
                 (ours.generation > theirs.generation && ours.moderated < theirs.moderated)
@@ -140,12 +149,13 @@ impl Instance {
 
     /// Logs what has been stored, and waits until the region's healthy nodes have it.
     pub(crate) async fn publish(&self, items: &[Item]) {
-        let position = insist(|| self.writer.log(items)).await;
+        let position =
+            self.process.workers.insist("write to the log", || self.writer.log(items)).await;
         self.wait_until_served(position).await;
     }
 
     pub(super) async fn wait_until_served(&self, position: Position) {
-        insist(|| self.regions.read_ours()).await;
+        self.process.workers.insist("read the region's roster", || self.regions.read_ours()).await;
         self.leases.wait_for(position).await;
         self.wait_for_siblings(position, &[position.writer, self.writer.id()]).await;
     }

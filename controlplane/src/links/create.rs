@@ -142,6 +142,7 @@ impl Service {
             let (mut record, mut source) = (self.new_record(caller, new, &plan)?, None);
             if plan.generation.is_none() {
                 self.check_allowed(caller, &domain, &record)?;
+                self.check_countries(&record, None).await?;
                 if chosen.is_none() {
                     let (key, from) = self
                         .token(
@@ -164,7 +165,14 @@ impl Service {
                     || (source != Some(Source::Generator)
                         && old.owner != record.owner
                         && self.has_surely_ended(old, &record.owner, &ticket)))
-                    && self.may_take_over(old, &record.owner, ticket.now)
+                    && match chosen {
+                        Some(_) => self.may_take_over(
+                            old,
+                            (&record.owner, self.may_reuse(caller, domain.served.id)),
+                            ticket.now,
+                        ),
+                        None => self.may_take_over(old, (&record.owner, true), ticket.earliest),
+                    }
             };
             match &held.record {
                 Some(ours) if ours.id == plan.id && caller.sees(&ours.owner) => {
@@ -196,10 +204,13 @@ impl Service {
                 None => {}
             }
             self.check_allowed(caller, &domain, &record)?;
+            if chosen.is_some() {
+                self.refuse_shadowing(caller, &record, held.record.as_ref()).await?;
+            }
             // Nobody can have linked to a token that is new.
             let is_fresh = chosen.is_none() && held.record.is_none();
             let _no_loop =
-                if is_fresh { None } else { self.refuse_loop(&record.link, &caller.owner).await? };
+                if is_fresh { None } else { self.refuse_loop(&record, &caller.owner).await? };
             let generation = record.link.version.generation;
             if let Some(once) = &once
                 && !once.record(db, &regions.name, &mut plan, generation).await?

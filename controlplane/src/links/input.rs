@@ -35,6 +35,7 @@ pub(super) fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
         forward_path: new.forward_path,
         expired_url: new.expired_url,
         password_hash: new.password_hash,
+        paused: new.paused,
         ..Default::default()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atalho_link::{DomainId, State};
+use atalho_link::{DomainId, Key, State};
 use atalho_protocol::v1;
 use atalho_store::StoreError;
 use futures_util::stream::{self, BoxStream};
@@ -11,10 +11,10 @@ use futures_util::{StreamExt, TryStreamExt};
 use super::index::{ID_CHARACTERS, IndexRow, List};
 use super::{as_input, input};
 use crate::db::all;
-use crate::error::{ApiError, InField};
+use crate::error::{ApiError, Code, InField};
 use crate::owners::{Caller, Role, check_owner};
 use crate::paging::{EXAMINED_MAX, bad_token, given, page_size};
-use crate::record::{Record, key_of};
+use crate::record::{Held, Record, key_of};
 use crate::service::Service;
 
 /// Links read side by side.
@@ -31,17 +31,31 @@ struct Filter<'a> {
 }
 
 impl Filter<'_> {
+    /// By what can be known of a link whose row is damaged.
+    fn may_admit(&self, record: &Record) -> bool {
+        self.owner.is_none_or(|owner| record.owner == owner)
+            && self.domain.is_none_or(|domain| record.link.key.domain == domain)
+    }
+
     fn admits(&self, record: &Record, state: State) -> bool {
         let link = &record.link;
         let texts = [link.key.slug.as_str()].into_iter().chain(link.targets());
         let mut texts = texts.chain(record.title.iter().chain(&record.tags).map(String::as_str));
         !link.behaviour.tombstone
-            && self.owner.is_none_or(|owner| record.owner == owner)
+            && self.may_admit(record)
             && self.tag.is_none_or(|tag| record.tags.iter().any(|held| held == tag))
-            && self.domain.is_none_or(|domain| link.key.domain == domain)
             && self.state.is_none_or(|wanted| state == wanted)
             && self.text.as_ref().is_none_or(|q| texts.any(|text| text.to_lowercase().contains(q)))
     }
+}
+
+/// One page of a list.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub(super) records: Vec<Record>,
+    /// The links that may belong on it, but whose rows cannot be read.
+    pub(super) damaged: Vec<(Key, ApiError)>,
+    pub(super) next_page_token: Option<String>,
 }
 
 impl Service {
@@ -54,6 +68,7 @@ impl Service {
     }
 
     /// Each page is read when the one before has been taken. Bad input fails before the stream.
+    /// If links were left out, it ends in an error that names them.
     pub(crate) async fn export(
         self: &Arc<Self>,
         caller: &Caller,
@@ -66,22 +81,30 @@ impl Service {
             .call("export", caller, Role::Viewer, self.present_page(caller, &request, true))
             .await?;
         let (service, caller) = (self.clone(), caller.clone());
-        let rest = stream::try_unfold(first.next_page_token, move |page_token| {
-            let (service, caller, _place) = (service.clone(), caller.clone(), &place);
-            let request = v1::ListLinksRequest { page_token, ..request.clone() };
-            async move {
-                if request.page_token.is_none() {
-                    return Ok::<_, ApiError>(None);
+        let rest = stream::try_unfold(
+            (first.next_page_token, first.left_out),
+            move |(page_token, mut left_out)| {
+                let (service, caller, _place) = (service.clone(), caller.clone(), &place);
+                let request = v1::ListLinksRequest { page_token, ..request.clone() };
+                async move {
+                    if request.page_token.is_none() {
+                        return if left_out.is_empty() {
+                            Ok(None)
+                        } else {
+                            Err(incomplete(&left_out))
+                        };
+                    }
+                    service.instance.check_not_revoked(&caller)?;
+                    let page = service
+                        .instance
+                        .db
+                        .unless_away(service.present_page(&caller, &request, true))
+                        .await??;
+                    left_out.extend(page.left_out);
+                    Ok(Some((stream::iter(page.links).map(Ok), (page.next_page_token, left_out))))
                 }
-                service.instance.check_not_revoked(&caller)?;
-                let page = service
-                    .instance
-                    .db
-                    .unless_away(service.present_page(&caller, &request, true))
-                    .await??;
-                Ok(Some((stream::iter(page.links).map(Ok), page.next_page_token)))
-            }
-        });
+            },
+        );
         Ok(stream::iter(first.links).map(Ok).chain(rest.try_flatten()).boxed())
     }
 
@@ -91,12 +114,16 @@ impl Service {
         request: &v1::ListLinksRequest,
         is_export: bool,
     ) -> Result<v1::ListLinksResponse, ApiError> {
-        let (records, next_page_token) = self.page(caller, request).await?;
+        let Listed { records, damaged, next_page_token } = self.page(caller, request).await?;
+        let left_out = damaged.iter().map(|(key, _)| self.short_url(key)).collect();
         let links = records.into_iter().map(async |record| {
             let clicks = match request.clicks {
                 Some(true) => {
                     let _turn = self.shares.turn(&caller.owner).await;
-                    Some(self.total_clicks(&record).await?)
+                    match self.total_clicks(&record).await {
+                        Err(error) if error.code == Code::Damaged => None,
+                        total => Some(total?),
+                    }
                 }
                 _ => None,
             };
@@ -107,7 +134,7 @@ impl Service {
                 record.link.options.clauses().password().filter(|_| may_copy).map(String::from);
             Ok::<_, ApiError>(v1::Link { clicks, password_hash, ..self.present(record) })
         });
-        Ok(v1::ListLinksResponse { links: all(links).await?, next_page_token })
+        Ok(v1::ListLinksResponse { links: all(links).await?, next_page_token, left_out })
     }
 
     /// Some links that the caller may see, and the token of the next page.
@@ -115,7 +142,7 @@ impl Service {
         &self,
         caller: &Caller,
         request: &v1::ListLinksRequest,
-    ) -> Result<(Vec<Record>, Option<String>), ApiError> {
+    ) -> Result<Listed, ApiError> {
         let size = page_size(request.page_size)?;
         let mut last = given(&request.page_token).map(String::from);
         if last.as_ref().is_some_and(|id| {
@@ -125,33 +152,37 @@ impl Service {
         }
         let filter = self.filter(caller, request).await?;
         if filter.owner.is_some_and(|owner| !caller.sees(owner)) {
-            return Ok((Vec::new(), None));
+            return Ok(Listed::default());
         }
         let list = List { owner: filter.owner, tag: filter.tag };
         let now = self.instance.process.now();
-        let (mut records, mut examined, mut bytes) = (Vec::new(), 0, 0);
+        let (mut page, mut examined, mut bytes) = (Listed::default(), 0, 0);
         while examined < EXAMINED_MAX {
             // The first read is enough for a page unless the filter drops some.
             let limit = if examined == 0 { READS_MAX.min(size + 1) } else { READS_MAX };
             let found = self.read_list(&list, last.as_deref(), limit, &caller.owner).await?;
             if found.is_empty() {
-                return Ok((records, None));
+                return Ok(page);
             }
             examined += found.len();
-            for (id, record) in found {
-                if let Some(record) =
-                    record.filter(|record| filter.admits(record, self.state(record, now)))
-                {
-                    if records.len() == size as usize || bytes >= PAGE_BYTES_MAX {
-                        return Ok((records, last));
+            for (id, mut held) in found {
+                match (held.record.take(), held.unless_damaged()) {
+                    (Some(record), Ok(_)) if filter.admits(&record, self.state(&record, now)) => {
+                        if page.records.len() == size as usize || bytes >= PAGE_BYTES_MAX {
+                            return Ok(Listed { next_page_token: last, ..page });
+                        }
+                        bytes += record.weight();
+                        page.records.push(record);
                     }
-                    bytes += record.weight();
-                    records.push(record);
+                    (Some(record), Err(damage)) if filter.may_admit(&record) => {
+                        page.damaged.push((record.link.key, damage.into()))
+                    }
+                    _ => {}
                 }
                 last = Some(id);
             }
         }
-        Ok((records, last))
+        Ok(Listed { next_page_token: last, ..page })
     }
 
     async fn filter<'a>(
@@ -185,7 +216,7 @@ impl Service {
             let mut found = self.read_list(&list, last.as_deref(), READS_MAX, owner).await?;
             count += found
                 .iter()
-                .map(|(_, record)| i64::from(record.as_ref().is_some_and(&test)))
+                .map(|(_, held)| i64::from(held.record.as_ref().is_some_and(&test)))
                 .sum::<i64>();
             let Some((id, _)) = found.pop() else { return Ok(count) };
             last = Some(id);
@@ -200,11 +231,13 @@ impl Service {
         before: Option<&str>,
         limit: u32,
         reader: &str,
-    ) -> Result<Vec<(String, Option<Record>)>, StoreError> {
+    ) -> Result<Vec<(String, Held)>, StoreError> {
         let read = |IndexRow { item, short_id, .. }: IndexRow| async move {
             let _turn = self.shares.turn(reader).await;
-            let held = self.instance.held(&key_of(&short_id.unwrap_or_default())).await?;
-            Ok((item.clone(), held.record.filter(|record| record.id == item)))
+            let mut held =
+                self.instance.held_or_salvaged(&key_of(&short_id.unwrap_or_default())).await?;
+            held.record.take_if(|record| record.id != item && held.damaged.is_empty());
+            Ok((item, held))
         };
         let rows = {
             let _turn = self.shares.turn(reader).await;
@@ -212,4 +245,17 @@ impl Service {
         };
         futures_util::future::try_join_all(rows.into_iter().map(read)).await
     }
+}
+
+fn incomplete(left_out: &[String]) -> ApiError {
+    let count = left_out.len();
+    let which = if count == 1 {
+        "link, whose row in the store is"
+    } else {
+        "links, whose rows in the store are"
+    };
+    Code::Damaged.because(format_args!(
+        "the export left out {count} {which} damaged: {}",
+        left_out.join(", ")
+    ))
 }

@@ -4,6 +4,7 @@ mod bulk;
 mod change;
 mod claim;
 mod commit;
+mod countries;
 mod create;
 mod idempotency;
 mod import;
@@ -14,15 +15,10 @@ mod loops;
 mod options;
 mod password;
 mod qr;
+mod routing;
 
 use atalho_link::{Key, PathBuffer, State, Timestamp};
 use atalho_protocol::v1;
-
-use crate::error::{ApiError, Code};
-use crate::life::phase;
-use crate::owners::{Caller, Role};
-use crate::record::{Held, Record};
-use crate::service::Service;
 pub(crate) use change::{Action, Wanted};
 pub(crate) use idempotency::IdempotencyRow;
 pub use import::imported_link;
@@ -30,6 +26,13 @@ pub(crate) use import::{Budget, ImportRow, JournalRow};
 pub(crate) use index::{Index, IndexRow};
 pub(crate) use input::check_tag;
 pub(crate) use options::field_of;
+pub(crate) use routing::KnownLinks;
+
+use crate::error::{ApiError, Code};
+use crate::life::phase;
+use crate::owners::{Caller, Role};
+use crate::record::{Held, Record};
+use crate::service::Service;
 
 impl Service {
     pub(crate) async fn get(
@@ -49,7 +52,9 @@ impl Service {
         caller: &Caller,
         request: &v1::LinkRequest,
     ) -> Result<Record, ApiError> {
-        Ok(self.visible(caller, &self.key_of(request).await?).await?.0)
+        let (record, held) = self.visible(caller, &self.key_of(request).await?).await?;
+        held.unless_damaged()?;
+        Ok(record)
     }
 
     /// The key that a slug and a domain name, or a short URL.
@@ -64,21 +69,19 @@ impl Service {
         domain.key(&request.slug).ok().or_else(in_url).ok_or_else(|| no_link(&request.slug))
     }
 
-    /// The link of `key`, and the request id to name when replacing it. Another owner's link gets
+    /// The link of `key`, perhaps salvaged, and what else is held. Another owner's link gets
     /// the very answer that a missing one does.
-    async fn visible(
-        &self,
-        caller: &Caller,
-        key: &Key,
-    ) -> Result<(Record, Option<String>), ApiError> {
-        let Held { record, expected } = self.instance.held(key).await?;
-        let record =
-            record.filter(|record| caller.sees(&record.owner) && !record.link.behaviour.withdrawn);
-        Ok((record.ok_or_else(|| no_link(key.slug.as_str()))?, expected))
+    async fn visible(&self, caller: &Caller, key: &Key) -> Result<(Record, Held), ApiError> {
+        let mut held = self.instance.held_or_salvaged(key).await?;
+        let record = held
+            .record
+            .take()
+            .filter(|record| caller.sees(&record.owner) && !record.link.behaviour.withdrawn);
+        Ok((record.ok_or_else(|| no_link(key.slug.as_str()))?, held))
     }
 
     fn state(&self, record: &Record, now: Timestamp) -> State {
-        self.blocked_by(record).map_or(record.link.behaviour.state(now), |_| State::Blocked)
+        self.blocked_by(record).map_or(record.link.state(now), |_| State::Blocked)
     }
 
     fn present(&self, record: Record) -> v1::Link {
@@ -87,7 +90,7 @@ impl Service {
         let domain = self.domain(link.key.domain);
         let blocked_by = self.blocked_by(&record);
         let behaviour = link.behaviour;
-        let options::Fields { rules, split, forward_path, expired_url, password_hash } =
+        let options::Fields { rules, split, forward_path, expired_url, password_hash, paused } =
             (&link.options).into();
         v1::Link {
             rules,
@@ -98,6 +101,8 @@ impl Service {
             password_hash: None,
             imported_clicks: record.imported_clicks(),
             clicks: None,
+            paused,
+            nodes_behind: None,
             deleted: behaviour.deleted,
             slug: link.key.slug.to_string(),
             domain: self.domain_name(&domain.served),
@@ -107,7 +112,7 @@ impl Service {
                 .short_url(domain.served.name.as_ref(), &link.key.slug),
             url: if behaviour.tombstone { String::new() } else { link.target.to_string() },
             state: self.state(&record, now).name().into(),
-            phase: phase(&record, domain.reuse, self.settings(), now)
+            phase: phase(&record, self.settings(), now)
                 .filter(|_| blocked_by.is_none())
                 .map(String::from),
             blocked_by: blocked_by.map(String::from),

@@ -21,6 +21,7 @@ pub(super) struct Fields {
     pub(super) forward_path: bool,
     pub(super) expired_url: Option<String>,
     pub(super) password_hash: Option<String>,
+    pub(super) paused: bool,
 }
 
 impl From<&LinkOptions> for Fields {
@@ -44,6 +45,7 @@ impl From<&LinkOptions> for Fields {
                 Clause::Expired(target) => fields.expired_url = Some(target.into()),
                 Clause::Path => fields.forward_path = true,
                 Clause::Password(hash) => fields.password_hash = Some(hash.into()),
+                Clause::Paused => fields.paused = true,
                 Clause::Unknown(_) => {}
             }
         }
@@ -52,7 +54,7 @@ impl From<&LinkOptions> for Fields {
 }
 
 /// Each field's name, and whether it differs.
-pub(super) fn differences(before: &LinkOptions, after: &LinkOptions) -> [(&'static str, bool); 5] {
+pub(super) fn differences(before: &LinkOptions, after: &LinkOptions) -> [(&'static str, bool); 6] {
     let [old, new] = [before, after].map(Fields::from);
     [
         ("rules", old.rules != new.rules),
@@ -60,6 +62,7 @@ pub(super) fn differences(before: &LinkOptions, after: &LinkOptions) -> [(&'stat
         ("forward_path", old.forward_path != new.forward_path),
         ("expired_url", old.expired_url != new.expired_url),
         ("password", old.password_hash != new.password_hash),
+        ("paused", old.paused != new.paused),
     ]
 }
 
@@ -116,6 +119,7 @@ pub(super) fn apply(
         fields.password_hash = hash.in_field("password_hash")?.map(|hash| hash.to_string());
     }
     fields.forward_path = changes.forward_path.unwrap_or(fields.forward_path);
+    fields.paused = changes.paused.unwrap_or(fields.paused);
     link.options = fields.into_options(&link.options).ok_or_else(|| {
         ApiError::invalid(
             "rules",
@@ -146,7 +150,8 @@ impl Fields {
             )
             .chain(self.expired_url.as_deref().map(Clause::Expired))
             .chain(self.forward_path.then_some(Clause::Path))
-            .chain(self.password_hash.as_deref().map(Clause::Password));
+            .chain(self.password_hash.as_deref().map(Clause::Password))
+            .chain(self.paused.then_some(Clause::Paused));
         LinkOptions::new(
             clauses
                 .chain(old.clauses().iter().filter(|clause| matches!(clause, Clause::Unknown(_)))),

@@ -90,6 +90,9 @@ pub(crate) struct EntryRow {
     /// This entry ends the log. Its writer's next append fails against it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) seal: bool,
+    /// It stands in for one that cannot be read.
+    #[serde(default, skip_serializing)]
+    pub(super) is_damaged: bool,
 }
 
 impl Stored for EntryRow {
@@ -108,6 +111,10 @@ impl Stored for EntryRow {
             ("seal", Kind::Boolean),
         ],
     };
+
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"written_at": 0, "links": "[]", "intents": "[]", "policies": [], "events": [], "is_damaged": true})
+    }
 }
 
 impl EntryRow {
@@ -122,6 +129,7 @@ impl EntryRow {
             policies: Vec::new(),
             events: Vec::new(),
             seal: false,
+            is_damaged: false,
         }
     }
 
@@ -132,6 +140,11 @@ impl EntryRow {
             Item::Policy(policy) => self.policies.push(policy),
             Item::Event(event) => self.events.push(event),
         }
+    }
+
+    /// Stores it again, less what has been taken out of it. An entry that has been trimmed stays gone.
+    pub(crate) async fn rewrite(&self, db: &Db) -> Result<(), StoreError> {
+        db.swap(self, Some(&self.request_id)).await.map(drop)
     }
 
     pub(crate) async fn get(db: &Db, position: Position) -> Result<Option<Self>, StoreError> {

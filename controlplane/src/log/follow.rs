@@ -37,6 +37,13 @@ impl Log {
     /// The next deltas after `cursor`, encoded. Moves the cursor past them.
     pub(crate) async fn read(&self, cursor: &mut Cursor) -> Result<Vec<Bytes>, ReadError> {
         let steps = self.follow(cursor, |_| true).await?;
+        if let Some(Step(lost, _)) =
+            steps.iter().find(|step| step.row().is_some_and(|row| row.is_damaged))
+        {
+            // Its links are in the store, from which whoever is below the floor gets them.
+            self.state.with(|state| state.raise_floor(*lost, self.here));
+            return Err(ReadError::BelowFloor);
+        }
         steps.iter().for_each(|step| step.move_on(cursor));
         Ok(steps.into_iter().map(Step::into_delta).collect())
     }

@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Listed;
+use crate::clock::Steady;
 use crate::db::{Db, Numeral, Stored};
+use crate::health::Health;
 use crate::instance::Instance;
 use crate::leases::NodeReport;
-use crate::process::{TICK, every};
+use crate::process::TICK;
 use crate::region::Mark;
 
 /// A writer grants leases and runs jobs only for this long after it began a heartbeat. Others wait
@@ -36,6 +38,9 @@ pub(crate) struct Heartbeat {
     pub(crate) head: Cursor,
     pub(crate) serving: Cursor,
     pub(crate) nodes: Vec<NodeReport>,
+    clock: Option<Steady>,
+    #[serde(default)]
+    pub(crate) health: Health,
 }
 
 impl Stored for Heartbeat {
@@ -53,8 +58,15 @@ impl Stored for Heartbeat {
             ("head", Kind::Json),
             ("serving", Kind::Json),
             ("nodes", Kind::Json),
+            ("clock", Kind::Json),
+            ("health", Kind::Json),
         ],
     };
+
+    /// As in one that promises nothing.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"mark": Mark::default(), "head": Cursor::default(), "serving": Cursor::default(), "nodes": [], "clock": null, "health": {}})
+    }
 }
 
 impl Heartbeat {
@@ -71,7 +83,15 @@ impl Heartbeat {
             head: Cursor::default(),
             serving: Cursor::default(),
             nodes: Vec::new(),
+            clock: Some(db.process.clock.read().steady),
+            health: Health::default(),
         }
+    }
+
+    /// The time that a region had come to, by a writer that is alive or else by the last.
+    pub(crate) fn steady_time(all: &[Self]) -> Option<Steady> {
+        let latest = all.iter().max_by_key(|beat| (!beat.fenced, beat.writer()))?;
+        Some(latest.clock.unwrap_or(latest.written_at.into()))
     }
 
     pub(crate) fn writer(&self) -> WriterId {
@@ -110,12 +130,21 @@ impl Instance {
         let head = self.log.head();
         let serving = self.leases.serving(head.clone());
         let nodes = self.leases.reports();
-        Heartbeat { oldest_open, mark, head, serving, nodes, ..Heartbeat::blank(&self.db, writer) }
+        let health = self.health();
+        Heartbeat {
+            oldest_open,
+            mark,
+            head,
+            serving,
+            nodes,
+            health,
+            ..Heartbeat::blank(&self.db, writer)
+        }
     }
 
     pub(crate) async fn keep_alive(&self) {
         tokio::time::sleep(TICK).await;
-        every(TICK, "write to the store", || self.beat(None)).await;
+        self.process.workers.every(TICK, "write to the store", || self.beat(None)).await;
     }
 
     /// Stores a heartbeat, under a new writer if ours is over. One with `parting` nodes fences us
@@ -123,7 +152,7 @@ impl Instance {
     pub(crate) async fn beat(&self, parting: Option<Vec<NodeReport>>) -> Result<(), StoreError> {
         let mut stored = self.writer.last_heartbeat.lock().await;
         if stored.as_ref().is_some_and(|last| last.fenced) {
-            return Err(StoreError("the control plane is stopping".into()));
+            return Err(StoreError::Unavailable("the control plane is stopping".into()));
         }
         loop {
             if self.writer.is_over() {
@@ -162,7 +191,9 @@ impl Instance {
         let here = self.regions.here;
         let now = self.process.now();
         let (address, feeds) = (self.address.clone(), self.settings.feeds);
-        let listed = Listed { address, feeds, ..Listed::default() };
+        let (member, folder) =
+            (Some(self.process.member), self.settings.data.display().to_string());
+        let listed = Listed { address, feeds, member, folder, ..Listed::default() };
         let enlist = |roster: &mut crate::region::Roster| {
             roster.relist(|listing| listing.enlist(here, now, listed.clone()))
         };

@@ -23,6 +23,12 @@ pub(crate) struct Listing {
 pub(crate) struct Listed {
     /// Where its peers reach it.
     pub(crate) address: String,
+    /// The number that its process drew. Two copies of a store could give out one id, but not this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) member: Option<u64>,
+    /// Its data folder, where its successor on the same machine can be found.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) folder: String,
     /// Whether it feeds nodes, and so grants leases.
     pub(crate) feeds: bool,
     /// No reader may count on the entries up to `floor`. Those up to `removed` are really gone.
@@ -36,6 +42,12 @@ pub(crate) struct Listed {
 pub(crate) struct Seal {
     pub(crate) sequence: u64,
     pub(crate) at: Timestamp,
+}
+
+impl Listed {
+    pub(crate) fn is(&self, member: u64) -> bool {
+        self.member.is_none_or(|listed| listed == member)
+    }
 }
 
 impl Listing {

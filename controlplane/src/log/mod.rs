@@ -19,17 +19,17 @@ use std::sync::Arc;
 use atalho_link::{Key, RegionId};
 use atalho_snapshot::{Cursor, WriterId};
 use atalho_store::StoreError;
+pub(crate) use entry::{Entry, EntryRow, Intent, Item, Position};
+pub(crate) use heartbeat::{ALIVE_FOR, Heartbeat};
+pub(crate) use listing::{Listed, Listing};
+use shelf::Shelf;
 use tokio::sync::futures::Notified;
+pub(crate) use writer::{ENTRY_BYTES, Ticket, Writer};
 
 use crate::db::Db;
 use crate::record::Record;
 use crate::region::Roster;
 use crate::watched::Watched;
-pub(crate) use entry::{Entry, EntryRow, Intent, Item, Position};
-pub(crate) use heartbeat::{ALIVE_FOR, Heartbeat};
-pub(crate) use listing::{Listed, Listing};
-use shelf::Shelf;
-pub(crate) use writer::{ENTRY_BYTES, Ticket, Writer};
 
 /// A batch stops growing at this size, which leaves room in a gRPC message for one more entry.
 const BATCH_BYTES: usize = 1 << 20;
@@ -107,6 +107,11 @@ impl Log {
         self.state.with(|state| state.listed(writer).is_some_and(|listed| listed.sealed.is_none()))
     }
 
+    /// Whether `writer` is listed, as the run that drew `member`.
+    pub(crate) fn lists(&self, writer: WriterId, member: u64) -> bool {
+        self.state.with(|state| state.listed(writer).is_some_and(|listed| listed.is(member)))
+    }
+
     /// The highest version of `key` that another region has sent, unless it is known to be stored.
     pub(crate) fn received(&self, key: &Key) -> Option<Record> {
         self.state.with(|state| state.shelf.unstored(key).cloned())
@@ -179,7 +184,10 @@ impl Log {
             _ if self.state.with(|state| state.is_trimmed(first, self.here)) => {
                 Err(ReadError::BelowFloor)
             }
-            _ => Err(StoreError(format!("entry {sequence} of writer {writer} is missing")).into()),
+            _ => Err(StoreError::Unavailable(format!(
+                "entry {sequence} of writer {writer} is missing"
+            ))
+            .into()),
         }
     }
 
@@ -278,17 +286,23 @@ impl State {
 
     /// Of an entry that is not in the store. One that was there has been trimmed, even if its
     /// region never gets to tell us so, and the floor rises to it. So it does to one that a backup lacked.
-    fn is_trimmed(&mut self, Position { writer, sequence }: Position, here: RegionId) -> bool {
-        if let Some(listing) = self.listings.get_mut(&writer.region())
-            && (self.stored.get(writer) >= sequence || Some(writer) <= listing.restored)
-        {
+    fn is_trimmed(&mut self, position: Position, here: RegionId) -> bool {
+        let Position { writer, sequence } = position;
+        let restored = self.listings.get(&writer.region()).and_then(|listing| listing.restored);
+        if self.stored.get(writer) >= sequence || Some(writer) <= restored {
+            self.raise_floor(position, here);
+        }
+        self.floor.get(writer) >= sequence
+    }
+
+    fn raise_floor(&mut self, Position { writer, sequence }: Position, here: RegionId) {
+        if let Some(listing) = self.listings.get_mut(&writer.region()) {
             listing
                 .writers
                 .entry(writer)
                 .and_modify(|listed| listed.floor = listed.floor.max(sequence));
             self.follow_listings(here);
         }
-        self.floor.get(writer) >= sequence
     }
 
     fn follow_listings(&mut self, here: RegionId) {

@@ -71,7 +71,7 @@ impl Instance {
     async fn repeat(&self, Intent { record, expected, event }: &Intent) -> Result<(), StoreError> {
         let applied = self.db.swap(record, expected.as_deref()).await?;
         let held = Held::stored(&self.db, &record.link.key, &self.regions.name).await?;
-        if let Some(found) = held.record {
+        if let Some(found) = held.record.filter(|_| held.damaged.is_empty()) {
             // If the link has changed again since, its version may still show the time of this put.
             let Version { moderated, toggled, edited, .. } = found.link.version;
             let shows = found.id == record.id

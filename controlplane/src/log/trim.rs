@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::entry::PARTITION_ENTRIES;
 use super::{EntryRow, Heartbeat, Listed, Listing, Position};
 use crate::instance::{Instance, Job};
-use crate::process::{TICK, every};
+use crate::process::TICK;
 
 /// How far a floor rises in one step.
 const STEP_ENTRIES: u64 = 4 * PARTITION_ENTRIES;
@@ -40,7 +40,7 @@ impl Instance {
         };
         // Our own replica and our nodes get the time to catch up after a start.
         tokio::time::sleep(pause).await;
-        every(pause, "trim the log", round).await;
+        self.process.workers.every(pause, "trim the log", round).await;
     }
 
     fn stored_elsewhere(&self) -> Cursor {
@@ -111,7 +111,7 @@ impl Instance {
     }
 
     fn is_old(&self, time: atalho_link::Timestamp) -> bool {
-        time + self.settings.log_retention < self.process.now()
+        time + self.settings.log_retention < self.process.earliest_now()
     }
 
     async fn relist(&self, change: impl Fn(&mut Listing)) -> Result<(), StoreError> {

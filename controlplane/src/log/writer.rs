@@ -52,6 +52,8 @@ pub(crate) struct Ticket<'a> {
     /// The time and the roster by which the write must judge.
     pub(crate) now: atalho_link::Timestamp,
     pub(crate) roster: std::sync::Arc<Roster>,
+    /// The time by which it must judge whether a link may be replaced or forgotten.
+    pub(crate) earliest: atalho_link::Timestamp,
     of: &'a Writer,
     writer: WriterId,
     number: u64,
@@ -111,7 +113,9 @@ impl Writer {
         let (reply, answer) = oneshot::channel();
         // If it cannot be queued it is dropped, and with it the way to answer.
         drop(self.queue.send(Append { items, only_as, bytes, reply }).await);
-        answer.await.unwrap_or_else(|_| Err(StoreError("the log was sealed meanwhile".into())))
+        answer
+            .await
+            .unwrap_or_else(|_| Err(StoreError::Unavailable("the log was sealed meanwhile".into())))
     }
 
     /// Our id, a mark that no write under way is before, and the first entry that any could use.
@@ -156,7 +160,7 @@ impl Writer {
 }
 
 fn mark(roster: &Roster, instance: &Instance) -> Mark {
-    Mark { at: instance.process.now(), epoch: roster.membership.epoch }
+    Mark { at: instance.process.earliest_now(), epoch: roster.membership.epoch }
 }
 
 impl Instance {
@@ -168,7 +172,14 @@ impl Instance {
             life.tickets_issued += 1;
             life.tickets.insert(life.tickets_issued, (mark, life.last_sequence + 1));
             let (writer, number) = (life.id, life.tickets_issued);
-            Ticket { now: mark.at, roster, of: &self.writer, writer, number }
+            Ticket {
+                now: self.process.now().max(mark.at),
+                earliest: mark.at,
+                roster,
+                of: &self.writer,
+                writer,
+                number,
+            }
         })
     }
 

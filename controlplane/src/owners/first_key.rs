@@ -1,8 +1,7 @@
 //! The admin keys that nobody with a key asked for: a cluster's first, and one in place of a lost one.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,27 +10,46 @@ use atalho_store::Store;
 
 use super::{ApiKey, Role};
 use crate::cluster::Cluster;
-use crate::db::Db;
+use crate::db::{Db, Stored};
+use crate::folder::{DataFolder, write_private};
 use crate::instance::Instance;
 use crate::metrics::Metrics;
 use crate::peer::Grpc;
-use crate::policy::KEY;
+use crate::policy::{KEY, PolicyRow};
 use crate::process::Process;
 use crate::trail::Actor;
 use crate::{Settings, StartError};
 
-pub(crate) const ADMIN_KEY_FILE: &str = "admin.key";
-
 impl Instance {
     /// Gives a new cluster its admin key. A key already in the file is used, and so never lost.
-    pub(crate) async fn create_first_key(&self) -> Result<(), StartError> {
+    /// A cluster that has keys must know the one in the file.
+    pub(crate) async fn ensure_admin_key(&self) -> Result<(), StartError> {
         // Elsewhere, the keys may only be slow to arrive.
-        if self.regions.name != self.cluster.founder || self.policies.any(KEY, |_| true) {
+        if self.regions.name != self.cluster.founder {
             return Ok(());
         }
-        let path = self.settings.data.join(ADMIN_KEY_FILE);
-        let existing = fs::read_to_string(&path).ok().map(|text| text.trim().to_owned());
-        let text = existing.filter(|text| ApiKey::id_of(text).is_some());
+        let path = DataFolder(&self.settings.data).admin_key();
+        let text = read(&path);
+        if self.policies.any(KEY, |_| true) {
+            let is_known =
+                |text: &str| ApiKey::id_of(text).and_then(|id| self.api_key(id)).is_some();
+            // A damaged row may be the very one.
+            let is_whole =
+                self.db.damage.rows().iter().all(|row| row.table != PolicyRow::TABLE.name);
+            match text {
+                Some(text) if !is_known(&text) && is_whole => {
+                    return Err(StartError::ForeignKey(path));
+                }
+                None if self.regions.ours().listings.len() <= 1 && !self.settings.join => {
+                    tracing::warn!(
+                        "there is no admin key in {}; if it is lost, `atalho key recover` makes a new one",
+                        path.display()
+                    )
+                }
+                _ => {}
+            }
+            return Ok(());
+        }
         let text = text.unwrap_or_else(|| ApiKey::draw(&self.process));
         write(&path, &text).map_err(|cause| StartError::File { path: path.clone(), cause })?;
         self.enact_admin_key(&text, "first start").await?;
@@ -48,19 +66,20 @@ impl Instance {
 
 /// Makes a new admin key, with no more than access to the store. Control planes may be running.
 ///
-/// It joins `region`, or the only one, as a writer for a moment.
+/// It joins `region`, or the only one, as a writer for a moment. Unless `key_file` holds a working admin
+/// key, the new one is written there. Returns the key, and whether it was.
 pub async fn recover_admin_key(
     store: Arc<dyn Store>,
     region: Option<String>,
-) -> Result<String, StartError> {
+    key_file: Option<&Path>,
+) -> Result<(String, bool), StartError> {
     let db = Db::new(store, Process::real());
-    let missing = |cause| StartError::NothingToJoin(format!(" ({cause})"));
-    let found = Cluster::read(&db).await.map_err(missing)?;
-    let region = region.or(found.map(|cluster| cluster.founder)).unwrap_or_default();
+
     let nowhere =
         "http://localhost".parse().map_err(|cause: &str| StartError::Refused(cause.into()))?;
-    let settings = Settings { join: true, feeds: false, ..Settings::plain(&region, nowhere) };
+    let mut settings = Settings { join: true, feeds: false, ..Settings::plain("", nowhere) };
     let cluster = Cluster::join(&db, &settings).await?;
+    settings.region = region.unwrap_or_else(|| cluster.founder.clone());
     let network = Box::new(Grpc(cluster.peer_identity.clone()));
     let metrics = Arc::new(Metrics::register(&mut Default::default()));
     let instance =
@@ -71,15 +90,26 @@ pub async fn recover_admin_key(
     // If this fails, a control plane does it as after a crash.
     drop(instance.resign(Vec::new()).await);
     instance.process.end();
-    enacted.map(|()| text)
+    enacted?;
+    let works = |text: String| {
+        let key = ApiKey::id_of(&text).and_then(|id| instance.api_key(id));
+        key.is_some_and(|key| key.admit(&text).is_ok_and(|holder| holder.role == Role::Admin))
+    };
+    let Some(path) = key_file.filter(|path| !read(path).is_some_and(works)) else {
+        return Ok((text, false));
+    };
+    let is_written = write(path, &text)
+        .inspect_err(|error| tracing::warn!("cannot write {}: {error}", path.display()))
+        .is_ok();
+    Ok((text, is_written))
+}
+
+/// None unless it holds what looks like a key.
+fn read(path: &Path) -> Option<String> {
+    let text = fs::read_to_string(path).ok()?.trim_start_matches('\u{feff}').trim().to_owned();
+    ApiKey::id_of(&text).is_some().then_some(text)
 }
 
 fn write(path: &Path, key: &str) -> io::Result<()> {
-    let staged = path.with_added_extension("new");
-    let mut file =
-        File::options().write(true).create(true).truncate(true).mode(0o600).open(&staged)?;
-    writeln!(file, "{key}")?;
-    file.sync_all()?;
-    fs::rename(&staged, path)?;
-    File::open(path.parent().unwrap_or(path))?.sync_all()
+    write_private(path, |file| writeln!(file, "{key}"))
 }

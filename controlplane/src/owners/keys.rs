@@ -72,10 +72,10 @@ impl ApiKey {
         }
         let owner = self.owner.clone();
         let key_id = Some(self.id.clone());
-        Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second, by_session: false })
+        Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second, session: None })
     }
 
-    fn is_revoked(&self) -> bool {
+    pub(crate) fn is_revoked(&self) -> bool {
         self.revoked_at.is_some()
     }
 
@@ -128,10 +128,13 @@ impl Instance {
         Some(key)
     }
 
-    /// For a stream, which can outlast the key that opened it.
+    /// For a stream, which can outlast the key or the session that opened it.
     pub(crate) fn check_not_revoked(&self, caller: &Caller) -> Result<(), ApiError> {
         match caller.key_id.as_ref().and_then(|id| self.api_key(id)) {
             Some(key) if key.is_revoked() => Err(ApiKey::revoked()),
+            _ if caller.session.as_ref().is_some_and(|id| self.policies.sign_outs.has(id)) => {
+                Err(Code::Unauthenticated.because("the session has ended"))
+            }
             _ => Ok(()),
         }
     }

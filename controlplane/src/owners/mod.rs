@@ -7,17 +7,16 @@ mod rates;
 mod sessions;
 mod shares;
 
-use serde::{Deserialize, Serialize};
-
-use crate::error::{ApiError, Code};
-use crate::trail::Actor;
-pub(crate) use first_key::ADMIN_KEY_FILE;
 pub use first_key::recover_admin_key;
 pub(crate) use keys::{ApiKey, sha256};
 pub(crate) use quota::{Usage, UsageRow};
 pub(crate) use rates::Rates;
-pub(crate) use sessions::{Session, SignIn};
+use serde::{Deserialize, Serialize};
+pub(crate) use sessions::{SignOuts, SignedToken, SpentToken};
 pub(crate) use shares::Shares;
+
+use crate::error::{ApiError, Code};
+use crate::trail::Actor;
 
 /// Each from `Viewer` on may do all that those before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,13 +60,13 @@ pub(crate) struct Caller {
     pub(crate) key_id: Option<String>,
     /// Calls a second.
     pub(crate) rate: Option<f64>,
-    /// It sent a session's token, and not the key itself.
-    pub(crate) by_session: bool,
+    /// The session whose token it sent, if not the key itself.
+    pub(crate) session: Option<sessions::TokenId>,
 }
 
 impl Caller {
     pub(crate) fn internal(name: &str, role: Role) -> Self {
-        Self { owner: name.into(), role, key_id: None, rate: None, by_session: false }
+        Self { owner: name.into(), role, key_id: None, rate: None, session: None }
     }
 
     pub(crate) fn actor(&self) -> Actor {

@@ -188,7 +188,7 @@ impl Service {
 
     /// Our region's row, and the sum of all.
     async fn read_usage(&self, owner: &str) -> Result<(UsageRow, i64), StoreError> {
-        let rows = self.instance.db.range::<UsageRow>(Range::all(owner)).await?;
+        let rows = self.instance.db.whole_range::<UsageRow>(Range::all(owner)).await?;
         let used = rows.iter().map(|row| row.links).sum();
         let region = &self.instance.regions.name;
         let new =

@@ -54,6 +54,10 @@ impl Peer for Remote {
         self.0.clone().claim(request).await
     }
 
+    async fn identify(&self, request: Request<v1::IdentifyRequest>) -> Reply<v1::Row> {
+        self.0.clone().identify(request).await
+    }
+
     async fn amend(&self, request: Request<v1::Amendment>) -> Reply<v1::Row> {
         self.0.clone().amend(request).await
     }

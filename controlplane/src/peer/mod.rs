@@ -1,6 +1,7 @@
 //! Control planes among themselves. Each watches every other, in all regions, and so gets their
 //! entries at once. That is only a short cut: all of it is in the store too, later.
 
+mod admit;
 mod grpc;
 mod reach;
 mod serve;
@@ -13,20 +14,22 @@ use std::time::Duration;
 
 use atalho_link::RegionId;
 use atalho_protocol::describe_failure;
-use atalho_protocol::v1::{self, peer_server::Peer};
+use atalho_protocol::v1::peer_server::Peer;
+use atalho_protocol::v1::{self};
 use atalho_snapshot::WriterId;
 use futures_util::stream::BoxStream;
+pub(crate) use grpc::{Grpc, router};
 use parking_lot::Mutex;
+pub use reach::{Reach, reach_peers};
+pub(crate) use reach::{find_original, find_running};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use serve::Answering;
+pub(crate) use tls::PeerIdentity;
 use tonic::{Response, Status};
 
 use crate::error::{ApiError, Code};
 use crate::instance::Instance;
-pub(crate) use grpc::{Grpc, router};
-pub use reach::{Reach, reach_peers};
-pub(crate) use serve::Answering;
-pub(crate) use tls::PeerIdentity;
 
 /// Long enough for a claim that waits out a dead node's lease.
 const CALL_TIMEOUT: Duration = Duration::from_secs(4);

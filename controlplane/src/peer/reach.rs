@@ -1,17 +1,25 @@
-//! Trying each control plane's port for peers, from outside the cluster.
+//! Trying the control planes that a store lists, before or without joining them.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use atalho_protocol::deepest_cause;
-use atalho_store::{Range, Store};
+use atalho_protocol::{deepest_cause, v1};
+use atalho_store::{Range, Store, StoreError};
 use futures_util::future::join_all;
 
-use super::Grpc;
-use crate::StartError;
+use super::{Grpc, Network, decode, within};
 use crate::cluster::Cluster;
-use crate::db::{Db, Numeral};
+use crate::db::Db;
+use crate::error::StartError;
+use crate::folder::DataFolder;
+use crate::log::{Heartbeat, Listed};
 use crate::process::Process;
 use crate::region::Roster;
+
+/// A start waits this long for a control plane that is listed and does not answer.
+const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a try of one control plane ended.
 pub struct Reach {
@@ -23,31 +31,92 @@ pub struct Reach {
     pub failure: Option<String>,
 }
 
-/// Connects to every control plane that `store` lists, and changes nothing. None if it holds no cluster.
+/// Connects to every control plane that `store` lists. None if it holds no cluster.
 pub async fn reach_peers(store: Arc<dyn Store>) -> Result<Option<Vec<Reach>>, StartError> {
     let db = Db::new(store, Process::real());
     let Some(cluster) = Cluster::read(&db).await? else { return Ok(None) };
     if cluster.copying {
         return Err(StartError::HalfCopied);
     }
-    let rosters = db.range::<Roster>(Range::all(Numeral(cluster.identity.cluster))).await?;
-    let latest =
-        rosters.iter().map(|roster| &roster.membership).max_by_key(|membership| membership.epoch);
-    let Some(membership) = latest else { return Ok(Some(Vec::new())) };
-    let mut listed = Vec::new();
-    for roster in rosters.iter().filter(|roster| !membership.state(roster.region()).is_gone()) {
-        let Some(listing) = roster.listings.get(&roster.region()) else { continue };
-        for writer in listing.writers.values() {
-            if writer.sealed.is_none() && !writer.address.is_empty() {
-                listed.push((membership.name(roster.region()), &writer.address));
-            }
-        }
-    }
-    let network = Grpc(cluster.peer_identity);
-    let tries = listed.into_iter().map(async |(region, address)| {
-        let connected = async { network.endpoint(address)?.connect().await };
-        let failure = connected.await.err().map(|error| deepest_cause(&error));
-        Reach { region: region.into(), address: address.clone(), failure }
+    let rosters = db.whole_range::<Roster>(Range::all(cluster.key())).await?;
+    let open = writers(&rosters)
+        .filter(|(_, writer)| writer.sealed.is_none() && !writer.address.is_empty());
+    let tries = open.map(async |(region, writer)| Reach {
+        region: region.into(),
+        address: writer.address.clone(),
+        failure: connect(&cluster, &writer.address).await.err(),
     });
     Ok(Some(join_all(tries).await))
+}
+
+/// The address of a control plane of `cluster` that is running, if `rosters` lead to one. It makes no call.
+pub(crate) async fn find_running(cluster: &Cluster, rosters: &[Roster]) -> Option<String> {
+    let addresses = addresses(writers(rosters).map(|(_, writer)| writer));
+    let tries = addresses
+        .into_iter()
+        .map(async |address| connect(cluster, &address).await.ok().map(|()| address));
+    join_all(tries).await.into_iter().flatten().next()
+}
+
+/// The address of a control plane of our cluster and region that writes to another store than ours.
+/// Ours is then a copy of that one.
+pub(crate) async fn find_original(
+    db: &Db,
+    network: &dyn Network,
+    ours: &Roster,
+    own_address: &str,
+) -> Result<Option<String>, StoreError> {
+    let region = ours.region();
+    let listed =
+        ours.listings.get(&region).into_iter().flat_map(|listing| listing.writers.values());
+    let mut addresses = addresses(listed);
+    addresses.remove(own_address);
+    let heartbeats = async || {
+        let all = Heartbeat::all_of(db, region).await?;
+        Ok::<_, StoreError>(Vec::from_iter(all.into_iter().map(|beat| beat.request_id)))
+    };
+    let before = heartbeats().await?;
+    let has_beaten = async |address: String| {
+        let request = tonic::Request::new(v1::IdentifyRequest { beat: true });
+        let answer = within(IDENTIFY_TIMEOUT, network.dial(&address).ok()?.identify(request)).await;
+        let theirs: Roster = decode(answer.ok()?.get_ref()).ok()?;
+        (theirs.region() == region).then_some(address)
+    };
+    let beaten = join_all(Vec::from_iter(addresses.into_iter().map(has_beaten)))
+        .await
+        .into_iter()
+        .flatten()
+        .next();
+    // A heartbeat that it has stored just now would be in a store that we shared.
+    Ok(if beaten.is_some() && heartbeats().await? == before { beaten } else { None })
+}
+
+/// The writers of the regions that are not gone, each with its region's name.
+fn writers(rosters: &[Roster]) -> impl Iterator<Item = (&str, &Listed)> {
+    let latest =
+        rosters.iter().map(|roster| &roster.membership).max_by_key(|membership| membership.epoch);
+    rosters.iter().flat_map(move |roster| {
+        let region = roster.region();
+        let membership = latest.unwrap_or(&roster.membership);
+        let listing = roster.listings.get(&region).filter(|_| !membership.state(region).is_gone());
+        let all = listing.into_iter().flat_map(|listing| listing.writers.values());
+        all.map(move |writer| (membership.name(region), writer))
+    })
+}
+
+/// Where those writers listened, and where their successors in the same folders of this machine do.
+fn addresses<'a>(writers: impl Iterator<Item = &'a Listed>) -> BTreeSet<String> {
+    let both = |writer: &Listed| {
+        let folder = Some(Path::new(&writer.folder)).filter(|folder| folder.is_absolute());
+        [Some(writer.address.clone()), folder.and_then(|folder| DataFolder(folder).peer_address())]
+    };
+    writers.flat_map(both).flatten().filter(|address| !address.is_empty()).collect()
+}
+
+/// Only a holder of the cluster's key gets through this.
+async fn connect(cluster: &Cluster, address: &str) -> Result<(), String> {
+    let network = Grpc(cluster.peer_identity.clone());
+    let connected = async { network.endpoint(address)?.connect().await };
+    let connected = tokio::time::timeout(3 * IDENTIFY_TIMEOUT, connected).await;
+    connected.map_err(|_| "it does not answer")?.map(drop).map_err(|error| deepest_cause(&error))
 }

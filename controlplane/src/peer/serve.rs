@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use atalho_protocol::v1::{self, peer_server::Peer};
+use atalho_protocol::v1::peer_server::Peer;
+use atalho_protocol::v1::{self};
 use atalho_snapshot::WriterId;
 use futures_util::{FutureExt, stream};
 use tokio::time::sleep;
@@ -26,7 +27,7 @@ impl Peer for Answering {
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<NewsStream> {
         let instance = self.0.instance.clone();
         let request = request.into_inner();
-        instance.regions.learn(decode(&request.roster.unwrap_or_default())?);
+        instance.admit(WriterId(request.caller), request.member).await?;
         let watcher = Watcher {
             sent: Position { writer: WriterId(request.writer), sequence: request.sequence },
             caller: WriterId(request.caller),
@@ -49,6 +50,16 @@ impl Peer for Answering {
 
     async fn claim(&self, request: Request<v1::Row>) -> Reply<v1::Row> {
         Ok(encode(&self.0.claim_for_peer(decode(request.get_ref())?).await?).into())
+    }
+
+    async fn identify(&self, request: Request<v1::IdentifyRequest>) -> Reply<v1::Row> {
+        let instance = self.0.instance.clone();
+        if request.get_ref().beat {
+            // A task of its own, since a caller who hangs up must not cut a heartbeat short.
+            let beating = self.0.instance.process.spawn(async move { instance.beat(None).await });
+            beating.await.ok().flatten().ok_or_else(ApiError::stopping)?.map_err(ApiError::from)?;
+        }
+        Ok(encode(&*self.0.instance.regions.ours()).into())
     }
 
     async fn amend(&self, request: Request<v1::Amendment>) -> Reply<v1::Row> {

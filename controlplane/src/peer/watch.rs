@@ -13,7 +13,8 @@ use tonic::Status;
 use super::{CALL_TIMEOUT, Dialled, decode, encode, within};
 use crate::instance::Instance;
 use crate::log::{Entry, Position};
-use crate::process::{TICK, every};
+use crate::process::TICK;
+use crate::region::Roster;
 
 /// News comes every tick, so a peer that is silent for this long is out of reach.
 const SILENCE: Duration = Duration::from_millis(2500);
@@ -60,11 +61,17 @@ impl Instance {
 
     async fn take_news(&self, writer: WriterId, peer: Dialled) -> Result<Infallible, Status> {
         let caller = self.writer.id();
+        let blank = Roster::first(
+            self.db.cluster,
+            self.regions.here,
+            self.regions.ours().membership.clone(),
+        );
         let request = v1::WatchRequest {
             writer: writer.0,
             sequence: self.log.last(writer),
             caller: caller.0,
-            roster: Some(encode(&*self.regions.ours())),
+            member: self.process.member,
+            roster: Some(encode(&blank)),
         };
         let mut stream =
             within(SILENCE, peer.watch(tonic::Request::new(request))).await?.into_inner();
@@ -72,13 +79,14 @@ impl Instance {
             let next =
                 async { stream.next().await.ok_or_else(|| Status::unavailable("it hung up"))? };
             let news = within(SILENCE, next).await?;
+            let has_room = self.take(writer, &news)?;
             if self.peers.connected.lock().insert(writer, peer.clone()).is_none() {
                 self.metrics.peers.inc();
             }
             if news.served > 0 {
                 self.siblings.told(writer, Position { writer: caller, sequence: news.served });
             }
-            if !self.take(writer, &news)? {
+            if !has_room {
                 self.metrics.overflow("unstored_entries");
                 sleep(TICK).await;
                 return Err(Status::resource_exhausted("too many of its entries await our store"));
@@ -90,7 +98,14 @@ impl Instance {
     /// False if the log did not take every entry.
     fn take(&self, writer: WriterId, news: &v1::News) -> Result<bool, Status> {
         if let Some(roster) = &news.roster {
-            self.regions.learn(decode(roster)?);
+            let roster: Roster = decode(roster)?;
+            let listing = roster.listings.get(&self.regions.here);
+            let knows_us =
+                listing.is_some_and(|listing| listing.writers.contains_key(&self.writer.id()));
+            if roster.region() == self.regions.here && !knows_us {
+                return Err(Status::permission_denied("its roster does not list us"));
+            }
+            self.regions.learn(roster);
         }
         for row in &news.entries {
             if !self.log.offer(Entry::new(writer, decode(row)?)) {
@@ -124,7 +139,7 @@ impl Instance {
             }
             Ok(())
         };
-        every(TICK, "follow the other regions", round).await;
+        self.process.workers.every(TICK, "follow the other regions", round).await;
     }
 
     /// Asks for the entries of other regions that `peer` has, we lack, and no push will bring.

@@ -14,8 +14,8 @@ use crate::db::json_bytes;
 use crate::error::{ApiError, Code};
 use crate::instance::Instance;
 use crate::log::ReadError;
+use crate::owners::SignOuts;
 use crate::paging::{given, page_size};
-use crate::process::every;
 use crate::watched::Watched;
 
 /// Lifted ones count too. Each takes about 500 bytes of memory.
@@ -30,6 +30,8 @@ pub(crate) struct Policies {
     refreshes: Coalesced,
     /// Held from reading a policy to writing it, so that two changes here do not undo each other.
     pub(crate) amending: tokio::sync::Mutex<()>,
+    /// They travel in the log too, as events.
+    pub(crate) sign_outs: SignOuts,
 }
 
 #[derive(Default)]
@@ -98,7 +100,7 @@ impl Policies {
 
     async fn wait_for(&self, cursor: &Cursor) -> Result<(), StoreError> {
         let covered = self.book.until(|book| book.cursor.covers(cursor));
-        let late = |_| StoreError("the log cannot be read to its end".into());
+        let late = |_| StoreError::Unavailable("the log cannot be read to its end".into());
         tokio::time::timeout(PATIENCE, covered).await.map_err(late)
     }
 }
@@ -156,13 +158,17 @@ impl Instance {
                 Ok(steps) => {
                     steps.iter().for_each(|step| step.move_on(&mut cursor));
                     let rows = steps.iter().filter_map(|step| step.row());
+                    self.policies.sign_outs.note(rows.clone().flat_map(|row| &row.events));
                     self.policies.merge(rows.flat_map(|row| row.policies.clone()), &cursor);
                 }
                 Err(ReadError::BelowFloor) => return self.load_policies().await,
                 Err(ReadError::Store(error)) => return Err(error),
             }
         };
-        every(Duration::from_millis(100), "follow keys, domains and blocks", follow).await;
+        self.process
+            .workers
+            .every(Duration::from_millis(100), "follow keys, domains and blocks", follow)
+            .await;
     }
 
     /// The rules, with at least those of the entries that both `cursor` and our log have.

@@ -8,14 +8,14 @@ mod stored;
 
 use std::sync::Arc;
 
-use atalho_link::{DomainId, Effect, Host, OwnerMark, Rule, Stamp};
+use atalho_link::{DomainId, Effect, Host, OwnerMark, PublicBase, Rule, Stamp};
+pub(crate) use book::Policies;
 use serde::{Deserialize, Serialize};
+pub(crate) use stored::PolicyRow;
 
 use crate::domains::ShortDomain;
 use crate::events::Webhook;
 use crate::owners::ApiKey;
-pub(crate) use book::Policies;
-pub(crate) use stored::PolicyRow;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Policy {
@@ -35,7 +35,8 @@ pub(crate) enum Terms {
     Domain(Arc<ShortDomain>),
     PublicHost {
         region: String,
-        host: Host,
+        #[serde(flatten)]
+        base: PublicBase,
     },
     HostBlock {
         host: Host,
@@ -65,6 +66,10 @@ pub(crate) fn domain_name(DomainId(id): DomainId) -> String {
     format!("{DOMAIN}{id:08x}")
 }
 
+pub(crate) fn public_name(region: &str) -> String {
+    format!("public/{region}")
+}
+
 impl Terms {
     pub(crate) fn name(&self) -> String {
         match self {
@@ -72,7 +77,7 @@ impl Terms {
             Self::Quota { owner, .. } => format!("{QUOTA}{owner}"),
             Self::Domain(domain) => domain_name(domain.served.id),
             Self::Webhook { id, .. } => format!("{WEBHOOK}{id}"),
-            Self::PublicHost { region, .. } => format!("public/{region}"),
+            Self::PublicHost { region, .. } => public_name(region),
             Self::HostBlock { host, .. } => format!("{BLOCK}host/{host}"),
             Self::OwnerBlock { owner, .. } => format!("{BLOCK}owner/{owner}"),
         }
@@ -85,7 +90,7 @@ impl Policy {
         let effect = match self.terms.clone() {
             Terms::Key(_) | Terms::Quota { .. } | Terms::Webhook { .. } => return None,
             Terms::Domain(domain) => Effect::Domain(domain.served.clone()),
-            Terms::PublicHost { host, .. } => Effect::PublicHost { host },
+            Terms::PublicHost { base, .. } => Effect::PublicHost(base),
             Terms::HostBlock { host, blocked, .. } => Effect::Host { host, blocked },
             Terms::OwnerBlock { owner, blocked, .. } => {
                 Effect::Owner { mark: OwnerMark::of(&owner)?, blocked }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
 use super::{Policy, Terms};
-use crate::db::{Db, Stored, insist};
+use crate::db::{Db, Stored};
 use crate::error::ApiError;
 use crate::instance::Instance;
 use crate::log::{Item, Ticket};
@@ -84,7 +84,7 @@ impl Instance {
         ticket
             .log_ahead([Item::Policy(policy.clone())].into_iter().chain(event.map(Item::Event)))
             .await?;
-        insist(|| self.keep_policy(&policy)).await;
+        self.process.workers.insist("store a policy", || self.keep_policy(&policy)).await;
         self.policies.merge([policy.clone()], &Cursor::default());
         self.publish(&[Item::Policy(policy.clone())]).await;
         Ok(policy)
@@ -106,11 +106,13 @@ impl Instance {
             terms: terms.clone(),
         };
         loop {
-            let held = db.get::<PolicyRow>(&row.list, &row.name).await?;
+            let held = db.store.get(PolicyRow::TABLE, &row.list, &row.name).await?;
+            let expected = held.as_ref().and_then(|held| held.get(REQUEST_ID)?.as_str());
+            // A damaged row is written over.
+            let is_current =
+                |held| db.damage.decode(held).is_ok_and(|held: PolicyRow| held.stamp >= *stamp);
             row.request_id = db.process.request_id();
-            if held.as_ref().is_some_and(|held| held.stamp >= *stamp)
-                || db.swap(&row, held.as_ref().map(|held| &*held.request_id)).await?
-            {
+            if held.as_ref().is_some_and(is_current) || db.swap(&row, expected).await? {
                 return Ok(());
             }
         }

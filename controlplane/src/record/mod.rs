@@ -4,17 +4,18 @@
 //! So a store that replicates by "last writer wins" never has a conflict to resolve.
 
 mod row;
+mod salvage;
 
 use atalho_link::{
     Behaviour, DomainId, Key, Link, LinkOptions, OwnerMark, RegionId, Slug, Target, Timestamp,
     Version,
 };
-use atalho_store::{Range, StoreError};
+use atalho_store::{BadRow, REQUEST_ID, Range, StoreError};
+use row::LinkRow;
 use serde::Deserialize;
 
-use crate::db::{Db, text_bytes};
+use crate::db::{Db, Stored, text_bytes};
 use crate::trail::Actor;
-use row::LinkRow;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "LinkRow<'_>")]
@@ -50,14 +51,25 @@ pub(crate) struct Held {
     pub(crate) record: Option<Record>,
     /// The request id in our own region's row, which a conditional put must name.
     pub(crate) expected: Option<String>,
+    /// The rows that could only be salvaged. Nobody's answer may rest on those.
+    pub(crate) damaged: Vec<BadRow>,
 }
 
 impl Held {
     pub(crate) async fn stored(db: &Db, key: &Key, region: &str) -> Result<Self, StoreError> {
-        let rows = db.range::<Record>(Range::all(short_id(key))).await?;
-        let expected =
-            rows.iter().find(|row| row.region == region).map(|row| row.request_id.clone());
-        Ok(Self { record: rows.into_iter().max_by_key(|row| row.link.version), expected })
+        let mut held = Self { record: None, expected: None, damaged: Vec::new() };
+        for row in db.store.range(Record::TABLE, Range::all(short_id(key))).await? {
+            if Record::TABLE.key_of(&row).1 == region {
+                held.expected = row.get(REQUEST_ID).and_then(|id| id.as_str()).map(String::from);
+            }
+            let record = db.damage.decode(&row).map_err(|bad| held.damaged.push(*bad)).ok();
+            held = held.or_higher(record.or_else(|| Record::salvage(row)));
+        }
+        Ok(held)
+    }
+
+    pub(crate) fn unless_damaged(mut self) -> Result<Self, StoreError> {
+        self.damaged.pop().map_or(Ok(self), |bad| Err(Box::new(bad).into()))
     }
 
     pub(crate) fn covers(&self, record: &Record) -> bool {
@@ -141,18 +153,22 @@ impl Record {
     }
 
     /// When it was deleted or expired, whichever came first, if either has happened by `now`.
-    /// With a target for after its expiry, it goes on. One that was imported expired ends then.
+    /// If it is paused, or has a target for after its expiry, it goes on. One that was imported expired ends then.
     pub(crate) fn ended_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let Link { version, behaviour, options, .. } = &self.link;
+        let Link { version, behaviour, .. } = &self.link;
         let expired = (behaviour.expires_at)
-            .filter(|&end| {
-                (end <= now || behaviour.tombstone) && options.clauses().expired().is_none()
-            })
+            .filter(|&end| (end <= now || behaviour.tombstone) && !self.outlasts_expiry())
             .map(|end| self.import.as_ref().map_or(end, |import| end.max(import.at)));
         expired.into_iter().chain(behaviour.deleted.then_some(version.toggled)).min()
     }
 
-    /// Whether it sends visitors anywhere, now or once it starts.
+    /// Whether it keeps its slug and its target past its expiry.
+    pub(crate) fn outlasts_expiry(&self) -> bool {
+        let clauses = self.link.options.clauses();
+        clauses.expired().is_some() || clauses.paused()
+    }
+
+    /// Whether it sends visitors anywhere, now or once it starts or is resumed.
     pub(crate) fn leads(&self, now: Timestamp) -> bool {
         self.ended_at(now).is_none() && !self.link.behaviour.blocked
     }
@@ -166,7 +182,7 @@ impl Record {
     pub(crate) fn tombstone(&self) -> Self {
         let Behaviour { expires_at, deleted, blocked, withdrawn, owner, .. } = self.link.behaviour;
         let behaviour = Behaviour {
-            expires_at: expires_at.filter(|_| self.link.options.clauses().expired().is_none()),
+            expires_at: expires_at.filter(|_| !self.outlasts_expiry()),
             withdrawn,
             deleted,
             blocked,

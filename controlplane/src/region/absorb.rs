@@ -65,12 +65,13 @@ impl Instance {
         for policy in &entry.row.policies {
             self.keep_policy(policy).await?;
         }
-        self.erase_histories(&entry.row.events).await?;
+        self.follow_erasures(&entry.row.events).await?;
+        self.keep_sign_outs(&entry.row.events).await?;
         if EntryRow::get(&self.db, entry.position).await?.is_none() {
             if !overdue {
                 return Ok(None);
             }
-            // An entry never changes, so it does no harm that two regions write it.
+            // An entry changes only by losing what is erased, so it does no harm that two regions write it.
             self.db.swap(&entry.row, None).await?;
         }
         Ok(Some(entry.position.sequence))

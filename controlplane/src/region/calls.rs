@@ -12,14 +12,6 @@ use crate::trail::Event;
 type Regions = Result<v1::ListRegionsResponse, ApiError>;
 
 impl Service {
-    pub(crate) async fn status(
-        &self,
-        caller: &Caller,
-        _: v1::GetStatusRequest,
-    ) -> Result<v1::ClusterStatus, ApiError> {
-        self.call("status", caller, Role::Admin, self.instance.status()).await
-    }
-
     pub(crate) async fn list_regions(&self, caller: &Caller, _: v1::ListRegionsRequest) -> Regions {
         self.call("list_regions", caller, Role::Admin, async {
             Ok(self.instance.list_regions().await)

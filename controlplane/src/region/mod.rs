@@ -8,7 +8,7 @@ mod calls;
 mod membership;
 mod roster;
 mod slots;
-mod status;
+
 mod steward;
 
 use std::collections::BTreeMap;
@@ -16,6 +16,11 @@ use std::sync::Arc;
 
 use atalho_link::RegionId;
 use atalho_store::{Range, Row, StoreError};
+pub use membership::region_name;
+pub(crate) use membership::{Membership, State};
+pub(crate) use roster::{Checkpoint, Mark, Roster};
+pub(crate) use slots::{Slot, Slots};
+pub(crate) use steward::steward;
 
 use crate::StartError;
 use crate::cluster::Cluster;
@@ -23,11 +28,6 @@ use crate::coalesce::Coalesced;
 use crate::db::{Db, Numeral};
 use crate::log::Log;
 use crate::watched::Watched;
-pub use membership::region_name;
-pub(crate) use membership::{Membership, State};
-pub(crate) use roster::{Checkpoint, Mark, Roster};
-pub(crate) use slots::{Slot, Slots};
-pub(crate) use steward::steward;
 
 pub(crate) struct Regions {
     pub(crate) here: RegionId,
@@ -42,7 +42,7 @@ pub(crate) struct Regions {
 impl Regions {
     /// Finds the region called `name`, and reads every roster.
     pub(crate) async fn find(db: &Db, cluster: &Cluster, name: &str) -> Result<Self, StartError> {
-        let rosters = db.range::<Roster>(Range::all(db.cluster)).await?;
+        let rosters = db.whole_range::<Roster>(Range::all(db.cluster)).await?;
         let latest = rosters.iter().map(|roster| &roster.membership).max_by_key(|m| m.epoch);
         let membership =
             latest.cloned().unwrap_or_else(|| Membership::founded_by(&cluster.founder));
@@ -162,7 +162,7 @@ impl Regions {
             return Ok(true);
         } else if self.read_ours().await?.revision == before.revision {
             let cause = "the store has gone back to an older state; restart the control plane";
-            return Err(StoreError(cause.into()));
+            return Err(StoreError::Unavailable(cause.into()));
         }
         Ok(false)
     }

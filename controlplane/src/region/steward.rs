@@ -13,14 +13,18 @@ use parking_lot::Mutex;
 
 use super::{Checkpoint, Membership, Regions, Roster, State};
 use crate::instance::{Instance, Job};
-use crate::process::{TICK, every};
+use crate::process::TICK;
 
 /// Each region's checkpoint that we are reading towards. A newer one would keep running away.
 type Awaited = BTreeMap<RegionId, Checkpoint>;
 
 pub(crate) async fn steward(instance: &Instance) {
     let awaited = Mutex::default();
-    every(TICK, "keep the region's roster", || round(instance, &awaited)).await;
+    instance
+        .process
+        .workers
+        .every(TICK, "keep the region's roster", || round(instance, &awaited))
+        .await;
 }
 
 async fn round(instance: &Instance, awaited: &Mutex<Awaited>) -> Result<(), StoreError> {

@@ -13,6 +13,7 @@ use super::clients::Call;
 use super::network::DELAY_MILLIS;
 use super::node::Replica;
 use super::planes::Plane;
+use super::twin;
 use super::world::{NAMES, World};
 use crate::db::Stored;
 use crate::record::Record;
@@ -61,6 +62,9 @@ impl World {
         let state = &mut *self.state.lock();
         let counts = [0, 1, 2].map(|other| !state.is_lost(other));
         let ledger = &mut state.ledger;
+        if row.values().any(|value| value.to_string().contains(twin::TARGET)) {
+            self.broken(format!("{table} of {} has a write of the twin", NAMES[region]));
+        }
         if table == Roster::TABLE.name {
             let slots = Slots::deserialize(&row["slots"]).unwrap();
             if std::mem::replace(&mut ledger.slots[region], slots) != slots {
@@ -90,6 +94,17 @@ impl World {
                 ledger.versions.values().any(|(other, at)| other.link.key == *key && !counts[*at]);
             if !excused && ledger.versions.values().any(|other| rivals(&other)) {
                 self.broken(format!("{} was given to two links", key.slug));
+            }
+            if record.link.behaviour.tombstone && !ledger.versions.contains_key(&record.etag()) {
+                let earlier = ledger.versions.values().map(|(other, _)| other).filter(|other| {
+                    other.id == record.id && rank(&other.link) < rank(&record.link)
+                });
+                if let Some(hidden) = earlier
+                    .max_by_key(|other| rank(&other.link))
+                    .filter(|hidden| !hidden.link.behaviour.tombstone)
+                {
+                    self.check_time_of_burial(&record, hidden);
+                }
             }
             ledger.versions.entry(record.etag()).or_insert((record, region));
         }

@@ -29,7 +29,7 @@ impl World {
             let Some(plane) = self.one_of(&self.planes_in(region)) else { continue };
             let instance = plane.instance().clone();
             let batch = v1::ClickBatch {
-                cluster: instance.cluster.identity.cluster,
+                cluster: instance.cluster.identity().cluster,
                 id: number.to_string(),
                 tallies: SLUGS.map(tally).concat().into(),
             };

@@ -34,7 +34,11 @@ pub(super) enum Call {
 const KINDS: usize = 32;
 
 impl Call {
-    async fn make(self, service: Arc<Service>, caller: Caller) -> Result<v1::Link, ApiError> {
+    pub(super) async fn make(
+        self,
+        service: Arc<Service>,
+        caller: Caller,
+    ) -> Result<v1::Link, ApiError> {
         let named = |slug| v1::LinkRequest { slug, ..Default::default() };
         match self {
             Self::Create { slug, url, ttl, idempotency_key } => {

@@ -7,6 +7,7 @@
 mod checks;
 mod clicks;
 mod clients;
+mod clocks;
 mod lives;
 mod network;
 mod node;
@@ -14,15 +15,16 @@ mod planes;
 mod rules;
 mod store;
 mod story;
+mod twin;
 mod world;
 
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Once;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-
 use world::{Tally, World};
 
 thread_local!(static PANICKED: Cell<bool> = const { Cell::new(false) });

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use atalho_protocol::v1::{self, peer_server::Peer};
+use atalho_protocol::v1::peer_server::Peer;
+use atalho_protocol::v1::{self};
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -87,6 +88,10 @@ impl Peer for Wire {
 
     async fn claim(&self, request: Request<v1::Row>) -> Reply<v1::Row> {
         Ok(self.call(async move |peer| peer.claim(request).await).await?.0)
+    }
+
+    async fn identify(&self, request: Request<v1::IdentifyRequest>) -> Reply<v1::Row> {
+        Ok(self.call(async move |peer| peer.identify(request).await).await?.0)
     }
 
     async fn amend(&self, request: Request<v1::Amendment>) -> Reply<v1::Row> {

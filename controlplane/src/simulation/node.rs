@@ -99,12 +99,13 @@ impl Node {
 
     async fn follow(&self, world: &World, plane: &Plane) -> Option<()> {
         let (instance, closing) = (plane.instance().clone(), plane.closing.clone());
-        let cluster = instance.cluster.identity.cluster;
+        let cluster = instance.cluster.identity().cluster;
         let ((reports, heard), (outbox, mut updates)) =
             (mpsc::unbounded_channel(), mpsc::channel(2));
         let feeding = async move {
-            let fed =
-                instance.send_updates(UnboundedReceiverStream::new(heard), &outbox, &closing).await;
+            let fed = instance
+                .send_updates(UnboundedReceiverStream::new(heard), &outbox, &closing, None)
+                .await;
             if let Err(failure) = fed {
                 drop(outbox.send(Err(failure)).await);
             }
@@ -118,7 +119,7 @@ impl Node {
                 cursor,
                 renew,
                 release,
-                name: String::new(),
+                ..Report::default()
             })));
         };
         let (mut asked_at, mut ask_at) = (Instant::now(), Some(Instant::now()));

@@ -3,28 +3,29 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::world::{NAMES, World};
-use crate::Settings;
 use crate::cluster::Cluster;
 use crate::db::Db;
 use crate::instance::Instance;
 use crate::metrics::Metrics;
+use crate::peer::find_original;
 use crate::process::Process;
-use crate::region::State;
+use crate::region::{Regions, State};
 use crate::service::Service;
+use crate::{Settings, StartError};
 
 pub(super) const GRACE: Duration = Duration::from_secs(3);
-const NEW_YEAR: u64 = 1_800_000_000_000;
 
 /// What one run of a control plane runs on.
 pub(super) struct Machine {
     pub(super) world: Arc<World>,
     pub(super) region: usize,
+    /// Where its store is.
+    pub(super) site: usize,
     pub(super) process: Arc<Process>,
     pub(super) down: CancellationToken,
     /// It crashes after this many more steps of writes.
@@ -35,19 +36,48 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn new(world: &Arc<World>, region: usize) -> Arc<Self> {
+    pub(super) fn new(world: &Arc<World>, region: usize, site: usize) -> Arc<Self> {
         let (most, began) = (world.weather.skew_millis, world.began);
-        let start = NEW_YEAR - most + world.pick(0..usize::try_from(2 * most).unwrap()) as u64;
-        let clock = move || Timestamp::from_millis(start) + began.elapsed();
+        let skew = i64::try_from(world.pick(0..usize::try_from(2 * most).unwrap())).unwrap()
+            - most.cast_signed();
+        let shared = world.clone();
+        let clock = move || shared.time(skew + shared.jumps.lock()[region]);
         Arc::new(Self {
             world: world.clone(),
             region,
+            site,
             process: Process::new(clock, world.generator()),
             down: CancellationToken::new(),
             fuse: Mutex::default(),
             pauses: Mutex::default(),
             paused_until: Mutex::new(began),
         })
+    }
+
+    pub(super) async fn start(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        feeds: bool,
+    ) -> Result<Arc<Instance>, StartError> {
+        let address = format!("{}-{}", NAMES[self.region], self.world.pick(0..1 << 30));
+        Instance::start(
+            self.world.settings(self.region, feeds),
+            Db::new(self.clone(), self.process.clone()),
+            cluster.clone(),
+            (Box::new(self.clone()), address),
+            Arc::new(Metrics::register(&mut Default::default())),
+        )
+        .await
+    }
+
+    /// What a real start asks first.
+    pub(super) async fn is_on_a_copy(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+    ) -> Result<bool, StartError> {
+        let db = Db::new(self.clone(), self.process.clone()).of(cluster);
+        let ours = Regions::find(&db, cluster, NAMES[self.region]).await?.ours();
+        Ok(find_original(&db, self, &ours, "").await?.is_some())
     }
 
     /// Comes before and after everything that the process does to the world.
@@ -79,7 +109,7 @@ impl Machine {
         *self.paused_until.lock() = Instant::now() + length;
     }
 
-    fn crash(&self) {
+    pub(super) fn crash(&self) {
         self.process.end();
         self.down.cancel();
     }
@@ -129,16 +159,11 @@ impl World {
     /// Keeps one control plane running for as long as its region is there.
     pub(super) async fn supervise(self: Arc<Self>, region: usize, feeds: bool, cluster: Cluster) {
         while !self.state.lock().is_gone(region) {
-            let machine = Machine::new(&self, region);
-            let address = format!("{}-{}", NAMES[region], self.pick(0..1 << 30));
-            let started = Instance::start(
-                self.settings(region, feeds),
-                Db::new(machine.clone(), machine.process.clone()),
-                cluster.clone(),
-                (Box::new(machine.clone()), address),
-                Arc::new(Metrics::register(&mut Default::default())),
-            );
-            if let Ok(instance) = started.await
+            let machine = Machine::new(&self, region, region);
+            if let Ok(true) = machine.is_on_a_copy(&cluster).await {
+                self.broken(format!("the store of {} was taken for a copy", NAMES[region]));
+            }
+            if let Ok(instance) = machine.start(&cluster, feeds).await
                 && !self.state.lock().is_gone(region)
             {
                 self.note(
@@ -169,6 +194,9 @@ impl World {
             ("pooled token", &metrics.pooled_tokens),
         ] {
             self.count(what, counter.get());
+        }
+        if metrics.trimmed_entries.get() > 0 && self.weather.retention > 2 * self.began.elapsed() {
+            self.broken("a log was trimmed before its time".into());
         }
     }
 

@@ -56,7 +56,9 @@ impl World {
             nodes.map(|node| (format!("node {}", node.id), node.replica.lock().rules.clone()));
         let all = Vec::from_iter(of_planes.chain(of_nodes));
         let stopped = |rules: &Rules| {
-            HOSTS.map(|host| rules.blocks(None, format!("https://www.{host}/").as_bytes()))
+            HOSTS.map(|host| {
+                rules.stop(None, format!("https://www.{host}/").as_bytes(), None).is_some()
+            })
         };
         all.iter().find_map(|(holder, rules)| {
             let mut kept = state.ledger.rules.iter().filter(|&&(_, region)| !state.is_lost(region));

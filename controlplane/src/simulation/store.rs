@@ -10,6 +10,7 @@ use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreE
 use tokio::time::Instant;
 
 use super::planes::Machine;
+use super::twin;
 use super::world::{NAMES, World};
 
 /// Longer than any run.
@@ -89,11 +90,12 @@ impl World {
 
     fn write(&self, region: usize, key: Key, row: Option<Row>) {
         self.trace((&key, row.as_ref().and_then(|row| row.get(REQUEST_ID)?.as_str())));
-        row.iter().for_each(|row| self.check_write(region, key.0, row));
+        let is_live = region != twin::SITE;
+        row.iter().filter(|_| is_live).for_each(|row| self.check_write(region, key.0, row));
         let mut state = self.state.lock();
         state.ledger.writes += 1;
         let cell = Cell(state.ledger.writes, row.map(Arc::new));
-        for other in (0..NAMES.len()).filter(|&other| other != region) {
+        for other in (0..NAMES.len()).filter(|&other| is_live && other != region) {
             let delay = if self.chance(0.03) { self.millis(0..9000) } else { self.millis(20..900) };
             let dropped = self.weather.replication_drops_rows && !state.calm && self.chance(0.05);
             let due = Instant::now() + if dropped { UNTIL_REPAIR } else { delay };
@@ -120,13 +122,17 @@ impl Machine {
     async fn reach(&self, is_step_of_a_write: bool) -> Result<(), StoreError> {
         self.world.wait(1..5).await;
         self.step(is_step_of_a_write).await;
-        let away = self.world.state.lock().sites[self.region].away;
-        if away || self.world.strikes(0.003) { Err(StoreError("refused".into())) } else { Ok(()) }
+        let away = self.world.state.lock().sites[self.site].away;
+        if away || self.world.strikes(0.003) {
+            Err(StoreError::Unavailable("refused".into()))
+        } else {
+            Ok(())
+        }
     }
 
     async fn read<T>(&self, look: impl FnOnce(&Site) -> T) -> Result<T, StoreError> {
         self.reach(false).await?;
-        let found = self.world.site(self.region, look);
+        let found = self.world.site(self.site, look);
         if self.world.strikes(0.02) {
             self.world.wait(1..300).await;
         }
@@ -156,7 +162,7 @@ impl Store for Machine {
         expected: Option<&str>,
     ) -> Result<Outcome, StoreError> {
         let is_step = ["links", "log_entries", "idempotency"].contains(&table.name);
-        let (world, region) = (self.world.clone(), self.region);
+        let (world, region) = (self.world.clone(), self.site);
         match self.reach(is_step).await {
             Err(_) if world.chance(0.5) => return Ok(Outcome::Unknown),
             reached => reached?,
@@ -184,7 +190,7 @@ impl Store for Machine {
         self.reach(true).await?;
         for row in rows {
             let (partition, sort) = table.key_of(&row);
-            self.world.write(self.region, key(table, partition, sort), Some(row));
+            self.world.write(self.site, key(table, partition, sort), Some(row));
         }
         Ok(())
     }
@@ -196,7 +202,7 @@ impl Store for Machine {
         sort: &str,
     ) -> Result<(), StoreError> {
         self.reach(false).await?;
-        self.world.write(self.region, key(table, partition, sort), None);
+        self.world.write(self.site, key(table, partition, sort), None);
         Ok(())
     }
 

@@ -22,13 +22,16 @@ const HEALING: Duration = Duration::from_secs(30);
 
 impl World {
     pub(super) async fn tell_story(self: &Arc<Self>) {
-        let founder = Machine::new(self, 0);
+        let founder = Machine::new(self, 0, 0);
         let cluster = Cluster::new(
             &Db::new(founder.clone(), founder.process.clone()),
             NAMES[0],
             Default::default(),
         );
         self.start_region(0, &cluster);
+        if self.weather.has_twin {
+            tokio::spawn(self.clone().run_twin(cluster.clone()));
+        }
         let operator = tokio::spawn(self.clone().operate(cluster));
         let mut next_fault = Instant::now() + self.millis(0..5000);
         // Some last until many links have cooled down.
@@ -65,7 +68,8 @@ impl World {
         })
         .await;
         self.await_end_of(|| self.miscount()).await;
-        if self.weather.skew_millis < 3000 {
+        // What is stamped by a clock that runs ahead waits for that time, so it does not end within a run.
+        if self.weather.skew_millis < 3000 && !self.weather.clocks_jump {
             if sees_lives_out && !any_lost {
                 self.await_end_of(|| {
                     self.unfinished_life()
@@ -181,6 +185,9 @@ impl World {
         let all = [(region, other), (other, region), (region, third), (third, region)];
         let cuts = &all[..[1, 2, 4, 4][self.pick(0..4)]];
         let plane = self.one_of(&self.planes()).filter(|_| weather.local_faults);
+        if weather.clocks_jump && self.chance(0.25) && !self.planes_in(region).is_empty() {
+            return self.jump_clocks(region).await;
+        }
         match (self.pick(0..12), plane) {
             (kind @ 0..5, _) => {
                 let peers = weather.peers_are_cut && kind != 0;
@@ -219,6 +226,7 @@ impl World {
         self.say(format_args!("all heals"));
         let mut state = self.state.lock();
         state.calm = true;
+        *self.jumps.lock() = [0; 3];
         state.peer_cuts.clear();
         state.replication_cuts.clear();
         state.sites.iter_mut().for_each(|site| site.away = false);

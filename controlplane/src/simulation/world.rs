@@ -29,6 +29,9 @@ pub(super) struct Weather {
     pub(super) replication_drops_rows: bool,
     /// How far each clock is off, at most.
     pub(super) skew_millis: u64,
+    pub(super) clocks_jump: bool,
+    /// A backup is restored and started beside the cluster.
+    pub(super) has_twin: bool,
     pub(super) retention: Duration,
 }
 
@@ -43,6 +46,8 @@ pub(super) struct World {
     pub(super) weather: Weather,
     pub(super) began: Instant,
     pub(super) state: Mutex<State>,
+    /// By how many milliseconds the clocks of each region have jumped.
+    pub(super) jumps: Mutex<[i64; 3]>,
     random: Mutex<StdRng>,
     verbose: bool,
     report: Mutex<(Tally, Option<String>)>,
@@ -51,7 +56,8 @@ pub(super) struct World {
 /// Regions are known by their place in [`NAMES`].
 #[derive(Default)]
 pub(super) struct State {
-    pub(super) sites: [Site; 3],
+    /// The regions', and the twin's.
+    pub(super) sites: [Site; 4],
     pub(super) planes: Vec<Arc<Plane>>,
     pub(super) nodes: Vec<Arc<Node>>,
     /// From one region to another, which need not hold the other way.
@@ -83,6 +89,8 @@ impl World {
             replication_is_cut: random.random_bool(0.7),
             replication_drops_rows: random.random_bool(0.25),
             skew_millis: if random.random_bool(0.2) { 3_600_000 } else { 1400 },
+            clocks_jump: random.random_bool(0.3),
+            has_twin: random.random_bool(0.3),
             retention: Duration::from_secs(if random.random_bool(0.4) { 3 } else { 86_400 }),
         };
         let (began, random) = (Instant::now(), Mutex::new(random));
@@ -90,6 +98,7 @@ impl World {
             weather,
             began,
             state: Mutex::default(),
+            jumps: Mutex::default(),
             random,
             verbose,
             report: Mutex::default(),

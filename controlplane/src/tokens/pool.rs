@@ -74,8 +74,7 @@ impl Service {
     ) -> Result<Option<Key>, StoreError> {
         let mut hands = self.tokens.hands.0.lock().await;
         let regions = &self.instance.regions;
-        let reclaimed = self.domain(domain).reuse.then_some(Origin::Reclaimed);
-        for origin in reclaimed.into_iter().chain([Origin::Generated]) {
+        for origin in [Origin::Reclaimed, Origin::Generated] {
             let hand = hands.entry((domain, origin)).or_default();
             let pool = self.pool(regions.here, domain, origin);
             loop {

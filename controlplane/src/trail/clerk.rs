@@ -16,7 +16,7 @@ use crate::abuse::Suspect;
 use crate::instance::{Instance, Job};
 use crate::life::Due;
 use crate::log::{EntryRow, ReadError};
-use crate::process::{TICK, every};
+use crate::process::TICK;
 use crate::queue::Queue;
 
 /// Once it has caught up, it lets entries gather for this long, so that they share rows.
@@ -26,7 +26,10 @@ const PAGE_BYTES: usize = 128 << 10;
 
 impl Instance {
     pub(crate) async fn file_for_ever(&self) {
-        every(TICK, "file the log's events", || self.file_while_steward()).await;
+        self.process
+            .workers
+            .every(TICK, "file the log's events", || self.file_while_steward())
+            .await;
     }
 
     async fn file_while_steward(&self) -> Result<(), StoreError> {

@@ -6,7 +6,7 @@ use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::{CREATED, ERASED, Event, Series};
+use super::{CREATED, Event, Series};
 use crate::db::{Numeral, Stored};
 use crate::error::ApiError;
 use crate::instance::Instance;
@@ -20,7 +20,7 @@ pub(crate) struct HistoryRow {
     link_id: String,
     /// The event's time and id.
     place: String,
-    event: Event,
+    pub(crate) event: Event,
     purge_at: u64,
 }
 
@@ -56,33 +56,20 @@ impl Instance {
         if !rows.is_empty() {
             self.db.put(&rows).await?;
         }
-        self.erase_histories(events).await
+        self.follow_erasures(events).await
     }
 
     /// An edit may be filed after the erasure that followed it.
     async fn spare_erased(&self, row: &mut HistoryRow) -> Result<(), StoreError> {
-        let held = self.held(&key_of(&row.event.subject)).await?.record;
+        let held = self.held_or_salvaged(&key_of(&row.event.subject)).await?.record;
         if held.is_none_or(|held| held.id != row.link_id || held.link.behaviour.tombstone) {
             row.event.urls = None;
         }
         Ok(())
     }
 
-    /// Every region does this, since each has the rows that it filed before the others do.
-    pub(crate) async fn erase_histories(&self, events: &[Event]) -> Result<(), StoreError> {
-        for event in events.iter().filter(|event| event.kind == ERASED) {
-            let Some(link_id) = &event.link_id else { continue };
-            self.erase_history(link_id).await?;
-            let held = self.held(&key_of(&event.subject)).await?.record;
-            if let Some(record) = held.filter(|record| record.id == *link_id) {
-                self.erase_clicks(&record).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// Who did what stays, and the targets go.
-    async fn erase_history(&self, link_id: &str) -> Result<(), StoreError> {
+    pub(crate) async fn erase_history(&self, link_id: &str) -> Result<(), StoreError> {
         let mut after = None;
         loop {
             let mut rows = self

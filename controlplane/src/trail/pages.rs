@@ -66,6 +66,11 @@ impl Stored for Page {
             (PURGE_AT, Kind::Integer),
         ],
     };
+
+    /// Readers would wait at a page that is missing.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"events": [], "cursor": Cursor::default()})
+    }
 }
 
 /// How far a region's clerk has come. It may be one page behind.
@@ -86,6 +91,11 @@ impl Stored for Progress {
         sort: "region_id",
         fields: &[(REQUEST_ID, Kind::Text), ("cursor", Kind::Json), ("pages", Kind::Integer)],
     };
+
+    /// What the log still has is then filed again.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"cursor": Cursor::default()})
+    }
 }
 
 impl Progress {

@@ -17,8 +17,12 @@ use serde::{Deserialize, Serialize};
 use super::mend::Mending;
 use super::{Destination, Source, TransferError};
 use crate::cluster::{Cluster, TABLES};
-use crate::db::Stored;
+use crate::db::{Stored, from_row};
+use crate::erasure::Redaction;
 use crate::log::Heartbeat;
+use crate::peer::find_running;
+use crate::process::Process;
+use crate::region::Roster;
 
 const FORMAT: u32 = 1;
 /// Several times the largest row, and room for a deny file.
@@ -49,6 +53,8 @@ pub struct Summary {
     pub rows: BTreeMap<String, u64>,
     /// The texts that were given to go along, by name.
     pub files: BTreeMap<String, String>,
+    /// The id by which nodes know its cluster.
+    pub cluster: u64,
 }
 
 /// Writes all that `store` held when this was called, and perhaps some of what is written meanwhile.
@@ -59,6 +65,7 @@ pub async fn back_up(
     on_rows: impl Fn(&'static str, usize),
 ) -> Result<Summary, TransferError> {
     let source = Source::open(store).await?;
+    let erased = Redaction::pending(&source.db).await?;
     let id = source.db.process.request_id();
     let made_at = source.db.process.now();
     let head = Head { atalho_backup: FORMAT, id, made_at, cluster: source.cluster.clone(), files };
@@ -67,6 +74,7 @@ pub async fn back_up(
     let shared = Mutex::new((out, BTreeMap::new()));
     source
         .read_all(async |table, rows| {
+            let rows = Vec::from_iter(rows.into_iter().filter_map(|row| erased.apply(table, row)));
             let (out, counts) = &mut *shared.lock();
             *counts.entry(table.name.into()).or_default() += rows.len() as u64;
             on_rows(table.name, rows.len());
@@ -77,7 +85,7 @@ pub async fn back_up(
     rows.retain(|_, count| *count > 0);
     write_line(&mut out, &Line::<&str>::End(rows.clone()))?;
     out.into_inner().map_err(io::Error::from)?.finish()?.flush()?;
-    Ok(Summary { made_at, rows, files: head.files })
+    Ok(Summary { made_at, rows, files: head.files, cluster: head.cluster.identity().cluster })
 }
 
 fn write_line(out: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
@@ -114,9 +122,31 @@ impl<R: Read> BackupReader<R> {
         Ok(Self { lines, head })
     }
 
+    /// The id by which nodes know its cluster.
+    pub fn cluster(&self) -> u64 {
+        self.head.cluster.identity().cluster
+    }
+
     /// Reads all of it, and fails unless it is whole.
     pub async fn check(self) -> Result<Summary, TransferError> {
         self.read_all(async |_, _| Ok(())).await
+    }
+
+    /// The same. It also gives the address of a control plane of its cluster, if one is found to be running.
+    pub async fn check_and_find_original(self) -> Result<(Summary, Option<String>), TransferError> {
+        let (cluster, mut rosters) = (self.head.cluster.clone(), Vec::new());
+        let summary = self.read_all(async |table, rows| {
+            let rows = rows.iter().filter(|_| table.name == Roster::TABLE.name);
+            rosters.extend(rows.filter_map(|row| from_row::<Roster>(row).ok()));
+            Ok(())
+        });
+        Ok((summary.await?, find_running(&cluster, &rosters).await))
+    }
+
+    /// Makes what is restored a cluster of its own, which has nothing to do with the original.
+    pub fn fork(mut self) -> Result<Self, TransferError> {
+        self.head.cluster = self.head.cluster.forked(&Process::real())?;
+        Ok(self)
     }
 
     /// Fills an empty store. After an interruption, the same backup can be restored again. The last
@@ -173,7 +203,8 @@ impl<R: Read> BackupReader<R> {
             return Err(damaged("its rows are not those that it lists"));
         }
         take(table, batch).await?;
-        Ok(Summary { made_at: self.head.made_at, rows, files: self.head.files })
+        let cluster = self.cluster();
+        Ok(Summary { made_at: self.head.made_at, rows, files: self.head.files, cluster })
     }
 }
 

@@ -23,7 +23,7 @@ pub async fn copy_store(
         tokio::time::sleep(ALIVE_FOR).await;
         check_unused().await?;
     }
-    let origin = format!("copy of {:016x}", from.cluster.identity.cluster);
+    let origin = format!("copy of {:016x}", from.cluster.identity().cluster);
     let to = Destination::begin(to, from.cluster.clone(), origin).await?;
     from.read_all(async |table, rows| {
         on_rows(table.name, rows.len());

@@ -8,7 +8,8 @@ use atalho_store::{PURGE_AT, Row, StoreError, Table};
 use serde_json::Value;
 
 use crate::clicks::{Ledger, Receipt};
-use crate::db::{Db, Numeral, Stored, from_row, to_row};
+use crate::db::{Db, Numeral, Stored, to_row};
+use crate::fleet::NodeRow;
 use crate::log::Heartbeat;
 use crate::region::Roster;
 use crate::trail::{Lane, Page, Series};
@@ -44,16 +45,19 @@ impl Mending {
     fn mend_one(&mut self, table: &str, mut row: Row) -> Result<Option<Row>, StoreError> {
         let purge_at = |row: &Row| row.get(PURGE_AT).and_then(Value::as_u64);
         if table == Heartbeat::TABLE.name {
-            self.heartbeats.push(from_row(row)?);
+            self.heartbeats.push(self.db.decode(row)?);
             return Ok(None);
         } else if table == Roster::TABLE.name {
-            let mut roster: Roster = from_row(row)?;
+            let mut roster: Roster = self.db.decode(row)?;
             let region = roster.region();
             roster.relist(|listing| listing.mark_restored(region, self.now));
             row = to_row(&roster);
             self.rosters.push(roster);
         } else if table == Ledger::TABLE.name {
-            self.ledgers.push(from_row(row.clone())?);
+            self.ledgers.extend(self.db.decode(row.clone()).ok());
+        } else if table == NodeRow::TABLE.name {
+            // Those that are still there introduce themselves again.
+            return Ok(None);
         } else if table == Receipt::TABLE.name {
             // Clicks that wait in the queue may have been counted, and only these say so.
             if let Some(second) = purge_at(&row) {
@@ -62,8 +66,7 @@ impl Mending {
         } else if table == Page::TABLE.name && self.tells_of_later_clicks(&row) {
             return Ok(None);
         }
-        Ok(Some(row)
-            .filter(|row| purge_at(row).is_none_or(|second| second > self.now.millis() / 1000)))
+        Ok(Some(row))
     }
 
     /// Such a page would be in the way of the next round's.
@@ -141,9 +144,12 @@ mod tests {
             let run = Lane(RegionId(0), series).run(&db, page);
             mend(Page::TABLE, json!({"run": run, "page": Numeral(page), PURGE_AT: purge_at})).len()
         });
-        assert_eq!(kept, [1, 0, 1, 0]);
+        assert_eq!(kept, [1, 0, 1, 1], "no row is dropped on the word of the clock");
         assert_eq!(
-            from_row::<Heartbeat>(mending.into_heartbeats().remove(0)).unwrap().head.get(writer),
+            crate::db::from_row::<Heartbeat>(&mending.into_heartbeats().remove(0))
+                .unwrap()
+                .head
+                .get(writer),
             7
         );
     }

@@ -7,16 +7,16 @@ mod mend;
 use std::sync::Arc;
 
 use atalho_store::{REQUEST_ID, Row, Segment, Store, StoreError, Table};
+pub use backup::{BackupReader, Summary, back_up};
+pub use copy::copy_store;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::StartError;
 use crate::cluster::{Cluster, TABLES};
-use crate::db::{Db, Numeral, Stored};
+use crate::db::{Db, Stored};
 use crate::process::Process;
 use crate::region::Roster;
-pub use backup::{BackupReader, Summary, back_up};
-pub use copy::copy_store;
 
 const SEGMENTS: u32 = 4;
 const PUTS_AT_ONCE: usize = 32;
@@ -62,7 +62,7 @@ impl Source {
             return Err(StartError::HalfCopied.into());
         }
         db.store.prepare(TABLES).await?;
-        Ok(Self { db, cluster })
+        Ok(Self { db: db.of(&cluster), cluster })
     }
 
     /// Hands over every row but the cluster's own, a table at a time.
@@ -74,8 +74,15 @@ impl Source {
             let read = async |index| {
                 let mut from = None;
                 loop {
-                    let page =
+                    let mut page =
                         self.db.page(table, Segment { index, count: SEGMENTS }, from).await?;
+                    for unfit in page.rows.extract_if(.., |row| !table.fits(row)) {
+                        let (partition, sort) = table.key_of(&unfit);
+                        tracing::error!(
+                            "row ({partition:?}, {sort:?}) of the table {} is damaged, and is left out",
+                            table.name
+                        );
+                    }
                     take(table, page.rows).await?;
                     let Some(next) = page.next else { return Ok::<_, TransferError>(()) };
                     from = Some(next);
@@ -101,8 +108,7 @@ impl Destination {
         cluster: Cluster,
         origin: String,
     ) -> Result<Self, TransferError> {
-        let mut db = Db::new(store, Process::real());
-        db.cluster = Numeral(cluster.identity.cluster);
+        let db = Db::new(store, Process::real()).of(&cluster);
         db.store.prepare(&[Cluster::TABLE]).await?;
         let mut begun = cluster.clone();
         begun.copying = true;

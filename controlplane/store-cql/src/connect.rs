@@ -68,7 +68,7 @@ impl Cql {
     /// Connects, and creates the keyspace if it is missing.
     pub async fn connect(address: &Address, settings: &Settings) -> Result<Self, StoreError> {
         let hosts = address.hosts.join(",");
-        let failed = |cause| StoreError(format!("cannot use cql://{hosts}: {cause}"));
+        let failed = |cause| StoreError::Unavailable(format!("cannot use cql://{hosts}: {cause}"));
         Self::try_connect(address, settings).await.map_err(failed)
     }
 
@@ -110,7 +110,12 @@ impl Cql {
             return Err(format!("it has no datacenter {datacenter:?}, only {all}").into());
         }
         let session = CachingSession::from(session, STATEMENTS_MAX);
-        let this = Self { session, keyspace: address.keyspace.clone(), datacenter };
+        let this = Self {
+            session,
+            keyspace: address.keyspace.clone(),
+            datacenter,
+            purged_until: 0.into(),
+        };
         this.create_keyspace(&settings.replication, &nodes).await?;
         Ok(this)
     }

@@ -9,10 +9,16 @@ mod tls;
 mod values;
 
 use std::fmt::Display;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
+use atalho_store::{
+    Outcome, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table,
+};
+pub use connect::{Address, Settings};
 use futures_util::{StreamExt, TryStreamExt, stream};
+pub use schema::{Replication, schema};
 use scylla::client::caching_session::CachingSession;
 use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
 use scylla::response::{PagingState, PagingStateResponse};
@@ -20,9 +26,6 @@ use scylla::serialize::row::SerializeRow;
 use scylla::statement::batch::{Batch, BatchType};
 use scylla::statement::{Consistency, Statement};
 use scylla::value::{CqlValue, MaybeUnset};
-
-pub use connect::{Address, Settings};
-pub use schema::{Replication, schema};
 pub use tls::client_tls;
 
 const PAGE_ROWS: i32 = 256;
@@ -34,6 +37,8 @@ pub struct Cql {
     session: CachingSession,
     keyspace: String,
     datacenter: String,
+    /// The second up to which rows without a TTL have been purged.
+    purged_until: AtomicU64,
 }
 
 #[async_trait]
@@ -168,6 +173,33 @@ impl Store for Cql {
             next.and_then(|next| Some(serde_json::json!(next.as_bytes_slice()?[..]).to_string()));
         Ok(Page { rows, next })
     }
+
+    /// Only rows that were too long-lived for a TTL need this. Finding them takes a scan, so it is done once a day.
+    async fn purge(&self, tables: &[&'static Table], second: u64) -> Result<bool, StoreError> {
+        const DAY: u64 = 24 * 60 * 60;
+        if second <= values::LAST_EXPIRY.max(self.purged_until.load(Relaxed) + DAY) {
+            return Ok(false);
+        }
+        let is_due = |row: &&Row| {
+            row.get(PURGE_AT).and_then(|end| end.as_u64()).is_some_and(|end| end < second)
+        };
+        for table in
+            tables.iter().filter(|table| table.columns().any(|(field, _)| field == PURGE_AT))
+        {
+            let mut from = Some(None);
+            while let Some(place) = from {
+                let page = self.scan(table, Segment { index: 0, count: 1 }, place).await?;
+                for (partition, sort) in
+                    page.rows.iter().filter(is_due).map(|row| table.key_of(row))
+                {
+                    self.delete(table, partition, sort).await?;
+                }
+                from = page.next.map(Some);
+            }
+        }
+        self.purged_until.store(second, Relaxed);
+        Ok(false)
+    }
 }
 
 impl Cql {
@@ -259,7 +291,7 @@ fn did_nothing(error: &ExecutionError) -> bool {
 }
 
 fn failed(cause: impl Display) -> StoreError {
-    StoreError(cause.to_string())
+    StoreError::Unavailable(cause.to_string())
 }
 
 #[cfg(test)]

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 /// Cassandra refuses a longer one.
 const TTL_SECONDS_MAX: i32 = 630_720_000;
+/// It also refuses one that ends after 2038-01-19, unless it has left its default storage mode. This
+/// is some days sooner, since its clock is not ours.
+pub(crate) const LAST_EXPIRY: u64 = i32::MAX as u64 - 7 * 24 * 60 * 60;
 
 pub(crate) type Bound = MaybeUnset<Option<CqlValue>>;
 
@@ -25,11 +28,12 @@ pub(crate) fn of<'a>(table: &'a Table, row: &'a Row) -> impl Iterator<Item = Bou
     })
 }
 
-/// The row's TTL. Zero means none.
+/// The row's TTL. Zero means none, which is what a row gets that must outlast any TTL.
 pub(crate) fn lifetime(row: &Row) -> Bound {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let left = |end: u64| i32::try_from(end.saturating_sub(now)).unwrap_or(i32::MAX);
-    let seconds = row.get(PURGE_AT).and_then(Value::as_u64).map(left);
+    let end = row.get(PURGE_AT).and_then(Value::as_u64).filter(|&end| end <= LAST_EXPIRY);
+    let seconds = end.map(left);
     MaybeUnset::Set(Some(CqlValue::Int(seconds.map_or(0, |left| left.clamp(1, TTL_SECONDS_MAX)))))
 }
 
@@ -38,13 +42,16 @@ pub(crate) fn to_row(table: &Table, found: scylla::value::Row) -> Result<Row, St
     for ((field, kind), value) in table.columns().zip(found.columns) {
         let value = match (value, kind) {
             (None, _) => continue,
-            (Some(CqlValue::Text(text)), Kind::Text) => Some(text.into()),
-            (Some(CqlValue::Text(text)), Kind::Json) => serde_json::from_str(&text).ok(),
-            (Some(CqlValue::BigInt(number)), Kind::Integer) => Some(number.into()),
-            (Some(CqlValue::Boolean(flag)), Kind::Boolean) => Some(flag.into()),
-            _ => None,
+            (Some(CqlValue::Text(text)), Kind::Text) => text.into(),
+            (Some(CqlValue::Text(text)), Kind::Json) => atalho_store::json_field(&text),
+            (Some(CqlValue::BigInt(number)), Kind::Integer) => number.into(),
+            (Some(CqlValue::Boolean(flag)), Kind::Boolean) => flag.into(),
+            _ => {
+                let cause =
+                    format!("the column {field} of {} has another type than ours", table.name);
+                return Err(StoreError::Unavailable(cause));
+            }
         };
-        let value = value.ok_or_else(|| table.malformed(&row, field))?;
         row.insert(field.into(), value);
     }
     Ok(row)

@@ -56,7 +56,7 @@ async fn a_refusal_names_its_cause() {
         (Settings { replication: "moon=1".parse().unwrap(), ..good }, "would have no replica in"),
     ] {
         let error = Cql::connect(&new_keyspace().1, &settings).await.err().unwrap();
-        assert!(error.0.contains(cause), "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
     }
 }
 
@@ -79,7 +79,9 @@ async fn the_printed_schema_serves_a_user_who_cannot_change_one_and_rows_expire(
     let store = Cql::connect(&address, &login(&keyspace, "secret")).await.unwrap();
     store.prepare(&[&NOTES]).await.unwrap();
     static OTHER: Table = Table { name: "other", ..NOTES };
-    assert!(store.prepare(&[&OTHER]).await.unwrap_err().0.contains("atalho store schema"));
+    assert!(
+        store.prepare(&[&OTHER]).await.unwrap_err().to_string().contains("atalho store schema")
+    );
 
     let soon = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + 4;
     let row = json!({"name": "a", "part": "b", REQUEST_ID: "1", PURGE_AT: soon});

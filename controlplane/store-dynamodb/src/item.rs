@@ -30,26 +30,24 @@ pub(crate) fn of(table: &Table, mut row: Row) -> Result<Item, StoreError> {
     }
     if bytes > ITEM_BYTES_MAX {
         let name = table.name;
-        return Err(StoreError(format!(
+        return Err(StoreError::Unavailable(format!(
             "a row of {name} has {bytes} bytes, and DynamoDB takes 400 KiB"
         )));
     }
     Ok(item)
 }
 
-pub(crate) fn to_row(table: &Table, mut item: Item) -> Result<Row, StoreError> {
-    let mut row = Row::new();
-    for (field, kind) in table.columns() {
-        let value = match (item.remove(field), kind) {
-            (None, _) => continue,
-            (Some(S(text)), Kind::Text) => Some(text.into()),
-            (Some(S(text)), Kind::Json) => serde_json::from_str(&text).ok(),
-            (Some(N(number)), Kind::Integer) => number.parse::<i64>().ok().map(Value::from),
-            (Some(Bool(flag)), Kind::Boolean) => Some(flag.into()),
-            _ => None,
+pub(crate) fn to_row(table: &Table, mut item: Item) -> Row {
+    let read = |(field, kind): (&str, Kind)| {
+        let value = match (item.remove(field)?, kind) {
+            (S(text), Kind::Text) => text.into(),
+            (S(text), Kind::Json) => atalho_store::json_field(&text),
+            (N(number), Kind::Integer) if let Ok(number) = number.parse::<i64>() => number.into(),
+            (Bool(flag), Kind::Boolean) => flag.into(),
+            // No field decodes from this, so it is this row that fails, and no other.
+            (other, _) => serde_json::json!({"of another type": format!("{other:?}")}),
         };
-        let value = value.ok_or_else(|| table.malformed(&row, field))?;
-        row.insert(field.into(), value);
-    }
-    Ok(row)
+        Some((field.into(), value))
+    };
+    table.columns().filter_map(read).collect()
 }

@@ -19,7 +19,6 @@ use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::types::{AttributeValue, PutRequest, WriteRequest};
 use futures_util::{StreamExt, TryStreamExt, stream};
-
 pub use schema::schema;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -86,7 +85,8 @@ impl DynamoDb {
         prefix: Prefix,
         replicas: Vec<String>,
     ) -> Result<Self, StoreError> {
-        let no_region = || StoreError("DynamoDB needs an AWS region: set AWS_REGION".into());
+        let no_region =
+            || StoreError::Unavailable("DynamoDB needs an AWS region: set AWS_REGION".into());
         let region = config.region().ok_or_else(no_region)?.to_string();
         let client = |retry, timeout| {
             let timeouts = TimeoutConfig::builder().operation_attempt_timeout(timeout).build();
@@ -117,7 +117,7 @@ impl DynamoDb {
             if writes.is_empty() {
                 return Ok(());
             } else if fruitless == ATTEMPTS {
-                return Err(StoreError(format!("{name} is throttled")));
+                return Err(StoreError::Unavailable(format!("{name} is throttled")));
             }
             back_off(fruitless).await;
         }
@@ -143,7 +143,7 @@ impl Store for DynamoDb {
     ) -> Result<Option<Row>, StoreError> {
         let get = self.client.get_item().table_name(self.prefix.name(table)).consistent_read(true);
         let found = get.set_key(Some(item::key(table, partition, sort))).send().await;
-        found.map_err(failed)?.item.map(|item| item::to_row(table, item)).transpose()
+        Ok(found.map_err(failed)?.item.map(|item| item::to_row(table, item)))
     }
 
     async fn put_if(
@@ -228,7 +228,7 @@ impl Store for DynamoDb {
             let page = query.clone().set_limit(left.try_into().ok()).set_exclusive_start_key(from);
             let page = page.send().await.map_err(failed)?;
             for item in page.items.unwrap_or_default() {
-                rows.push(item::to_row(table, item)?);
+                rows.push(item::to_row(table, item));
             }
             // A page may be empty with more to come.
             from = page.last_evaluated_key.filter(|key| !key.is_empty());
@@ -254,9 +254,9 @@ impl Store for DynamoDb {
         let page = scan.set_exclusive_start_key(from).send().await.map_err(failed)?;
         let rows = page.items.unwrap_or_default().into_iter().map(|item| item::to_row(table, item));
         let last = page.last_evaluated_key.filter(|key| !key.is_empty());
-        let last = last.map(|key| item::to_row(table, key)).transpose()?;
+        let last = last.map(|key| item::to_row(table, key));
         let next = last.map(|row| serde_json::json!(table.key_of(&row)).to_string());
-        Ok(Page { rows: rows.collect::<Result<_, _>>()?, next })
+        Ok(Page { rows: rows.collect(), next })
     }
 }
 
@@ -285,5 +285,5 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 fn failed(error: impl Error + 'static) -> StoreError {
     let mut all = Vec::from_iter(causes(&error).map(ToString::to_string));
     all.dedup_by(|cause, effect| effect.contains(&*cause));
-    StoreError(format!("DynamoDB: {}", all.join(": ")))
+    StoreError::Unavailable(format!("DynamoDB: {}", all.join(": ")))
 }

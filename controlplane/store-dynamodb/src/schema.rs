@@ -60,7 +60,10 @@ impl DynamoDb {
         let mut awaited = String::new();
         for _ in 0..LOOKS_MAX {
             let failed = |cause| {
-                StoreError(format!("cannot prepare table {name} at {}: {cause}", self.endpoint))
+                StoreError::Unavailable(format!(
+                    "cannot prepare table {name} at {}: {cause}",
+                    self.endpoint
+                ))
             };
             let Some(next) = self.next_step(table, &name).await.map_err(failed)? else {
                 return Ok(());
@@ -71,7 +74,7 @@ impl DynamoDb {
             awaited = next;
             tokio::time::sleep(LOOK_EVERY).await;
         }
-        Err(StoreError(format!("table {name} is still not ready: {awaited}")))
+        Err(StoreError::Unavailable(format!("table {name} is still not ready: {awaited}")))
     }
 
     /// Says what to wait for, unless there is nothing left to do.
@@ -92,7 +95,7 @@ impl DynamoDb {
             found.key_schema().iter().any(|k| k.attribute_name == *key && k.key_type == *role)
         };
         if !keys(table).iter().all(has) {
-            return Err(StoreError("it has other keys than ours".into()));
+            return Err(StoreError::Unavailable("it has other keys than ours".into()));
         }
         let is_there = |region: &&String| {
             **region == self.region
@@ -150,7 +153,7 @@ where
     match sent {
         Ok(_) => Ok(Some("it is being changed".into())),
         Err(error) if error.code().is_some_and(|code| RACED.contains(&code)) => {
-            Ok(Some(failed(error).0))
+            Ok(Some(failed(error).to_string()))
         }
         Err(error) => Err(failed(error)),
     }

@@ -85,13 +85,13 @@ async fn a_put_whose_reply_is_lost_is_unknown_and_is_not_repeated() {
 async fn a_row_too_large_or_a_server_that_is_down_is_an_error_and_not_unknown() {
     let (store, _) = connect(&endpoint("none"), &[]);
     let error = store.put_if(&NOTES, note(0, &"x".repeat(400 << 10)), None).await.unwrap_err();
-    assert!(error.0.contains("400 KiB"), "{error}");
+    assert!(error.to_string().contains("400 KiB"), "{error}");
     let error = store.put_if(&NOTES, note(0, ""), None).await.unwrap_err();
-    assert!(error.0.contains("ResourceNotFound"), "{error}");
+    assert!(error.to_string().contains("ResourceNotFound"), "{error}");
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let (store, _) = connect(&format!("http://{closed}"), &[]);
     let error = store.put_if(&NOTES, note(0, ""), None).await.unwrap_err();
-    assert!(error.0.contains("refused"), "{error}");
+    assert!(error.to_string().contains("refused"), "{error}");
 }
 
 #[tokio::test]

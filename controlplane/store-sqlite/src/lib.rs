@@ -8,11 +8,10 @@ mod threads;
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use atalho_store::{Outcome, Page, Range, Row, Segment, Store, StoreError, Table};
-
 use threads::{Reader, Writer};
 
 /// A store in a SQLite file.
@@ -25,13 +24,37 @@ impl Sqlite {
     /// Opens the file, or creates it for its owner's eyes only.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let open = || -> Result<Self, Box<dyn std::error::Error>> {
-            if !path.exists() {
+            if let Some(log) = Self::orphaned_log(path) {
+                let cause = format!(
+                    "{} is left of another store, and may hold its newest links: put it beside that store",
+                    log.display()
+                );
+                return Err(cause.into());
+            } else if !path.exists() {
                 File::options().append(true).create(true).mode(0o600).open(path)?;
             }
             let writer = Writer::start(sql::connect(path)?)?;
             Ok(Self { reader: Reader::start(sql::connect(path)?)?, writer })
         };
-        open().map_err(|cause| StoreError(format!("cannot open {}: {cause}", path.display())))
+        open().map_err(|cause| {
+            StoreError::Unavailable(format!("cannot open {}: {cause}", path.display()))
+        })
+    }
+
+    /// Whether there is no store at `path`, or one to which nothing was ever written.
+    pub fn is_missing(path: &Path) -> bool {
+        path.metadata().map_or_else(
+            |error| error.kind() == std::io::ErrorKind::NotFound,
+            |file| file.len() == 0,
+        )
+    }
+
+    /// The write-ahead log of a store that is no longer at `path`. A new store there would destroy it.
+    pub fn orphaned_log(path: &Path) -> Option<PathBuf> {
+        let mut log = path.as_os_str().to_owned();
+        log.push("-wal");
+        // The log first, since another process may be creating both.
+        (!Self::is_missing(log.as_ref()) && Self::is_missing(path)).then(|| log.into())
     }
 
     /// From now on, reads see the store as it is at this moment, whoever writes to it.
@@ -98,5 +121,13 @@ impl Store for Sqlite {
         from: Option<String>,
     ) -> Result<Page, StoreError> {
         self.reader.run(move |db| sql::scan(db, table, segment, from)).await
+    }
+
+    async fn purge(&self, _: &[&'static Table], second: u64) -> Result<bool, StoreError> {
+        self.writer.run(move |db| sql::purge(db, second.try_into().unwrap_or(i64::MAX))).await?
+    }
+
+    async fn overwrite_deleted(&self) -> Result<(), StoreError> {
+        self.writer.run_alone(sql::overwrite_deleted).await
     }
 }

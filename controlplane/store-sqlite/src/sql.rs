@@ -12,16 +12,17 @@ use serde_json::Value;
 
 const SCAN_PAGE_ROWS: usize = 512;
 const PURGE_ROWS: usize = 500;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const PURGE_INDEX_SUFFIX: &str = "_by_purge_at";
 
 pub(crate) fn connect(path: &Path) -> Result<Connection> {
     let db = Connection::open(path)?;
-    db.busy_timeout(Duration::from_secs(2))?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(128);
     // FULL syncs the write-ahead log at every commit.
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
-         PRAGMA secure_delete = FAST;",
+         PRAGMA secure_delete = ON;",
     )?;
     Ok(db)
 }
@@ -129,29 +130,43 @@ pub(crate) fn delete(db: &Connection, table: &'static Table, key: [String; 2]) -
 }
 
 /// Drops some of the rows whose time has come, and says whether there may be more.
-pub(crate) fn purge(db: &Connection) -> Result<bool> {
+pub(crate) fn purge(db: &Connection, second: i64) -> Result<bool> {
     let mut tables = db.prepare_cached(
         "SELECT tbl_name, (SELECT name FROM pragma_table_info(tbl_name) WHERE pk = 1),
            (SELECT name FROM pragma_table_info(tbl_name) WHERE pk = 2)
          FROM sqlite_schema WHERE type = 'index' AND name = tbl_name || ?",
     )?;
     let tables = tables.query_map([PURGE_INDEX_SUFFIX], |row| row.try_into())?;
-    let transaction = db.unchecked_transaction()?;
+
     let mut more = false;
     for (name, partition, sort) in tables.collect::<Result<Vec<(String, String, String)>>>()? {
         // In two steps, because for one DELETE with a subquery SQLite reads the whole table.
         let mut due = db.prepare_cached(&format!(
-            "SELECT `{partition}`, `{sort}` FROM `{name}` WHERE {PURGE_AT} < unixepoch() LIMIT {PURGE_ROWS}"
+            "SELECT `{partition}`, `{sort}` FROM `{name}` WHERE {PURGE_AT} < ? LIMIT {PURGE_ROWS}"
         ))?;
         let keys: Vec<(String, String)> =
-            due.query_map([], |row| row.try_into())?.collect::<Result<_>>()?;
+            due.query_map([second], |row| row.try_into())?.collect::<Result<_>>()?;
         more |= keys.len() == PURGE_ROWS;
         let mut delete = db.prepare_cached(&format!(
             "DELETE FROM `{name}` WHERE `{partition}` = ? AND `{sort}` = ?"
         ))?;
         keys.into_iter().try_for_each(|key| delete.execute(key).map(drop))?;
     }
-    transaction.commit().map(|()| more)
+    Ok(more)
+}
+
+/// Leaves no byte of a deleted row in the file or its write-ahead log. It cannot run in a transaction.
+///
+/// `secure_delete` clears a row where it lies, but not the copies that it left when it moved between
+/// pages. Only writing the file anew is sure to.
+pub(crate) fn overwrite_deleted(db: &Connection) -> Result<()> {
+    db.execute_batch("VACUUM")?;
+    // Writes wait meanwhile, so a long reader such as a backup is not waited for.
+    db.busy_timeout(BUSY_TIMEOUT / 10)?;
+    let is_busy = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    let busy = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY);
+    if is_busy? { Err(Error::SqliteFailure(busy, None)) } else { Ok(()) }
 }
 
 fn by_key(Table { partition, sort, .. }: &Table) -> String {
@@ -212,14 +227,12 @@ fn select(
         for (index, (field, kind)) in table.columns().enumerate() {
             let value = match (found.get_ref(index)?, kind) {
                 (ValueRef::Null, _) => continue,
-                (text, Kind::Text) => text.as_str()?.into(),
+                (text, Kind::Text) => String::from_utf8_lossy(text.as_bytes()?).into(),
                 (number, Kind::Integer) => number.as_i64()?.into(),
                 (flag, Kind::Boolean) => (flag.as_i64()? != 0).into(),
-                (text, Kind::Json) => serde_json::from_str(text.as_str()?).map_err(|e| {
-                    let cause =
-                        format!("{field} in row {:?} of {}: {e}", table.key_of(&row), table.name);
-                    Error::FromSqlConversionFailure(index, text.data_type(), cause.into())
-                })?,
+                (text, Kind::Json) => {
+                    atalho_store::json_field(&String::from_utf8_lossy(text.as_bytes()?))
+                }
             };
             row.insert(field.into(), value);
         }
@@ -231,7 +244,8 @@ fn select(
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::Relaxed;
 
     use serde_json::json;
 
@@ -269,7 +283,7 @@ mod tests {
         db.progress_handler(1, Some(move || counted.fetch_add(1, Relaxed) == usize::MAX)).unwrap();
 
         let key = |n: &str| ["p", n].map(String::from);
-        assert!(!purge(&db).unwrap() && get(&db, table, key("2")).unwrap().is_none());
+        assert!(!purge(&db, 2).unwrap() && get(&db, table, key("2")).unwrap().is_none());
         assert!(put_if(&db, table, &row(7), Some("r".into())).unwrap());
         delete(&db, table, key("8")).unwrap();
         for (after, descending) in

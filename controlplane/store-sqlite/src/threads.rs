@@ -1,6 +1,6 @@
 //! The two threads that own the connections. The API bounds its calls, and so these queues.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, iter};
@@ -16,7 +16,6 @@ const WRITES_PER_COMMIT_MAX: usize = 1024;
 /// Only an import that has the store to itself sends so many at once.
 const BULK_WRITES: usize = 900;
 const BULK_LASTS: Duration = Duration::from_secs(2);
-const PURGE_EVERY: Duration = Duration::from_secs(5);
 
 /// A thread and its queue. Dropping it waits until the thread has closed its connection.
 struct Thread<Job> {
@@ -38,7 +37,9 @@ impl<Job: Send + 'static> Thread<Job> {
     ) -> Result<T, StoreError> {
         // If the job cannot be sent it is dropped, and with it the way to answer.
         drop(self.jobs.as_ref().map(|jobs| jobs.send(job)));
-        answer.await.unwrap_or_else(|_| Err(StoreError("SQLite's thread has stopped".into())))
+        answer
+            .await
+            .unwrap_or_else(|_| Err(StoreError::Unavailable("SQLite's thread has stopped".into())))
     }
 }
 
@@ -50,16 +51,23 @@ impl<Job> Drop for Thread<Job> {
 }
 
 fn failure(error: &rusqlite::Error) -> StoreError {
-    StoreError(format!("SQLite: {error}"))
+    StoreError::Unavailable(format!("SQLite: {error}"))
 }
 
-type Read = Box<dyn FnOnce(&Connection) + Send>;
+type Task = Box<dyn FnOnce(&Connection) + Send>;
 
-pub(crate) struct Reader(Thread<Read>);
+fn task<T: Send + 'static>(
+    work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+) -> (Task, oneshot::Receiver<Result<T, StoreError>>) {
+    let (reply, answer) = oneshot::channel();
+    (Box::new(move |db| drop(reply.send(work(db).map_err(|e| failure(&e))))), answer)
+}
+
+pub(crate) struct Reader(Thread<Task>);
 
 impl Reader {
     pub(crate) fn start(db: Connection) -> io::Result<Self> {
-        Thread::start("sqlite-read", move |jobs| jobs.iter().for_each(|job: Read| job(&db)))
+        Thread::start("sqlite-read", move |jobs| jobs.iter().for_each(|job: Task| job(&db)))
             .map(Self)
     }
 
@@ -67,9 +75,8 @@ impl Reader {
         &self,
         read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (reply, answer) = oneshot::channel();
-        let job = move |db: &Connection| drop(reply.send(read(db).map_err(|e| failure(&e))));
-        self.0.ask(Box::new(job), answer).await
+        let (task, answer) = task(read);
+        self.0.ask(task, answer).await
     }
 }
 
@@ -85,7 +92,13 @@ enum Commit {
 /// Runs in a transaction, unless none could be had, and returns the way to answer its caller.
 type Write = Box<dyn FnOnce(Option<&Connection>) -> Box<dyn FnOnce(Commit)> + Send>;
 
-pub(crate) struct Writer(Thread<Write>);
+enum Job {
+    Write(Write),
+    /// Runs outside any transaction.
+    Alone(Task),
+}
+
+pub(crate) struct Writer(Thread<Job>);
 
 impl Writer {
     pub(crate) fn start(db: Connection) -> io::Result<Self> {
@@ -112,35 +125,39 @@ impl Writer {
                 }));
             })
         });
-        self.0.ask(job, answer).await
+        self.0.ask(Job::Write(job), answer).await
+    }
+
+    /// For what SQLite does not allow in a transaction.
+    pub(crate) async fn run_alone(
+        &self,
+        work: fn(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<(), StoreError> {
+        let (task, answer) = task(work);
+        self.0.ask(Job::Alone(task), answer).await
     }
 }
 
-fn write_forever(db: &Connection, jobs: &Receiver<Write>) {
-    let mut purge_at = Instant::now();
+fn write_forever(db: &Connection, jobs: &Receiver<Job>) {
     let mut bulk_until = Instant::now();
     let mut is_bulk = false;
-    loop {
-        match jobs.recv_timeout(purge_at.saturating_duration_since(Instant::now())) {
-            Ok(first) => {
-                let waiting = iter::once(first).chain(jobs.try_iter());
-                if transact(db, waiting.take(WRITES_PER_COMMIT_MAX)) >= BULK_WRITES {
-                    bulk_until = Instant::now() + BULK_LASTS;
-                }
-                let wants_bulk = Instant::now() < bulk_until;
-                if is_bulk != wants_bulk && sql::pace_checkpoints(db, wants_bulk).is_ok() {
-                    is_bulk = wants_bulk;
-                }
+    for first in jobs {
+        let mut alone = None;
+        let writes = iter::once(first).chain(jobs.try_iter()).map_while(|job| match job {
+            Job::Write(write) => Some(write),
+            Job::Alone(task) => {
+                alone = Some(task);
+                None
             }
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return,
+        });
+        if transact(db, writes.take(WRITES_PER_COMMIT_MAX)) >= BULK_WRITES {
+            bulk_until = Instant::now() + BULK_LASTS;
         }
-        if purge_at <= Instant::now() {
-            let more = sql::purge(db)
-                .inspect_err(|error| tracing::warn!("cannot purge old rows: {error}"));
-            purge_at =
-                Instant::now() + if more == Ok(true) { PURGE_EVERY / 100 } else { PURGE_EVERY };
+        let wants_bulk = Instant::now() < bulk_until;
+        if is_bulk != wants_bulk && sql::pace_checkpoints(db, wants_bulk).is_ok() {
+            is_bulk = wants_bulk;
         }
+        alone.into_iter().for_each(|task| task(db));
     }
 }
 
@@ -151,9 +168,11 @@ fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) -> usize {
     // Some failures, a full disk among them, make SQLite undo the whole transaction by itself.
     let open = || begun.is_ok() && !db.is_autocommit();
     let answers: Vec<_> = jobs.map(|job| job(open().then_some(db))).collect();
+    let undone =
+        || StoreError::Unavailable("SQLite undid the transaction; its disk may be full".into());
     let commit = match &begun {
         Err(error) => Commit::Undone(failure(error)),
-        Ok(_) if !open() => Commit::Undone(StoreError("SQLite undid the transaction".into())),
+        Ok(_) if !open() => Commit::Undone(undone()),
         Ok(_) => match run("COMMIT") {
             Ok(_) => Commit::Done,
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => {

@@ -1,7 +1,5 @@
 //! The SQLite store against the conformance suite, and what is its own.
 
-use std::time::Duration;
-
 use atalho_store::{Kind, PURGE_AT, Range, Store, Table, conformance};
 use atalho_store_sqlite::Sqlite;
 use serde_json::json;
@@ -31,12 +29,9 @@ async fn rows_outlast_the_store_until_their_time_comes() {
     drop(store);
 
     let store = open();
-    let purged = async {
-        while store.range(&TABLE, Range::all("p")).await.unwrap() != [row("kept", i64::MAX)] {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(30), purged).await.unwrap();
+    assert_eq!(store.range(&TABLE, Range::all("p")).await.unwrap().len(), 2);
+    store.purge(&[&TABLE], 2).await.unwrap();
+    assert_eq!(store.range(&TABLE, Range::all("p")).await.unwrap(), [row("kept", i64::MAX)]);
 }
 
 #[test]

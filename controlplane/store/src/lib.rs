@@ -52,10 +52,21 @@ impl Table {
         rows
     }
 
-    /// The error for a field that holds something other than its [`Kind`].
-    pub fn malformed(&self, row: &Row, field: &str) -> StoreError {
-        StoreError(format!("{field} in row {:?} of {} is malformed", self.key_of(row), self.name))
+    /// Whether each field of `row` holds its [`Kind`], so that any store can take it.
+    pub fn fits(&self, row: &Row) -> bool {
+        self.columns().all(|(field, kind)| match (row.get(field), kind) {
+            (None, _) | (_, Kind::Json) => true,
+            (Some(value), Kind::Text) => value.is_string(),
+            (Some(value), Kind::Integer) => value.is_i64(),
+            (Some(value), Kind::Boolean) => value.is_boolean(),
+        })
     }
+}
+
+/// What the text of a [`Kind::Json`] field holds. Text that is no JSON stays text, so that one
+/// damaged row fails whoever decodes it, and not the read of all those around it.
+pub fn json_field(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
 
 /// The type of a field.
@@ -120,10 +131,28 @@ pub struct Page {
     pub next: Option<String>,
 }
 
-/// The store did not do what was asked. A conditional put that fails so was not applied.
+/// Why something could not be read from the store, or written to it.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
+pub enum StoreError {
+    /// The store is away, full or busy, and the same call may work later. A conditional put that
+    /// fails so was not applied.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The store works, but one of its rows makes no sense. Trying again will not help.
+    #[error(transparent)]
+    BadRow(#[from] Box<BadRow>),
+}
+
+/// A row that cannot be decoded.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("row ({partition:?}, {sort:?}) of the table {table} is damaged: {cause}")]
+#[allow(missing_docs, reason = "the message says what the fields are")]
+pub struct BadRow {
+    pub table: &'static str,
+    pub partition: String,
+    pub sort: String,
+    pub cause: String,
+}
 
 /// A database. A read sees every write that has returned, and a write is durable when it returns.
 #[async_trait]
@@ -175,4 +204,15 @@ pub trait Store: Send + Sync + 'static {
         segment: Segment,
         from: Option<String>,
     ) -> Result<Page, StoreError>;
+
+    /// Drops some of the rows whose [`PURGE_AT`] is before `second`, where the store does not do that
+    /// by a clock of its own. Says whether there may be more.
+    async fn purge(&self, _tables: &[&'static Table], _second: u64) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
+    /// Overwrites what is left of deleted and replaced rows, if the store's files are ours to see to.
+    async fn overwrite_deleted(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 }

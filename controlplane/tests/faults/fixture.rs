@@ -5,8 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use atalho_controlplane::{ControlPlane, Listeners, Settings};
-use atalho_protocol::v1::{self, feed_client::FeedClient, links_client::LinksClient};
+use atalho_controlplane::{ControlPlane, Launcher, Listeners, Settings};
+use atalho_protocol::v1::feed_client::FeedClient;
+use atalho_protocol::v1::links_client::LinksClient;
+use atalho_protocol::v1::{self};
 use atalho_protocol::{Authorized, connect_lazily};
 use atalho_snapshot::Delta;
 use atalho_store::{Outcome, Page, Range, Row, Segment, Store, StoreError, Table};
@@ -66,6 +68,7 @@ impl Faulty {
                 "click_ledgers",
                 "sinks",
                 "purges",
+                "nodes",
             ];
             state.puts += usize::from(!background.contains(&table.name));
             state.hung = matches!(state.fault, Some(Fault::HangAfter(steps)) if state.puts > steps);
@@ -73,7 +76,7 @@ impl Faulty {
         let mut states = self.state.subscribe();
         let state = states.wait_for(|state| !state.hung).await.unwrap();
         match state.fault {
-            Some(Fault::RefuseWrites) => Err(StoreError("away".into())),
+            Some(Fault::RefuseWrites) => Err(StoreError::Unavailable("away".into())),
             fault => Ok((fault, state.puts)),
         }
     }
@@ -185,10 +188,11 @@ impl Cluster {
             peer_address: peers.local_addr().unwrap().to_string(),
             peers,
         };
-        let running =
-            ControlPlane::start(settings, store.clone(), listeners, &mut Default::default())
-                .await
-                .unwrap();
+        let running = Launcher::new(settings, listeners, &mut Default::default())
+            .unwrap()
+            .start(store.clone())
+            .await
+            .unwrap();
         let key = self.key.get_or_init(|| std::fs::read_to_string(data.join("admin.key")).unwrap());
         Plane { store, channel: connect_lazily(&url, key).unwrap(), running }
     }
@@ -225,7 +229,7 @@ fn named(slug: &str) -> v1::LinkRequest {
 
 impl Plane {
     pub(crate) fn is_ready(&self) -> bool {
-        self.running.readiness()()
+        self.running.readiness()().is_ok()
     }
 
     pub(crate) fn links(&self) -> LinksClient<Authorized> {

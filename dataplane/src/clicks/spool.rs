@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -149,7 +150,7 @@ impl Spool {
 
     fn save(&self, id: &str, frame: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
-        File::options().create(true).append(true).open(self.path(id))?.write_all(frame)
+        File::options().create(true).append(true).mode(0o600).open(self.path(id))?.write_all(frame)
     }
 
     fn path(&self, id: &str) -> PathBuf {

@@ -7,6 +7,9 @@ use foldhash::{HashMap, HashSet};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+/// Of a public URL's path, as far as a short URL in the file is recognised.
+const BASE_SEGMENTS_MAX: usize = 3;
+
 #[derive(Default)]
 pub(crate) struct DenyList {
     hosts: HostSet,
@@ -19,8 +22,8 @@ pub(crate) struct DenyList {
     pub(crate) faults: Vec<String>,
 }
 
-/// The host on which a slug is denied. None is every host.
-type Scope = Option<Host>;
+/// The host on which a slug is denied, and the path that came before it in the URL. None is every host.
+type Scope = Option<(Host, Box<str>)>;
 
 impl DenyList {
     /// A bad line never keeps the others from counting.
@@ -64,8 +67,12 @@ impl DenyList {
             let url = Url::parse(&spelling).map_err(|cause| format!("not a URL: {cause}"))?;
             self.targets.insert(url.as_str().as_bytes().into());
             // It may be one of our short URLs too. If its path can be no slug, it is not.
-            if let Some(host) = url.host_str().and_then(|host| host.parse().ok()) {
-                drop(self.add_slug(url.path().trim_start_matches('/'), Some(host)));
+            if let Some(host) = url.host_str().and_then(|host| host.parse::<Host>().ok()) {
+                let path = url.path().trim_start_matches('/');
+                let cuts = path.match_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..]));
+                for (base, slug) in [("", path)].into_iter().chain(cuts.take(BASE_SEGMENTS_MAX)) {
+                    drop(self.add_slug(slug, Some((host.clone(), base.into()))));
+                }
             }
         }
         Ok(())
@@ -104,10 +111,11 @@ impl DenyList {
         visited: &[u8],
         rules: &Rules,
     ) -> bool {
-        let is_here = |host: &Host| {
+        let is_here = |(host, base): &(Host, Box<str>)| {
             let host = host.as_str().as_bytes();
-            host.eq_ignore_ascii_case(Host::in_authority(visited))
-                || rules.domain_named(host).is_some_and(|named| named.id == domain.id)
+            (base.is_empty() || rules.below_public_path(domain, base.as_bytes()) == Some(b""))
+                && (host.eq_ignore_ascii_case(Host::in_authority(visited))
+                    || rules.domain_named(host).is_some_and(|named| named.id == domain.id))
         };
         let scopes = self.slugs[usize::from(domain.case_insensitive)].get(slug);
         scopes.is_some_and(|scopes| scopes.iter().any(|scope| scope.as_ref().is_none_or(is_here)))

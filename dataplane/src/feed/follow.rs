@@ -26,14 +26,22 @@ impl Upstream {
         on_caught_up: impl FnOnce(),
     ) -> Result<(), Failure> {
         let report = || Report {
-            node: self.node,
+            node: self.introduction.node,
             cluster,
             cursor: self.replica.view().cursor().into(),
             ..Report::default()
         };
         let (reports, outgoing) = mpsc::channel(16);
         let asked_at = Instant::now();
-        drop(reports.try_send(Report { renew: true, name: self.name.clone(), ..report() }));
+        let uptime_millis = self.health.uptime().as_millis().try_into().unwrap_or(u64::MAX);
+        let cursor = self.replica.view().cursor().into();
+        drop(reports.try_send(Report {
+            renew: true,
+            cluster,
+            cursor,
+            uptime_millis,
+            ..self.introduction.clone()
+        }));
         let mut client = self.client.clone();
         let mut updates = within(ANSWER_TIMEOUT, client.follow(ReceiverStream::new(outgoing)))
             .await?
@@ -47,7 +55,8 @@ impl Upstream {
             return outcome;
         }
         let farewell = async {
-            drop(reports.send(Report { release: true, ..report() }).await);
+            let stopping = self.stop.is_cancelled();
+            drop(reports.send(Report { release: true, stopping, ..report() }).await);
             drop(reports);
             while let Ok(Some(_)) = updates.message().await {}
         };
@@ -67,13 +76,14 @@ impl Upstream {
         let (mut ask_at, mut released, mut on_caught_up) = (None, false, Some(on_caught_up));
         loop {
             let update = tokio::select! {
-                update = within(self.silence, updates.message()) => update?.ok_or(ENDED)?,
-                () = sleep_until(ask_at.unwrap_or(asked_at)), if ask_at.is_some() => {
-                    (asked_at, ask_at, released) = (Instant::now(), None, false);
-                    reports.send(Report { renew: true, ..report() }).await.map_err(|_| ENDED)?;
-                    continue;
-                }
-            };
+                            update = within(self.silence, updates.message()) => update?.ok_or(ENDED)?,
+                            () = sleep_until(ask_at.unwrap_or(asked_at)), if ask_at.is_some() => {
+                                (asked_at, ask_at, released) = (Instant::now(), None, false);
+                                let problems = self.health.problems(&self.replica.view());
+            reports.send(Report { renew: true, problems, ..report() }).await.map_err(|_| ENDED)?;
+                                continue;
+                            }
+                        };
             if update.closing {
                 return Err(Failure::Closing);
             } else if !update.deltas.is_empty() {

@@ -52,13 +52,12 @@ impl Failure {
         use atalho_snapshot::Error::{Io, NotWritable, OtherCluster};
         match self {
             Self::Replica(Io { .. } | NotWritable | OtherCluster { .. }) => false,
-            Self::Call(status)
-                if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) =>
-            {
-                true
-            }
-            _ => joined,
+            _ => joined || self.refuses_key(),
         }
+    }
+
+    fn refuses_key(&self) -> bool {
+        matches!(self, Self::Call(status) if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied))
     }
 }
 
@@ -74,10 +73,8 @@ async fn within<T>(
 struct Upstream {
     url: String,
     client: FeedClient<Authorized>,
-    /// Names this run of the node in leases.
-    node: u64,
-    /// Names it for people.
-    name: String,
+    /// What the first report says of the node.
+    introduction: v1::Report,
     replica: Arc<Replica>,
     health: Arc<Health>,
     counters: Arc<FeedCounters>,
@@ -96,13 +93,13 @@ pub(crate) struct Feed {
 impl Feed {
     pub(crate) fn start(
         control: &Control,
-        name: String,
+        introduction: v1::Report,
         replica: &Arc<Replica>,
         health: &Arc<Health>,
         counters: &Arc<FeedCounters>,
         compare_every: Duration,
     ) -> Result<Self, StartError> {
-        let (stop, node) = (CancellationToken::new(), rand::random());
+        let stop = CancellationToken::new();
         let control = control.clone();
         let replica = replica.clone();
         let health = health.clone();
@@ -119,8 +116,7 @@ impl Feed {
             Ok(Upstream {
                 url: url.clone(),
                 client,
-                node,
-                name: name.clone(),
+                introduction: introduction.clone(),
                 replica,
                 health,
                 counters,
@@ -160,7 +156,7 @@ async fn run(upstreams: &[Upstream]) {
     let Some(Upstream { health, stop, .. }) = upstreams.first() else { return };
     let mut last_failures = vec![None; upstreams.len()];
     loop {
-        let mut answered = false;
+        let (mut answered, mut refusal) = (false, None);
         for (upstream, last_failure) in upstreams.iter().zip(&mut last_failures) {
             let mut joined = false;
             let session = async {
@@ -178,6 +174,7 @@ async fn run(upstreams: &[Upstream]) {
             };
             let Err(failure) = session.await else { return };
             answered |= failure.holds_back(joined);
+            refusal = refusal.or_else(|| failure.refuses_key().then(|| failure.to_string()));
             if matches!(failure, Failure::Closing) {
                 tracing::info!("{} is stopping", upstream.url);
                 continue;
@@ -193,6 +190,7 @@ async fn run(upstreams: &[Upstream]) {
                 );
             }
         }
+        health.set_cut_off(refusal);
         if !answered {
             health.settle();
         }

@@ -124,8 +124,9 @@ fn unlock(
         (_, Some(Verdict::Busy)) => Page::NO_TIME_FOR_A_GUESS,
         (_, None) if length > FORM_BYTES_MAX => Page::WRONG_PASSWORD,
         (_, None) => {
-            let mut form = url::form_urlencoded::parse(arrived.get(..length).ok_or(Next::Receive)?);
-            let Some((_, password)) = form.find(|(name, _)| name == "password") else {
+            let form = url::form_urlencoded::parse(arrived.get(..length).ok_or(Next::Receive)?);
+            let will_wait = { form }.any(|(name, _)| name == "wait");
+            let Some((_, password)) = { form }.find(|(name, _)| name == "password") else {
                 return Ok(Err(Page::PASSWORD));
             };
             let forwarded_for = request.visitor.forwarded_for.into();
@@ -133,6 +134,7 @@ fn unlock(
                 hash: hash.into(),
                 password: password.into(),
                 forwarded_for,
+                will_wait,
             })));
         }
     }))

@@ -1,5 +1,7 @@
 //! The answers that are not redirects. Of what a visitor or an owner wrote, a page holds only text.
 
+use atalho_link::State;
+
 use super::Status;
 
 /// An answer that is not a redirect. No cache may keep it.
@@ -33,9 +35,9 @@ impl<'a> Page<'a> {
     pub(super) const READY: Self = page!(Ok, "Ready.");
     pub(super) const NOT_READY: Self = page!(Unavailable, "Not ready.");
     pub(super) const UNKNOWN: Self = page!(NotFound, "There is no such link.");
-    pub(super) const EXPIRED: Self = page!(Gone, "This link has expired.");
-    pub(super) const DELETED: Self = page!(Gone, "This link was deleted.");
-    pub(super) const BLOCKED: Self = page!(Gone, "This link was blocked.");
+    /// The same from a node that may lack the newest links.
+    pub(super) const UNSURE: Self =
+        Self { kind: "text/html; charset=utf-8\r\nAtalho-Unsure: 1", ..Self::UNKNOWN };
     pub(super) const WRONG_METHOD: Self = page!(MethodNotAllowed, "Only GET and HEAD work here.");
     pub(super) const UNAVAILABLE: Self =
         page!(Unavailable, "This link cannot be looked up just now. Try again.");
@@ -46,9 +48,21 @@ impl<'a> Page<'a> {
         page!(Unavailable, "The server has too many connections. Try again.");
     pub(super) const TOO_SLOW: Self = page!(RequestTimeout, "The request took too long to arrive.");
 
+    /// For a link that sends nobody anywhere.
+    pub(super) fn gone(state: State) -> Self {
+        match state {
+            State::Paused => page!(Gone, "This link is paused."),
+            State::Deleted => page!(Gone, "This link was deleted."),
+            State::Blocked => page!(Gone, "This link was blocked."),
+            State::Expired | State::Scheduled | State::Active => {
+                page!(Gone, "This link has expired.")
+            }
+        }
+    }
+
     /// The same answer with a domain's own page, if it has one.
-    pub(super) fn or_own(self, html: &'a Option<String>) -> Self {
-        Self { body: html.as_deref().unwrap_or(self.body), ..self }
+    pub(super) fn or_own(self, html: Option<&'a str>) -> Self {
+        Self { body: html.unwrap_or(self.body), ..self }
     }
 
     /// One of a domain's files. Apple's has no extension, and must be sent as JSON.
@@ -98,7 +112,7 @@ macro_rules! form {
             kind: GUARDED,
             body: concat!(
                 card!("This link has a password"), $note,
-                "<form method=post><label for=p>Password</label>",
+                "<form method=post><input type=hidden name=wait value=1><label for=p>Password</label>",
                 "<input id=p name=password type=password required autofocus><button>Continue</button></form>\n"
             ),
         }

@@ -39,6 +39,8 @@ pub(super) struct Request<'a> {
     pub(super) afterwards: Afterwards,
     pub(super) edge: EdgeNote,
     pub(super) visitor: Visitor<'a>,
+    /// It has a header that a proxy adds.
+    pub(super) is_forwarded: bool,
     pub(super) accept_language: &'a [u8],
     /// The length of the head.
     pub(super) length: usize,
@@ -75,7 +77,7 @@ pub(super) fn parse(input: &[u8], profile: Profile) -> Result<Option<Request<'_>
     let name = head.method.unwrap_or_default();
     let [authority, path, query] =
         split_target(name, head.path.unwrap_or_default().as_bytes()).ok_or(Status::BadRequest)?;
-    let (Noted { host, edge, visitor, accept_language, body_bytes }, afterwards) =
+    let (Noted { host, edge, visitor, is_forwarded, accept_language, body_bytes }, afterwards) =
         check_headers(head.headers, head.version == Some(0), profile)?;
     let method = match name {
         "GET" => Method::Get,
@@ -93,6 +95,7 @@ pub(super) fn parse(input: &[u8], profile: Profile) -> Result<Option<Request<'_>
         afterwards,
         edge,
         visitor,
+        is_forwarded,
         accept_language,
         length,
         body,
@@ -164,6 +167,7 @@ struct Noted<'a> {
     host: &'a [u8],
     edge: EdgeNote,
     visitor: Visitor<'a>,
+    is_forwarded: bool,
     accept_language: &'a [u8],
     body_bytes: u64,
 }
@@ -200,6 +204,9 @@ fn check_headers<'a>(
             noted.accept_language = value;
         } else if is("x-forwarded-for") {
             noted.visitor.forwarded_for = value;
+            noted.is_forwarded = true;
+        } else if is("forwarded") || is("x-real-ip") {
+            noted.is_forwarded = true;
         } else if is(profile.country_header()) {
             noted.visitor.country = value;
         }

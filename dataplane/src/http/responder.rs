@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atalho_link::Timestamp;
+use atalho_link::{Route, Routed, Timestamp};
 use atalho_protocol::v1::Visit;
 use atalho_snapshot::{FetchedBlock, Found, Identity, Tagger, Views};
 
@@ -16,7 +16,7 @@ use super::pool::Pool;
 use super::query::Names;
 use super::reply::Replies;
 use super::request::{Afterwards, Method, Request};
-use super::resolve::{Meaning, Resolver};
+use super::resolve::Resolver;
 use super::session::Known;
 use super::{Next, Status};
 use crate::access_log::{AccessLog, Line};
@@ -146,33 +146,34 @@ impl Responder {
             self.replies.page(page, request.method, request.afterwards, out);
             return Ok(());
         }
-        let meaning = self
+        if request.is_forwarded && !self.locator.trusts(peer) {
+            self.counters.untrusted_forwards.add(1);
+        }
+        let Routed { route, domain, path, below_slug, .. } = self
             .resolver
             .resolve(request, (view, self.denied.load()), &known.fetched, self.now)
             .map_err(Next::Fetch)?;
         // A node without a lease may lack the newest links, so our VCL asks another about a miss.
         let is_unsure = request.edge.is_varnish && !self.leased;
-        let page = match meaning {
-            Meaning::Link
-                if reads || self.resolver.last.found.behaviour.redirect.keeps_method() =>
-            {
+        let page = match route {
+            Route::Link if reads || self.resolver.last.found.behaviour.redirect.keeps_method() => {
                 self.redirect(request, out);
                 self.count(request, peer, None);
                 return Ok(());
             }
-            Meaning::Optional(forwarded) => {
-                return self.answer_by_options(request, known, forwarded, out);
+            Route::Options => {
+                return self.answer_by_options(request, known, below_slug.unwrap_or(0), out);
             }
-            Meaning::Fallback if reads => {
+            Route::Fallback if reads => {
                 self.fall_back(request, peer, out);
                 return Ok(());
             }
-            Meaning::Preview if reads => {
+            Route::Preview if reads => {
                 self.preview(request, out);
                 return Ok(());
             }
-            Meaning::Detour(url, keeps_path) if reads => {
-                let location = [url.as_str().as_bytes(), request.path, b"?", request.query];
+            Route::Detour(url, keeps_path) if reads => {
+                let location = [url.as_str().as_bytes(), path, b"?", request.query];
                 let parts = if !keeps_path {
                     1
                 } else if request.query.is_empty() {
@@ -184,16 +185,22 @@ impl Responder {
                 self.counters.responses[Status::Found as usize].add(1);
                 return Ok(());
             }
-            Meaning::Gone(state, page) if reads => {
+            Route::Gone(state) if reads => {
+                let page =
+                    Page::gone(state).or_own(domain.and_then(|domain| domain.gone_page.as_deref()));
                 self.replies.page(page, request.method, request.afterwards, out);
                 self.counters.responses[Status::Gone as usize].add(1);
                 self.count(request, peer, Visit::refused(state));
                 return Ok(());
             }
-            Meaning::Page(page) if reads && is_unsure && page.status == Status::NotFound => {
-                Page { kind: "text/html; charset=utf-8\r\nAtalho-Unsure: 1", ..page }
+            Route::File(path, body) if reads => Page::file(path, body),
+            Route::Unavailable => Page::UNAVAILABLE,
+            // The deltas that were lost may have given the host to a domain.
+            Route::NotFound if domain.is_none() && view.lost_deltas() => Page::UNAVAILABLE,
+            Route::NotFound if reads => {
+                let own = domain.and_then(|domain| domain.not_found_page.as_deref());
+                if is_unsure { Page::UNSURE } else { Page::UNKNOWN }.or_own(own)
             }
-            Meaning::Page(page) if reads || page.status == Status::Unavailable => page,
             _ => Page::WRONG_METHOD,
         };
         self.replies.page(page, request.method, request.afterwards, out);
@@ -213,6 +220,8 @@ impl Responder {
         };
         let settled = self.leased
             && !self.resolver.was_trimmed
+// Its tags name only the host of its own target, so no block of another could purge it.
+&& self.resolver.last.target.options().is_none_or(|options| options.expired().is_none())
             && self.now.since(version.changed_at()) >= FRESH_FOR;
         let ttl = if settled { edge_ttl } else { edge_fresh_ttl.min(edge_ttl) };
         let left = behaviour.expires_at.map_or(Duration::MAX, |end| end.since(self.now));

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use atalho_link::LOOKUPS_MAX;
 use atalho_snapshot::{BlockRead, FetchedBlock};
 
 use super::Responder;
 use super::pages::Page;
 use super::request::{self, Afterwards, HEAD_BYTES_MAX, Method};
-use super::resolve::LOOKUPS_MAX;
-use crate::passwords::{Guess, Verdict};
+use crate::passwords::{GUESS_WAIT_MAX, Guess, Verdict};
 
 /// With this much to send, no more requests are answered until the client has taken it.
 const REPLY_BYTES: usize = 32 << 10;
@@ -86,7 +86,7 @@ impl Session {
         responder: &Responder,
     ) -> Option<IpAddr> {
         let peer = self.known.peer.or_else(|| Some(ask().ok()?.ip()))?;
-        Some(responder.locator.address(peer, &guess.forwarded_for))
+        Some(responder.locator.guesser(peer, &guess.forwarded_for))
     }
 
     /// Answers the requests that are complete once `input` is added, and keeps the rest.
@@ -172,6 +172,9 @@ impl Session {
     pub(crate) fn deadline(&self, sending: bool, responder: &Responder) -> Instant {
         self.since
             + match self.phase {
+                Phase::Expecting if self.known.checked.is_some() => {
+                    GUESS_WAIT_MAX + responder.serving.head_timeout
+                }
                 Phase::Idle if !sending => responder.serving.idle_timeout,
                 Phase::Closing if !sending => LINGER,
                 _ => responder.serving.head_timeout,

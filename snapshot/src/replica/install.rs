@@ -43,6 +43,8 @@ impl Replica {
             }
             writer.syncer()?()?;
             self.write_manifest(&view)?;
+            // The log may hold what the new shard has the tombstone of.
+            self.flush_soon(&mut writer);
             self.publish(&mut writer, view);
             Ok(())
         })

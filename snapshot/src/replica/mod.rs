@@ -1,24 +1,26 @@
 //! The replica: one writer at a time changes it, and every change ends in a new view.
 
 mod compact;
+mod flush;
 mod install;
 mod open;
 mod upkeep;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use atalho_link::Link;
 use parking_lot::Mutex;
+pub use upkeep::Upkeep;
 
 use crate::directory::Directory;
 use crate::format::manifest::Manifest;
 use crate::log::Log;
 use crate::overlay::Overlay;
 use crate::{Cursor, Delta, Error, ShardRange, Slot, View, Views, WriteHook, WriterId};
-pub use upkeep::Upkeep;
 
 /// The bounds of a replica.
 #[derive(Clone)]
@@ -78,6 +80,7 @@ struct Writer {
     /// Past views that readers still hold. Keeping them here spares a serving thread the work of
     /// freeing an overlay or unmapping a shard.
     retired: Vec<Arc<View>>,
+    flush: flush::Flush,
 }
 
 /// A replica in figures.
@@ -163,6 +166,7 @@ impl Replica {
             // Only winners are logged, so that a restart can replay them without reading a shard.
             delta.links.retain(|link| wins(&view, link));
         }
+        self.flush_after(&mut writer, fresh.iter().flat_map(|delta| &delta.links));
         writer.record(&mut view, fresh)?;
         self.publish(&mut writer, view);
         Ok(())

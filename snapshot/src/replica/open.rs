@@ -20,6 +20,8 @@ impl Replica {
         let directory = Directory::for_writing(folder, options.write_hook.clone())?;
         let (view, faults) = load(&directory)?;
         let replica = Self::new(directory, options, view);
+        // What it holds may have been erased just before it was closed.
+        replica.flush_soon(&mut replica.writer.lock());
         if replica.view().identity.is_some() {
             let resumed = replica.reshape(|| replica.resume_log(!faults.is_empty()));
             // A full disk must not keep a node from serving what it has.
@@ -42,6 +44,11 @@ impl Replica {
                 Err(damaged.unwrap_or_else(|| Error::NoSnapshot(folder.to_owned())))
             }
         }
+    }
+
+    /// The cluster of the replica in `folder`, if there is one whose manifest can be read.
+    pub fn identity_in(folder: &Path) -> Option<Identity> {
+        Directory::for_reading(folder).read_manifests().0.first().map(|manifest| manifest.identity)
     }
 
     /// Makes an empty replica part of a cluster, or checks that this one is part of it. Either

@@ -106,7 +106,8 @@ fn leisurely(replica: &Replica, stop: &Stop) {
         }
         let is_flooded = flooded_at.is_some_and(|at| at.elapsed() < CALM_AFTER);
         let waits = replica.is_pressed() || (is_flooded && !replica.is_crowded());
-        let compacted = if waits { Ok(false) } else { replica.compact_if_due() };
+        let compact = || Ok(replica.compact_if_due()? || replica.flush_if_due(Instant::now())?);
+        let compacted = if waits { Ok(false) } else { compact() };
         pause = pause_after(mapped.and_then(|mapped| Ok(mapped | compacted?)));
     }
 }

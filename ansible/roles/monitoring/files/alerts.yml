@@ -64,6 +64,40 @@ groups:
         annotations:
           summary: A node is not getting changes, takedowns among them.
 
+      - alert: AtalhoNodeCutOff
+        expr: atalho_node_cut_off == 1 or atalho_control_cut_off_nodes > 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: A node follows no control plane, and may be serving links that were changed or blocked.
+
+      - alert: AtalhoWorkerFailing
+        expr: atalho_control_worker_failing == 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: A background job of a control plane keeps failing.
+
+      - alert: AtalhoDamagedRows
+        expr: atalho_control_damaged_rows > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: The store has rows that cannot be read.
+
+      - alert: AtalhoClockInDoubt
+        expr: atalho_control_clock_doubt_seconds > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: A control plane's clock has jumped, or it was stopped for long.
+
+      - alert: AtalhoEventsSetAside
+        expr: increase(atalho_control_failed_events_total[1h]) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A webhook has refused events, which now wait for an admin.
+
       - alert: AtalhoStoreAway
         expr: atalho_control_store_away == 1
         for: 1m

@@ -73,6 +73,10 @@ pub(crate) struct ControlSettings {
     )]
     #[arg(default_value = "1y", value_name = "DURATION", value_parser = parse_duration)]
     cooldown: Duration,
+    /// The longest that a clock which has jumped must hold before steps that cannot be undone go by it
+    #[arg(id = "clock.probation", long = "clock-probation", env = "ATALHO_CLOCK_PROBATION")]
+    #[arg(default_value = "1d", value_name = "DURATION", value_parser = parse_duration)]
+    clock_probation: Duration,
     /// How long the log is kept. A node that is away for longer fetches shards instead
     #[arg(id = "feed.retention", long = "feed-retention", env = "ATALHO_FEED_RETENTION")]
     #[arg(default_value = "1d", value_name = "DURATION", value_parser = parse_duration)]
@@ -124,6 +128,7 @@ impl ControlSettings {
             grace: self.grace,
             cooldown: self.cooldown,
             log_retention: self.retention,
+            clock_probation: self.clock_probation,
             join: self.join,
             feeds: self.feeds,
             scan_rate: self.scan_rate,

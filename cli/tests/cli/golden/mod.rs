@@ -7,3 +7,5 @@ mod exports;
 mod kit;
 mod nodes;
 mod stores;
+
+pub(crate) use kit::MovableClock;

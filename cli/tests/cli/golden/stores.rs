@@ -21,6 +21,48 @@ fn a_sqlite_store_opens_whole_and_takes_more() {
 }
 
 #[test]
+fn a_store_opens_whole_although_its_migration_is_killed_again_and_again() {
+    for release in Release::all() {
+        let (home, site) =
+            (release.home("control"), release.site(&Site::default(), release.expected().holds_at));
+        let store = home.path().join("data/atalho.db");
+        let start = || {
+            let mut command = site.atalho(home.path());
+            command.args([
+                "control",
+                "--data",
+                "data",
+                "--api-listen",
+                ANY_PORT,
+                "--ops",
+                ANY_PORT,
+            ]);
+            Testbed::start(
+                command.args(["--peer-address", NOWHERE]),
+                &home.path().join("killed.log"),
+            )
+        };
+        // While it adds tables and columns, and then between the parts that it goes through.
+        for millis in (0..300).step_by(15) {
+            let _control = start();
+            std::thread::sleep(Duration::from_millis(millis));
+        }
+        let parts =
+            || sqlite(&store, "SELECT entry FROM queues WHERE list LIKE '%/migrations'").len();
+        for _ in 0..2 {
+            let (before, _control) = (parts(), start());
+            eventually("a part is done", || parts() > before);
+        }
+        assert!(parts() < 32, "it was never interrupted");
+        let control = opens_whole_and_takes_more(&release, &Site::default(), home);
+        eventually("the rest is done", || parts() == 32);
+        eventually("the link that was erased has left no trace", || {
+            crate::erasure::files_with("example.com/erased", &control.data()).is_empty()
+        });
+    }
+}
+
+#[test]
 fn a_backup_restores_whole_and_takes_more() {
     for release in Release::all() {
         let home = tempfile::tempdir().unwrap();
@@ -67,7 +109,8 @@ fn items_in_dynamodb_open_whole_and_take_more() {
 fn fifty_years_on_the_workers_finish_what_a_release_had_planned() {
     for release in Release::all() {
         let site = release.site(&Site::default(), release.expected().holds_at + 50 * YEAR);
-        let control = Server::start_at(&site, release.home("control"), "control", &[]).ready();
+        let flags = ["--clock-probation", "1s"];
+        let control = Server::start_at(&site, release.home("control"), "control", &flags).ready();
         let (api, node) = (control.api(), control.node(&[]).ready());
         eventually("a link of five years has lived its life", || {
             api.story("menu").ends_with("expiring expired grace_ended reclaimed")
@@ -91,7 +134,7 @@ fn visit(slug: &str) -> String {
     format!("sho.example.com/{slug}")
 }
 
-fn opens_whole_and_takes_more(release: &Release, site: &Site, home: TempDir) {
+fn opens_whole_and_takes_more(release: &Release, site: &Site, home: TempDir) -> Server {
     let Expected { holds_at, calls, visits } = release.expected();
     let site = release.site(site, holds_at);
     let scanner = Mock::start(String::new(), |asked, _, _, body| {
@@ -135,6 +178,7 @@ fn opens_whole_and_takes_more(release: &Release, site: &Site, home: TempDir) {
     }
     let failures = api.column("/v1/status", "sinks", "failure");
     assert!(failures.iter().all(String::is_empty), "an event was sent: {failures:?}");
+    control
 }
 
 fn takes_more(api: &Api, now: String) {

@@ -34,8 +34,9 @@ pub(crate) fn request(
     method: &str,
     url: String,
     headers: &[(&str, &str)],
-    body: &str,
+    body: impl AsRef<[u8]>,
 ) -> Result<Answer, ureq::Error> {
+    let body = body.as_ref();
     let config =
         ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = config.timeout_global(Some(Duration::from_secs(60))).build().new_agent();

@@ -84,6 +84,13 @@ pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Runs a statement on a store, as `sqlite3` would. Gives the first column of each row.
+pub(crate) fn sqlite(store: &Path, statement: &str) -> Vec<String> {
+    let connection = rusqlite::Connection::open(store).unwrap();
+    let mut statement = connection.prepare(statement).unwrap();
+    statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
 /// Flips one bit near the end of a file, in place.
 pub(crate) fn flip_a_bit(path: &Path) {
     use std::os::unix::fs::FileExt;

@@ -1,11 +1,14 @@
 //! What one call to the API may hold.
 
-use atalho_protocol::v1::{self, domains_client::DomainsClient, links_client::LinksClient};
+use atalho_protocol::v1::domains_client::DomainsClient;
+use atalho_protocol::v1::links_client::LinksClient;
+use atalho_protocol::v1::{self};
 use atalho_protocol::{CODE_TRAILER, connect_lazily};
 use prost::Message;
 use serde_json::{Value, json};
 use tonic::Code;
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 
 use super::*;
 use crate::harness::*;
@@ -146,5 +149,19 @@ async fn a_grpc_message_has_the_limit_of_a_body_and_less_without_a_key() {
             HealthClient::new(channel.clone()).check(question).await.unwrap_err().code(),
             code
         );
+    }
+}
+
+#[test]
+fn a_json_body_has_only_so_many_parts() {
+    let control = Server::control(&[]);
+    let refusal =
+        |body: serde_json::Value| control.api().send("POST /v1/links:batch", body).refusal();
+    let objects = limit("Objects in a JSON body, outside `metadata`").value();
+    let values = limit("Values in a JSON body, outside `metadata`").value();
+    for (more, expected) in [(0, "400 invalid_input"), (1, "413 too_large")] {
+        assert_eq!(refusal(json!({"links": vec![json!({}); objects + more]})), expected);
+        // The list is one of them.
+        assert_eq!(refusal(json!({"links": vec![0; values - 1 + more]})), expected);
     }
 }

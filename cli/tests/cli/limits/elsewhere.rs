@@ -20,9 +20,11 @@ const ROWS: &[(&str, &str, &str)] = &[
     ("Calls a second with one key", "", "cli/tests/cli/owners.rs a_key_and_an_address_are_held_to_their_rates"),
     ("Calls a second from one address", "", "cli/tests/cli/owners.rs a_key_and_an_address_are_held_to_their_rates"),
 
-    ("Wrong guesses at a link in a minute", "dataplane/src/passwords.rs WRONG_MAX", "wrong_guesses_are_limited_by_address_and_by_link_for_a_minute"),
-    ("Guesses waiting", "dataplane/src/passwords.rs WAITING_MAX", "a_guess_that_finds_the_queue_full_is_told_at_once_and_costs_no_try"),
-    ("Guesses waiting from one address", "dataplane/src/passwords.rs WAITING_EACH_MAX", "one_address_cannot_fill_the_queue"),
+    ("Wrong guesses at a link in a minute", "dataplane/src/passwords/queue.rs WRONG_MAX", "guessing_is_held_to_five_a_minute_from_one_address_and_sixty_from_all"),
+    ("Wait for a turn", "dataplane/src/passwords/queue.rs WAIT_MAX", "a_guess_that_gets_no_turn_is_refused_in_the_end"),
+    ("Guesses waiting", "dataplane/src/passwords/queue.rs WAITING_IN_ALL_MAX", "neither_one_address_nor_one_link_can_fill_the_queue"),
+    ("Guesses waiting at one link", "dataplane/src/passwords/queue.rs WAITING_MAX", "neither_one_address_nor_one_link_can_fill_the_queue"),
+    ("Guesses waiting from one address", "dataplane/src/passwords/queue.rs WAITING_EACH_MAX", "neither_one_address_nor_one_link_can_fill_the_queue"),
     ("Lines waiting for the access log", "dataplane/src/access_log.rs LINES_WAITING", "a_line_is_dropped_when_too_many_wait_and_a_long_text_is_cut"),
     ("A text in the access log", "dataplane/src/access_log.rs FIELD_BYTES_MAX", "a_line_is_dropped_when_too_many_wait_and_a_long_text_is_cut"),
 
@@ -34,7 +36,7 @@ const ROWS: &[(&str, &str, &str)] = &[
     ("An owner's links being written", "controlplane/src/owners/shares.rs LINKS_MAX LINKS_WAIT", "a_flood_has_the_store_to_itself_only_while_nobody_else_wants_it"),
     ("An owner's links at the store", "controlplane/src/owners/shares.rs TURNS_IN_COMPANY TURNS_ALONE", "a_flood_has_the_store_to_itself_only_while_nobody_else_wants_it"),
     ("Clients whose rates are remembered", "controlplane/src/owners/rates.rs CLIENTS_MAX", "debts_are_forgotten_only_when_too_many_clients_have_them"),
-    ("Nodes that it names in `status`", "controlplane/src/leases.rs REPORTS_MAX", "a_report_leaves_out_the_nodes_that_it_has_no_room_for"),
+    ("Nodes whose lag it reports", "controlplane/src/leases.rs REPORTS_MAX", "a_report_leaves_out_the_nodes_that_it_has_no_room_for"),
     ("Domains and blocks together", "controlplane/src/policy/book.rs RULE_BYTES_MAX", "a_full_book_takes_nothing_new_and_still_lets_a_block_be_lifted"),
     ("Keys, quotas, domains and blocks", "controlplane/src/policy/book.rs POLICIES_MAX", "a_full_book_takes_nothing_new_and_still_lets_a_block_be_lifted"),
     ("Tags waiting to be purged at an edge", "controlplane/src/edge/backlog.rs TAGS_MAX DRAINS_WITHIN", "more_than_could_be_sent_in_time_becomes_one_purge_of_everything"),

@@ -5,12 +5,14 @@ use axum::extract::State;
 use axum::{Extension, Json};
 use utoipa_axum::routes;
 
-use super::extract::Body;
+use super::extract::{Body, Parameters, Segment};
 use super::{Answer, Routes, Serving, Who};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(get_status))
+        .routes(routes!(forget_node))
+        .routes(routes!(remove_damaged_row))
         .routes(routes!(list_regions, add_region))
         .routes(routes!(remove_regions))
 }
@@ -20,6 +22,28 @@ pub(super) fn routes() -> Routes {
     responses((status = 200, description = "What this control plane knows", body = v1::ClusterStatus)))]
 async fn get_status(State(service): Serving, Extension(caller): Who) -> Answer<v1::ClusterStatus> {
     service.status(&caller, v1::GetStatusRequest {}).await.map(Json)
+}
+
+/// Take a node that will not be back out of the status
+#[utoipa::path(delete, path = "/v1/nodes/{id}", params(("id" = String, Path)),
+    responses((status = 200, description = "The node", body = v1::NodeStatus)))]
+async fn forget_node(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(id): Segment,
+) -> Answer<v1::NodeStatus> {
+    service.forget_node(&caller, v1::ForgetNodeRequest { id }).await.map(Json)
+}
+
+/// Delete a row of the store that the status shows as damaged
+#[utoipa::path(delete, path = "/v1/damaged-rows", params(v1::RowKey),
+    responses((status = 200, description = "The row's name", body = v1::DamagedRow)))]
+async fn remove_damaged_row(
+    State(service): Serving,
+    Extension(caller): Who,
+    Parameters(key): Parameters<v1::RowKey>,
+) -> Answer<v1::DamagedRow> {
+    service.remove_damaged_row(&caller, key).await.map(Json)
 }
 
 /// List the regions

@@ -18,8 +18,7 @@ pub(super) fn routes() -> Routes {
 }
 
 /// Create a domain
-///
-/// From then on, a `Host` that no domain has gets 404.
+
 #[utoipa::path(post, path = "/v1/domains", request_body = v1::DomainSettings,
     responses((status = 201, description = "The domain", body = v1::Domain)))]
 async fn create_domain(

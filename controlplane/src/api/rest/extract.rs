@@ -24,7 +24,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        parse_object(&read(request).await?).map(Self)
+        parse_object(&read_json(request).await?).map(Self)
     }
 }
 
@@ -62,13 +62,27 @@ impl<S: Sync> FromRequest<S> for Why {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        let bytes = read(request).await?;
-        if matches!(bytes.trim_ascii(), b"" | b"null") {
-            Ok(Self { reason: None })
-        } else {
-            parse_object(&bytes)
-        }
+        Optional::from_request(request, &()).await.map(|Optional(why)| why)
     }
+}
+
+/// A JSON object that may be left out.
+pub(super) struct Optional<T>(pub(super) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Optional<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let bytes = read_json(request).await?;
+        parse_object(if matches!(bytes.trim_ascii(), b"" | b"null") { b"{}" } else { &bytes })
+            .map(Self)
+    }
+}
+
+async fn read_json(request: Request) -> Result<Vec<u8>, ApiError> {
+    let bytes = read(request).await?;
+    atalho_protocol::admit_json(&bytes).map_err(|cause| Code::TooLarge.because(cause))?;
+    Ok(bytes)
 }
 
 pub(super) fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {

@@ -5,7 +5,6 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use futures_util::TryStreamExt;
 use utoipa_axum::routes;
 
 use super::extract::{
@@ -13,7 +12,7 @@ use super::extract::{
     Segment, SlugPath, Why, parse_object,
 };
 use super::{Answer, Routes, Serving, Who};
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -231,7 +230,8 @@ async fn bulk_delete_links(
 
 /// Export links as JSON Lines
 ///
-/// If it fails half way, the connection is cut.
+/// If it fails half way, the connection is cut. If it leaves out links whose rows are damaged, its last
+/// line is `{"error": …}`, with a problem that names them.
 #[utoipa::path(get, path = "/v1/links:export", params(v1::ListLinksRequest),
     responses((status = 200, description = "A link on each line", body = String, content_type = "application/x-ndjson")))]
 async fn export_links(
@@ -239,8 +239,16 @@ async fn export_links(
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListLinksRequest>,
 ) -> Result<Response, ApiError> {
-    let links = service.export(&caller, request).await?.err_into::<axum::BoxError>();
-    let lines = links.and_then(async |link| Ok(serde_json::to_string(&link)? + "\n"));
+    let line = |link: Result<v1::Link, ApiError>| -> Result<String, axum::BoxError> {
+        let text = match link {
+            Err(error) if error.code == Code::Damaged => {
+                serde_json::json!({"error": v1::Problem::from(error)}).to_string()
+            }
+            link => serde_json::to_string(&link?)?,
+        };
+        Ok(text + "\n")
+    };
+    let lines = futures_util::StreamExt::map(service.export(&caller, request).await?, line);
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines))
         .into_response())
 }

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use utoipa_axum::routes;
 
-use super::extract::{Body, Parameters, Segment, Why};
+use super::extract::{Body, Optional, Parameters, Segment, Why};
 use super::{Answer, Routes, Serving, Who};
 use crate::error::ApiError;
 
@@ -15,6 +15,8 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(create_key, list_keys))
         .routes(routes!(revoke_key))
         .routes(routes!(create_session))
+        .routes(routes!(end_session))
+        .routes(routes!(create_sign_in_code))
         .routes(routes!(get_owner, set_owner))
 }
 
@@ -43,6 +45,28 @@ async fn create_session(
         StatusCode::CREATED,
         Json(service.create_session(&caller, v1::CreateSessionRequest {}).await?),
     ))
+}
+
+/// Sign out
+///
+/// The token that makes this call gets 401 from then on.
+#[utoipa::path(delete, path = "/v1/sessions/current", responses((status = 204, description = "The session has ended")))]
+async fn end_session(
+    State(service): Serving,
+    Extension(caller): Who,
+) -> Result<StatusCode, ApiError> {
+    service.end_session(&caller, v1::EndSessionRequest {}).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Make a code that signs in to the console once
+#[utoipa::path(post, path = "/v1/sign-in-codes", request_body = Option<v1::CreateSignInCodeRequest>,
+    responses((status = 201, description = "The code", body = v1::SignInCode)))]
+async fn create_sign_in_code(
+    State(service): Serving,
+    Extension(caller): Who,
+    Optional(request): Optional<v1::CreateSignInCodeRequest>,
+) -> Result<(StatusCode, Json<v1::SignInCode>), ApiError> {
+    Ok((StatusCode::CREATED, Json(service.create_sign_in_code(&caller, request).await?)))
 }
 
 /// List keys

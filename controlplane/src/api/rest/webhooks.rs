@@ -6,12 +6,17 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use utoipa_axum::routes;
 
-use super::extract::{Body, Segment};
+use super::extract::{Body, Optional, Parameters, Segment};
 use super::{Answer, Routes, Serving, Who};
 use crate::error::ApiError;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(create_webhook, list_webhooks)).routes(routes!(remove_webhook))
+    Routes::new()
+        .routes(routes!(create_webhook, list_webhooks))
+        .routes(routes!(remove_webhook))
+        .routes(routes!(enable_webhook))
+        .routes(routes!(list_failed_events))
+        .routes(routes!(resend_events))
 }
 
 /// Post every event from now on to a URL
@@ -44,4 +49,44 @@ async fn remove_webhook(
     Segment(id): Segment,
 ) -> Answer<v1::Webhook> {
     service.remove_webhook(&caller, v1::RemoveWebhookRequest { id }).await.map(Json)
+}
+
+/// Let a webhook that is disabled go on from where it was
+#[utoipa::path(post, path = "/v1/webhooks/{id}/enable", params(("id" = String, Path)),
+    responses((status = 200, description = "The webhook", body = v1::Webhook)))]
+async fn enable_webhook(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(id): Segment,
+) -> Answer<v1::Webhook> {
+    service.enable_webhook(&caller, v1::EnableWebhookRequest { id }).await.map(Json)
+}
+
+/// List the events that a webhook would not take, oldest first
+#[utoipa::path(get, path = "/v1/webhooks/{id}/failures", params(("id" = String, Path), v1::ListFailedEventsRequest),
+    responses((status = 200, description = "A page", body = v1::ListFailedEventsResponse)))]
+async fn list_failed_events(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(id): Segment,
+    Parameters(request): Parameters<v1::ListFailedEventsRequest>,
+) -> Answer<v1::ListFailedEventsResponse> {
+    service
+        .list_failed_events(&caller, v1::ListFailedEventsRequest { id, ..request })
+        .await
+        .map(Json)
+}
+
+/// Post a page of those events again
+///
+/// Repeat it with each `next_page_token`.
+#[utoipa::path(post, path = "/v1/webhooks/{id}/resend", params(("id" = String, Path)), request_body = Option<v1::ResendEventsRequest>,
+    responses((status = 200, description = "What became of them", body = v1::ResendEventsResponse)))]
+async fn resend_events(
+    State(service): Serving,
+    Extension(caller): Who,
+    Segment(id): Segment,
+    Optional(request): Optional<v1::ResendEventsRequest>,
+) -> Answer<v1::ResendEventsResponse> {
+    service.resend_events(&caller, v1::ResendEventsRequest { id, ..request }).await.map(Json)
 }

@@ -6,19 +6,20 @@ mod lines;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use atalho_link::{Atlas, Key, PathBuffer, Slug, Timestamp};
+use atalho_link::{Atlas, Key, Rules, Timestamp};
 use atalho_protocol::v1;
 use atalho_store::StoreError;
+use formats::{Format, Hit};
+use lines::Lines;
+pub use lines::{LogExcerpt, split_edge_log};
 
 use super::inbox::{PIECE_TALLIES, Piece, Tally};
 use crate::db::all;
 use crate::error::{ApiError, Code, InField};
+use crate::links::KnownLinks;
 use crate::owners::{Caller, Role, sha256};
 use crate::record::Record;
 use crate::service::Service;
-use formats::{Format, Hit};
-use lines::Lines;
-pub use lines::{LogExcerpt, split_edge_log};
 
 /// In one call. The command cuts a larger file up.
 const LINES_MAX: u64 = 500_000;
@@ -89,24 +90,20 @@ impl Service {
         .await
     }
 
-    /// The links that a node would try, in order.
+    /// The link that a node would answer with, and those that it would have if that one had not been there yet.
     async fn links_at(&self, host: &str, path: &str) -> Result<Vec<Found>, StoreError> {
-        let domain = self.instance.policies.rules(|rules| {
-            rules.domain_for(host.as_bytes()).map(|domain| (domain.id, domain.case_insensitive))
-        });
-        let Some((domain, folded)) = domain else { return Ok(Vec::new()) };
-        let slugs: Vec<Slug> = PathBuffer::default()
-            .spellings(path.as_bytes(), folded)
-            .filter_map(|slug| str::from_utf8(slug).ok()?.parse().ok())
-            .collect();
-        let mut found = Vec::new();
-        for slug in slugs {
-            let held = self.instance.held(&Key { domain, slug }).await?.record;
-            found.extend(held.map(|Record { link, created_at, .. }| Found {
-                key: link.key,
-                generation: link.version.generation,
-                created_at,
-            }));
+        let rules = self.instance.policies.rules(Rules::clone);
+        let (mut found, mut known) = (Vec::new(), KnownLinks::default());
+        while let Some((Record { link, created_at, .. }, _)) =
+            self.instance.route(&rules, (host, path), &mut known).await?.link
+        {
+            known.assume(link.key.clone(), None);
+            found.push(Found { key: link.key, generation: link.version.generation, created_at });
+            if link.version.generation > 0
+                || self.instance.process.now().since(created_at) > AGE_MAX
+            {
+                break;
+            }
         }
         Ok(found)
     }

@@ -14,11 +14,10 @@ use tokio::time::{Instant, sleep};
 
 use super::row::{Row, Step};
 use super::{Import, Outcome};
-use crate::db::insist;
 use crate::error::{ApiError, Code};
 use crate::log::{ENTRY_BYTES, Intent, Item, Ticket};
 use crate::owners::Rates;
-use crate::record::Record;
+use crate::record::{Held, Record};
 use crate::service::Service;
 
 /// Enough for each step to have one.
@@ -115,19 +114,23 @@ impl Service {
         for slice in rows.chunks(self.imports.slice()) {
             held.extend(
                 try_join_all(Vec::from_iter(
-                    slice.iter().map(|(_, row)| self.instance.held(&row.record.link.key)),
+                    slice.iter().map(|(_, row)| self.held_if_plain(import, &row.record)),
                 ))
                 .await?,
             );
         }
         let (mut left, mut claiming, mut records) = (Vec::new(), Vec::new(), Vec::new());
         for ((index, row), held) in rows.into_iter().zip(held) {
-            let is_plain = |Record { link, owner, .. }: &Record| {
+            let Some(held) = held else {
+                left.push((index, row));
+                continue;
+            };
+            let is_plain = |record @ Record { link, owner, .. }: &Record| {
                 held.record.is_none()
                     && (import.is_dry
                         || (ticket.roster.slots.contains(self.slot(&link.key))
                             && self.max_links(owner).is_none()))
-                    && link.targets().all(|target| self.locate(target).is_none())
+                    && self.ways_from(record).is_empty()
             };
             match self.step(import, &row, held.record.as_ref()) {
                 Ok(Step::Keep(old)) => outcomes.push((index, Ok(("unchanged", old.clone())))),
@@ -148,6 +151,18 @@ impl Service {
             if is_ours { outcomes.push((row.0, Ok(("created", record)))) } else { left.push(row) }
         }
         Ok(left)
+    }
+
+    /// What is held under its key. None if it will be refused, which is left to the way of a single link.
+    async fn held_if_plain(
+        &self,
+        import: &Import,
+        record: &Record,
+    ) -> Result<Option<Held>, StoreError> {
+        let held = self.instance.held_or_salvaged(&record.link.key).await?;
+        let is_clear = !record.chosen
+            || self.refuse_shadowing(&import.caller, record, held.record.as_ref()).await.is_ok();
+        Ok((is_clear && held.damaged.is_empty()).then_some(held))
     }
 
     /// Says of each whether its key was still free.
@@ -184,7 +199,13 @@ impl Service {
         let mut last = None;
         for entry in entries(stored.map(|(record, _)| Item::Link(record.clone()))) {
             let _logging = budget.logging.lock().await;
-            last = Some(insist(|| instance.writer.log(&entry)).await);
+            last = Some(
+                instance
+                    .process
+                    .workers
+                    .insist("write to the log", || instance.writer.log(&entry))
+                    .await,
+            );
         }
         if let Some(position) = last {
             instance.wait_until_served(position).await;

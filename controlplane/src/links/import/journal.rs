@@ -57,8 +57,8 @@ impl Stored for ImportRow {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct JournalRow {
-    pub(super) list: String,
-    pub(super) entry: String,
+    pub(crate) list: String,
+    pub(crate) entry: String,
     /// The `short_id` of each link that was created.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) created: Vec<String>,
@@ -66,7 +66,7 @@ pub(crate) struct JournalRow {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) over_dead: bool,
     /// A link before and after.
-    pub(super) updated: Option<[Record; 2]>,
+    pub(crate) updated: Option<[Record; 2]>,
     purge_at: u64,
 }
 

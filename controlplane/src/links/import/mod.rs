@@ -15,8 +15,14 @@ use std::sync::Arc;
 
 use atalho_link::{Timestamp, Ttl};
 use atalho_protocol::v1;
+pub(crate) use bulk::Budget;
 use futures_util::future::join_all;
+use journal::Journal;
+pub(crate) use journal::{ImportRow, JournalRow};
+pub use row::imported_link;
+use row::{Row, Step};
 
+use super::countries::remarks_on_countries;
 use super::create::BATCH_LINKS_MAX;
 use super::{Action, Wanted};
 use crate::error::{ApiError, Code, InField};
@@ -24,11 +30,6 @@ use crate::owners::{Caller, Role, check_owner};
 use crate::record::Record;
 use crate::service::Service;
 use crate::trail::note;
-pub(crate) use bulk::Budget;
-use journal::Journal;
-pub(crate) use journal::{ImportRow, JournalRow};
-pub use row::imported_link;
-use row::{Row, Step};
 
 /// Races lost, and tokens that were taken.
 const ATTEMPTS_MAX: usize = 256;
@@ -113,7 +114,11 @@ impl Service {
             outcomes.push(one(repeat).await);
         }
         outcomes.sort_unstable_by_key(|&(index, _)| index);
-        let results = outcomes.into_iter().map(|(_, outcome)| self.present_outcome(outcome));
+        let has_rules =
+            links.iter().filter_map(|row| row.link.as_ref()).any(|link| !link.rules.is_empty());
+        let knows_countries = !has_rules || self.instance.knows_countries().await?;
+        let results =
+            outcomes.into_iter().map(|(_, outcome)| self.present_outcome(outcome, knows_countries));
         Ok(v1::ImportLinksResponse { results: results.collect::<Result<_, _>>()? })
     }
 
@@ -140,7 +145,8 @@ impl Service {
                     }
                 }
                 Step::Claim(record) => {
-                    let _no_loop = self.refuse_loop(&record.link, &import.caller.owner).await?;
+                    self.refuse_shadowing(&import.caller, &record, held.record.as_ref()).await?;
+                    let _no_loop = self.refuse_loop(&record, &import.caller.owner).await?;
                     if import.is_dry {
                         return Ok(("created", *record));
                     }
@@ -159,7 +165,11 @@ impl Service {
     }
 
     /// A failure that a repeat may mend fails the whole call.
-    fn present_outcome(&self, outcome: Outcome) -> Result<v1::ImportResult, ApiError> {
+    fn present_outcome(
+        &self,
+        outcome: Outcome,
+        knows_countries: bool,
+    ) -> Result<v1::ImportResult, ApiError> {
         match outcome {
             Ok((outcome, record)) => Ok(v1::ImportResult {
                 outcome: outcome.into(),
@@ -168,6 +178,7 @@ impl Service {
                 url: record.link.target.to_string(),
                 state: self.state(&record, self.instance.process.now()).name().into(),
                 varies: !record.link.options.as_str().is_empty(),
+                remarks: remarks_on_countries(&record, knows_countries),
             }),
             Err(error) if error.code == Code::Unavailable => Err(error),
             Err(error) => Ok(v1::ImportResult {

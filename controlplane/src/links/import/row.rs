@@ -105,9 +105,15 @@ fn apply(
     )
 }
 
+fn pause(record: &mut Record, paused: bool, schemes: &Schemes) -> Result<(), ApiError> {
+    let changes = v1::LinkChanges { paused: Some(paused), ..Default::default() };
+    input::apply(&changes, record, schemes, Timestamp::ZERO)
+}
+
 impl Service {
     fn domain_of(&self, row: &v1::ImportedLink) -> Result<Arc<ShortDomain>, ApiError> {
-        let has_domains = self.instance.policies.rules(|rules| rules.domain_for(b"").is_none());
+        let has_domains =
+            self.instance.policies.rules(|rules| rules.other_domains().next().is_some());
         let named = row.link.as_ref().and_then(|link| link.domain.as_deref());
         let name = named.or(row.host.as_deref().filter(|_| has_domains)).unwrap_or_default();
         self.domain_named(name).ok_or_else(|| {
@@ -144,8 +150,9 @@ impl Service {
         )?;
         record.give_to(owner);
         if row.blocked && caller.role < Role::Moderator {
-            // It stays off, but only a moderator may hold a slug for ever.
-            (record.link.behaviour.blocked, record.link.behaviour.deleted) = (false, true);
+            // It stays off, but only a moderator may block it.
+            record.link.behaviour.blocked = false;
+            pause(&mut record, true, &self.settings().schemes)?;
         }
         if row.clicks > CLICKS_MAX {
             return Err(ApiError::invalid(
@@ -214,7 +221,11 @@ impl Service {
             let keeps = is_ours && serves && import.caller.sees(&old.owner);
             return Ok(if keeps { Step::Keep(old) } else { Step::Redraw });
         }
-        let is_free = self.may_take_over(old, &new.owner, now);
+        let is_free = self.may_take_over(
+            old,
+            (&new.owner, self.may_reuse(&import.caller, row.domain.served.id)),
+            now,
+        );
         let may_update = import.updates && !is_of_this_import;
         let is_past_grace = self.check_grace(old, now).is_err();
         if !import.caller.sees(&old.owner) {
@@ -229,6 +240,8 @@ impl Service {
         } else if may_update {
             let mut wanted = Box::new(old.clone());
             apply(row.given, &mut wanted, &self.settings().schemes, now)?;
+            // A row says that its link is paused, or else it is not.
+            pause(&mut wanted, new.link.options.clauses().paused(), &self.settings().schemes)?;
             if wanted.ended_at(now).is_some()
                 && old.link.behaviour.expires_at.is_some_and(|end| end <= now)
             {

@@ -97,7 +97,7 @@ impl Service {
         key: &Key,
         row: &JournalRow,
     ) -> Result<Option<Undone>, ApiError> {
-        let held = self.instance.held(key).await?.record;
+        let held = self.instance.held_or_salvaged(key).await?.record;
         let is_ours = |record: &Record| {
             record.import.as_ref().is_some_and(|import| import.id == journal.id)
                 && !record.link.behaviour.withdrawn

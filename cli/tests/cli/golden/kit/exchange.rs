@@ -7,6 +7,14 @@ use serde_json::{Value, json};
 
 use crate::harness::request;
 
+/// The answers that are meant to differ. `CHANGELOG.md` announces each.
+const CHANGED: [&str; 4] = [
+    "GET /v1/domains .body .domains[0] .reuse was true, and is false",
+    "GET /v1/domains .body .domains[1] .reuse was true, and is false",
+    "GET unknown.example.com/menu .status was 404, and is 302",
+    r#"GET unknown.example.com/menu .location was "", and is "https://example.com/menu/2""#,
+];
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Exchange {
     /// A method and a path.
@@ -29,8 +37,13 @@ impl Exchange {
     #[track_caller]
     pub(crate) fn replay(exchanges: &[Self], base: &str) {
         assert!(!exchanges.is_empty());
-        let replay = |one: &Self| differences(&one.line, &one.answer, &one.ask(base));
-        let found = Vec::from_iter(exchanges.iter().flat_map(replay));
+        let name = |one: &Self| match one.headers.get("Host") {
+            Some(host) => one.line.replacen(' ', &format!(" {host}"), 1),
+            None => one.line.clone(),
+        };
+        let replay = |one: &Self| differences(&name(one), &one.answer, &one.ask(base));
+        let mut found = Vec::from_iter(exchanges.iter().flat_map(replay));
+        found.retain(|difference| !CHANGED.contains(&difference.as_str()));
         assert!(found.is_empty(), "{}", found.join("\n"));
     }
 }

@@ -7,7 +7,7 @@ mod exchange;
 mod help;
 mod release;
 
-pub(crate) use clock::site_at;
+pub(crate) use clock::{MovableClock, site_at};
 pub(crate) use cql::Cql;
 pub(crate) use dynamodb::dynamodb;
 pub(crate) use exchange::{Exchange, differences};

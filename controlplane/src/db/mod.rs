@@ -1,16 +1,20 @@
 //! The store, with typed rows, and with every conditional put brought to a known end.
 
+mod damage;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
+use damage::Damage;
+pub(crate) use damage::from_row;
 use futures_util::stream::{self, Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use crate::process::Process;
 
@@ -21,6 +25,11 @@ const PAGE_PATIENCE: Duration = Duration::from_secs(120);
 /// A type whose serialized fields are those of a table.
 pub(crate) trait Stored: Serialize + DeserializeOwned {
     const TABLE: &'static Table;
+
+    /// The fields with which a damaged row can still be used, where going on without it would stall a worker.
+    fn stand_ins() -> Value {
+        Value::Null
+    }
 }
 
 /// A number as a key that sorts like it.
@@ -54,16 +63,26 @@ pub(crate) struct Db {
     pub(crate) process: Arc<Process>,
     /// Is part of the keys of the rows that every cluster has, once we know ours.
     pub(crate) cluster: Numeral,
-    answered_at: Arc<Mutex<Instant>>,
+    pub(crate) damage: Arc<Damage>,
+    /// When a conditional put last came to an end, and why the latest since then did not.
+    answered: Arc<Mutex<(Instant, Option<StoreError>)>>,
 }
 
 impl Db {
     pub(crate) fn new(store: Arc<dyn Store>, process: Arc<Process>) -> Self {
-        Self { store, process, cluster: Numeral(0), answered_at: Arc::new(Instant::now().into()) }
+        let answered = Arc::new(Mutex::new((Instant::now(), None)));
+        Self { store, process, cluster: Numeral(0), damage: Arc::default(), answered }
     }
 
     pub(crate) fn is_away(&self) -> bool {
-        self.answered_at.lock().elapsed() >= AWAY_AFTER
+        self.answered.lock().0.elapsed() >= AWAY_AFTER
+    }
+
+    /// What to say while it is away.
+    pub(crate) fn absence(&self) -> StoreError {
+        let cause =
+            self.answered.lock().1.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        StoreError::Unavailable(format!("it has taken no write for {AWAY_AFTER:?}{cause}"))
     }
 
     /// Runs `work`, but gives it up when the store is found to be away.
@@ -73,15 +92,24 @@ impl Db {
     ) -> Result<T, StoreError> {
         let away = async {
             while !self.is_away() {
-                let at = *self.answered_at.lock() + AWAY_AFTER;
+                let at = self.answered.lock().0 + AWAY_AFTER;
                 sleep_until(at).await;
             }
         };
         tokio::select! {
             biased;
-            () = away => Err(StoreError(format!("it has taken no write for {AWAY_AFTER:?}"))),
+            () = away => Err(self.absence()),
             done = work => Ok(done),
         }
+    }
+
+    /// Decodes a row, if need be with its type's stand-ins.
+    pub(crate) fn decode<T: Stored>(&self, mut row: Row) -> Result<T, StoreError> {
+        self.damage.decode(&row).or_else(|bad| {
+            let Value::Object(stand_ins) = T::stand_ins() else { return Err(bad.into()) };
+            row.extend(stand_ins);
+            from_row(&row).map_err(|_| bad.into())
+        })
     }
 
     pub(crate) async fn get<T: Stored>(
@@ -89,7 +117,7 @@ impl Db {
         partition: &str,
         sort: &str,
     ) -> Result<Option<T>, StoreError> {
-        self.store.get(T::TABLE, partition, sort).await?.map(from_row).transpose()
+        self.store.get(T::TABLE, partition, sort).await?.map(|row| self.decode(row)).transpose()
     }
 
     /// The same, but none if the row still has this request id.
@@ -101,22 +129,42 @@ impl Db {
     ) -> Result<Option<T>, StoreError> {
         let row = self.store.get(T::TABLE, partition, sort).await?;
         let is_news = |row: &Row| row.get(REQUEST_ID).and_then(Value::as_str) != Some(known);
-        row.filter(is_news).map(from_row).transpose()
+        row.filter(is_news).map(|row| self.decode(row)).transpose()
     }
 
-    pub(crate) async fn range<T: Stored>(&self, range: Range) -> Result<Vec<T>, StoreError> {
-        self.store.range(T::TABLE, range).await?.into_iter().map(from_row).collect()
+    /// Damaged rows are passed over, and do not count towards the limit.
+    pub(crate) async fn range<T: Stored>(&self, mut range: Range) -> Result<Vec<T>, StoreError> {
+        let mut all = Vec::new();
+        loop {
+            let rows = self.store.range(T::TABLE, range.clone()).await?;
+            let is_last = rows.len() < range.limit as usize;
+            range.after = rows.last().map(|row| T::TABLE.key_of(row).1.into());
+            for value in rows.into_iter().filter_map(|row| self.decode(row).ok()) {
+                all.push(value);
+                range.limit = range.limit.saturating_sub(1);
+            }
+            if is_last || range.limit == 0 {
+                return Ok(all);
+            }
+        }
     }
 
-    /// All of a small partition, less the rows that need not be decoded since they are `known`.
+    /// The same where no row can be done without, so that a damaged one is an error.
+    pub(crate) async fn whole_range<T: Stored>(&self, range: Range) -> Result<Vec<T>, StoreError> {
+        self.store.range(T::TABLE, range).await?.into_iter().map(|row| self.decode(row)).collect()
+    }
+
+    /// Likewise all of a small partition, less the rows that need not be decoded since they are `known`.
     pub(crate) async fn all_but<T: Stored>(
         &self,
         partition: &str,
         known: impl Fn(&Row) -> bool,
     ) -> Result<Vec<T>, StoreError> {
         let rows = self.store.range(T::TABLE, Range::all(partition)).await?;
-        rows.into_iter().filter(|row| !known(row)).map(from_row).collect()
+        rows.into_iter().filter(|row| !known(row)).map(|row| self.decode(row)).collect()
     }
+
+    /// Damaged rows are passed over.
 
     pub(crate) async fn scan<T: Stored>(
         &self,
@@ -124,7 +172,24 @@ impl Db {
         from: Option<String>,
     ) -> Result<(Vec<T>, Option<String>), StoreError> {
         let page = self.page(T::TABLE, segment, from).await?;
-        Ok((page.rows.into_iter().map(from_row).collect::<Result<_, _>>()?, page.next))
+        Ok((page.rows.into_iter().filter_map(|row| self.decode(row).ok()).collect(), page.next))
+    }
+
+    pub(crate) async fn for_each_page<T: Stored, F>(
+        &self,
+        segment: Segment,
+        take: impl Fn(Vec<T>) -> F,
+    ) -> Result<(), StoreError>
+    where
+        F: Future<Output = Result<(), StoreError>>,
+    {
+        let mut from = Some(None);
+        while let Some(place) = from {
+            let (rows, next) = self.scan(segment, place).await?;
+            take(rows).await?;
+            from = next.map(Some);
+        }
+        Ok(())
     }
 
     /// A scan can take hours, so one page is worth many tries.
@@ -134,12 +199,13 @@ impl Db {
         segment: Segment,
         from: Option<String>,
     ) -> Result<Page, StoreError> {
-        let mut backoff = Backoff::default();
+        let mut retries = self.process.workers.retries("scan the store");
         let start = Instant::now();
         loop {
             match self.store.scan(table, segment, from.clone()).await {
-                Err(_) if start.elapsed() < PAGE_PATIENCE => backoff.wait().await,
-                page => return page,
+                Err(error) if start.elapsed() < PAGE_PATIENCE => retries.wait(&error).await,
+                Err(error) => return Err(error),
+                page => return retries.end(page),
             }
         }
     }
@@ -184,27 +250,32 @@ impl Db {
         row: impl Fn() -> Row,
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
-        let (mut backoff, mut unknown) = (Backoff::default(), false);
+        let (mut retries, mut unknown) = (self.process.workers.retries("finish a write"), false);
         loop {
             let settled = match self.store.put_if(table, row(), expected).await {
                 Ok(Outcome::Applied) => Ok(true),
                 Ok(Outcome::Conflict) => self.holds(table, &row()).await,
                 Ok(Outcome::Unknown) => {
                     unknown = true;
-                    backoff.wait().await;
-                    continue;
+                    Err(StoreError::Unavailable(
+                        "the store cannot say whether it took a write".into(),
+                    ))
                 }
                 Err(failure) => Err(failure),
             };
             match settled {
-                Ok(_) => *self.answered_at.lock() = Instant::now(),
-                Err(_) if unknown => {
-                    backoff.wait().await;
-                    continue;
+                Ok(applied) => {
+                    *self.answered.lock() = (Instant::now(), None);
+                    return retries.end(Ok(applied));
                 }
-                Err(_) => {}
+                Err(failure) => {
+                    self.answered.lock().1 = Some(failure.clone());
+                    if !unknown {
+                        return Err(failure);
+                    }
+                    retries.wait(&failure).await;
+                }
             }
-            return settled;
         }
     }
 
@@ -264,40 +335,4 @@ pub(crate) fn to_row<T: Stored>(value: &T) -> Row {
     row.retain(|_, value| !value.is_null());
     debug_assert!(row.keys().all(|name| T::TABLE.columns().any(|(column, _)| column == name)));
     row
-}
-
-pub(crate) fn from_row<T: Stored>(row: Row) -> Result<T, StoreError> {
-    let row = Value::Object(row);
-    T::deserialize(&row).map_err(|cause| {
-        let Table { name, partition, sort, .. } = T::TABLE;
-        StoreError(format!(
-            "row ({}, {}) of {name} is malformed: {cause}",
-            row[partition], row[sort]
-        ))
-    })
-}
-
-/// Waits that double from 10 ms to a second.
-#[derive(Default)]
-struct Backoff(u32);
-
-impl Backoff {
-    async fn wait(&mut self) {
-        sleep(Duration::from_millis(10 << self.0).min(Duration::from_secs(1))).await;
-        self.0 = (self.0 + 1).min(7);
-    }
-}
-
-/// Repeats a step that must not be given up, until the store is back.
-pub(crate) async fn insist<T, F>(mut step: impl FnMut() -> F) -> T
-where
-    F: Future<Output = Result<T, StoreError>>,
-{
-    let mut backoff = Backoff::default();
-    loop {
-        match step().await {
-            Ok(value) => return value,
-            Err(_) => backoff.wait().await,
-        }
-    }
 }

@@ -2,11 +2,16 @@
 //!
 //! A list is cut into buckets of about an hour, and a bucket into stripes, so that no partition
 //! grows without end or takes every write. The list's own partition names the stripes in use. A row
-//! is only a hint: readers check it against the link.
+//! is only a hint: readers check it against the link. So an edit takes none away, and instead notes the
+//! lists that the link has joined or left, where an [erasure](former) can find them.
 
-use std::collections::HashSet;
+mod former;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use atalho_link::Timestamp;
 use atalho_store::{Kind, Range, StoreError, Table};
@@ -15,6 +20,7 @@ use parking_lot::Mutex;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
 use crate::db::{Db, Stored};
 use crate::record::{Record, short_id};
@@ -23,6 +29,8 @@ pub(super) const ID_CHARACTERS: usize = 24;
 const STRIPES: u8 = 4;
 /// Stripes remembered as listed. When it is full it is emptied, and some are listed twice.
 const KNOWN_STRIPES_MAX: usize = 65_536;
+/// A stripe is listed again after this long, since an erasure may take a stripe off its list.
+const STRIPES_KNOWN_FOR: Duration = Duration::from_secs(2);
 
 /// The 2^22 milliseconds, or 70 minutes, in which an id was made.
 fn bucket_of(id: &str) -> String {
@@ -83,7 +91,8 @@ impl Stored for IndexRow {
 
 pub(crate) struct Index {
     db: Db,
-    known_stripes: Mutex<HashSet<String>>,
+    /// Each with the time at which it was listed.
+    known_stripes: Mutex<HashMap<String, Instant>>,
     last_ordinal: AtomicU64,
     imported: AtomicU64,
     /// The rows that gather while a put is under way.
@@ -141,12 +150,24 @@ impl Index {
         before: Option<&Record>,
     ) -> Result<(), StoreError> {
         let already = Vec::from_iter(before.into_iter().flat_map(List::all_with));
-        let (mut rows, mut newly_listed) = (Vec::new(), HashSet::new());
+        let (mut rows, mut newly_listed, began) = (Vec::new(), HashSet::new(), Instant::now());
         for record in records {
+            if before.is_some() {
+                let now = Vec::from_iter(List::all_with(record));
+                let changed = already
+                    .iter()
+                    .chain(&now)
+                    .filter(|list| already.contains(list) != now.contains(list));
+                rows.extend(changed.map(|list| former::note(&record.id, &list.partition(""))));
+            }
             let stripe = stripe_of(&record.id);
             for list in List::all_with(record).filter(|list| !already.contains(list)) {
                 let partition = list.partition(&stripe);
-                if !self.known_stripes.lock().contains(&partition)
+                if !self
+                    .known_stripes
+                    .lock()
+                    .get(&partition)
+                    .is_some_and(|at| at.elapsed() < STRIPES_KNOWN_FOR)
                     && newly_listed.insert(partition.clone())
                 {
                     rows.push(IndexRow {
@@ -169,7 +190,7 @@ impl Index {
         if known.len() >= KNOWN_STRIPES_MAX {
             known.clear();
         }
-        known.extend(newly_listed);
+        known.extend(newly_listed.into_iter().map(|partition| (partition, began)));
         Ok(())
     }
 

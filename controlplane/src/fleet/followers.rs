@@ -1,0 +1,265 @@
+//! The nodes that follow this control plane. Each has a row in the store until it says that it stops,
+//! so that one which is cut off is still known of, also after a restart of ours.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_protocol::v1;
+use atalho_snapshot::{Cursor, WriterId};
+use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::db::{Db, Numeral, Stored, all};
+use crate::instance::Instance;
+use crate::leases::NodeId;
+use crate::log::ALIVE_FOR;
+use crate::process::TICK;
+
+/// A node that has been cut off for this long is taken to be gone.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const REWRITTEN_EVERY: Duration = Duration::from_secs(60 * 60);
+const COUNTED_EVERY: Duration = Duration::from_secs(5);
+const TEXT_BYTES_MAX: usize = 256;
+const PROBLEMS_MAX: usize = 8;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NodeRow {
+    /// The ids of the cluster and the region.
+    list: String,
+    /// The node's id, a space, and the control plane's member number. So each row has one writer.
+    node: String,
+    pub(super) name: String,
+    pub(super) folder: String,
+    pub(super) key_id: Option<String>,
+    pub(super) lacks_countries: bool,
+    pub(super) problems: Vec<String>,
+    pub(super) started_at: Timestamp,
+    writer_id: Numeral,
+    /// When it was last heard from, once it has hung up or gone silent.
+    pub(super) left_at: Option<Timestamp>,
+    /// What it had then.
+    pub(super) serving: Cursor,
+    pub(super) written_at: Timestamp,
+    purge_at: u64,
+}
+
+impl Stored for NodeRow {
+    const TABLE: &'static Table = &Table {
+        name: "nodes",
+        conditional: false,
+        partition: "list",
+        sort: "node",
+        fields: &[
+            ("name", Kind::Text),
+            ("folder", Kind::Text),
+            ("key_id", Kind::Text),
+            ("lacks_countries", Kind::Boolean),
+            ("problems", Kind::Json),
+            ("started_at", Kind::Integer),
+            ("writer_id", Kind::Text),
+            ("left_at", Kind::Integer),
+            ("serving", Kind::Json),
+            ("written_at", Kind::Integer),
+            (PURGE_AT, Kind::Integer),
+        ],
+    };
+}
+
+impl NodeRow {
+    pub(super) fn id(&self) -> NodeId {
+        self.node.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
+    }
+
+    pub(super) fn writer(&self) -> WriterId {
+        WriterId(self.writer_id.0)
+    }
+
+    pub(super) async fn all_of(db: &Db, region: RegionId) -> Result<Vec<Self>, StoreError> {
+        db.range(Range::all(list_of(db, region))).await
+    }
+
+    /// Deletes every row of the `unwanted` nodes.
+    pub(crate) async fn delete(
+        db: &Db,
+        region: RegionId,
+        unwanted: impl Fn(NodeId) -> bool,
+    ) -> Result<(), StoreError> {
+        let rows = Self::all_of(db, region).await?;
+        let unwanted = Vec::from_iter(rows.iter().filter(|row| unwanted(row.id())));
+        all(unwanted.into_iter().map(|row| db.delete::<Self>(&row.list, &row.node))).await.map(drop)
+    }
+}
+
+fn list_of(db: &Db, region: RegionId) -> String {
+    format!("{}/{}", db.cluster, region.0)
+}
+
+#[derive(Default)]
+pub(crate) struct Followers(Mutex<BTreeMap<NodeId, Follower>>);
+
+struct Follower {
+    row: NodeRow,
+    /// The last that was stored, and when.
+    stored: Option<(NodeRow, Instant)>,
+    heard_at: Instant,
+    serving: Cursor,
+    streams: usize,
+    is_stopping: bool,
+}
+
+impl Follower {
+    fn row(&mut self, instance: &Instance) -> NodeRow {
+        let silence = self.heard_at.elapsed();
+        if self.streams > 0 && silence < ALIVE_FOR {
+            self.row.left_at = None;
+        } else if self.row.left_at.is_none() {
+            self.row.left_at = Some(instance.process.now() - silence);
+            self.row.serving = self.serving.clone();
+        }
+        NodeRow { writer_id: Numeral(instance.writer.id().0), ..self.row.clone() }
+    }
+}
+
+/// One stream of the feed. Dropping it notes that the node has hung up.
+pub(crate) struct Following<'a>(&'a Followers, NodeId);
+
+impl Followers {
+    pub(crate) fn greet(
+        &self,
+        db: &Db,
+        region: RegionId,
+        first: &v1::Report,
+        key_id: Option<String>,
+    ) -> Following<'_> {
+        let row = NodeRow {
+            list: list_of(db, region),
+            node: format!("{} {}", Numeral(first.node), Numeral(db.process.member)),
+            name: cut(&first.name),
+            folder: cut(if first.folder.is_empty() { &first.name } else { &first.folder }),
+            key_id,
+            lacks_countries: first.lacks_countries,
+            problems: Vec::new(),
+            started_at: db.process.now() - Duration::from_millis(first.uptime_millis),
+            writer_id: Numeral(0),
+            left_at: None,
+            serving: Cursor::default(),
+            written_at: Timestamp::ZERO,
+            purge_at: 0,
+        };
+        let (heard_at, serving) = (Instant::now(), Cursor::default());
+        let new = Follower { row, stored: None, heard_at, serving, streams: 0, is_stopping: false };
+        self.0.lock().entry(first.node).or_insert(new).streams += 1;
+        Following(self, first.node)
+    }
+
+    /// Puts what we know now in the place of what the store has.
+    pub(super) fn overlay(&self, instance: &Instance, rows: &mut Vec<NodeRow>) {
+        for (&id, follower) in self.0.lock().iter_mut() {
+            rows.retain(|row| {
+                row.node != follower.row.node && !(follower.is_stopping && row.id() == id)
+            });
+            rows.extend((!follower.is_stopping).then(|| follower.row(instance)));
+        }
+    }
+
+    pub(super) fn forget(&self, id: NodeId) {
+        self.0.lock().retain(|&other, follower| other != id || follower.streams > 0);
+    }
+}
+
+impl Following<'_> {
+    pub(crate) fn hear(&self, report: &v1::Report, serving: &Cursor) {
+        let mut all = self.0.0.lock();
+        let Some(follower) = all.get_mut(&self.1) else { return };
+        follower.heard_at = Instant::now();
+        follower.serving.clone_from(serving);
+        follower.is_stopping |= report.stopping;
+        if report.renew {
+            follower.row.problems =
+                report.problems.iter().take(PROBLEMS_MAX).map(|text| cut(text)).collect();
+        }
+    }
+}
+
+impl Drop for Following<'_> {
+    fn drop(&mut self) {
+        self.0.0.lock().entry(self.1).and_modify(|follower| follower.streams -= 1);
+    }
+}
+
+fn cut(text: &str) -> String {
+    text[..text.floor_char_boundary(TEXT_BYTES_MAX)].into()
+}
+
+impl Instance {
+    pub(crate) async fn record_nodes_for_ever(&self) {
+        let workers = &self.process.workers;
+        tokio::join!(
+            workers.every(TICK / 2, "record the nodes", || self.record_nodes()),
+            workers.every(COUNTED_EVERY, "count the nodes", || self.count_nodes()),
+        );
+    }
+
+    /// Stores what has changed about our own nodes.
+    pub(crate) async fn record_nodes(&self) -> Result<(), StoreError> {
+        let (mut changed, mut stopped) = (Vec::new(), Vec::new());
+        for (&id, follower) in self.followers.0.lock().iter_mut() {
+            let row = follower.row(self);
+            if follower.is_stopping {
+                stopped.push(id);
+            } else if follower
+                .stored
+                .as_ref()
+                .is_none_or(|(stored, at)| *stored != row || at.elapsed() >= REWRITTEN_EVERY)
+            {
+                changed.push(row);
+            }
+        }
+        if !changed.is_empty() {
+            let written_at = self.process.now();
+            let purge_at = (written_at + KEPT_FOR).seconds_rounded_up();
+            self.db
+                .put(&Vec::from_iter(changed.iter().map(|row| NodeRow {
+                    written_at,
+                    purge_at,
+                    ..row.clone()
+                })))
+                .await?;
+        }
+        if !changed.is_empty() {
+            // Before it can stop, since those that a node has succeeded must not come to light again.
+            self.count_nodes().await?;
+        }
+        if !stopped.is_empty() {
+            NodeRow::delete(&self.db, self.regions.here, |id| stopped.contains(&id)).await?;
+        }
+        let mut all = self.followers.0.lock();
+        for row in changed {
+            all.entry(row.id())
+                .and_modify(|follower| follower.stored = Some((row, Instant::now())));
+        }
+        all.retain(|id, follower| {
+            let is_stored_as_gone =
+                follower.stored.as_ref().is_some_and(|(row, _)| row.left_at.is_some());
+            follower.streams > 0 || !(is_stored_as_gone || stopped.contains(id))
+        });
+        Ok(())
+    }
+
+    /// Sets the gauge, and deletes the rows of the runs that others have succeeded.
+    async fn count_nodes(&self) -> Result<(), StoreError> {
+        let here = self.regions.here;
+        let runs = self.runs_of_nodes(here).await?;
+        let (succeeded, current): (Vec<_>, Vec<_>) =
+            runs.iter().partition(|run| runs.iter().any(|later| run.was_succeeded_by(later)));
+        let cut_off = current.iter().filter(|node| node.cut_off_since.is_some()).count();
+        self.metrics.cut_off_nodes.set(cut_off.try_into().unwrap_or(i64::MAX));
+        if succeeded.is_empty() {
+            return Ok(());
+        }
+        NodeRow::delete(&self.db, here, |id| succeeded.iter().any(|run| run.id == id)).await
+    }
+}

@@ -1,0 +1,156 @@
+//! The nodes of every region, those that have been cut off among them, and the status that shows them.
+
+mod calls;
+mod followers;
+mod status;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_snapshot::{Cursor, WriterId};
+use atalho_store::StoreError;
+pub(crate) use followers::{Followers, Following, NodeRow};
+use tokio::time::Instant;
+
+use crate::instance::Instance;
+use crate::leases::{NodeId, NodeReport};
+use crate::log::{ALIVE_FOR, Heartbeat};
+use crate::process::TICK;
+
+/// For the clocks of two control planes, and the time that a report takes.
+const SLACK: Duration = Duration::from_secs(2);
+
+/// All that is known of one run of a node.
+pub(crate) struct Node {
+    pub(crate) id: NodeId,
+    name: String,
+    /// The control plane that it follows, or did last.
+    writer: WriterId,
+    is_leased: bool,
+    serving: Cursor,
+    cut_off_since: Option<Timestamp>,
+    /// None if its control plane has not stored one.
+    row: Option<NodeRow>,
+}
+
+impl Node {
+    fn reported(report: &NodeReport, writer: WriterId) -> Self {
+        let NodeReport { id, name, leased, serving } = report.clone();
+        Self { id, name, writer, is_leased: leased, serving, cut_off_since: None, row: None }
+    }
+
+    /// Whether `later` has run in its folder since it was last heard from.
+    fn was_succeeded_by(&self, later: &Self) -> bool {
+        let (Some(ours), Some(theirs)) = (&self.row, &later.row) else { return false };
+        let is_newer = ours.started_at < theirs.started_at && self.id != later.id;
+        is_newer
+            && ours.folder == theirs.folder
+            && self.cut_off_since.is_some_and(|since| since < theirs.started_at + SLACK)
+    }
+}
+
+impl Instance {
+    /// The heartbeats of a region's writers, ours as it would be now.
+    async fn heartbeats(&self, region: RegionId) -> Result<Vec<Heartbeat>, StoreError> {
+        let mut all = Heartbeat::all_of(&self.db, region).await?;
+        all.iter_mut()
+            .filter(|beat| beat.writer() == self.writer.id())
+            .for_each(|ours| *ours = self.heartbeat());
+        Ok(all)
+    }
+
+    /// The nodes of a region that have not said that they stop.
+    pub(crate) async fn nodes(&self, region: RegionId) -> Result<Vec<Node>, StoreError> {
+        let mut runs = self.runs_of_nodes(region).await?;
+        let succeeded = Vec::from_iter(
+            runs.iter()
+                .filter(|run| runs.iter().any(|later| run.was_succeeded_by(later)))
+                .map(|run| run.id),
+        );
+        runs.retain(|run| !succeeded.contains(&run.id));
+        Ok(runs)
+    }
+
+    async fn runs_of_nodes(&self, region: RegionId) -> Result<Vec<Node>, StoreError> {
+        let heartbeats = self.heartbeats(region).await?;
+        let mut rows = NodeRow::all_of(&self.db, region).await?;
+        if region == self.regions.here {
+            self.followers.overlay(self, &mut rows);
+        }
+        let is_alive = |beat: &&Heartbeat| !beat.fenced && self.log.is_open(beat.writer());
+        let mut seen = Vec::new();
+        for beat in heartbeats.iter().filter(is_alive) {
+            let unstored =
+                beat.nodes.iter().filter(|report| rows.iter().all(|row| row.id() != report.id));
+            seen.extend(
+                unstored
+                    .filter(|report| report.leased)
+                    .map(|report| Node::reported(report, beat.writer())),
+            );
+        }
+        for row in rows {
+            let beat = heartbeats.iter().find(|beat| beat.writer() == row.writer());
+            let report = beat
+                .filter(is_alive)
+                .and_then(|beat| beat.nodes.iter().find(|report| report.id == row.id()));
+            let lost_its_writer = || {
+                beat.filter(is_alive)
+                    .is_none()
+                    .then(|| beat.map_or(row.written_at, |beat| beat.written_at))
+            };
+            let cut_off_since = row.left_at.or_else(lost_its_writer);
+            seen.push(Node {
+                id: row.id(),
+                name: row.name.clone(),
+                writer: row.writer(),
+                is_leased: cut_off_since.is_none() && report.is_some_and(|report| report.leased),
+                serving: report.map_or(&row.serving, |report| &report.serving).clone(),
+                cut_off_since,
+                row: Some(row),
+            });
+        }
+        // A node that has moved is known to two control planes, and the better news counts.
+        seen.sort_by_key(|node| (node.is_leased, node.cut_off_since.unwrap_or(Timestamp::MAX)));
+        Ok(BTreeMap::from_iter(seen.into_iter().map(|node| (node.id, node)))
+            .into_values()
+            .collect())
+    }
+
+    /// Whether any node of our region can tell where a visitor is.
+    pub(crate) async fn knows_countries(&self) -> Result<bool, StoreError> {
+        let nodes = self.nodes(self.regions.here).await?;
+        Ok(nodes.iter().any(|node| node.row.as_ref().is_none_or(|row| !row.lacks_countries)))
+    }
+
+    /// How many nodes are not known to have, or to be about to get, all that our region has acknowledged.
+    pub(crate) async fn nodes_behind(&self) -> Result<u32, StoreError> {
+        let here = self.regions.here;
+        let head = self.log.head().only(|region| region == here);
+        let mut behind = self.nodes(here).await?;
+        // Our own nodes with a lease have it, or the write would not have returned. Of those of
+        // other control planes, the last heartbeat may be older than that.
+        let lacks = |node: &Node| !node.serving.covers(&head);
+        let is_unsure =
+            |node: &Node| node.is_leased && node.writer != self.writer.id() && lacks(node);
+        let deadline = Instant::now() + TICK + TICK / 2;
+        while behind.iter().any(is_unsure) && Instant::now() < deadline {
+            tokio::time::sleep(TICK / 10).await;
+            behind = self.nodes(here).await?;
+        }
+        behind.retain(|node| !node.is_leased && lacks(node));
+        let membership = self.regions.membership();
+        for region in membership.those(|state| !state.is_gone()).filter(|&region| region != here) {
+            let heard =
+                self.regions.roster(region).map(|roster| roster.written_at).unwrap_or_default();
+            let is_in_reach = self.process.now().since(heard) < ALIVE_FOR + SLACK;
+            behind.extend(
+                self.nodes(region)
+                    .await?
+                    .into_iter()
+                    .filter(|node| !(is_in_reach && node.is_leased)),
+            );
+        }
+        Ok(behind.len().try_into().unwrap_or(u32::MAX))
+    }
+}

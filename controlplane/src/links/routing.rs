@@ -1,0 +1,146 @@
+//! Where a node would send a request, asked of the store. It is the node's own router that says.
+
+use std::collections::HashMap;
+
+use atalho_link::{Domain, DomainId, Key, KeyRef, Links, Lookup, Route, Router, Rules, Slug};
+use atalho_store::StoreError;
+
+use crate::error::{ApiError, Code};
+use crate::instance::Instance;
+use crate::owners::{Caller, Role};
+use crate::record::Record;
+use crate::service::Service;
+
+/// A segment that no slug can have.
+pub(super) const NO_SLUG: &str = "%00";
+
+/// The links that have been read for some requests, or are assumed.
+#[derive(Default)]
+pub(crate) struct KnownLinks {
+    all: HashMap<Key, Option<Record>>,
+    last_found: Option<Key>,
+}
+
+impl KnownLinks {
+    /// Takes `key` to hold `record`, whatever the store says.
+    pub(crate) fn assume(&mut self, key: Key, record: Option<Record>) {
+        self.all.insert(key, record);
+    }
+}
+
+impl Links for KnownLinks {
+    type Pending = Key;
+
+    fn find(&mut self, _: &Domain, KeyRef { domain, slug }: KeyRef<'_>) -> Result<Lookup<'_>, Key> {
+        let Some(slug) = str::from_utf8(slug).ok().and_then(|slug| slug.parse::<Slug>().ok())
+        else {
+            return Ok(Lookup::Absent);
+        };
+        let key = Key { domain, slug };
+        let Some(held) = self.all.get(&key) else { return Err(key) };
+        let Some(Record { link, .. }) = held else { return Ok(Lookup::Absent) };
+        self.last_found = Some(key);
+        let options = Some(link.options.clauses()).filter(|options| !options.as_str().is_empty());
+        Ok(Lookup::Found {
+            behaviour: link.behaviour,
+            target: link.target.as_str().as_bytes(),
+            options,
+            is_denied: false,
+        })
+    }
+}
+
+/// What has a request's path.
+pub(crate) struct Destination {
+    /// The link, in whatever state, and the part of the path that lies below its slug.
+    pub(crate) link: Option<(Record, String)>,
+    /// The visitor gets a page or a file, and is sent nowhere.
+    pub(super) is_page: bool,
+    /// Where the domain sends the visitor if there is no link, or it has not started.
+    pub(super) detour: Option<String>,
+}
+
+impl Instance {
+    /// `path` comes without its leading slash and its query.
+    pub(crate) async fn route(
+        &self,
+        rules: &Rules,
+        (host, path): (&str, &str),
+        known: &mut KnownLinks,
+    ) -> Result<Destination, StoreError> {
+        let (mut router, now) = (Router::default(), self.process.now());
+        let routed = loop {
+            match router.route(rules, (host.as_bytes(), path.as_bytes()), now, known) {
+                Ok(routed) => break routed,
+                Err(key) => {
+                    let record = self.held_or_salvaged(&key).await?.record;
+                    known.assume(key, record);
+                }
+            }
+        };
+        let tail = |bytes: usize| path.get(path.len() - bytes..).unwrap_or_default();
+        let record = || known.all.get(known.last_found.as_ref()?)?.clone();
+        let detour = routed.domain.and_then(|domain| domain.detours(routed.path).next());
+        Ok(Destination {
+            link: routed.below_slug.and_then(|bytes| Some((record()?, tail(bytes).into()))),
+            is_page: matches!(routed.route, Route::Preview | Route::File(..)),
+            detour: detour.map(|(url, keeps_path)| {
+                format!("{url}{}", if keeps_path { tail(routed.path.len()) } else { "" })
+            }),
+        })
+    }
+}
+
+/// A host that means this domain.
+pub(super) fn host_of(rules: &Rules, domain: DomainId) -> &str {
+    rules.domain(domain).and_then(|domain| domain.name.as_ref()).map_or("", |name| name.as_str())
+}
+
+impl Service {
+    /// Refuses a link that would get visitors who now go to another owner's. `before` has its key so far.
+    pub(super) async fn refuse_shadowing(
+        &self,
+        caller: &Caller,
+        record: &Record,
+        before: Option<&Record>,
+    ) -> Result<(), ApiError> {
+        let (key, rules) = (&record.link.key, self.instance.policies.rules(Rules::clone));
+        let before = before.filter(|before| !before.link.behaviour.withdrawn);
+        let forwards = |record: &Record| record.link.options.clauses().forward_path();
+        let own = key.slug.in_url().to_string();
+        let below =
+            (forwards(record) && !before.is_some_and(forwards)).then(|| format!("{own}/{NO_SLUG}"));
+        for path in before.is_none().then_some(own).into_iter().chain(below) {
+            if rules
+                .domain(key.domain)
+                .is_some_and(|domain| rules.below_public_path(domain, path.as_bytes()).is_some())
+            {
+                return Err(ApiError::invalid(
+                    "slug",
+                    "it begins with the path of the public URL, so it could not be told from another",
+                ));
+            } else if caller.role == Role::Admin {
+                continue;
+            }
+            let mut known = KnownLinks::default();
+            known.assume(key.clone(), None);
+            let found = self
+                .instance
+                .route(&rules, (host_of(&rules, key.domain), &path), &mut known)
+                .await?
+                .link;
+            let may_reuse = self.domain(key.domain).reuses_slugs();
+            let now = self.instance.process.earliest_now();
+            if found.is_some_and(|(other, _)| {
+                other.owner != record.owner
+                    && !self.may_take_over(&other, (&record.owner, may_reuse), now)
+            }) {
+                let slug = key.slug.as_str();
+                return Err(Code::SlugTaken.because(format_args!(
+                    "the slug {slug:?} is taken: its visitors go to another owner's link"
+                )));
+            }
+        }
+        Ok(())
+    }
+}

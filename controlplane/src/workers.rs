@@ -1,0 +1,127 @@
+//! Work that is repeated until it succeeds. Whatever fails here is in the log, the metrics and the status.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use atalho_store::StoreError;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+/// Only a person can mend a row, so it is not asked for as often as a store that is away.
+const BAD_ROW_PAUSE: Duration = Duration::from_secs(5);
+/// Some rounds never end while all is well. One that has not failed again by then has recovered.
+const RECOVERED_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(crate) struct Workers {
+    chores: Mutex<BTreeSet<&'static str>>,
+    /// By chore: why it last failed, and until when that counts.
+    failing: Mutex<BTreeMap<&'static str, (String, Instant)>>,
+    /// By chore and kind of error, since they were last taken.
+    failures: Mutex<BTreeMap<[&'static str; 2], u64>>,
+}
+
+impl Workers {
+    /// Repeats a chore for ever.
+    pub(crate) async fn every<F>(&self, pause: Duration, chore: &'static str, round: impl Fn() -> F)
+    where
+        F: Future<Output = Result<(), StoreError>>,
+    {
+        loop {
+            let pause = match round().await {
+                Ok(()) => {
+                    self.succeeded(chore);
+                    pause
+                }
+                Err(error) => self.failed(chore, &error, pause),
+            };
+            sleep(pause).await;
+        }
+    }
+
+    /// Repeats a step that must not be given up.
+    pub(crate) async fn insist<T, F>(&self, chore: &'static str, mut step: impl FnMut() -> F) -> T
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let mut retries = self.retries(chore);
+        loop {
+            match step().await {
+                Ok(value) => return retries.end(value),
+                Err(error) => retries.wait(&error).await,
+            }
+        }
+    }
+
+    pub(crate) fn retries(&self, chore: &'static str) -> Retries<'_> {
+        Retries { workers: self, chore, count: 0 }
+    }
+
+    /// Logs the first of each run of failures. Returns how long to wait, which is at least `pause`.
+    pub(crate) fn failed(
+        &self,
+        chore: &'static str,
+        error: &StoreError,
+        pause: Duration,
+    ) -> Duration {
+        let (kind, pause) = match error {
+            StoreError::Unavailable(_) => ("unavailable", pause),
+            StoreError::BadRow(_) => ("bad_row", pause.max(BAD_ROW_PAUSE)),
+        };
+        self.chores.lock().insert(chore);
+        *self.failures.lock().entry([chore, kind]).or_default() += 1;
+        let now = Instant::now();
+        let before =
+            self.failing.lock().insert(chore, (error.to_string(), now + pause + RECOVERED_AFTER));
+        if before.is_none_or(|(_, until)| until <= now) {
+            tracing::warn!("cannot {chore}: {error}");
+        }
+        pause
+    }
+
+    pub(crate) fn succeeded(&self, chore: &'static str) {
+        self.chores.lock().insert(chore);
+        if self.failing.lock().remove(chore).is_some() {
+            tracing::info!("can {chore} again");
+        }
+    }
+
+    /// Each chore that is failing, and why.
+    pub(crate) fn failing(&self) -> Vec<(&'static str, String)> {
+        let failing = self.failing.lock();
+        let current = failing.iter().filter(|(_, (_, until))| *until > Instant::now());
+        current.map(|(&chore, (cause, _))| (chore, cause.clone())).collect()
+    }
+
+    /// Each chore that has been done or tried.
+    pub(crate) fn chores(&self) -> BTreeSet<&'static str> {
+        self.chores.lock().clone()
+    }
+
+    pub(crate) fn take_failures(&self) -> BTreeMap<[&'static str; 2], u64> {
+        std::mem::take(&mut self.failures.lock())
+    }
+}
+
+/// The waits between the tries of one step, which double from 10 ms to a second.
+pub(crate) struct Retries<'a> {
+    workers: &'a Workers,
+    chore: &'static str,
+    count: u32,
+}
+
+impl Retries<'_> {
+    pub(crate) async fn wait(&mut self, error: &StoreError) {
+        let pause = Duration::from_millis(10 << self.count.min(7)).min(Duration::from_secs(1));
+        self.count = self.count.saturating_add(1);
+        sleep(self.workers.failed(self.chore, error, pause)).await;
+    }
+
+    /// Notes that the step is done.
+    pub(crate) fn end<T>(self, outcome: T) -> T {
+        if self.count > 0 {
+            self.workers.succeeded(self.chore);
+        }
+        outcome
+    }
+}

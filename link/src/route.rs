@@ -1,0 +1,226 @@
+//! Where a request for a host and a path leads.
+//!
+//! The node answers by this. The control plane asks it whose visitors a new slug would take, and
+//! whether a target leads round in a loop, so the two cannot disagree.
+
+use crate::path::{FORWARDING_SEGMENTS_MAX, PathBuffer, Spellings, forwardings};
+use crate::{Behaviour, Clause, Clauses, Domain, KeyRef, Rules, State, Target, Timestamp};
+
+/// For one request: its spellings, a preview and the links that might forward it, each with and
+/// without the path of the public URL.
+pub const LOOKUPS_MAX: usize = 2 * (Spellings::MAX + 1 + FORWARDING_SEGMENTS_MAX);
+
+/// Where links are looked up.
+pub trait Links {
+    /// What must be read first. The request is then routed again.
+    type Pending;
+
+    /// The link of `key`.
+    fn find(&mut self, domain: &Domain, key: KeyRef<'_>) -> Result<Lookup<'_>, Self::Pending>;
+
+    /// Whether something other than the rules keeps visitors from `target`.
+    fn denies(&self, _target: &[u8]) -> bool {
+        false
+    }
+}
+
+/// What a key holds.
+#[allow(missing_docs, reason = "the fields are those of a link")]
+pub enum Lookup<'a> {
+    /// It `is_denied` if something other than the rules stops it.
+    Found {
+        behaviour: Behaviour,
+        target: &'a [u8],
+        options: Option<Clauses<'a>>,
+        is_denied: bool,
+    },
+    Absent,
+    /// Nobody can tell just now.
+    Unavailable,
+}
+
+/// What a visitor gets. Where that is a link's doing, the link is the last that was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route<'a> {
+    /// The redirect of an active link without options.
+    Link,
+    /// What an active link's options say.
+    Options,
+    /// The target that an expired link has for that.
+    Fallback,
+    /// The page that shows where an active link leads.
+    Preview,
+    /// 410.
+    Gone(State),
+    /// One of the domain's files: its path and its text.
+    File(&'a str, &'a str),
+    /// The domain's redirect for `/` or for a miss, and whether the path and query go along.
+    Detour(&'a Target, bool),
+    /// 404.
+    NotFound,
+    /// 503.
+    Unavailable,
+}
+
+/// A route, and how it was come by.
+#[derive(Clone, Copy, Debug)]
+pub struct Routed<'a, 'p> {
+    /// What the visitor gets.
+    pub route: Route<'a>,
+    /// None if the host has been taken from its domain.
+    pub domain: Option<&'a Domain>,
+    /// The path within that domain.
+    pub path: &'p [u8],
+    /// If a link has taken the path, in whatever state: how many bytes at its end lie below the slug.
+    pub below_slug: Option<usize>,
+    /// The path had punctuation after the slug, and so may become another link at any time.
+    pub was_trimmed: bool,
+}
+
+/// The room that routing takes.
+#[derive(Default)]
+pub struct Router {
+    paths: PathBuffer,
+}
+
+impl Router {
+    /// `path` comes without its leading slash and its query.
+    #[inline]
+    pub fn route<'a, 'p, L: Links>(
+        &mut self,
+        rules: &'a Rules,
+        (host, path): (&[u8], &'p [u8]),
+        now: Timestamp,
+        links: &mut L,
+    ) -> Result<Routed<'a, 'p>, L::Pending> {
+        let domain = rules.domain_for(host);
+        let mut routed =
+            Routed { route: Route::NotFound, domain, path, below_slug: None, was_trimmed: false };
+        let Some(domain) = domain else { return Ok(routed) };
+        let mut search = Search { rules, domain, now, links };
+        let mut route = self.find(&mut search, &mut routed)?;
+        // A proxy may have taken the public URL's path off, so the path as it came goes first.
+        if route.is_none()
+            && let Some(within) = rules.below_public_path(domain, path)
+        {
+            routed.path = within;
+            route = self.find(&mut search, &mut routed)?;
+        }
+        routed.route = match route {
+            None | Some(Route::NotFound) => search.miss(routed.path),
+            Some(route) => route,
+        };
+        Ok(routed)
+    }
+
+    /// None if neither a file nor a link has the path.
+    #[inline]
+    fn find<'a, L: Links>(
+        &mut self,
+        search: &mut Search<'a, '_, L>,
+        routed: &mut Routed<'a, '_>,
+    ) -> Result<Option<Route<'a>>, L::Pending> {
+        if let Some(file) = file(search.domain, routed.path) {
+            return Ok(Some(file));
+        }
+        routed.was_trimmed = false;
+        for slug in self.paths.spellings(routed.path, search.domain.case_insensitive) {
+            if let Some(route) = search.link_of(slug, false)? {
+                routed.below_slug = Some(0);
+                return Ok(Some(route));
+            }
+            routed.was_trimmed |= !slug.ends_with(b"/");
+        }
+        self.find_preview_or_forwarder(search, routed)
+    }
+
+    #[cold]
+    fn find_preview_or_forwarder<'a, L: Links>(
+        &mut self,
+        search: &mut Search<'a, '_, L>,
+        routed: &mut Routed<'a, '_>,
+    ) -> Result<Option<Route<'a>>, L::Pending> {
+        let mut exactly = |path, must_forward| {
+            let slug = self.paths.spellings(path, search.domain.case_insensitive).next();
+            slug.map_or(Ok(None), |slug| search.link_of(slug, must_forward))
+        };
+        if let Some(slug) = routed.path.strip_suffix(b"+")
+            && let Some(route) = exactly(slug, false)?
+        {
+            routed.below_slug = Some(0);
+            return Ok(Some(match route {
+                Route::Link | Route::Options => Route::Preview,
+                Route::Fallback => Route::Gone(State::Expired),
+                route => route,
+            }));
+        }
+        for (slug, rest) in forwardings(routed.path) {
+            if let Some(route) = exactly(slug, true)? {
+                routed.below_slug = Some(rest.len());
+                return Ok(Some(route));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What the lookups of one request share.
+struct Search<'a, 'l, L> {
+    rules: &'a Rules,
+    domain: &'a Domain,
+    now: Timestamp,
+    links: &'l mut L,
+}
+
+impl<'a, L: Links> Search<'a, '_, L> {
+    /// None if `slug` has no link or, where it `must_forward`, none that forwards paths.
+    #[inline]
+    fn link_of(
+        &mut self,
+        slug: &[u8],
+        must_forward: bool,
+    ) -> Result<Option<Route<'a>>, L::Pending> {
+        let key = KeyRef { domain: self.domain.id, slug };
+        let (behaviour, target, options, is_denied) = match self.links.find(self.domain, key)? {
+            Lookup::Found { behaviour, target, options, is_denied } if !behaviour.withdrawn => {
+                (behaviour, target, options, is_denied)
+            }
+            Lookup::Found { .. } | Lookup::Absent => return Ok(None),
+            Lookup::Unavailable => return Ok(Some(Route::Unavailable)),
+        };
+        let is_stopped = is_denied || self.rules.stop(behaviour.owner, target, options).is_some();
+        let state = if is_stopped { State::Blocked } else { behaviour.state(options, self.now) };
+        let is_unknown = |clause| matches!(clause, Clause::Unknown(_));
+        Ok(Some(match (state, options) {
+            (State::Active, Some(options)) if options.iter().any(is_unknown) => Route::Unavailable,
+            _ if must_forward && !options.is_some_and(Clauses::forward_path) => return Ok(None),
+            (State::Active, None) => Route::Link,
+            (State::Active, Some(_)) => Route::Options,
+            (State::Scheduled, _) => Route::NotFound,
+            (State::Expired, Some(options)) if options.expired().is_some() => Route::Fallback,
+            (State::Expired | State::Paused | State::Deleted | State::Blocked, _) => {
+                Route::Gone(state)
+            }
+        }))
+    }
+
+    /// The first of the domain's redirects that no block stops.
+    #[cold]
+    fn miss(&self, path: &[u8]) -> Route<'a> {
+        let is_open = |(url, _): &(&Target, bool)| {
+            let url = url.as_str().as_bytes();
+            self.rules.stop(None, url, None).is_none() && !self.links.denies(url)
+        };
+        let detour = self.domain.detours(path).find(is_open);
+        detour.map_or(Route::NotFound, |(url, keeps_path)| Route::Detour(url, keeps_path))
+    }
+}
+
+#[inline]
+fn file<'a>(domain: &'a Domain, path: &[u8]) -> Option<Route<'a>> {
+    if domain.files.is_empty() {
+        return None;
+    }
+    let (path, body) = domain.files.get_key_value(str::from_utf8(path).ok()?)?;
+    Some(Route::File(path, body))
+}
