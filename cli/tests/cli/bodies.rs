@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use flate2::Compression;
-use rustix::process::{Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::harness::*;
@@ -38,11 +38,31 @@ fn bodies() -> Vec<Vec<u8>> {
     all
 }
 
+/// The most memory that a process has had. None once it has ended.
+fn peak_memory(process: Pid) -> Option<u64> {
+    let status =
+        std::fs::read_to_string(format!("/proc/{}/status", process.as_raw_nonzero())).ok()?;
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+    Some(peak?.parse::<u64>().ok()? << 10)
+}
+
+/// Kills it once it is past the limit, as its cgroup would. That needs no root, and no particular kernel.
+fn limit_memory(process: Pid) {
+    std::thread::spawn(move || {
+        while let Some(peak) = peak_memory(process) {
+            if peak > MEMORY {
+                return kill_process(process, Signal::KILL).unwrap();
+            }
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+    });
+}
+
 #[test]
 fn no_body_on_any_route_takes_a_server_past_512_mib() {
     let up = Server::up(&[]).ready();
-    prlimit(Some(up.id()), Resource::Data, Rlimit { current: Some(MEMORY), maximum: Some(MEMORY) })
-        .unwrap();
+    limit_memory(up.id());
     let api = up.api();
     api.create(json!({"url": "tel:1", "slug": "menu"}));
     let document = api.call("GET /openapi.json").expect(200);
@@ -80,10 +100,7 @@ fn no_body_on_any_route_takes_a_server_past_512_mib() {
         }
         assert_eq!(up.leads("/menu"), "302 tel:1");
     }
-    let status =
-        std::fs::read_to_string(format!("/proc/{}/status", up.id().as_raw_nonzero())).unwrap();
-    let peak = status.lines().find_map(|line| {
-        line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok()
-    });
-    assert!(peak.unwrap() << 10 < MEMORY, "{peak:?} KiB");
+    let peak = peak_memory(up.id()).unwrap();
+    println!("{} routes, and at most {} MiB", routes.len(), peak >> 20);
+    assert!(peak <= MEMORY);
 }

@@ -49,7 +49,7 @@ fn a_clock_that_jumps_a_year_ahead_destroys_nothing_even_across_a_restart() {
         assert!(up.tell("status").contains("it has jumped") && up.log().contains("it has jumped"));
         let taken =
             api.send("POST /v1/links", json!({"url": "tel:3", "slug": "month", "owner": "heir"}));
-        assert_eq!(taken.refusal(), "409 slug_taken");
+        assert!(taken.status == 503 && taken.text.contains("clock"), "{taken:?}");
     }
 
     clock.set(Timestamp::now());

@@ -120,6 +120,13 @@ fn a_link_is_created_followed_edited_and_deleted() {
     browser.click("Delete");
     browser.sees("Changed 1 link.");
     assert_eq!((up.leads("/n55"), up.redirects([54, 56])), ("410".into(), 2));
+
+    browser.open(&format!("{}/#/link?slug=n54", up.url("api")));
+    for (verb, told, status) in [("Pause", "Resume", 410), ("Resume", "Pause", 302)] {
+        browser.click(verb);
+        browser.sees(told);
+        assert_eq!(up.visit("/n54").status, status);
+    }
 }
 
 #[test]
@@ -296,6 +303,17 @@ fn an_admin_reads_a_chart_and_runs_the_service_in_either_light_on_any_screen() {
             browser.inspect(&format!("{screen}-{}", path.split('?').next().unwrap()));
         }
     }
+    up.node(&[]).ready().kill();
+    browser.sees("cut off");
+    browser.inspect("cut-off");
+    browser.click("It is gone");
+    eventually("it is forgotten", || !browser.text().contains("cut off"));
+
+    let token = browser.run("return JSON.parse(localStorage['atalho.session']).token");
     browser.click("Sign out");
     browser.sees("API key");
+    assert_eq!(
+        Api { key: token.as_str().unwrap().into(), ..up.api() }.call("GET /v1/links").status,
+        401
+    );
 }

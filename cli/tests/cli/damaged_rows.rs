@@ -16,7 +16,7 @@ fn a_damaged_link_is_left_out_and_named_until_an_admin_removes_it() {
     let api = up.api();
     api.create_numbered(0..5);
     up.terminate();
-    damage(&up, "UPDATE links SET version = '{\"gen' WHERE short_id = 'n1'");
+    damage(&up, "UPDATE links SET redirect = 999 WHERE short_id = 'n1'");
     damage(&up, "UPDATE links SET tags = '[1, 2' WHERE short_id = 'n3'");
     fs::remove_dir_all(up.data().join("control-replica")).unwrap();
     up.restart();

@@ -67,10 +67,8 @@ fn nothing_is_left_of_an_erased_link() {
     eventually("no file has it", || {
         [&up, &node].iter().all(|server| files_with(MARK, &server.data()).is_empty())
     });
-    let index = sqlite(
-        &up.data().join("atalho.db"),
-        "SELECT list FROM link_index WHERE entry LIKE '%gone%'",
-    );
+    let index =
+        sqlite(&up.data().join("atalho.db"), "SELECT list FROM link_index WHERE short_id = 'gone'");
     assert!(!index.concat().contains("former"), "{index:?}");
     assert_eq!((node.redirects(0..600), node.leads("/gone")), (600, "410".into()));
     assert_eq!(api.slugs("tag=shared"), ["stays"]);

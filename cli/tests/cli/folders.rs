@@ -75,8 +75,11 @@ fn a_part_of_another_cluster_is_named_and_left_as_it_is() {
     ] {
         let swap = || {
             for part in parts {
-                let [a, b, aside] = [ours.data(), theirs.data(), ours.home.path().into()]
-                    .map(|folder| folder.join(part));
+                let (a, b, aside) = (
+                    ours.data().join(part),
+                    theirs.data().join(part),
+                    ours.home.path().join("aside"),
+                );
                 [(&a, &aside), (&b, &a), (&aside, &b)]
                     .into_iter()
                     .for_each(|(from, to)| fs::rename(from, to).unwrap());

@@ -66,7 +66,9 @@ fn no_new_slug_takes_the_visitors_of_another_owners_link() {
         assert_eq!(up.leads(&format!("/{slug}")), before);
     }
     std::fs::write(up.home.path().join("in.csv"), "slug,url\ndocs/imported,tel:second\n").unwrap();
-    let (status, _, error) = up.ask(&["import", "in.csv", "--key", &second.key]);
+    let mut import = atalho(up.home.path());
+    let (status, _, error) =
+        run(import.args(["import", "in.csv", "--api", &second.url]).env("ATALHO_KEY", &second.key));
     assert_eq!(
         (status, up.leads("/docs/imported")),
         (1, "302 https://example.com/docs/imported".into()),
@@ -172,9 +174,11 @@ fn a_rule_by_country_is_refused_unless_it_can_match() {
         "{refused:?}"
     );
 
+    let source = Server::up(&["--clicks-trusted-proxies", "127.0.0.1"]).ready();
     let mut row = with("PT");
     row["slug"] = "imported".into();
-    std::fs::write(up.home.path().join("in.jsonl"), row.to_string()).unwrap();
+    source.api().create(row);
+    std::fs::write(up.home.path().join("in.jsonl"), source.tell("export")).unwrap();
     let (status, _, said) = up.ask(&["import", "in.jsonl"]);
     assert!(status == 0 && said.contains("countr"), "{said}");
     let retitled = up.api().send("PATCH /v1/links/imported", json!({"title": "kept"})).expect(200);

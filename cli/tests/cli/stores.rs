@@ -3,7 +3,8 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
@@ -226,4 +227,18 @@ async fn nothing_starts_on_a_newer_schema_or_a_half_made_copy_and_the_copy_can_b
     assert_eq!(copy(), 0);
     let store = format!("sqlite://{}/new.db", old.home.path().display());
     assert_eq!(old.peer_at(&Site::default(), &["--store", &store]).api().slugs("").len(), 3);
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn cassandra_keeps_an_audit_trail_past_2038() {
+    let store = format!("cql://{}/{}", variable("TESTBED_CQL"), unique("long"));
+    let site = testbed().with("ATALHO_STORE", store).with("ATALHO_AUDIT_RETENTION", "30y");
+    let control = Server::start_at(&site, tempfile::tempdir().unwrap(), "control", &[]).ready();
+    let api = control.api();
+    api.create(json!({"url": "tel:1", "slug": "a"}));
+    api.call("DELETE /v1/links/a").expect(204);
+    eventually("its events are filed", || api.call("GET /v1/audit").text.contains("link.deleted"));
+    assert_eq!(api.story("a"), "created deleted");
+    assert!(!control.tell("status").contains("PROBLEMS"));
 }

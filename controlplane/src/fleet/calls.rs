@@ -39,7 +39,7 @@ impl Service {
                         .because("that node is following the feed: stop it, and it is forgotten"));
                 }
                 instance.followers.forget(node.id);
-                NodeRow::delete(&instance.db, region, |id| id == node.id).await?;
+                NodeRow::delete(&instance.db, region, |row| row.id() == node.id).await?;
                 return Ok(instance.present_node(node, membership.name(region)).await);
             }
             Err(Code::NotFound.because("there is no node with that id; `atalho status` lists them"))

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use super::SLACK;
 use crate::db::{Db, Numeral, Stored, all};
 use crate::instance::Instance;
 use crate::leases::NodeId;
@@ -73,6 +74,13 @@ impl NodeRow {
         self.node.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
     }
 
+    /// Whether it is of an earlier run in the folder of `later`, and nothing says that the two overlapped.
+    fn came_before(&self, later: &Self) -> bool {
+        self.folder == later.folder
+            && self.started_at < later.started_at
+            && self.left_at.is_none_or(|at| at < later.started_at + SLACK)
+    }
+
     pub(super) fn writer(&self) -> WriterId {
         WriterId(self.writer_id.0)
     }
@@ -85,10 +93,10 @@ impl NodeRow {
     pub(crate) async fn delete(
         db: &Db,
         region: RegionId,
-        unwanted: impl Fn(NodeId) -> bool,
+        unwanted: impl Fn(&Self) -> bool,
     ) -> Result<(), StoreError> {
         let rows = Self::all_of(db, region).await?;
-        let unwanted = Vec::from_iter(rows.iter().filter(|row| unwanted(row.id())));
+        let unwanted = Vec::from_iter(rows.iter().filter(|row| unwanted(row)));
         all(unwanted.into_iter().map(|row| db.delete::<Self>(&row.list, &row.node))).await.map(drop)
     }
 }
@@ -206,10 +214,10 @@ impl Instance {
     /// Stores what has changed about our own nodes.
     pub(crate) async fn record_nodes(&self) -> Result<(), StoreError> {
         let (mut changed, mut stopped) = (Vec::new(), Vec::new());
-        for (&id, follower) in self.followers.0.lock().iter_mut() {
+        for follower in self.followers.0.lock().values_mut() {
             let row = follower.row(self);
             if follower.is_stopping {
-                stopped.push(id);
+                stopped.push(row);
             } else if follower
                 .stored
                 .as_ref()
@@ -230,11 +238,14 @@ impl Instance {
                 .await?;
         }
         if !changed.is_empty() {
-            // Before it can stop, since those that a node has succeeded must not come to light again.
             self.count_nodes().await?;
         }
         if !stopped.is_empty() {
-            NodeRow::delete(&self.db, self.regions.here, |id| stopped.contains(&id)).await?;
+            // The runs that it has succeeded go with it, or they would come to light again.
+            let is_over = |row: &NodeRow| {
+                stopped.iter().any(|last| row.id() == last.id() || row.came_before(last))
+            };
+            NodeRow::delete(&self.db, self.regions.here, is_over).await?;
         }
         let mut all = self.followers.0.lock();
         for row in changed {
@@ -244,7 +255,8 @@ impl Instance {
         all.retain(|id, follower| {
             let is_stored_as_gone =
                 follower.stored.as_ref().is_some_and(|(row, _)| row.left_at.is_some());
-            follower.streams > 0 || !(is_stored_as_gone || stopped.contains(id))
+            follower.streams > 0
+                || !(is_stored_as_gone || stopped.iter().any(|row| row.id() == *id))
         });
         Ok(())
     }
@@ -260,6 +272,6 @@ impl Instance {
         if succeeded.is_empty() {
             return Ok(());
         }
-        NodeRow::delete(&self.db, here, |id| succeeded.iter().any(|run| run.id == id)).await
+        NodeRow::delete(&self.db, here, |row| succeeded.iter().any(|run| run.id == row.id())).await
     }
 }

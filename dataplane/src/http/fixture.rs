@@ -35,6 +35,7 @@ fn rules() -> Rules {
     let old = Domain {
         id: DomainId(1),
         aliases: hosts(&["old"]),
+        former_aliases: hosts(&["former"]),
         not_found_url: Target::from_stored(b"https://old.example/"),
         keep_path: true,
         ..Domain::default()
