@@ -81,7 +81,10 @@ impl Api {
             Ok(refusal) if refusal.metadata().contains_key(CODE_TRAILER) => {
                 anyhow!("{}", refusal.message())
             }
-            Ok(failure) => {
+            Ok(refusal) if refusal.code() == tonic::Code::Unimplemented => {
+                anyhow!("the server at {api} does not know this call: it is an older release, or no control plane")
+            }
+Ok(failure) => {
                 anyhow!("no answer from a control plane at {api}: {}", describe_failure(&failure))
             }
             Err(other) => other,

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use atalho_protocol::v1::{self, domains_client::DomainsClient};
+use atalho_protocol::v1::domains_client::DomainsClient;
+use atalho_protocol::v1::{self};
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 
@@ -65,7 +66,7 @@ struct Settings {
     /// Keep it for this owner. Repeat it for several; together they replace the list
     #[arg(long = "owner", value_name = "OWNER")]
     owners: Option<Vec<String>>,
-    /// With false, no slug ever goes to another owner, as links in print need
+    /// With true, any owner may choose a slug whose cool-down is over. By default only its last owner or an admin may
     #[arg(long, value_name = "BOOL", value_parser = BoolishValueParser::new())]
     reuse: Option<bool>,
     /// Where / leads

@@ -129,14 +129,25 @@ fn problems(status: &v1::ClusterStatus) -> Vec<String> {
     for v1::DamagedRow { table, partition, sort, cause } in &status.damaged_rows {
         let remedy = match &**table {
             "links" if !partition.contains('#') => {
-                format!("atalho link delete {}", quoted(partition))
+                format!("`atalho link delete {}` removes it", quoted(partition))
             }
-            "links" => "atalho link delete SHORT_URL".into(),
-            _ => format!("atalho status remove-row {table} {} {}", quoted(partition), quoted(sort)),
+            "links" => "`atalho link delete SHORT_URL` removes it".into(),
+            "policies" if sort.starts_with("block/") => {
+                "it counts as a block until `atalho block` gives or lifts it again".into()
+            }
+            "policies" if sort.starts_with("domain/00000000") => {
+                "`atalho domain update default` writes it anew".into()
+            }
+            "policies" if sort.starts_with("domain/") => {
+                "unknown hosts get 503 until `atalho domain add` adds that domain again".into()
+            }
+            _ => format!(
+                "`atalho status remove-row {table} {} {}` removes it",
+                quoted(partition),
+                quoted(sort)
+            ),
         };
-        all.push(format!(
-            "row ({partition}, {sort}) of {table} is damaged: {cause}; `{remedy}` removes it"
-        ));
+        all.push(format!("row ({partition}, {sort}) of {table} is damaged: {cause}; {remedy}"));
     }
     all
 }

@@ -109,9 +109,9 @@ impl DataFolder<'_> {
     /// Notes whose folder it is. On a full disk the replicas still say so.
     pub(crate) fn claim_for(self, identity: Identity) {
         let (path, text) = (self.0.join(CLUSTER_FILE), format!("{:016x}\n", identity.cluster));
-        if fs::read_to_string(&path).is_ok_and(|noted| noted == text) {
-            return;
-        } else if let Err(error) = write_private(&path, |file| file.write_all(text.as_bytes())) {
+        if !fs::read_to_string(&path).is_ok_and(|noted| noted == text)
+            && let Err(error) = write_private(&path, |file| file.write_all(text.as_bytes()))
+        {
             tracing::warn!("cannot write {}: {error}", path.display());
         }
     }

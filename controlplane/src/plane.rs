@@ -62,6 +62,7 @@ pub struct ControlPlane {
     api: JoinSet<()>,
     background: JoinSet<()>,
     _lock: Arc<File>,
+    _advertisement: Option<std::os::unix::net::UnixDatagram>,
 }
 
 impl Launcher {
@@ -141,6 +142,7 @@ impl Launcher {
             api: JoinSet::new(),
             background: JoinSet::new(),
             _lock: self.lock.clone(),
+            _advertisement: peer::advertise(&instance.cluster, &self.peer_address),
         };
         let router = peer::router(peer::Answering(plane.service.clone()));
         let (listener, metrics) = (listen(&self.peers)?, Some(self.metrics.clone()));

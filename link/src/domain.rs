@@ -23,6 +23,9 @@ pub struct Domain {
     pub case_insensitive: bool,
     /// Its hosts get 404 for now. Its links are kept.
     pub removed: bool,
+    /// Nobody can tell its hosts, so any host that is unknown may be one of them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unreadable: bool,
     /// Where `/` leads.
     pub root_url: Option<Target>,
     /// Where a miss leads.

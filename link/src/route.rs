@@ -97,6 +97,9 @@ impl Router {
         let mut routed =
             Routed { route: Route::NotFound, domain, path, below_slug: None, was_trimmed: false };
         let Some(domain) = domain else { return Ok(routed) };
+        if domain.unreadable {
+            return Ok(Routed { route: Route::Unavailable, ..routed });
+        }
         let mut search = Search { rules, domain, now, links };
         let mut route = self.find(&mut search, &mut routed)?;
         // A proxy may have taken the public URL's path off, so the path as it came goes first.
@@ -107,7 +110,7 @@ impl Router {
             route = self.find(&mut search, &mut routed)?;
         }
         routed.route = match route {
-            None | Some(Route::NotFound) => search.miss(routed.path),
+            None | Some(Route::NotFound) => search.miss((host, path), routed.path),
             Some(route) => route,
         };
         Ok(routed)
@@ -204,16 +207,32 @@ impl<'a, L: Links> Search<'a, '_, L> {
         }))
     }
 
-    /// The first of the domain's redirects that no block stops.
+    /// The first of the domain's redirects that no block stops, and that does not lead to the `request` itself.
     #[cold]
-    fn miss(&self, path: &[u8]) -> Route<'a> {
-        let is_open = |(url, _): &(&Target, bool)| {
+    fn miss(&self, request: (&[u8], &[u8]), path: &[u8]) -> Route<'a> {
+        let is_open = |&(url, keeps_path): &(&Target, bool)| {
             let url = url.as_str().as_bytes();
-            self.rules.stop(None, url, None).is_none() && !self.links.denies(url)
+            // Whether a host that we were never told of leads here could not be checked beforehand.
+            let is_loop = leads_back(url, keeps_path, request) && !self.rules.knows_host(request.0);
+            !is_loop && self.rules.stop(None, url, None).is_none() && !self.links.denies(url)
         };
         let detour = self.domain.detours(path).find(is_open);
         detour.map_or(Route::NotFound, |(url, keeps_path)| Route::Detour(url, keeps_path))
     }
+}
+
+/// Whether a visitor who asked for this host and path would ask for them again, or for a longer path without end.
+fn leads_back(url: &[u8], keeps_path: bool, (host, path): (&[u8], &[u8])) -> bool {
+    let mut parts = url
+        .split(|byte| b"?#".contains(byte))
+        .next()
+        .unwrap_or(url)
+        .splitn(4, |&byte| byte == b'/')
+        .skip(2);
+    let (authority, its_path) =
+        (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    authority.eq_ignore_ascii_case(host)
+        && if keeps_path { path.starts_with(its_path) } else { path == its_path }
 }
 
 #[inline]

@@ -77,6 +77,7 @@ pub struct Rules {
     hosts: ByHost<Arc<Domain>>,
     /// The hosts that a domain has had, and none has now.
     former_hosts: ByHost<DomainId>,
+    unreadable: Option<Arc<Domain>>,
     blocked_hosts: HostSet,
     blocked_owners: OrdSet<OwnerMark>,
 }
@@ -108,14 +109,15 @@ impl Rules {
     }
 
     /// The domain that a visitor's `Host` means. An unknown one means the default, unless another
-    /// domain has had it.
+    /// domain has had it or is [unreadable](Domain::unreadable).
     #[inline]
     pub fn domain_for(&self, authority: &[u8]) -> Option<&Domain> {
         if self.domains.is_empty() {
             return Some(&self.default);
         }
         self.domain_named(authority).or_else(|| match look_up(&self.former_hosts, authority) {
-            None | Some(&DomainId::DEFAULT) => Some(&self.default),
+            None => Some(self.unreadable.as_ref().unwrap_or(&self.default)),
+            Some(&DomainId::DEFAULT) => Some(&self.default),
             Some(_) => None,
         })
     }
@@ -190,6 +192,8 @@ impl Rules {
         // The default's come first, and so lose.
         let former = public.map(|host| (host, DomainId::DEFAULT)).chain(own);
         self.former_hosts = former.map(|(host, id)| (bytes(host), id)).collect();
+
+        self.unreadable = self.domains.values().find(|domain| domain.unreadable).cloned();
 
         let mut paths = Vec::from_iter(self.public.values().flat_map(|base| base.paths.clone()));
         paths.sort_by_key(|path| std::cmp::Reverse(path.len()));

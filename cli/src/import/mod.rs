@@ -9,15 +9,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use atalho_protocol::Authorized;
-use atalho_protocol::v1::{self, imports_client::ImportsClient};
+use atalho_protocol::v1::imports_client::ImportsClient;
+use atalho_protocol::v1::{self};
 use clap::Args;
+pub(crate) use file::Reading;
 use prost::Message;
+pub(crate) use report::Problems;
 use url::Url;
 
 use crate::client::Api;
 use crate::output::{Output, note, progress, titled};
-pub(crate) use file::Reading;
-pub(crate) use report::Problems;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -170,7 +171,7 @@ async fn take_back(
     output.result(
         &all,
         format_args!(
-            "{} removed, {} put back as they were, {} changed since and left alone",
+            "{} removed, {} put back as they were, {} left alone, since they have changed or a loop would close",
             all.removed, all.reverted, all.kept
         ),
     )

@@ -167,11 +167,16 @@ async fn call(
     };
     let link = match command {
         Command::Create { url, slug, idempotency_key, fields } => {
-            let link = Some(fields.into_new(url, slug, domain));
+            let new = fields.into_new(url, slug, domain);
+            // A repeat gives the link as it is by now.
+            let must_be_paused = new.paused == Some(true) && idempotency_key.is_none();
             let link = client
-                .create_link(v1::CreateLinkRequest { link, idempotency_key })
+                .create_link(v1::CreateLinkRequest { link: Some(new), idempotency_key })
                 .await?
                 .into_inner();
+            if must_be_paused {
+                check_is_paused(&link)?;
+            }
             output.result(&link, &link.short_url)?;
             note(link.expires_at.map_or("never expires".into(), |time| format!("expires {time}")));
             return Ok(());
@@ -220,7 +225,11 @@ async fn call(
                 })
                 .await
         }
-        Command::Pause(link) => client.update_link(pausing(link, true)).await,
+        Command::Pause(link) => {
+            let link = client.update_link(pausing(link, true)).await?;
+            check_is_paused(link.get_ref())?;
+            Ok(link)
+        }
         Command::Resume(link) => client.update_link(pausing(link, false)).await,
         Command::Delete(link) => client.delete_link(changing(link)).await,
         Command::Restore(link) => client.restore_link(changing(link)).await,
@@ -231,6 +240,16 @@ async fn call(
     let link = link?.into_inner();
     crate::output::note_nodes_behind(link.nodes_behind);
     output.result(&link, describe(link.clone()))
+}
+
+/// A server passes over a field that it does not know.
+fn check_is_paused(link: &v1::Link) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        link.paused,
+        "{} is not paused: the control plane is too old to pause links",
+        link.short_url
+    );
+    Ok(())
 }
 
 async fn list(

@@ -45,6 +45,8 @@ pub(crate) fn backup(Backup { file, force, from }: Backup, output: Output) -> an
         note(format_args!("Backed up {}.", in_words(&write(&mut io::stdout().lock())?.rows)));
         return Ok(());
     }
+    // A symbolic link stays, and what it leads to is replaced.
+    let file = if file.is_symlink() { file.canonicalize().unwrap_or(file) } else { file };
     let old = file.metadata().ok();
     ensure!(old.as_ref().is_none_or(|old| old.is_file()), "{} is not a plain file", file.display());
     let in_the_way = |what: &str| {

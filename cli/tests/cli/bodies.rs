@@ -64,7 +64,7 @@ fn no_body_on_any_route_takes_a_server_past_512_mib() {
     let up = Server::up(&[]).ready();
     limit_memory(up.id());
     let api = up.api();
-    api.create(json!({"url": "tel:1", "slug": "menu"}));
+    api.create(json!({"url": "tel:1", "slug": "slug"}));
     let document = api.call("GET /openapi.json").expect(200);
     let mut routes = Vec::new();
     for (path, operations) in document["paths"].as_object().unwrap() {
@@ -98,7 +98,7 @@ fn no_body_on_any_route_takes_a_server_past_512_mib() {
                 answer.text
             );
         }
-        assert_eq!(up.leads("/menu"), "302 tel:1");
+        assert_eq!(up.leads("/slug"), "302 tel:1");
     }
     let peak = peak_memory(up.id()).unwrap();
     println!("{} routes, and at most {} MiB", routes.len(), peak >> 20);

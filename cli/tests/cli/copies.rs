@@ -21,9 +21,9 @@ fn live() -> (Server, Mock<String>) {
     (live, hook)
 }
 
-fn restored(live: &Server, flags: &[&str], before_restoring: impl FnOnce()) -> (TempDir, String) {
+fn restored(data: &Path, flags: &[&str], before_restoring: impl FnOnce()) -> (TempDir, String) {
     let home = tempfile::tempdir().unwrap();
-    let backed_up = run(atalho(home.path()).args(["backup", "kept.gz", "--data"]).arg(live.data()));
+    let backed_up = run(atalho(home.path()).args(["backup", "kept.gz", "--data"]).arg(data));
     assert_eq!(backed_up.0, 0, "{}", backed_up.2);
     before_restoring();
     let (status, said, error) =
@@ -66,11 +66,23 @@ fn sent_nothing_of_the_copy(hook: &Mock<String>) {
 #[test]
 fn a_restore_beside_the_running_server_is_a_cluster_of_its_own() {
     let (live, hook) = live();
-    let (home, said) = restored(&live, &[], || ());
+    let (home, said) = restored(&live.data(), &[], || ());
     let copy = Server::start(home, "up", &[]).ready();
     each_goes_its_own_way(&live, &copy);
     sent_nothing_of_the_copy(&hook);
     assert!(said.contains("a cluster of its own"), "{said}");
+}
+
+#[test]
+fn a_restore_finds_the_original_although_it_has_moved_since_the_backup() {
+    let (mut live, _hook) = live();
+    let folder = live.data();
+    let (_home, said) = restored(&folder, &[], || {
+        live.terminate();
+        std::fs::rename(&folder, folder.with_file_name("moved")).unwrap();
+        live.restart_with("ATALHO_DATA", "moved");
+    });
+    assert!(said.contains("The original is running"), "{said}");
 }
 
 #[test]
@@ -103,7 +115,8 @@ fn a_copy_that_starts_first_is_not_let_in_when_the_original_comes_back() {
 #[test]
 fn a_drill_is_a_cluster_of_its_own_although_the_original_cannot_be_found() {
     let (live, hook) = live();
-    let (home, said) = restored(&live, &["--drill"], || live.signal(rustix::process::Signal::STOP));
+    let (home, said) =
+        restored(&live.data(), &["--drill"], || live.signal(rustix::process::Signal::STOP));
     let copy = Server::start(home, "up", &[]).ready();
     live.signal(rustix::process::Signal::CONT);
     let live = live.ready();

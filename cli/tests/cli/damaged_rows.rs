@@ -89,3 +89,56 @@ fn a_damaged_row_of_any_other_table_stops_no_start_and_no_worker() {
     }
     eventually("the history is mended", || !damaged().to_string().contains("link_history"));
 }
+
+#[test]
+fn a_damaged_domain_or_block_leads_no_visitor_astray() {
+    let mut control = Server::control(&["--public-url", "https://sho.example"]);
+    control.tell("domain add go.example");
+    for (domain, slug, url) in [
+        ("default", "a", "tel:default"),
+        ("go.example", "a", "tel:go"),
+        ("default", "b", "bad.example"),
+    ] {
+        control.api().create(json!({"domain": domain, "slug": slug, "url": url}));
+    }
+    control.tell("block host bad.example");
+    let early = control.node(&[]).ready();
+    control.terminate();
+    damage(
+        &control,
+        "UPDATE policies SET terms = '{bad' WHERE name LIKE 'block/%' OR name LIKE 'domain/%'",
+    );
+    fs::remove_dir_all(control.data().join("control-replica")).unwrap();
+    control.restart();
+    let late = control.node(&[]).ready();
+    let leads = |node: &Server| {
+        ["sho.example/a", "go.example/a", "sho.example/b"].map(|visit| node.leads(visit))
+    };
+    assert_eq!(
+        [leads(&early), leads(&late)],
+        [["302 tel:default", "302 tel:go", "410"], ["302 tel:default", "503", "410"]]
+    );
+    assert_eq!(
+        control.api().send("POST /v1/links", json!({"url": "bad.example"})).refusal(),
+        "400 target_blocked"
+    );
+
+    let rows = control.api().call("GET /v1/status").expect(200)["damaged_rows"].take();
+    for row in rows.as_array().unwrap() {
+        let [table, partition, sort] =
+            ["table", "partition", "sort"].map(|name| row[name].as_str().unwrap());
+        assert!(
+            control
+                .ask(&["status", "remove-row", table, partition, sort])
+                .2
+                .contains("again with `atalho")
+        );
+    }
+    control.tell("domain add go.example");
+    control.tell("block host bad.example --lift");
+    eventually("all is mended", || {
+        [leads(&early), leads(&late)]
+            == [["302 tel:default", "302 tel:go", "302 https://bad.example/"]; 2]
+            && control.metric("control_damaged_rows") == 0
+    });
+}

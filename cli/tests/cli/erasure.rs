@@ -39,6 +39,11 @@ fn nothing_is_left_of_an_erased_link() {
     let (api, node) = (up.api(), up.node(&[]).ready());
     api.create_numbered(0..300);
     let secret = |name: &str| format!("{MARK}-{name}");
+    api.create(json!({"slug": "gone", "url": format!("tel:{}", secret("earlier")), "tags": [secret("earlier-tag")], "owner": "former"}));
+    api.send("PATCH /v1/links/gone", json!({"tags": [secret("earlier-edit")]})).expect(200);
+    api.call("DELETE /v1/links/gone").expect(204);
+    // The next link of the slug is in another stripe of each list.
+    std::thread::sleep(std::time::Duration::from_millis(150));
     api.create(json!({
         "slug": "gone", "url": format!("tel:{}", secret("first")), "title": secret("title"),
         "tags": [secret("old-tag"), "shared"], "metadata": {"note": secret("note")}, "owner": "former",

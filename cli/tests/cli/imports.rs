@@ -123,7 +123,7 @@ fn a_link_that_is_there_is_left_alone_unless_it_is_updated_and_an_undo_puts_all_
     assert_eq!(other.call(&format!("POST /v1/imports/{id}/undo")).status, 404);
     assert_eq!(
         up.tell(&format!("import --undo {id}")),
-        "3 removed, 1 put back as they were, 1 changed since and left alone"
+        "3 removed, 1 put back as they were, 1 left alone, since they have changed or a loop would close"
     );
     assert_eq!(
         ["/old", "/new", "/off", "/edited"].map(|path| up.leads(path)),

@@ -51,7 +51,7 @@ fn a_node_alone_answers_by_country_by_chance_and_by_password_on_either_driver() 
                 "POST",
                 node.url("listen") + "/locked",
                 &[("X-Forwarded-For", from)],
-                &format!("password={password}"),
+                format!("password={password}"),
             )
             .unwrap()
         };
@@ -162,7 +162,7 @@ fn a_create_with_a_password_is_known_again_by_its_idempotency_key() {
             "POST",
             url.clone(),
             &headers,
-            &json!({"url": "tel:1", "password": password}).to_string(),
+            json!({"url": "tel:1", "password": password}).to_string(),
         )
         .unwrap()
     });

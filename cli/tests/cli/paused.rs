@@ -51,6 +51,15 @@ fn a_link_that_was_disabled_at_its_source_comes_in_paused() {
     assert_eq!((&link["state"], &link["url"]), (&json!("paused"), &json!("tel:1")));
     assert_eq!(["/off", "/on"].map(|path| up.leads(path)), ["410", "302 tel:2"]);
 
+    let updated = |text: &str| {
+        std::fs::write(up.home.path().join("in.csv"), text).unwrap();
+        up.tell("import in.csv --update");
+        up.leads("/off")
+    };
+    assert_eq!(updated("slug,url,title\noff,tel:1,Says nothing of its state\n"), "410");
+    assert_eq!(updated("slug,url,disabled\noff,tel:1,false\n"), "302 tel:1");
+    assert_eq!(updated("slug,url,enabled\noff,tel:1,no\n"), "410");
+
     for format in ["csv", "jsonl"] {
         let other = Server::up(&[]);
         let name = format!("in.{format}");

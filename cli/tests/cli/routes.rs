@@ -144,6 +144,18 @@ fn a_loop_is_refused_whichever_part_would_close_it() {
 }
 
 #[test]
+fn a_miss_is_not_sent_to_itself_on_a_host_that_nobody_knew_to_be_ours() {
+    let up = Server::up(&["--public-url", "https://sho.example"]);
+    up.tell("domain update default --root-url https://www.sho.example/ --not-found-url https://www.sho.example/404");
+    let leads = ["sho.example/miss", "www.sho.example/", "www.sho.example/404"]
+        .map(|visit| up.leads(visit));
+    assert_eq!(
+        leads,
+        ["302 https://www.sho.example/404", "302 https://www.sho.example/404", "404"]
+    );
+}
+
+#[test]
 fn a_public_url_may_have_a_path_whether_or_not_a_proxy_takes_it_off() {
     let up = Server::up(&["--public-url", "https://example.com/s"]);
     let link = up.api().create(json!({"url": "tel:1", "slug": "menu"}));

@@ -90,9 +90,9 @@ impl Context {
         let mut link = v1::NewLink {
             starts_at: time(Starts)?,
             expires_at: time(Expires)?,
-            paused: (cells.read(Disabled, values::flag)? == Some(true)
-                || cells.read(Enabled, values::flag)? == Some(false))
-            .then_some(true),
+            paused: cells
+                .read(Disabled, values::flag)?
+                .max(cells.read(Enabled, values::flag)?.map(|is_on| !is_on)),
             ..self.fields(&cells)?
         };
         let clicks = |field| cells.read(field, values::count).map(Option::unwrap_or_default);
@@ -273,7 +273,7 @@ fn take_state(
             link.paused = Some(true)
         }
         other => match (values::flag(other), status(other)) {
-            (Ok(is_on), _) => link.paused = link.paused.or((!is_on).then_some(true)),
+            (Ok(is_on), _) => link.paused = link.paused.max(Some(!is_on)),
             (_, Ok(status)) => link.redirect = link.redirect.or(Some(status)),
             _ => {
                 return Err(format!(

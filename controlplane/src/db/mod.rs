@@ -165,7 +165,6 @@ impl Db {
     }
 
     /// Damaged rows are passed over.
-
     pub(crate) async fn scan<T: Stored>(
         &self,
         segment: Segment,

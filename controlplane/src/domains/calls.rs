@@ -200,6 +200,7 @@ impl Service {
             let id = DomainId((hasher.finish() >> 32) as u32);
             match self.instance.policies.rules(|rules| rules.domain(id).cloned()) {
                 None => return (id, None),
+                Some(held) if held.unreadable => return (id, None),
                 Some(held) if held.name.as_ref() == Some(name) => {
                     return (id, Some(held.case_insensitive));
                 }

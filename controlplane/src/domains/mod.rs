@@ -36,6 +36,13 @@ impl ShortDomain {
         Self { served: Arc::new(served), reuse: false, reuse_was_chosen: false, owners: Vec::new() }
     }
 
+    /// For a domain whose row is damaged. The default is still served, since it needs no name.
+    pub(crate) fn unreadable(id: DomainId) -> Self {
+        let is_lost = id != DomainId::DEFAULT;
+        let served = Domain { id, removed: is_lost, unreadable: is_lost, ..Domain::default() };
+        Self { owners: vec!["admin".into()], ..Self::new(served) }
+    }
+
     pub(crate) fn reuses_slugs(&self) -> bool {
         self.reuse && self.reuse_was_chosen
     }

@@ -7,6 +7,7 @@ use crate::cluster::{Cluster, TABLES};
 use crate::db::{Numeral, Stored};
 use crate::error::{ApiError, Code};
 use crate::owners::{Caller, Role};
+use crate::policy::{PolicyRow, name_in};
 use crate::record::Record;
 use crate::region::Roster;
 use crate::service::Service;
@@ -71,6 +72,13 @@ impl Service {
                 return Err(Code::Conflict.because(
                     "the cluster cannot do without that row: mend it, or restore a backup",
                 ));
+            }
+            let policy = instance
+                .policies
+                .get(name_in(&row.sort))
+                .filter(|_| table.name == PolicyRow::TABLE.name);
+            if let Some(remedy) = policy.and_then(|policy| policy.terms.remedy()) {
+                return Err(Code::Conflict.because(remedy));
             }
             instance.db.store.delete(table, &row.partition, &row.sort).await?;
             let event =

@@ -109,7 +109,7 @@ service.may_take_over(old, (&record.owner, true), ticket.now)
         };
         if let Some(old) = held.record.filter(|_| claimed) {
             // A row that stays is skipped by every reader.
-            drop(self.instance.index.forget(&old).await);
+            drop(self.instance.index.forget(&old, &intent.record).await);
             // Nobody can read its history now, or erase it.
             drop(self.instance.erase_history(&old.id).await);
         }

@@ -21,7 +21,7 @@ use futures_util::stream::BoxStream;
 pub(crate) use grpc::{Grpc, router};
 use parking_lot::Mutex;
 pub use reach::{Reach, reach_peers};
-pub(crate) use reach::{find_original, find_running};
+pub(crate) use reach::{advertise, find_original, find_running};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub(crate) use serve::Answering;

@@ -1,6 +1,9 @@
 //! Trying the control planes that a store lists, before or without joining them.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixDatagram};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,13 +52,32 @@ pub async fn reach_peers(store: Arc<dyn Store>) -> Result<Option<Vec<Reach>>, St
     Ok(Some(join_all(tries).await))
 }
 
-/// The address of a control plane of `cluster` that is running, if `rosters` lead to one. It makes no call.
+/// The address of a control plane of `cluster` that is running, on this machine or where `rosters` say. It makes no call.
 pub(crate) async fn find_running(cluster: &Cluster, rosters: &[Roster]) -> Option<String> {
-    let addresses = addresses(writers(rosters).map(|(_, writer)| writer));
+    let mut addresses = addresses(writers(rosters).map(|(_, writer)| writer));
+    addresses.extend(advertised(cluster));
     let tries = addresses
         .into_iter()
         .map(async |address| connect(cluster, &address).await.ok().map(|()| address));
     join_all(tries).await.into_iter().flatten().next()
+}
+
+/// Tells a restore on this machine where we listen, for as long as the socket lives. A backup cannot,
+/// since a port on loopback is drawn anew at each start. The socket's name is all that it is for.
+pub(crate) fn advertise(cluster: &Cluster, address: &str) -> Option<UnixDatagram> {
+    let name = format!("atalho/{}/{address}", cluster.key());
+    UnixDatagram::bind_addr(&unix::SocketAddr::from_abstract_name(name).ok()?).ok()
+}
+
+/// Only a restore may ask, since only it knows that it is the copy. Anyone can name a socket, so these
+/// are hints, and none may lead off this machine.
+fn advertised(cluster: &Cluster) -> Vec<String> {
+    let sockets = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let (sockets, prefix) =
+        (String::from_utf8_lossy(&sockets), format!(" @atalho/{}/", cluster.key()));
+    let all =
+        sockets.lines().filter_map(|line| line.split_once(&prefix)?.1.parse::<SocketAddr>().ok());
+    all.filter(|address| address.ip().is_loopback()).map(|address| address.to_string()).collect()
 }
 
 /// The address of a control plane of our cluster and region that writes to another store than ours.

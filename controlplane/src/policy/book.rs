@@ -145,7 +145,10 @@ impl Instance {
         let rows = futures_util::future::try_join_all(
             PolicyRow::stripes().map(|stripe| PolicyRow::all_in(&self.db, stripe)),
         );
-        self.policies.merge(rows.await?.into_iter().flatten().map(PolicyRow::into_policy), &cursor);
+        let mut loaded =
+            Vec::from_iter(rows.await?.into_iter().flatten().map(PolicyRow::into_policy));
+        super::salvage::stand_in(&self.db, &mut loaded).await?;
+        self.policies.merge(loaded, &cursor);
         Ok(())
     }
 

@@ -4,12 +4,14 @@
 //! They travel in the log like links, and the higher stamp wins. Those that nodes need become rules.
 
 mod book;
+mod salvage;
 mod stored;
 
 use std::sync::Arc;
 
 use atalho_link::{DomainId, Effect, Host, OwnerMark, PublicBase, Rule, Stamp};
 pub(crate) use book::Policies;
+pub(crate) use salvage::name_in;
 use serde::{Deserialize, Serialize};
 pub(crate) use stored::PolicyRow;
 

@@ -22,7 +22,13 @@ fn a_nodes_folder_is_whole_and_serves_every_link_without_a_control_plane() {
 fn a_nodes_folder_follows_the_feed_without_fetching_a_shard() {
     for release in Release::all() {
         let site = release.site(&Site::default(), release.expected().holds_at);
-        let control = Server::start_at(&site, release.home("control"), "control", &[]).ready();
+        let control = Server::start_at(
+            &site,
+            release.home("control"),
+            "control",
+            &["--peer-address", NOWHERE],
+        )
+        .ready();
         let flags = ["--control", &control.api().url, "--key-file", "data/node.key"];
         let node = Server::start_at(&site, release.home("node"), "node", &flags).ready();
         eventually("it has a lease", || node.metric("node_leased") == 1);

@@ -109,7 +109,7 @@ fn items_in_dynamodb_open_whole_and_take_more() {
 fn fifty_years_on_the_workers_finish_what_a_release_had_planned() {
     for release in Release::all() {
         let site = release.site(&Site::default(), release.expected().holds_at + 50 * YEAR);
-        let flags = ["--clock-probation", "1s"];
+        let flags = ["--clock-probation", "1s", "--peer-address", NOWHERE];
         let control = Server::start_at(&site, release.home("control"), "control", &flags).ready();
         let (api, node) = (control.api(), control.node(&[]).ready());
         eventually("a link of five years has lived its life", || {
@@ -141,7 +141,8 @@ fn opens_whole_and_takes_more(release: &Release, site: &Site, home: TempDir) -> 
         *asked += body;
         Json(json!({"verdict": "allow"})).into_response()
     });
-    // No peer is called at a control plane's own address, and the release's last had this one.
+    // No peer is called at a control plane's own address, and the release's last had this one. Nor can
+    // another test's restore find the server there, and take it for its original.
     let flags = ["--join", "--scan-url", &scanner.url, "--peer-address", NOWHERE];
     let control = Server::start_at(&site, home, "control", &flags).ready();
     let api = control.api();

@@ -54,7 +54,7 @@ impl Browser {
 
     fn try_post(&self, path: &str, body: &Value) -> Result<Value, String> {
         let mut answer =
-            request("POST", format!("{}/{path}", self.session), &[], &body.to_string()).unwrap();
+            request("POST", format!("{}/{path}", self.session), &[], body.to_string()).unwrap();
         if answer.status == 200 { Ok(answer.json["value"].take()) } else { Err(answer.text) }
     }
 
@@ -138,7 +138,7 @@ impl Browser {
                 .filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network"),
         );
         assert!(faults.is_empty(), "{name}: {faults:?}");
-        let nameless = "[...document.querySelectorAll('a, button, input, select')].filter((e) => !(e.ariaLabel || e.labels?.length || e.textContent)).length";
+        let nameless = "[...document.querySelectorAll('a, button, input:not([type=hidden]), select')].filter((e) => !(e.ariaLabel || e.labels?.length || e.textContent)).length";
         assert_eq!(
             self.run(&format!(
                 "return [{nameless}, document.documentElement.scrollWidth > innerWidth]"

@@ -105,8 +105,8 @@ fn apply(
     )
 }
 
-fn pause(record: &mut Record, paused: bool, schemes: &Schemes) -> Result<(), ApiError> {
-    let changes = v1::LinkChanges { paused: Some(paused), ..Default::default() };
+fn pause(record: &mut Record, schemes: &Schemes) -> Result<(), ApiError> {
+    let changes = v1::LinkChanges { paused: Some(true), ..Default::default() };
     input::apply(&changes, record, schemes, Timestamp::ZERO)
 }
 
@@ -152,7 +152,7 @@ impl Service {
         if row.blocked && caller.role < Role::Moderator {
             // It stays off, but only a moderator may block it.
             record.link.behaviour.blocked = false;
-            pause(&mut record, true, &self.settings().schemes)?;
+            pause(&mut record, &self.settings().schemes)?;
         }
         if row.clicks > CLICKS_MAX {
             return Err(ApiError::invalid(
@@ -240,8 +240,10 @@ impl Service {
         } else if may_update {
             let mut wanted = Box::new(old.clone());
             apply(row.given, &mut wanted, &self.settings().schemes, now)?;
-            // A row says that its link is paused, or else it is not.
-            pause(&mut wanted, new.link.options.clauses().paused(), &self.settings().schemes)?;
+            // A row that is blocked may come in paused without saying so.
+            if new.link.options.clauses().paused() {
+                pause(&mut wanted, &self.settings().schemes)?;
+            }
             if wanted.ended_at(now).is_some()
                 && old.link.behaviour.expires_at.is_some_and(|end| end <= now)
             {

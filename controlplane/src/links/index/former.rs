@@ -4,6 +4,8 @@
 //! Someone may be adding to such a stripe, in the belief that it is listed. So the notes stay until
 //! [`Index::settle`] has looked at each stripe once more.
 
+use std::collections::BTreeSet;
+
 use atalho_store::{Range, StoreError};
 
 use super::{Index, IndexRow, List, stripe_of};
@@ -16,6 +18,19 @@ const FORMER_LISTS: &str = "link:";
 /// That a link has joined or left the list called `name`.
 pub(super) fn note(link_id: &str, name: &str) -> IndexRow {
     IndexRow { list: format!("{FORMER_LISTS}{link_id}"), item: name.into(), short_id: None }
+}
+
+/// A list that a note names.
+struct Former {
+    stripe: String,
+    name: String,
+    note: IndexRow,
+}
+
+impl Former {
+    fn partition(&self) -> String {
+        format!("{}{}", self.stripe, self.name)
+    }
 }
 
 /// The owner, if any, and the tag of the list called `name`, if it has a tag.
@@ -54,16 +69,37 @@ impl IndexRow {
 }
 
 impl Index {
-    async fn former_lists(&self, link_id: &str) -> Result<Vec<String>, StoreError> {
+    /// Each with its stripe. A note that names one is inherited from an earlier link of the same key.
+    async fn former_lists(&self, link_id: &str) -> Result<Vec<Former>, StoreError> {
         let notes = self.db.range::<IndexRow>(Range::all(note(link_id, "").list)).await?;
-        Ok(notes.into_iter().map(|note| note.item).collect())
+        let read = |note: IndexRow| {
+            let (stripe, name) = note.item.split_at(note.item.find(':').unwrap_or(0));
+            let stripe = if stripe.is_empty() { stripe_of(link_id) } else { stripe.into() };
+            Former { stripe, name: name.into(), note }
+        };
+        Ok(notes.into_iter().map(read).collect())
     }
 
-    /// Takes a link off every list, once another has its key.
-    pub(crate) async fn forget(&self, record: &Record) -> Result<(), StoreError> {
-        for name in self.former_lists(&record.id).await? {
-            self.db.delete::<IndexRow>(&(stripe_of(&record.id) + &name), &record.id).await?;
-            self.db.delete::<IndexRow>(&note(&record.id, &name).list, &name).await?;
+    /// Takes a link off every list, once `heir` has its key. An erasure of that one will cover its tags.
+    pub(crate) async fn forget(&self, record: &Record, heir: &Record) -> Result<(), StoreError> {
+        let former = self.former_lists(&record.id).await?;
+        let stripe = stripe_of(&record.id);
+        let current = List::all_with(record)
+            .filter(|list| list.tag.is_some())
+            .map(|list| list.partition(&stripe));
+        let tagged =
+            former.iter().filter(|list| tag_of(&list.name).is_some()).map(Former::partition);
+        let inherited = Vec::from_iter(
+            BTreeSet::from_iter(current.chain(tagged))
+                .iter()
+                .map(|partition| note(&heir.id, partition)),
+        );
+        if !inherited.is_empty() {
+            self.db.put(&inherited).await?;
+        }
+        for list in former {
+            self.db.delete::<IndexRow>(&list.partition(), &record.id).await?;
+            self.db.delete::<IndexRow>(&list.note.list, &list.note.item).await?;
         }
         self.remove(record).await
     }
@@ -74,23 +110,25 @@ impl Index {
         &self,
         tombstone: &Record,
     ) -> Result<Vec<(Option<String>, String)>, StoreError> {
-        let mut names = self.former_lists(&tombstone.id).await?;
-        names.retain(|name| List::all_with(tombstone).all(|list| list.partition("") != *name));
-        let stripe = &stripe_of(&tombstone.id);
-        let leave = async |name: &String| {
-            self.db.delete::<IndexRow>(&format!("{stripe}{name}"), &tombstone.id).await?;
+        let mut lists = self.former_lists(&tombstone.id).await?;
+        lists.retain(|former| {
+            List::all_with(tombstone).all(|list| list.partition("") != former.name)
+        });
+        let leave = async |former: &Former| {
+            let Former { stripe, name, .. } = former;
+            self.db.delete::<IndexRow>(&former.partition(), &tombstone.id).await?;
             let is_unused =
                 self.unlist_if_empty(name, stripe).await? && self.is_empty(name).await?;
             Ok::<_, StoreError>(tag_of(name).filter(|_| is_unused))
         };
-        Ok(all(names.iter().map(leave)).await?.into_iter().flatten().collect())
+        Ok(all(lists.iter().map(leave)).await?.into_iter().flatten().collect())
     }
 
     /// The last step of an erasure, once every write from before it is over.
     pub(crate) async fn settle(&self, link_id: &str) -> Result<(), StoreError> {
-        for name in self.former_lists(link_id).await? {
-            self.list_unless_empty(&name, &stripe_of(link_id)).await?;
-            self.db.delete::<IndexRow>(&note(link_id, &name).list, &name).await?;
+        for Former { stripe, name, note } in self.former_lists(link_id).await? {
+            self.list_unless_empty(&name, &stripe).await?;
+            self.db.delete::<IndexRow>(&note.list, &note.item).await?;
         }
         Ok(())
     }

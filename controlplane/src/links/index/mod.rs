@@ -163,11 +163,11 @@ impl Index {
             let stripe = stripe_of(&record.id);
             for list in List::all_with(record).filter(|list| !already.contains(list)) {
                 let partition = list.partition(&stripe);
-                if !self
+                if self
                     .known_stripes
                     .lock()
                     .get(&partition)
-                    .is_some_and(|at| at.elapsed() < STRIPES_KNOWN_FOR)
+                    .is_none_or(|at| at.elapsed() >= STRIPES_KNOWN_FOR)
                     && newly_listed.insert(partition.clone())
                 {
                     rows.push(IndexRow {

@@ -43,7 +43,7 @@ impl MovableClock {
     }
 
     pub(crate) fn set(&self, time: Timestamp) {
-        self.0.as_file().write_all_at(&seconds_until(time).to_ne_bytes(), 0).unwrap();
+        self.0.as_file().write_all_at(&seconds_until(time).to_le_bytes(), 0).unwrap();
     }
 }
 

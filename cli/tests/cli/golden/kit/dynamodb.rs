@@ -15,5 +15,5 @@ pub(crate) fn dynamodb(operation: &str, input: &Value) -> Value {
         ("X-Amz-Target", &format!("DynamoDB_20120810.{operation}")),
     ];
     let url = variable("TESTBED_DYNAMODB") + "/none";
-    request("POST", url, &headers, &input.to_string()).unwrap().expect(200)
+    request("POST", url, &headers, input.to_string()).unwrap().expect(200)
 }
