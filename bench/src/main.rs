@@ -18,9 +18,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand, ValueEnum};
-
 use certificate::Certificate;
+use clap::{Parser, Subcommand, ValueEnum};
 use dataset::Dataset;
 use peers::Peer;
 use suites::traffic::Kind;
@@ -103,6 +102,8 @@ enum Suite {
     Edge,
     /// The rate and the memory of an import into SQLite, and creates beside one
     Import,
+    /// The time for an erased link to leave SQLite, and for how long other writes wait
+    Erasure,
     /// Creates at rising rates, until the store falls behind
     Stores {
         /// As for atalho, whose other settings can be given as variables [default: SQLite]
@@ -178,6 +179,7 @@ fn main() -> anyhow::Result<()> {
         Some(Suite::Clicks) => suites::clicks::run(&bench),
         Some(Suite::Edge) => suites::edge::run(&bench),
         Some(Suite::Import) => suites::import::run(&bench),
+        Some(Suite::Erasure) => suites::erasure::run(&bench),
         Some(Suite::Flood) => suites::tenants::flood(&bench),
         Some(Suite::Stores { store }) => suites::stores::run(&bench, store.as_deref()),
         Some(Suite::Regions { rate, delay_ms }) => {

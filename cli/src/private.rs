@@ -25,8 +25,6 @@ fn restrict(file: &File) {
         .metadata()
         .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o077 != 0);
     if is_open && let Err(error) = file.set_permissions(Permissions::from_mode(MODE)) {
-        crate::output::note(format_args!(
-            "warning: others can read what is written, and that cannot be changed: {error}"
-        ));
+        tracing::warn!("others can read what is written, and that cannot be changed: {error}");
     }
 }

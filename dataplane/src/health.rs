@@ -9,6 +9,10 @@ use atalho_snapshot::View;
 
 use crate::metrics::Counters;
 
+pub(crate) const UNTRUSTED_PROXY: &str = "requests come with forwarding headers from an address \
+    that is not trusted, so its visitors have one address and no country: if it is your proxy, \
+    name it in clicks.trusted_proxies";
+
 /// A serving thread gives a pulse five times a second.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
 
@@ -78,7 +82,7 @@ impl Health {
     /// What an operator should know, for `atalho status`.
     pub(crate) fn problems(&self, view: &View) -> Vec<String> {
         let all = [
-            (self.sees_untrusted_proxy.load(Relaxed), crate::proxies::UNTRUSTED_PROXY),
+            (self.sees_untrusted_proxy.load(Relaxed), UNTRUSTED_PROXY),
             (!view.is_whole(), LACKS_LINKS),
         ];
         all.into_iter().filter(|&(is_so, _)| is_so).map(|(_, text)| text.into()).collect()

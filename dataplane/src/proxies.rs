@@ -5,16 +5,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use crate::health::Health;
+use crate::health::{Health, UNTRUSTED_PROXY};
 use crate::metrics::Counters;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// The warning stands for this long after the last such request.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
-
-pub(crate) const UNTRUSTED_PROXY: &str = "requests come with forwarding headers from an address \
-    that is not trusted, so its visitors have one address and no country: if it is your proxy, \
-    name it in clicks.trusted_proxies";
 
 /// Watches the serving threads' counters until it is dropped.
 pub(crate) struct ProxyWatch {

@@ -62,7 +62,7 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn start(bench: &Bench, api: &Api, dataset: &Dataset) -> anyhow::Result<Process> {
+pub(super) fn start(bench: &Bench, api: &Api, dataset: &Dataset) -> anyhow::Result<Process> {
     let file = bench.scratch.path().join("import.csv");
     dataset.write_file(&file, "slug,url\n", ["", ",\"", "\"\n"])?;
     let mut command = atalho("import", bench.scratch.path())?;

@@ -5,6 +5,7 @@ pub(crate) mod clicks;
 pub(crate) mod cold;
 pub(crate) mod creates;
 pub(crate) mod edge;
+pub(crate) mod erasure;
 pub(crate) mod idle;
 pub(crate) mod import;
 mod race;

@@ -7,7 +7,7 @@
 mod earlier;
 mod redaction;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +29,7 @@ use crate::record::{Record, key_of, short_id};
 use crate::service::{Service, WRITE_DEADLINE};
 use crate::trail::{ERASED, Event};
 
+const CHORE: &str = "erase the traces of links";
 /// Erasures that one search of the store looks for.
 const PARCELS_MAX: u32 = 10_000;
 /// With several regions, rows from before an erasure may still come for this long.
@@ -50,6 +51,14 @@ impl Erasure {
     fn queue(db: &Db, region: RegionId) -> Queue<Self> {
         Queue::new(db, format_args!("erasures/{}", region.0))
     }
+}
+
+fn links_in<'a>(parcels: impl IntoIterator<Item = &'a Parcel<Erasure>>) -> i64 {
+    let erasures = parcels.into_iter().flat_map(|parcel| &parcel.items);
+    BTreeSet::from_iter(erasures.map(|erasure| &erasure.link_id))
+        .len()
+        .try_into()
+        .unwrap_or(i64::MAX)
 }
 
 impl Instance {
@@ -136,14 +145,22 @@ impl Service {
     pub(crate) async fn erase_for_ever(self: Arc<Self>) {
         let instance = &self.instance;
         let searched_at = Mutex::new(BTreeMap::new());
-        let round = async || {
+        let workers = &instance.process.workers;
+        loop {
             let began = Instant::now();
-            if self.may_work() && self.search_if_due(&searched_at).await? {
-                sleep((began.elapsed() * REST_FACTOR).min(REST_MAX)).await;
-            }
-            Ok(())
-        };
-        instance.process.workers.every(2 * TICK, "erase the traces of links", round).await;
+            let outcome =
+                if self.may_work() { self.search_if_due(&searched_at).await } else { Ok(false) };
+            // After a failure too, which may have come at the end of the work.
+            let rest = (began.elapsed() * REST_FACTOR).clamp(2 * TICK, REST_MAX);
+            let pause = match outcome {
+                Ok(has_searched) => {
+                    workers.succeeded(CHORE);
+                    if has_searched { rest } else { 2 * TICK }
+                }
+                Err(error) => workers.failed(CHORE, &error, rest),
+            };
+            sleep(pause).await;
+        }
     }
 
     /// Says whether it was.
@@ -160,11 +177,7 @@ impl Service {
             parcels.extend(queue.due(Timestamp::MAX, PARCELS_MAX).await?);
         }
         let erasures = || parcels.iter().flat_map(|parcel| &parcel.items);
-        instance.metrics.pending_erasures.set(
-            BTreeMap::from_iter(erasures().map(|erasure| (&erasure.link_id, ())))
-                .len()
-                .cast_signed() as i64,
-        );
+        instance.metrics.pending_erasures.set(links_in(&parcels));
         let heard = instance.regions.ours().heard_from_all();
         let is_settled = |parcel: &&Parcel<Erasure>| {
             let has_waited = |erasure: &Erasure| {
@@ -196,10 +209,16 @@ impl Service {
         if !settled.is_empty() {
             instance.db.store.overwrite_deleted().await?;
         }
+        let left = links_in(
+            parcels
+                .iter()
+                .filter(|parcel| !settled.iter().any(|done| std::ptr::eq(*done, *parcel))),
+        );
         for parcel in settled {
             ours.remove(parcel).await?;
             parcel.items.iter().for_each(|erasure| _ = searched_at.lock().remove(&erasure.link_id));
         }
+        instance.metrics.pending_erasures.set(left);
         searched_at
             .lock()
             .extend(new.into_iter().map(|erasure| (erasure.link_id.clone(), Instant::now())));
