@@ -106,6 +106,8 @@ fn a_copied_folder_is_a_cluster_of_its_own_also_if_the_original_has_restarted_si
 #[test]
 fn a_copy_that_starts_first_is_not_let_in_when_the_original_comes_back() {
     let (mut live, _hook) = live();
+    // The copy goes on calling at this address.
+    live.restart_with("ATALHO_PEER_LISTEN", &own_address().replace(":0", ":18084"));
     live.kill();
     let copy = Server::start(copy_folder(&live.data()), "up", &[]).ready();
     live.restart();
