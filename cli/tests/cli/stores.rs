@@ -140,7 +140,7 @@ pub(crate) fn outlasts_an_outage(api: &Api, node: &Server, back: impl FnOnce()) 
         assert_eq!((refusal.status, refusal.header("retry-after")), (503, "1"), "{}", refusal.text);
     }
     assert!(create().text.contains("has taken no write"), "it did not wait for the store");
-    assert!(node.is_ready() && node.redirects(0..2) == 2);
+    assert_eq!((node.visit("/-/ready").status, node.redirects(0..2)), (200, 2));
     back();
     eventually("writes are taken again", || create().status == 201);
 }

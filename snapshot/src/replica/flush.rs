@@ -11,10 +11,10 @@ use super::compact::Rewrite;
 use super::{Replica, Writer};
 use crate::Error;
 
-/// Nothing stays in the log for longer than this and the time that a flush takes.
+/// An erased target stays for no longer than this and the time that a flush takes.
 const DELAY_MAX: Duration = Duration::from_secs(6 * 60 * 60);
 const DELAY_MIN: Duration = Duration::from_secs(10);
-/// After an erasure it comes sooner, as far as that rewrites no more than this on average.
+/// What flushes rewrite on average, unless an erasure cannot wait that long.
 const BYTES_PER_SECOND: u64 = 1 << 20;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Flush {
 }
 
 impl Replica {
-    /// Plans a flush for links that have just been logged.
+    /// Plans a flush for links that are about to be logged.
     pub(super) fn flush_after<'a>(
         &self,
         writer: &mut Writer,
@@ -43,13 +43,17 @@ impl Replica {
             link.behaviour.tombstone && link.version.moderated == link.version.changed_at()
         }) {
             self.flush_soon(writer);
+        } else if writer.flush.due_at.is_none() {
+            writer.flush.schedule(self.affordable_delay().max(DELAY_MAX));
         }
-        writer.flush.schedule(DELAY_MAX);
     }
 
     pub(super) fn flush_soon(&self, writer: &mut Writer) {
-        let delay = Duration::from_secs(self.stats().shard_bytes / BYTES_PER_SECOND);
-        writer.flush.schedule(delay.clamp(DELAY_MIN, DELAY_MAX));
+        writer.flush.schedule(self.affordable_delay().clamp(DELAY_MIN, DELAY_MAX));
+    }
+
+    fn affordable_delay(&self) -> Duration {
+        Duration::from_secs(self.stats().shard_bytes / BYTES_PER_SECOND)
     }
 
     /// Takes one step of a flush, if one is due at `now`. Says whether one was.

@@ -161,12 +161,14 @@ impl Replica {
         } else if view.overlay.bytes() >= self.options.overlay_bytes {
             return Err(Error::OverlayFull(view.overlay.bytes()));
         }
+        // An erasure that has lost to a later link of its key counts too.
+        self.flush_after(&mut writer, fresh.iter().flat_map(|delta| &delta.links));
         read_ahead(&view, &fresh);
         for delta in &mut fresh {
             // Only winners are logged, so that a restart can replay them without reading a shard.
             delta.links.retain(|link| wins(&view, link));
         }
-        self.flush_after(&mut writer, fresh.iter().flat_map(|delta| &delta.links));
+
         writer.record(&mut view, fresh)?;
         self.publish(&mut writer, view);
         Ok(())
