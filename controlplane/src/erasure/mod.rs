@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_store::{Segment, StoreError};
-use parking_lot::Mutex;
+
 pub(crate) use redaction::Redaction;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
@@ -144,12 +144,15 @@ impl Service {
     /// Searches the store for each erasure twice: at once, and when no older row can come any more.
     pub(crate) async fn erase_for_ever(self: Arc<Self>) {
         let instance = &self.instance;
-        let searched_at = Mutex::new(BTreeMap::new());
+        let mut searched_at = BTreeMap::new();
         let workers = &instance.process.workers;
         loop {
             let began = Instant::now();
-            let outcome =
-                if self.may_work() { self.search_if_due(&searched_at).await } else { Ok(false) };
+            let outcome = if self.may_work() {
+                self.search_if_due(&mut searched_at).await
+            } else {
+                Ok(false)
+            };
             // After a failure too, which may have come at the end of the work.
             let rest = (began.elapsed() * REST_FACTOR).clamp(2 * TICK, REST_MAX);
             let pause = match outcome {
@@ -166,7 +169,7 @@ impl Service {
     /// Says whether it was.
     async fn search_if_due(
         self: &Arc<Self>,
-        searched_at: &Mutex<BTreeMap<String, Instant>>,
+        searched_at: &mut BTreeMap<String, Instant>,
     ) -> Result<bool, StoreError> {
         let instance = &self.instance;
         let mut parcels = Vec::new();
@@ -182,15 +185,14 @@ impl Service {
         let is_settled = |parcel: &&Parcel<Erasure>| {
             let has_waited = |erasure: &Erasure| {
                 searched_at
-                    .lock()
                     .get(&erasure.link_id)
                     .is_some_and(|at| at.elapsed() >= instance.settling_time())
             };
             heard.is_none_or(|heard| heard.at > parcel.due) && parcel.items.iter().all(has_waited)
         };
-        let settled = Vec::from_iter(parcels.iter().filter(is_settled));
+        let (settled, waiting): (Vec<_>, Vec<_>) = parcels.iter().partition(is_settled);
         let new = Vec::from_iter(
-            erasures().filter(|erasure| !searched_at.lock().contains_key(&erasure.link_id)),
+            erasures().filter(|erasure| !searched_at.contains_key(&erasure.link_id)),
         );
         if settled.is_empty() && new.is_empty() {
             return Ok(false);
@@ -209,18 +211,12 @@ impl Service {
         if !settled.is_empty() {
             instance.db.store.overwrite_deleted().await?;
         }
-        let left = links_in(
-            parcels
-                .iter()
-                .filter(|parcel| !settled.iter().any(|done| std::ptr::eq(*done, *parcel))),
-        );
         for parcel in settled {
             ours.remove(parcel).await?;
-            parcel.items.iter().for_each(|erasure| _ = searched_at.lock().remove(&erasure.link_id));
+            parcel.items.iter().for_each(|erasure| _ = searched_at.remove(&erasure.link_id));
         }
-        instance.metrics.pending_erasures.set(left);
+        instance.metrics.pending_erasures.set(links_in(waiting));
         searched_at
-            .lock()
             .extend(new.into_iter().map(|erasure| (erasure.link_id.clone(), Instant::now())));
         Ok(true)
     }

@@ -236,8 +236,6 @@ impl Instance {
                     ..row.clone()
                 })))
                 .await?;
-        }
-        if !changed.is_empty() {
             self.count_nodes().await?;
         }
         if !stopped.is_empty() {
@@ -264,14 +262,12 @@ impl Instance {
     /// Sets the gauge, and deletes the rows of the runs that others have succeeded.
     async fn count_nodes(&self) -> Result<(), StoreError> {
         let here = self.regions.here;
-        let runs = self.runs_of_nodes(here).await?;
-        let (succeeded, current): (Vec<_>, Vec<_>) =
-            runs.iter().partition(|run| runs.iter().any(|later| run.was_succeeded_by(later)));
+        let (current, succeeded) = self.current_and_succeeded(here).await?;
         let cut_off = current.iter().filter(|node| node.cut_off_since.is_some()).count();
         self.metrics.cut_off_nodes.set(cut_off.try_into().unwrap_or(i64::MAX));
         if succeeded.is_empty() {
             return Ok(());
         }
-        NodeRow::delete(&self.db, here, |row| succeeded.iter().any(|run| run.id == row.id())).await
+        NodeRow::delete(&self.db, here, |row| succeeded.contains(&row.id())).await
     }
 }

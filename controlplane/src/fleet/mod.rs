@@ -62,6 +62,14 @@ impl Instance {
 
     /// The nodes of a region that have not said that they stop.
     pub(crate) async fn nodes(&self, region: RegionId) -> Result<Vec<Node>, StoreError> {
+        Ok(self.current_and_succeeded(region).await?.0)
+    }
+
+    /// Those, and the runs that others have succeeded.
+    async fn current_and_succeeded(
+        &self,
+        region: RegionId,
+    ) -> Result<(Vec<Node>, Vec<NodeId>), StoreError> {
         let mut runs = self.runs_of_nodes(region).await?;
         let succeeded = Vec::from_iter(
             runs.iter()
@@ -69,7 +77,7 @@ impl Instance {
                 .map(|run| run.id),
         );
         runs.retain(|run| !succeeded.contains(&run.id));
-        Ok(runs)
+        Ok((runs, succeeded))
     }
 
     async fn runs_of_nodes(&self, region: RegionId) -> Result<Vec<Node>, StoreError> {

@@ -18,7 +18,6 @@ pub(super) fn routes() -> Routes {
 }
 
 /// Create a domain
-
 #[utoipa::path(post, path = "/v1/domains", request_body = v1::DomainSettings,
     responses((status = 201, description = "The domain", body = v1::Domain)))]
 async fn create_domain(

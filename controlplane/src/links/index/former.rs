@@ -33,6 +33,11 @@ impl Former {
     }
 }
 
+/// The stripe, if any, and the name of the list in the name of a partition.
+fn split_stripe(partition: &str) -> (&str, &str) {
+    partition.split_at(partition.find(':').unwrap_or(0))
+}
+
 /// The owner, if any, and the tag of the list called `name`, if it has a tag.
 fn tag_of(name: &str) -> Option<(Option<String>, String)> {
     if let Some(tag) = name.strip_prefix(":tag:") {
@@ -46,7 +51,7 @@ fn tag_of(name: &str) -> Option<(Option<String>, String)> {
 impl IndexRow {
     /// The stripe, which is empty in the row that lists one, and the list's name.
     fn stripe_and_name(&self) -> (&str, &str) {
-        self.list.split_at(self.list.find(':').unwrap_or(0))
+        split_stripe(&self.list)
     }
 
     /// Whether it could give away a tag or an earlier owner of the link with this id.
@@ -73,7 +78,7 @@ impl Index {
     async fn former_lists(&self, link_id: &str) -> Result<Vec<Former>, StoreError> {
         let notes = self.db.range::<IndexRow>(Range::all(note(link_id, "").list)).await?;
         let read = |note: IndexRow| {
-            let (stripe, name) = note.item.split_at(note.item.find(':').unwrap_or(0));
+            let (stripe, name) = split_stripe(&note.item);
             let stripe = if stripe.is_empty() { stripe_of(link_id) } else { stripe.into() };
             Former { stripe, name: name.into(), note }
         };
