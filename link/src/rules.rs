@@ -132,12 +132,7 @@ impl Rules {
         self.domain_named(authority).is_some() || look_up(&self.former_hosts, authority).is_some()
     }
 
-    /// The paths, without outer slashes, under which the default domain's short URLs were printed.
-    pub fn public_paths(&self) -> &[String] {
-        &self.public_paths
-    }
-
-    /// What follows one of those in `path`, if it is a path of the default domain.
+    /// What follows a path of the public URL, present or former, in a `path` of the default domain.
     pub fn below_public_path<'p>(&self, domain: &Domain, path: &'p [u8]) -> Option<&'p [u8]> {
         let mut bases = self.public_paths.iter().filter(|_| domain.id == DomainId::DEFAULT);
         bases.find_map(|base| match path.strip_prefix(base.as_bytes())? {
