@@ -3,7 +3,7 @@
 use rand::prelude::*;
 use serde_json::json;
 
-use super::import;
+use super::{import, seeds};
 use crate::harness::*;
 
 /// Rows that meet each other and the links that are there, over several calls: repeats, loops, dead links and a quota.
@@ -38,8 +38,7 @@ fn a_dry_run_gives_the_numbers_and_the_refusals_of_the_run_that_follows() {
         &["--owner", "small", "--update"],
         &["--update", "--domain", "any.example"],
     ];
-    for seed in 0..std::env::var("DRY_RUN_SEEDS").map_or(all.len(), |count| count.parse().unwrap())
-    {
+    for seed in seeds("DRY_RUN_SEEDS", all.len()) {
         let flags = all[seed % all.len()];
         let (up, mut random) = (Server::up(&[]), StdRng::seed_from_u64(seed as u64));
         up.tell("domain add any.example --case-insensitive");

@@ -3,7 +3,7 @@
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use super::{counts, import};
+use super::{counts, import, seeds};
 use crate::harness::*;
 
 const HOSTS: [&str; 8] = [
@@ -91,8 +91,7 @@ fn answers(up: &Server) -> Vec<String> {
 #[test]
 fn any_state_answers_alike_once_it_is_exported_and_imported_into_an_empty_server() {
     let mut met = String::new();
-    for seed in std::env::var("EXPORT_SEEDS").map_or(0..4_usize, |count| 0..count.parse().unwrap())
-    {
+    for seed in seeds("EXPORT_SEEDS", 4) {
         let mut random = StdRng::seed_from_u64(seed as u64);
         let from = Server::up(&[
             "--public-url",

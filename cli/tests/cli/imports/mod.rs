@@ -12,6 +12,17 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
+/// As many seeds as `variable` says, or else the `usual` number, from 0. With `IMPORT_SEED` they begin
+/// there, and follow the usual ones, since only those are known to meet every case that a test asks for.
+fn seeds(variable: &str, usual: usize) -> Vec<usize> {
+    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<usize>().unwrap());
+    let count = number(variable).unwrap_or(usual);
+    match number("IMPORT_SEED") {
+        Some(first) => (0..usual).chain(first..first + count).collect(),
+        None => (0..count).collect(),
+    }
+}
+
 /// The exit status, the summary and the notes of an import of `text`.
 fn import(up: &Server, text: &str, flags: &[&str]) -> (i32, Value, String) {
     fs::write(up.home.path().join("in"), text).unwrap();

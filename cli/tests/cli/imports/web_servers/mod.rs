@@ -11,7 +11,7 @@ use rand::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
 use url::Url;
 
-use super::import;
+use super::{import, seeds};
 use crate::harness::*;
 
 /// None begins like another, but at a slash. A link takes a prefix by whole segments.
@@ -30,11 +30,9 @@ struct Site {
 }
 
 impl Site {
-    fn all(seed: u64) -> impl Iterator<Item = Self> {
-        let count =
-            std::env::var("WEB_SERVER_SITES").map_or(40_usize, |count| count.parse().unwrap());
-        (0..count).map(move |n| Self {
-            random: StdRng::seed_from_u64(seed + n as u64),
+    fn all(offset: u64) -> impl Iterator<Item = Self> {
+        seeds("WEB_SERVER_SITES", 40).into_iter().enumerate().map(move |(n, seed)| Self {
+            random: StdRng::seed_from_u64(offset + seed as u64),
             host: format!("c{n}.example"),
             lines: Vec::new(),
             id: 1000 * n,
