@@ -138,6 +138,7 @@ fn held(all: &BTreeMap<NodeId, Lease>) -> impl Iterator<Item = &Lease> {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
     use atalho_snapshot::WriterId;
     use futures_util::FutureExt;
 
@@ -183,7 +184,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_report_leaves_out_the_nodes_that_it_has_no_room_for() {
         let leases = Leases::default();
-        (0..=REPORTS_MAX as u64).for_each(|node| leases.hear(node, "", at(4)));
-        assert_eq!(leases.reports().len(), REPORTS_MAX);
+        let most = limit("Nodes whose lag it reports").value();
+        (0..=most as u64).for_each(|node| leases.hear(node, "", at(4)));
+        assert_eq!(leases.reports().len(), most);
     }
 }

@@ -210,6 +210,7 @@ impl Service {
 mod tests {
     use std::future::pending;
 
+    use atalho_limits::limit;
     use futures_util::FutureExt;
 
     use super::*;
@@ -222,13 +223,16 @@ mod tests {
 
         let stall = |links| service.write(links, |_| pending::<Result<(), ApiError>>());
         let refusal = |links| stall(links).now_or_never().map(|outcome| outcome.unwrap_err().code);
-        assert_eq!(refusal(WRITES_MAX - KEPT_FROM_BATCHES), None);
+        let [most, kept] = limit("Links being written").values();
+        assert_eq!(refusal(most - kept + 1), Some(Code::Unavailable));
+        assert_eq!(refusal(most - kept), None);
         assert_eq!(refusal(2), Some(Code::Unavailable));
-        assert!((0..KEPT_FROM_BATCHES).all(|_| refusal(1).is_none()));
+        assert!((0..kept).all(|_| refusal(1).is_none()));
         assert_eq!(refusal(1), Some(Code::Unavailable));
 
         tokio::time::pause();
         let (began, late) = (Instant::now(), stall(0).await.unwrap_err());
-        assert!(late.to_string().contains("too long") && began.elapsed() >= WRITE_DEADLINE);
+        assert!(late.to_string().contains("too long"));
+        assert_eq!(began.elapsed().as_secs(), limit("Time for a write").duration().as_secs());
     }
 }

@@ -45,10 +45,15 @@ impl AccessLog {
         AccessLogging { file, one_in }: AccessLogging,
     ) -> io::Result<(Self, JoinHandle<()>)> {
         open(&file)?;
-        let (lines, waiting) = mpsc::sync_channel(LINES_WAITING);
+        let (log, waiting) = Self::new(one_in.get());
         let thread = thread::Builder::new().name("access-log".into());
         let thread = thread.spawn(move || write_all(&file, &waiting))?;
-        Ok((Self { lines, one_in: one_in.get(), skipped: 0 }, thread))
+        Ok((log, thread))
+    }
+
+    fn new(one_in: u32) -> (Self, Receiver<Line>) {
+        let (lines, waiting) = mpsc::sync_channel(LINES_WAITING);
+        (Self { lines, one_in, skipped: 0 }, waiting)
     }
 
     /// Logs the request if it is its turn. False if its line had to be dropped.
@@ -103,15 +108,18 @@ fn write_all(path: &Path, waiting: &Receiver<Line>) {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[test]
     fn a_line_is_dropped_when_too_many_wait_and_a_long_text_is_cut() {
-        let (lines, _stalled_disk) = mpsc::sync_channel(LINES_WAITING);
-        let mut log = AccessLog { lines, one_in: 1, skipped: 0 };
+        let (mut log, _stalled_disk) = AccessLog::new(1);
+        let lines = limit("Lines waiting for the access log").value();
+        let bytes = limit("A text in the access log").value();
         let line =
             || Line { time: Timestamp::ZERO, client: None, status: 302, texts: Default::default() };
-        assert!((0..LINES_WAITING).all(|_| log.offer(line)) && !log.offer(line));
-        assert_eq!(Line::text(&[b'x'; FIELD_BYTES_MAX + 1]).len(), FIELD_BYTES_MAX);
+        assert!((0..lines).all(|_| log.offer(line)) && !log.offer(line));
+        assert_eq!(Line::text(&vec![b'x'; bytes + 1]).len(), bytes);
     }
 }

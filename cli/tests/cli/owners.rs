@@ -1,5 +1,6 @@
 //! Keys, rate limits and quotas.
 
+use atalho_limits::limit;
 use serde_json::json;
 
 use crate::harness::*;
@@ -90,7 +91,8 @@ fn a_key_and_an_address_are_held_to_their_rates() {
     let list = |client, api| from(client, api, "GET /v1/links", json!(null));
     let (admin, stranger) = (up.api(), Api { key: "wrong".into(), ..up.api() });
     let refused = list("192.0.2.99, 192.0.2.1", &admin);
-    assert!(refused.refusal() == "429 rate_limited" && refused.text.contains("address"));
+    assert_eq!(refused.refusal(), limit("Calls a second from one address").refusal());
+    assert!(refused.text.contains("address"));
     assert_eq!(
         [list("192.0.2.2", &stranger).status, list("192.0.2.2", &stranger).status],
         [401, 429]
@@ -104,7 +106,8 @@ fn a_key_and_an_address_are_held_to_their_rates() {
     )
     .expect(200);
     let refused = list("192.0.2.4", &slow);
-    assert!(refused.status == 429 && refused.text.contains("this key"));
+    assert_eq!(refused.refusal(), limit("Calls a second with one key").refusal());
+    assert!(refused.text.contains("this key"));
     assert!((400..=500).contains(&refused.header("retry-after").parse().unwrap()));
     assert_eq!((list("192.0.2.5", &admin).status, up.metric("node_leased")), (200, 1));
 }
@@ -122,7 +125,8 @@ pub(crate) fn a_quota_is_exact(admins: &[Api]) {
     };
     let mut outcomes = race(|racer| create(racer).refusal());
     outcomes.sort();
-    assert_eq!(outcomes, [vec!["201 "; 5], vec!["403 quota_exceeded"; 11]].concat());
+    let refusal = limit("Links of an owner").refusal();
+    assert_eq!(outcomes, [vec!["201 "; 5], vec![&*refusal; 11]].concat());
 
     ann.call("DELETE /v1/links/early").expect(204);
     let twins = race(|_| {

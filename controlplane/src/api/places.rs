@@ -155,6 +155,8 @@ impl Drop for Tenancy {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[tokio::test]
@@ -174,6 +176,17 @@ mod tests {
             order.push((0..all.len()).find(is_new).unwrap());
         }
         assert_eq!(order, [1, 5, 3, 4, 0, 2]);
+    }
+
+    #[tokio::test]
+    async fn the_port_for_peers_is_full_at_its_limit() {
+        let ample = limit("Open files below which those three shrink in proportion").value();
+        let files = usize::try_from(atalho_kernel::raise_open_files_limit()).unwrap().min(ample);
+        let (places, mut all) = (Places::new(Port::Peers.connections_max()), Vec::new());
+        while !places.are_full() {
+            all.push(places.take().await);
+        }
+        assert_eq!(all.len(), (limit("Connections from peers").value() * files).div_ceil(ample));
     }
 
     #[tokio::test]

@@ -224,6 +224,7 @@ impl Server {
 mod tests {
     use std::io::ErrorKind;
 
+    use atalho_limits::limit;
     use tokio::time::Instant;
 
     use super::*;
@@ -233,6 +234,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         tokio::spawn(serve_ops(listener, Router::new()));
+        let allowed = limit("Time to send a call's head, or between calls in HTTP/1.1").duration();
+        let mut soonest = Duration::MAX;
         for start in ["", "GET / HT", "PRI * HT"] {
             let (began, mut client) = (Instant::now(), TcpStream::connect(address).await.unwrap());
             client.write_all(start.as_bytes()).await.unwrap();
@@ -240,11 +243,14 @@ mod tests {
                 .try_read(&mut [0])
                 .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
             {
-                assert!(began.elapsed() < 2 * HEAD_TIMEOUT, "{start:?}");
+                assert!(began.elapsed() < 2 * allowed, "{start:?}");
                 // The paused clock leaps to the next timer, and this keeps its leaps short.
                 sleep(Duration::from_millis(10)).await;
             }
-            assert!(began.elapsed() >= HEAD_TIMEOUT, "{start:?}");
+            assert!(began.elapsed() >= allowed, "{start:?}");
+            soonest = soonest.min(began.elapsed());
         }
+        // The clock runs on while the kernel passes the close along, so any one may be seen late.
+        assert_eq!(soonest.as_secs(), allowed.as_secs());
     }
 }

@@ -191,6 +191,7 @@ impl Inbox {
 mod tests {
     use std::sync::Arc;
 
+    use atalho_limits::limit;
     use parking_lot::Mutex;
     use rand::SeedableRng;
     use rand::rngs::StdRng;
@@ -214,8 +215,9 @@ mod tests {
             let piece = Piece { id: "p".into(), tallies, remembered_until: Timestamp::MAX };
             instance.accept(vec![piece]).await.map_err(|refusal| refusal.code)
         };
+        let longest = limit("Wait to be added up").duration();
         assert_eq!(accept_after(Duration::ZERO).await, Ok(()));
-        assert_eq!(accept_after(BACKLOG_MAX - Duration::from_millis(1)).await, Ok(()));
-        assert_eq!(accept_after(BACKLOG_MAX).await, Err(Code::Unavailable));
+        assert_eq!(accept_after(longest - Duration::from_millis(1)).await, Ok(()));
+        assert_eq!(accept_after(longest).await, Err(Code::Unavailable));
     }
 }

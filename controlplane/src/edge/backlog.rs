@@ -163,6 +163,7 @@ impl Backlog {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
     use atalho_link::DomainId;
     use atalho_snapshot::{Identity, Tagger, WriterId};
 
@@ -227,7 +228,14 @@ mod tests {
         let edits = |numbers: std::ops::Range<u32>| {
             numbers.map(|number| (Urgency::Edit, tag(number))).collect()
         };
-        assert!(!backlog.add(&at(1), edits(1..601)) && backlog.add(&at(2), edits(601..602)));
+        let overflows_past = |backlog: &mut Backlog, tags: usize| {
+            let next = u32::try_from(tags).unwrap() + 1;
+            !backlog.add(&at(1), edits(1..next)) && backlog.add(&at(2), edits(next..next + 1))
+        };
+        let [most, seconds] = limit("Tags waiting to be purged at an edge").values();
+        let mut fast = Backlog::new(Limits { batch: most, ..LIMITS }, tag(0));
+        assert!(overflows_past(&mut fast, most));
+        assert!(overflows_past(&mut backlog, seconds * LIMITS.batch));
         backlog.hold_for(7 * SECOND);
         assert_eq!(drain(&mut backlog).await, [(7, vec![0], 1), (17, vec![0], 1)]);
     }

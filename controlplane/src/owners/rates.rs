@@ -66,6 +66,8 @@ fn cost(rate: f64, calls: usize) -> Duration {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[tokio::test(start_paused = true)]
@@ -86,7 +88,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn debts_are_forgotten_only_when_too_many_clients_have_them() {
         let rates = Rates::default();
-        (1..CLIENTS_MAX).for_each(|client| rates.charge(&client, 1.0, 9));
+        let most = limit("Clients whose rates are remembered").value();
+        (1..most).for_each(|client| rates.charge(&client, 1.0, 9));
         assert!(rates.admit(&1, 1.0, "").is_err());
         rates.charge(&0, 1.0, 9);
         assert!(rates.admit(&1, 1.0, "").is_ok());

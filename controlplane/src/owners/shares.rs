@@ -135,6 +135,7 @@ fn too_many(limit: Arguments<'_>) -> ApiError {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
     use futures_util::FutureExt;
 
     use super::*;
@@ -144,15 +145,19 @@ mod tests {
         let shares = Shares::default();
         let turn = |owner| tokio::task::unconstrained(shares.turn(owner)).now_or_never();
         let flood = || Vec::from_iter(std::iter::from_fn(|| turn("flood")));
+        let [in_company, alone] = limit("An owner's links at the store").values();
         let held = flood();
-        assert!(held.len() == TURNS_ALONE as usize && turn("quiet").is_some());
+        assert!(held.len() == alone && turn("quiet").is_some());
         drop(held);
-        assert_eq!(flood().len(), TURNS_IN_COMPANY as usize);
+        assert_eq!(flood().len(), in_company);
         tokio::time::advance(COMPANY_LASTS).await;
-        assert_eq!(flood().len(), TURNS_ALONE as usize);
+        assert_eq!(flood().len(), alone);
 
-        let _all = shares.of("flood").room_for_links(LINKS_MAX).await.unwrap();
+        let (writing, began) = (limit("An owner's links being written"), Instant::now());
+        let [links, _] = writing.values();
+        let _all = shares.of("flood").room_for_links(links).await.unwrap();
         assert_eq!(shares.of("flood").room_for_links(1).await.unwrap_err().code, Code::RateLimited);
+        assert_eq!(began.elapsed(), writing.duration());
         assert!(shares.of("quiet").room_for_links(1000).await.is_ok());
     }
 }

@@ -194,18 +194,22 @@ impl Instance {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[test]
     fn a_full_book_takes_nothing_new_and_still_lets_a_block_be_lifted() {
+        let count = limit("Keys, quotas, domains and blocks").value();
+        let bytes = limit("Domains and blocks together").value();
         let refusal = |held, is_new, growth| check_growth(held, is_new, growth).unwrap_err();
-        assert!(check_growth((POLICIES_MAX - 1, RULE_BYTES_MAX - 100), true, 100).is_ok());
+        assert!(check_growth((count - 1, bytes - 100), true, 100).is_ok());
         for (refusal, cause) in [
-            (refusal((POLICIES_MAX, 0), true, 0), "1000000 keys"),
-            (refusal((0, RULE_BYTES_MAX - 100), true, 101), "32 MiB"),
+            (refusal((count, 0), true, 0), format!("{count} keys")),
+            (refusal((0, bytes - 100), true, 101), format!("{} MiB", bytes >> 20)),
         ] {
-            assert!(refusal.code == Code::QuotaExceeded && refusal.to_string().contains(cause));
+            assert!(refusal.code == Code::QuotaExceeded && refusal.to_string().contains(&cause));
         }
-        assert!(check_growth((POLICIES_MAX, RULE_BYTES_MAX), false, 1).is_ok());
+        assert!(check_growth((count, bytes), false, 1).is_ok());
     }
 }

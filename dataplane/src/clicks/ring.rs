@@ -160,6 +160,8 @@ impl<'a> Iterator for Hits<'a> {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[test]
@@ -179,6 +181,12 @@ mod tests {
                 forwarded_for: b"f",
             },
         };
+        let bytes_of = |hours: std::ops::Range<u32>| {
+            let mut bytes = Vec::new();
+            hours.for_each(|hour| hit(hour).write(&mut bytes));
+            bytes.len()
+        };
+        let room = limit("A serving thread's ring").value();
         let (mut written, mut read) = (0, 0);
         // The second round wraps around the ring's end.
         for _ in 0..2 {
@@ -187,6 +195,7 @@ mod tests {
                 written += 1;
                 recorder.record(&hit(written));
             }
+            assert!(bytes_of(read..written) <= room && bytes_of(read..written + 1) > room);
             // Also those that it passes on by itself are counted when there is no room for them.
             (0..100).for_each(|_| recorder.record(&hit(50)));
             assert_eq!(recorder.hand_over(), 100);

@@ -185,6 +185,8 @@ fn unframe(frames: &[u8]) -> (Vec<u8>, usize) {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     fn drain(spool: &mut Spool) -> Vec<Vec<u8>> {
@@ -237,14 +239,19 @@ mod tests {
     fn a_full_spool_drops_its_oldest_and_one_without_a_disk_uses_memory() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("file"), "").unwrap();
-        for (path, bytes_max, kept) in [("clicks", 4 << 20, 3), ("file/clicks", u64::MAX, 15)] {
+        let default = limit("A node's spool").value() as u64;
+        let in_memory = limit("The spool in memory, while the disk fails").value();
+        let in_memory = u8::try_from(in_memory >> 20).unwrap();
+        let count = in_memory + 4;
+        for (path, bytes_max, kept) in [("clicks", 4 << 20, 4), ("file/clicks", default, in_memory)]
+        {
             let mut spool = Spool::open(folder.path().join(path), bytes_max, Arc::default());
-            (0..20).for_each(|number| spool.append(&vec![number; 1 << 20]));
+            (0..count).for_each(|number| spool.append(&vec![number; (1 << 20) - HEAD_BYTES]));
             let firsts =
                 drain(&mut spool).into_iter().filter_map(|tallies| tallies.first().copied());
             assert!(
-                firsts.eq(20 - kept..20)
-                    && spool.counters.lost_batches.get() == u64::from(20 - kept)
+                firsts.eq(count - kept..count)
+                    && spool.counters.lost_batches.get() == u64::from(count - kept)
             );
         }
     }

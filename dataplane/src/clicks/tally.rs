@@ -174,6 +174,7 @@ impl Sources {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
     use atalho_link::{DomainId, KeyRef};
 
     use super::*;
@@ -199,9 +200,11 @@ mod tests {
                 .find(|tally| tally.referrer == referrer)
                 .map(|tally| (&*tally.slug, tally.count))
         };
+        let [own, common] = limit("Referrers of a link in one of a node's batches").values();
+        let named = own + common;
         assert_eq!(
             (all.len(), count(OTHER), count("r7777.example")),
-            (134, Some(("flooded", 4868)), Some(("calm", 3)))
+            (named + 2, Some(("flooded", (5000 - named).try_into().unwrap())), Some(("calm", 3)))
         );
         assert_eq!(tallies.take(), None);
     }

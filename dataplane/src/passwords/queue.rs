@@ -130,6 +130,8 @@ impl Queue {
 mod tests {
     use std::sync::mpsc::{self, Receiver};
 
+    use atalho_limits::limit;
+
     use super::*;
 
     fn job(link: &str, address: u8, will_wait: bool, since: Instant) -> (Job, Receiver<Verdict>) {
@@ -141,7 +143,7 @@ mod tests {
     }
 
     /// How many wrong guesses are checked in ten minutes, if so many addresses never let up.
-    fn checked(addresses: u8, will_wait: bool) -> u32 {
+    fn checked(addresses: u8, will_wait: bool) -> usize {
         let (mut queue, start, mut count) = (Queue::default(), Instant::now(), 0);
         for second in 0..600 {
             let now = start + Duration::from_secs(second);
@@ -156,8 +158,10 @@ mod tests {
 
     #[test]
     fn guessing_is_held_to_five_a_minute_from_one_address_and_sixty_from_all() {
+        // A minute's worth at once, and ten more but for the guess that is due as they end.
+        let expected = limit("Wrong guesses at a link in a minute").values().map(|n| 11 * n - 1);
         for will_wait in [false, true] {
-            assert_eq!([1, 30].map(|addresses| checked(addresses, will_wait)), [54, 659]);
+            assert_eq!([1, 30].map(|addresses| checked(addresses, will_wait)), expected);
         }
     }
 
@@ -201,9 +205,10 @@ mod tests {
     #[test]
     fn a_guess_that_gets_no_turn_is_refused_in_the_end() {
         let (mut queue, now) = (Queue::default(), Instant::now());
-        let (job, verdicts) = job("a", 0, true, now);
-        queue.push(job);
-        assert!(queue.pop(now + WAIT_MAX).is_none());
+        let end = now + limit("Wait for a turn").duration();
+        let (late, verdicts) = job("a", 0, true, now);
+        [job("a", 0, true, now).0, late].into_iter().for_each(|job| queue.push(job));
+        assert!(queue.pop(end - Duration::from_millis(1)).is_some() && queue.pop(end).is_none());
         assert_eq!(verdicts.try_recv(), Ok(Verdict::TooMany));
     }
 
@@ -215,10 +220,12 @@ mod tests {
             queue.push(job);
             verdicts.try_recv() != Ok(Verdict::Busy)
         };
-        assert_eq!((100..120).filter(|&link| is_taken(link, 0)).count(), WAITING_EACH_MAX);
-        assert_eq!((1..100).filter(|&address| is_taken(0, address)).count(), WAITING_MAX);
+        let of_one = limit("Guesses waiting from one address").value();
+        let at_one = limit("Guesses waiting at one link").value();
+        assert_eq!((100..120).filter(|&link| is_taken(link, 0)).count(), of_one);
+        assert_eq!((1..100).filter(|&address| is_taken(0, address)).count(), at_one);
         let others = (1..5).flat_map(|link| (1..100).map(move |address| (link, address)));
         let taken = others.filter(|&(link, address)| is_taken(link, address)).count();
-        assert_eq!(WAITING_EACH_MAX + WAITING_MAX + taken, WAITING_IN_ALL_MAX);
+        assert_eq!(of_one + at_one + taken, limit("Guesses waiting").value());
     }
 }

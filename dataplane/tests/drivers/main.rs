@@ -189,7 +189,9 @@ fn a_ring_gives_no_id_out_again_while_events_may_still_name_it() {
 
 #[test]
 fn slow_silent_and_idle_connections_time_out() {
-    let (head_timeout, idle_timeout) = (Duration::from_millis(500), Duration::from_millis(900));
+    let head = atalho_limits::limit("Time to send a head, or to take an answer");
+    let head_timeout = head.duration() / 20;
+    let idle_timeout = atalho_limits::limit("Time between requests").duration() / 1000;
     for io in drivers() {
         let node =
             Running::try_start(io, Serving { head_timeout, idle_timeout, ..Serving::default() })
@@ -198,7 +200,7 @@ fn slow_silent_and_idle_connections_time_out() {
         slow.send("GET /l1 HTTP/1.1\r\n");
         idle.send(request(1));
         idle.expect(1);
-        assert!(slow.rest().starts_with("HTTP/1.1 408 "));
+        assert!(slow.rest().starts_with(&format!("HTTP/1.1 {} ", head.status())));
         assert_eq!([silent.rest(), idle.rest()], ["", ""]);
         node.wait_for("node_connections", |open| open == 0);
         assert_eq!(node.metric("node_timeouts_total"), 3);
@@ -212,7 +214,9 @@ fn a_connection_past_the_limit_gets_503_until_there_is_room() {
             Running::try_start(io, Serving { connections_max: 2, ..Serving::default() }).unwrap();
         let [first, _second, mut third] = [(); 3].map(|()| node.connect());
         third.send(request(1));
-        assert!(third.rest().starts_with("HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\n"));
+        let status = atalho_limits::limit("Connections to a node").status();
+        let refusal = format!("HTTP/1.1 {status} Service Unavailable\r\nRetry-After: 1\r\n");
+        assert!(third.rest().starts_with(&refusal));
         assert_eq!(node.metric("node_refused_connections_total"), 1);
         drop(first);
         node.wait_for("node_connections", |open| open == 1);

@@ -54,6 +54,8 @@ pub fn preferred_language(header: &[u8]) -> &str {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[test]
@@ -67,11 +69,14 @@ mod tests {
 
     #[test]
     fn only_the_host_of_a_referrer_is_kept() {
-        let long = format!("https://{}.b.example/", "a".repeat(63));
+        let label = "a".repeat(limit("Referrer's host").value() - ".b.example".len());
+        let longest = format!("{label}.b.example");
+        let [at, past] = ["", "a"].map(|more| format!("https://{more}{longest}/"));
         for (header, kept) in [
             ("https://WWW.News.example:8443/a?user=b", "news.example"),
             ("android-app://com.example.mail/", "com.example.mail"),
-            (&long, "b.example"),
+            (&at, &longest),
+            (&past, "b.example"),
             ("http://192.0.2.1/", OTHER),
             ("http://[2001:db8::1]/", ""),
             ("https://user:secret@a.example/", ""),

@@ -5,6 +5,8 @@ use crate::fixture::*;
 
 #[test]
 fn a_full_overlay_refuses_deltas_until_compaction_makes_room() {
+    // The row has no figure, since the default depends on the machine.
+    assert!(atalho_limits::limit("Changes that are not in a shard yet").figures.is_empty());
     let folder = scratch();
     let replica = build(folder.path(), &[], &Options { overlay_bytes: 5000, ..Options::default() });
     replica.apply([delta(1, links(0..50, 0))]).unwrap();

@@ -1,12 +1,12 @@
-//! Every row of `docs/limits.md`: what is at the limit is taken, and what is just past it is not.
+//! The rows of `docs/limits.md`: what is at the limit is taken, and what is just past it is not.
 //!
-//! The values and the refusals come from that table, so it cannot drift from the program.
+//! The values and the refusals come from that table, so it cannot drift from the program. Limits
+//! that the whole program cannot be brought to quickly are tested beside their code.
 
 mod calls;
 mod clicks;
 mod cluster;
 mod crowds;
-mod elsewhere;
 mod imports;
 mod links;
 mod operators;
@@ -18,7 +18,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use table::{Limit, limit};
+use atalho_limits::{Limit, limit};
+use table::Checks;
 
 /// Makes an input that has so much of what is limited.
 type OfSize<T = String> = fn(usize) -> T;

@@ -146,3 +146,23 @@ impl Matcher {
         self.work.get() <= WORK_MAX
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use atalho_limits::limit;
+
+    use super::*;
+
+    #[test]
+    fn work_is_bounded_and_an_expression_costs_five_times_as_much() {
+        let most = limit("Bytes of paths that are held against patterns").value();
+        let path = "/".repeat(most / 1000);
+        for (pattern, tests) in [(Pattern::exact("/a"), 1000), (Pattern::regex("a|b", false), 200)]
+        {
+            let (matcher, site) = (Matcher::new(Vec::new(), Vec::new()), Site::default());
+            assert!((0..tests).all(|_| matcher.pay(&pattern, &path)));
+            assert!(matcher.met_by(&site, "/", None).is_ok());
+            assert!(!matcher.pay(&pattern, "/") && matcher.met_by(&site, "/", None).is_err());
+        }
+    }
+}

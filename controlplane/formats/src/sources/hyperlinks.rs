@@ -84,6 +84,8 @@ fn address_in(formula: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[test]
@@ -97,7 +99,8 @@ mod tests {
                 (Hyperlinks::default(), HashMap::from([("1".into(), address)]));
             (0..).take_while(|_| links.add(&tag, &targets).is_ok()).count()
         };
-        assert_eq!(taken("A1:B2", "tel:1".into()), RANGES_MAX);
-        assert_eq!(taken("A1", "a".repeat((1 << 20) - LINK_BYTES)), BYTES_MAX >> 20);
+        let [bytes, ranges] = limit("Hyperlinks of a sheet, and those over several cells").values();
+        assert_eq!(taken("A1:B2", "tel:1".into()), ranges);
+        assert_eq!(taken("A1", "a".repeat((1 << 20) - LINK_BYTES)), bytes >> 20);
     }
 }

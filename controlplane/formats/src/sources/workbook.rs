@@ -315,3 +315,17 @@ impl Strings {
         all.get(index.checked_sub(1).map_or(0, |before| ends[before])..end)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use atalho_limits::limit;
+
+    use super::*;
+
+    /// Reaching it would unpack half a gigabyte to disk.
+    #[test]
+    fn shared_strings_have_the_documented_bound() {
+        let documented = limit("Shared strings of a workbook, unpacked").value();
+        assert_eq!(STRINGS_BYTES_MAX, documented as u64);
+    }
+}

@@ -3,6 +3,7 @@
 use std::io::Cursor;
 
 use atalho_formats::{Reader, Rejects, Settings};
+use atalho_limits::limit;
 use atalho_protocol::v1::ReadingOptions;
 
 use crate::read_with;
@@ -135,9 +136,11 @@ fn first_rows(text: String) -> Result<usize, String> {
 
 #[test]
 fn a_file_of_too_many_rules_is_refused_but_plain_ones_do_not_count() {
-    let file = |end: &str| String::from_iter((0..=200_000).map(|n| format!("/{n}{end} tel:1\n")));
-    assert!(first_rows(file("/*")).unwrap_err().contains("over 200000 rules"));
-    assert_eq!(first_rows(file("")), Ok(2000));
+    let most = limit("Rules that are held against each other").value();
+    let file = |rules, end| String::from_iter((0..rules).map(|n| format!("/{n}{end} tel:1\n")));
+    assert_eq!(first_rows(file(most, "/*")), Ok(2000));
+    assert!(first_rows(file(most + 1, "/*")).unwrap_err().contains(&format!("over {most} rules")));
+    assert_eq!(first_rows(file(most + 1, "")), Ok(2000));
 }
 
 #[test]

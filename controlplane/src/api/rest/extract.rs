@@ -259,6 +259,7 @@ fn header(parts: &Parts, name: &str) -> Result<Option<String>, ApiError> {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
     use tokio::time::{Instant, sleep};
 
     use super::*;
@@ -268,6 +269,7 @@ mod tests {
         let drip = async |()| Some((Ok::<_, ApiError>(" "), sleep(Duration::from_secs(1)).await));
         let body = axum::body::Body::from_stream(futures_util::stream::unfold((), drip));
         let (began, refusal) = (Instant::now(), read(Request::new(body)).await.unwrap_err());
-        assert_eq!((refusal.code, began.elapsed()), (Code::InvalidInput, BODY_TIMEOUT));
+        let allowed = limit("Time to send a body").duration();
+        assert_eq!((refusal.code, began.elapsed()), (Code::InvalidInput, allowed));
     }
 }

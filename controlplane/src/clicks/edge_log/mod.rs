@@ -202,12 +202,17 @@ fn fail(result: &mut v1::EdgeLogResult, line: u64, detail: String) {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[test]
     fn a_log_may_unpack_to_its_limit_and_no_further() {
-        assert!(check_size(LINES_MAX, BYTES_MAX).is_ok());
-        let refusal = check_size(1, BYTES_MAX + 1).unwrap_err();
-        assert!(refusal.code == Code::TooLarge && refusal.to_string().contains("512 MiB"));
+        let unpacked = limit("An edge's log in a call, unpacked");
+        let bytes = unpacked.value() as u64;
+        assert!(check_size(1, bytes).is_ok());
+        let refusal = check_size(1, bytes + 1).unwrap_err();
+        assert_eq!(refusal.code, Code::TooLarge);
+        unpacked.is_named_in(&refusal.to_string());
     }
 }

@@ -238,6 +238,8 @@ fn entries(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
     use crate::process::Process;
 
@@ -245,10 +247,13 @@ mod tests {
     async fn a_batch_that_gets_no_turn_is_refused() {
         let (instance, _folder) = crate::fixture::instance(Process::real()).await;
         let (service, owner, mut turns) = (Service::start(instance), "ann".into(), Vec::new());
-        for _ in 0..BATCHES_AT_ONCE {
+        let [at_once, seconds] = limit("Calls of all imports under way").values();
+        for _ in 0..at_once {
             turns.push(service.turn_to_import(&owner, 1).await.unwrap());
         }
         tokio::time::pause();
+        let began = tokio::time::Instant::now();
         assert_eq!(service.turn_to_import(&owner, 1).await.unwrap_err().code, Code::Unavailable);
+        assert_eq!(began.elapsed().as_secs(), seconds as u64);
     }
 }

@@ -81,6 +81,8 @@ impl Runs {
 
 #[cfg(test)]
 mod tests {
+    use atalho_limits::limit;
+
     use super::*;
 
     #[tokio::test(start_paused = true)]
@@ -88,9 +90,12 @@ mod tests {
         let (runs, process) = (Runs::default(), Process::real());
         let resume =
             |owner: usize, run: usize| runs.resume((owner.to_string(), run.to_string()), &process);
-        for owner in 0..RUNS_MAX / RUNS_OF_AN_OWNER_MAX {
-            (0..=RUNS_OF_AN_OWNER_MAX).for_each(|run| drop(resume(owner, run).unwrap()));
+        let [most, each] = limit("Dry runs and updating imports that are remembered").values();
+        for owner in 0..most / each {
+            (0..=each).for_each(|run| drop(resume(owner, run).unwrap()));
+            assert_eq!(runs.0.lock().len(), (owner + 1) * each);
         }
+        assert_eq!(runs.0.lock().len(), most);
         assert!(resume(99, 0).is_err_and(|error| error.code == Code::Unavailable));
         tokio::time::sleep(KEPT_FOR / 2).await;
         let kept = resume(0, 0).unwrap();
