@@ -1,17 +1,14 @@
 //! The commands. An argument with an environment variable is a setting, and its id is its key in
 //! the configuration file.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args, Parser, Subcommand};
+use clap::{ArgAction, Parser, Subcommand};
 
 use crate::{
-    clicks, cluster, config, domain, events, export, import, link, logs, moderation, owner, serve,
-    sign_in, snapshot, stats, status, store,
+    clicks, cluster, config_check, domain, events, export, import, link, logs, moderation, owner,
+    serve, sign_in, snapshot, stats, status, store,
 };
 
 /// A fast URL shortener, from one small server to many regions.
@@ -87,7 +84,7 @@ pub(crate) enum Command {
     Restore(Box<store::Restore>),
     /// Check a configuration
     #[command(subcommand)]
-    Config(Box<config::Check>),
+    Config(Box<config_check::Check>),
     /// Check this host, and what it must reach
     Doctor(Box<serve::Setup>),
     /// Move to another store, or print its schema
@@ -100,45 +97,4 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
     Manual { folder: PathBuf },
-}
-
-#[derive(Args)]
-pub(crate) struct Data {
-    /// The data folder [default: atalho in the XDG data folder]
-    #[arg(long, global = true, env = "ATALHO_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
-}
-
-impl Data {
-    pub(crate) fn is_default(&self) -> bool {
-        self.data.is_none()
-    }
-
-    /// What a command needs to mean the same folder.
-    pub(crate) fn as_flag(&self) -> String {
-        let path = self.path().ok().filter(|_| !self.is_default());
-        path.map(|path| format!(" --data {}", crate::output::quoted(&path.to_string_lossy())))
-            .unwrap_or_default()
-    }
-
-    /// The folder, made for its owner's eyes only if it is missing.
-    pub(crate) fn create(&self) -> anyhow::Result<PathBuf> {
-        let path = self.path()?;
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-        created.with_context(|| format!("cannot create {}", path.display())).map(|()| path)
-    }
-
-    pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {
-        if let Some(path) = &self.data {
-            return Ok(std::path::absolute(path)?);
-        }
-        let xdg = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
-        let base = match xdg.filter(|path| path.is_absolute()) {
-            Some(path) => path,
-            None => std::env::home_dir()
-                .context("there is no home folder; give --data")?
-                .join(".local/share"),
-        };
-        Ok(std::path::absolute(base.join("atalho"))?)
-    }
 }

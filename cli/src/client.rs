@@ -4,8 +4,8 @@ use anyhow::anyhow;
 use atalho_protocol::{Authorized, CODE_TRAILER, describe_failure};
 use clap::Args;
 
-use crate::args::Data;
 use crate::credentials::{Credentials, control_url, recovery};
+use crate::data::Data;
 
 /// A page of a thousand of the largest links or domains.
 pub(crate) const REPLY_BYTES_MAX: usize = 128 << 20;

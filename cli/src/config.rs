@@ -6,35 +6,14 @@ use std::path::Path;
 
 use atalho_protocol::to_text;
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, Command, CommandFactory, Error, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgAction, Command, CommandFactory, Error, FromArgMatches, Parser};
 use toml::Value;
 
 use crate::args::Cli;
 use crate::credentials::KEY_VARIABLE;
-use crate::output::{Output, note};
-use crate::serve::Setup;
+use crate::output::note;
 
 type Values = BTreeMap<String, Vec<String>>;
-
-#[derive(Subcommand)]
-pub(crate) enum Check {
-    /// Check the settings, and the files that they name, as a server would. It opens no port
-    Check(Setup),
-}
-
-pub(crate) fn run(
-    Check::Check(setup): Check,
-    file: Option<&Path>,
-    output: Output,
-) -> anyhow::Result<()> {
-    let server = setup.server();
-    tokio::runtime::Runtime::new()?.block_on(setup.check())?;
-    let source = file.map_or("The settings are".into(), |file| format!("{} is", file.display()));
-    output.result(
-        &serde_json::json!({"good": true, "for": server.name()}),
-        format_args!("{source} good for `atalho {}`.", server.name()),
-    )
-}
 
 pub(crate) fn parse() -> Result<Cli, Error> {
     let cli = Cli::try_parse()?;

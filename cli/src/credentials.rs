@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::Url;
 
-use crate::args::Data;
+use crate::data::Data;
 use crate::plaintext::{Plaintext, is_local};
 
 pub(crate) const KEY_VARIABLE: &str = "ATALHO_KEY";

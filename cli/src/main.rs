@@ -5,7 +5,9 @@ mod clicks;
 mod client;
 mod cluster;
 mod config;
+mod config_check;
 mod credentials;
+mod data;
 mod doctor;
 mod domain;
 mod events;
@@ -71,7 +73,7 @@ fn main() -> ExitCode {
         Command::Store(command) => store::run(*command, output),
         Command::Backup(backup) => store::backup(*backup, output),
         Command::Restore(restore) => store::restore(*restore, output),
-        Command::Config(command) => config::run(*command, config.as_deref(), output),
+        Command::Config(command) => config_check::run(*command, config.as_deref(), output),
         Command::Doctor(setup) => doctor::run(*setup, output),
         Command::Completions { shell } => manual::completions(shell),
         Command::Manual { folder } => manual::pages(&folder),

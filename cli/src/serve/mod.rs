@@ -27,11 +27,9 @@ pub(crate) use settings::{SchemeList, ShardSize};
 pub(crate) use setup::Setup;
 use supervisor::{Probes, Stop};
 
-use crate::args::Data;
+use crate::data::Data;
 use crate::output::Output;
 
-/// Its name in the data folder.
-pub(crate) const DENY_FILE: &str = "deny.txt";
 const NODE_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 const NODE_OPS_PORT: u16 = 8082;
 const CONTROL_OPS_PORT: u16 = 8083;

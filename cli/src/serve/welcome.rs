@@ -3,8 +3,8 @@
 use atalho_controlplane::DataFolder;
 
 use super::ports::Addresses;
-use crate::args::Data;
 use crate::credentials::recovery;
+use crate::data::Data;
 use crate::output::quoted;
 
 const DEFAULT_API: &str = "http://127.0.0.1:8081";

@@ -13,8 +13,8 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 
 use super::{Progress, Source, in_words};
+use crate::data::DENY_FILE;
 use crate::output::{Output, note};
-use crate::serve::DENY_FILE;
 
 /// What a data folder holds that cannot be made again from the store.
 pub(super) const FILES: [&str; 2] = [DataFolder::ADMIN_KEY_FILE, DENY_FILE];

@@ -16,7 +16,7 @@ pub(crate) use open::{StoreSettings, StoreUrl};
 pub(crate) use restore::{Restore, restore};
 use serde_json::json;
 
-use crate::args::Data;
+use crate::data::Data;
 use crate::output::Output;
 
 #[derive(Subcommand)]

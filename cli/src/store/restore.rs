@@ -16,8 +16,8 @@ use tokio::runtime::Runtime;
 
 use super::backup::{FILES, read_files, report};
 use super::{Progress, Source, StoreUrl, in_words};
+use crate::data::DENY_FILE;
 use crate::output::{Output, note};
-use crate::serve::DENY_FILE;
 
 #[derive(Args)]
 pub(crate) struct Restore {

@@ -13,9 +13,9 @@ use clap::{ArgAction, Args};
 
 use super::values::{address, duration_or_zero, network, size_from};
 use super::{Front, memory_limit};
-use crate::args::Data;
 use crate::credentials::{Credentials, control_url};
-use crate::serve::{DENY_FILE, NODE_ADDRESS};
+use crate::data::{DENY_FILE, Data};
+use crate::serve::NODE_ADDRESS;
 
 #[derive(Args)]
 #[command(next_help_heading = "Node")]
