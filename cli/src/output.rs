@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
 
 use atalho_protocol::without_keys;
+use comfy_table::Table;
+use comfy_table::presets::NOTHING;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -103,15 +105,15 @@ pub(crate) fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> S
 
 /// Rows in columns as wide as their widest cell.
 pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let rows = Vec::from_iter(rows.iter().map(|row| row.each_ref().map(|cell| plain(cell))));
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    let mut table = Table::new();
+    table.load_style(NOTHING);
+    table.add_rows(rows.iter().map(|row| row.each_ref().map(|cell| plain(cell))));
+    for column in table.column_iter_mut() {
+        // A column with nothing in it is drawn one wide.
+        let is_empty = rows.iter().all(|row| row[column.index].is_empty());
+        column.set_padding((0, if is_empty { 1 } else { 2 }));
+    }
+    table.trim_fmt()
 }
 
 /// A bar on standard error, if a person is watching it.
@@ -144,5 +146,18 @@ pub(crate) fn quoted(word: &str) -> String {
         word.to_owned()
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_are_two_spaces_apart_and_hold_nothing_that_a_terminal_would_obey() {
+        let rows = [["a", "", "b\n", "c"], [" long", "", "", ""], ["日本", "", "\x1b", "d"]];
+        let lines = [r"a        b\n     c", " long", r"日本     \u{1b}  d"];
+        assert_eq!(table(&rows.map(|row| row.map(String::from))), lines.join("\n"));
+        assert_eq!(table::<2>(&[]), "");
     }
 }
