@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use atalho_link::{KeyRef, Version};
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 /// What all the replicas of one cluster have in common.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,5 +123,5 @@ fn term(hash: KeyHash, version: Version) -> u64 {
     let Version { generation, moderated, toggled, edited, region } = version;
     let rest = u64::from(generation) << 16 | u64::from(region.0);
     let words = [moderated.millis(), toggled.millis(), edited.millis(), rest].map(u64::to_le_bytes);
-    xxh3_64_with_seed(words.as_flattened(), hash.0)
+    XxHash3_64::oneshot_with_seed(hash.0, words.as_flattened())
 }

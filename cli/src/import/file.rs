@@ -1,6 +1,7 @@
 //! A file of links, read ahead on a thread of its own.
 
 use std::fs::File;
+use std::hash::Hasher;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use atalho_formats::{Entry, Input, Reader, Settings, Survey};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, Receiver};
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_64;
 
 use crate::output::{note, progress};
 
@@ -59,13 +60,13 @@ impl Rereadable {
         if self.is_copy {
             return Ok(format!("{:016x}", rand::random::<u64>()));
         }
-        let (mut hash, mut buffer) = (Xxh3::new(), vec![0; 1 << 16]);
+        let (mut hash, mut buffer) = (XxHash3_64::new(), vec![0; 1 << 16]);
         let (mut file, _) = self.again().context(self.failure.clone())?;
-        hash.update(flags);
+        hash.write(flags);
         while let length @ 1.. = file.read(&mut buffer).context(self.failure.clone())? {
-            hash.update(&buffer[..length]);
+            hash.write(&buffer[..length]);
         }
-        Ok(format!("{:016x}", hash.digest()))
+        Ok(format!("{:016x}", hash.finish()))
     }
 
     /// What must be known of all of it first, and then its rows.

@@ -12,7 +12,7 @@ use atalho_protocol::{Authorized, CODE_TRAILER};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Response, Status};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Writing;
 use super::file::Opened;
@@ -135,7 +135,9 @@ fn hash_of(slug: &str) -> u64 {
     } else {
         slug.parse::<Slug>().and_then(|slug| slug.folded()).ok()
     };
-    xxh3_64(folded.map_or_else(|| slug.to_ascii_lowercase(), |slug| slug.to_string()).as_bytes())
+    XxHash3_64::oneshot(
+        folded.map_or_else(|| slug.to_ascii_lowercase(), |slug| slug.to_string()).as_bytes(),
+    )
 }
 
 /// Repeats a call while the control plane is busy or away.

@@ -16,7 +16,7 @@ pub use rskafka::client::{Credentials, SaslConfig};
 use rskafka::record::Record;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// The client's own retries end here. Ours go on for ever, each on new connections.
 const RETRIES_END: Duration = Duration::from_secs(2);
@@ -101,7 +101,7 @@ impl Sink for Kafka {
         }
         let mut lines = vec![Vec::new(); partitions.len()];
         for event in events.drain(..) {
-            let number = xxh3_64(key(&event).as_bytes()) % partitions.len() as u64;
+            let number = XxHash3_64::oneshot(key(&event).as_bytes()) % partitions.len() as u64;
             lines[usize::try_from(number).unwrap_or(0)].push(event);
         }
         let outcomes = join_all(Vec::from_iter(

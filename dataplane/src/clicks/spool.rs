@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use atalho_link::Timestamp;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::metrics::ClickCounters;
 
@@ -60,8 +60,12 @@ impl Spool {
     }
 
     pub(super) fn append(&mut self, tallies: &[u8]) {
-        let frame =
-            [&tallies.len().to_le_bytes()[..4], &xxh3_64(tallies).to_le_bytes(), tallies].concat();
+        let frame = [
+            &tallies.len().to_le_bytes()[..4],
+            &XxHash3_64::oneshot(tallies).to_le_bytes(),
+            tallies,
+        ]
+        .concat();
         let open = self.batches.pop_back_if(|newest| self.is_open && newest.bytes < BATCH_BYTES);
         let mut batch = open.unwrap_or_else(Batch::new);
         if batch.unsaved.is_none() {
@@ -175,7 +179,7 @@ fn unframe(frames: &[u8]) -> (Vec<u8>, usize) {
         rest.split_first_chunk::<HEAD_BYTES>()
         && let Some((frame, after)) =
             after.split_at_checked(u32::from_le_bytes([*l0, *l1, *l2, *l3]) as usize)
-        && xxh3_64(frame).to_le_bytes() == *checksum
+        && XxHash3_64::oneshot(frame).to_le_bytes() == *checksum
     {
         tallies.extend_from_slice(frame);
         rest = after;

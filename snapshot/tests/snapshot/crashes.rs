@@ -136,7 +136,7 @@ fn an_append_cut_short_at_any_byte_is_as_if_it_had_not_begun() {
                 let same_boot = Replica::open_read_only(folder.path(), tiny()).unwrap().0;
                 assert!(same_boot.view().lost_deltas(), "with no power cut, a hole is damage");
                 let mark = [whole as u64, 1].map(u64::to_le_bytes).concat();
-                let checksum = xxhash_rust::xxh3::xxh3_64(&mark).to_le_bytes();
+                let checksum = twox_hash::XxHash3_64::oneshot(&mark).to_le_bytes();
                 std::fs::write(folder.path().join("log/synced"), [&mark[..], &checksum].concat())
                     .unwrap();
             }

@@ -152,7 +152,7 @@ fn a_newer_format_is_refused_by_name_and_left_alone() {
         let mut bytes = fs::read(folder.path().join(&file)).unwrap();
         let preamble = &mut bytes[if file.starts_with("log") { 8 } else { 0 }..][..16];
         preamble[8] = 2;
-        let check = xxhash_rust::xxh3::xxh3_64(&preamble[..12]).to_le_bytes();
+        let check = twox_hash::XxHash3_64::oneshot(&preamble[..12]).to_le_bytes();
         preamble[12..].copy_from_slice(&check[..4]);
         fs::write(folder.path().join(&file), &bytes).unwrap();
 
