@@ -64,6 +64,15 @@ fn row(v1::ExportRecord { link, policy }: v1::ExportRecord) -> serde_json::Resul
 }
 
 fn cells(link: v1::Link) -> [(&'static str, String); 29] {
+    // No `..`, so that a new field does not compile until it has a column or is left out here.
+    #[rustfmt::skip]
+    let v1::Link {
+        id, slug, domain, short_url, url, title, tags, metadata, owner, state, redirect,
+        forward_query, starts_at, expires_at, created_at, updated_at, blocked_by, rules, split,
+        forward_path, expired_url, has_password, password_hash, imported_clicks, clicks, deleted,
+        paused, path_match, default_domain,
+        etag: _, phase: _, nodes_behind: _, export_version: _,
+    } = link;
     fn json(list: &[impl serde::Serialize]) -> String {
         if list.is_empty() {
             String::new()
@@ -73,36 +82,36 @@ fn cells(link: v1::Link) -> [(&'static str, String); 29] {
     }
     // A tag that holds a separator could not be told from two.
     let is_plain = |tag: &String| !tag.contains([',', '|', ';', '[']) && tag.trim() == tag;
-    let tags = if link.tags.iter().all(is_plain) { link.tags.join(", ") } else { json(&link.tags) };
+    let tags = if tags.iter().all(is_plain) { tags.join(", ") } else { json(&tags) };
     [
-        ("short_url", link.short_url),
-        ("domain", link.domain),
-        ("slug", link.slug),
-        ("url", link.url),
-        ("title", link.title.unwrap_or_default()),
+        ("short_url", short_url),
+        ("domain", domain),
+        ("slug", slug),
+        ("url", url),
+        ("title", title.unwrap_or_default()),
         ("tags", tags),
-        ("owner", link.owner),
-        ("state", link.state),
-        ("redirect", link.redirect.to_string()),
-        ("forward_query", link.forward_query),
-        ("starts_at", link.starts_at.unwrap_or_default()),
-        ("expires_at", link.expires_at.unwrap_or_default()),
-        ("created_at", link.created_at),
-        ("updated_at", link.updated_at),
-        ("blocked_by", link.blocked_by.unwrap_or_default()),
-        ("deleted", link.deleted.to_string()),
-        ("rules", json(&link.rules)),
-        ("split", json(&link.split)),
-        ("forward_path", link.forward_path.to_string()),
-        ("expired_url", link.expired_url.unwrap_or_default()),
-        ("has_password", link.has_password.to_string()),
-        ("password_hash", link.password_hash.unwrap_or_default()),
-        ("metadata", link.metadata),
-        ("id", link.id),
-        ("clicks", link.clicks.unwrap_or(0).to_string()),
-        ("imported_clicks", link.imported_clicks.to_string()),
-        ("paused", link.paused.to_string()),
-        ("path_match", link.path_match),
-        ("default_domain", link.default_domain.unwrap_or_default().to_string()),
+        ("owner", owner),
+        ("state", state),
+        ("redirect", redirect.to_string()),
+        ("forward_query", forward_query),
+        ("starts_at", starts_at.unwrap_or_default()),
+        ("expires_at", expires_at.unwrap_or_default()),
+        ("created_at", created_at),
+        ("updated_at", updated_at),
+        ("blocked_by", blocked_by.unwrap_or_default()),
+        ("deleted", deleted.to_string()),
+        ("rules", json(&rules)),
+        ("split", json(&split)),
+        ("forward_path", forward_path.to_string()),
+        ("expired_url", expired_url.unwrap_or_default()),
+        ("has_password", has_password.to_string()),
+        ("password_hash", password_hash.unwrap_or_default()),
+        ("metadata", metadata),
+        ("id", id),
+        ("clicks", clicks.unwrap_or(0).to_string()),
+        ("imported_clicks", imported_clicks.to_string()),
+        ("paused", paused.to_string()),
+        ("path_match", path_match),
+        ("default_domain", default_domain.unwrap_or_default().to_string()),
     ]
 }

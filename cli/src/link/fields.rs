@@ -183,7 +183,16 @@ pub(crate) fn not_empty<T: Default + PartialEq>(values: Vec<T>) -> Vec<T> {
 }
 
 pub(super) fn describe(link: v1::Link) -> String {
-    let rules = link.rules.iter().map(|rule| {
+    // No `..`, so that a new field does not compile until it is shown or is left out here.
+    #[rustfmt::skip]
+    let v1::Link {
+        short_url, url, title, tags, metadata, owner, state, redirect, forward_query, starts_at,
+        expires_at, created_at, updated_at, etag, phase, blocked_by, rules, split, forward_path,
+        expired_url, has_password, path_match,
+        id: _, slug: _, domain: _, password_hash: _, imported_clicks: _, clicks: _, deleted: _, paused: _,
+        nodes_behind: _, export_version: _, default_domain: _,
+    } = link;
+    let rules = rules.iter().map(|rule| {
         let lists = [
             ("device", &rule.devices),
             ("country", &rule.countries),
@@ -195,36 +204,28 @@ pub(super) fn describe(link: v1::Link) -> String {
             .map(|(name, list)| format!("{name}={} ", list.join(",")));
         ("rule", String::from_iter(given) + &rule.url)
     });
-    let split =
-        link.split.iter().map(|split| ("split", format!("{}% {}", split.percent, split.url)));
+    let split = split.iter().map(|split| ("split", format!("{}% {}", split.percent, split.url)));
     let yes = |is_so: bool| if is_so { "yes".into() } else { String::new() };
-    fields(
-        [("short url", link.short_url), ("target", link.url)]
-            .into_iter()
-            .chain(rules)
-            .chain(split)
-            .chain([
-                ("once expired", link.expired_url.unwrap_or_default()),
-                (
-                    "path match",
-                    if link.path_match == "loose" { String::new() } else { link.path_match },
-                ),
-                ("forward path", yes(link.forward_path)),
-                ("password", yes(link.has_password)),
-                ("state", link.state),
-                ("blocked by", link.blocked_by.unwrap_or_default()),
-                ("phase", link.phase.unwrap_or_default()),
-                ("title", link.title.unwrap_or_default()),
-                ("tags", link.tags.join(", ")),
-                ("metadata", if link.metadata == "{}" { String::new() } else { link.metadata }),
-                ("redirect", link.redirect.to_string()),
-                ("forward query", link.forward_query),
-                ("starts", link.starts_at.unwrap_or_default()),
-                ("expires", link.expires_at.unwrap_or_else(|| "never".into())),
-                ("created", link.created_at),
-                ("updated", link.updated_at),
-                ("owner", link.owner),
-                ("etag", link.etag),
-            ]),
-    )
+    fields([("short url", short_url), ("target", url)].into_iter().chain(rules).chain(split).chain(
+        [
+            ("once expired", expired_url.unwrap_or_default()),
+            ("path match", if path_match == "loose" { String::new() } else { path_match }),
+            ("forward path", yes(forward_path)),
+            ("password", yes(has_password)),
+            ("state", state),
+            ("blocked by", blocked_by.unwrap_or_default()),
+            ("phase", phase.unwrap_or_default()),
+            ("title", title.unwrap_or_default()),
+            ("tags", tags.join(", ")),
+            ("metadata", if metadata == "{}" { String::new() } else { metadata }),
+            ("redirect", redirect.to_string()),
+            ("forward query", forward_query),
+            ("starts", starts_at.unwrap_or_default()),
+            ("expires", expires_at.unwrap_or_else(|| "never".into())),
+            ("created", created_at),
+            ("updated", updated_at),
+            ("owner", owner),
+            ("etag", etag),
+        ],
+    ))
 }

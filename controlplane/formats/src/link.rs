@@ -129,7 +129,15 @@ impl RowReader<'_> {
             rules: self.rules()?,
             split: self.split()?,
             url,
-            ..Default::default()
+            // These come from the row's names, afterwards.
+            slug: None,
+            path_match: None,
+            forward_path: None,
+            // No file gives these. They are spelt out so that a new field, which our own export
+            // will carry, does not compile until it is read.
+            domain: None,
+            ttl: None,
+            password: None,
         })
     }
 
