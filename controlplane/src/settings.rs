@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::{Atlas, Host, Schemes, Slug, Ttl};
+use atalho_link::{GeoIp, Host, Schemes, Slug, Ttl};
 use ipnet::IpNet;
 use url::{Position, Url};
 
@@ -66,7 +66,7 @@ pub struct Settings {
     /// How long after its end a day's clicks are still told by the hour.
     pub hourly_retention: Duration,
     /// Gives the country where an edge's log does not.
-    pub atlas: Option<Arc<Atlas>>,
+    pub geoip: Option<Arc<GeoIp>>,
 }
 
 /// An HTTP service that judges targets.
@@ -110,7 +110,7 @@ impl Settings {
             sinks: Vec::new(),
             click_event_retention: 3 * DAY,
             hourly_retention: 14 * DAY,
-            atlas: None,
+            geoip: None,
         }
     }
 }

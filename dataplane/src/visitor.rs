@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use atalho_link::{Atlas, Country, client_address};
+use atalho_link::{Country, GeoIp, client_address};
 use ipnet::IpNet;
 
 /// What a request's headers say of its sender.
@@ -24,13 +24,13 @@ pub struct Locator {
     /// Those that begin each connection with a PROXY header, which names the real peer.
     pub proxy_protocol_from: Vec<IpNet>,
     /// Gives the country where no edge does.
-    pub atlas: Option<Arc<Atlas>>,
+    pub geoip: Option<Arc<GeoIp>>,
 }
 
 impl Locator {
     /// Whether anything can depend on who connected.
     pub(crate) fn needs_peers(&self) -> bool {
-        self.atlas.is_some()
+        self.geoip.is_some()
             || !self.trusted_proxies.is_empty()
             || !self.proxy_protocol_from.is_empty()
     }
@@ -48,7 +48,7 @@ impl Locator {
 
     /// Whether a visitor's country can ever be known.
     pub(crate) fn knows_countries(&self) -> bool {
-        self.atlas.is_some() || !self.trusted_proxies.is_empty()
+        self.geoip.is_some() || !self.trusted_proxies.is_empty()
     }
 
     /// Whose guesses at a password count together. A peer on a private network that names another
@@ -72,6 +72,6 @@ impl Locator {
     pub(crate) fn country(&self, peer: Option<IpAddr>, visitor: &Visitor<'_>) -> Option<Country> {
         let peer = peer?.to_canonical();
         let told = Country::parse(visitor.country).filter(|_| self.trusts(Some(peer)));
-        told.or_else(|| self.atlas.as_ref()?.country_of(self.address(peer, visitor.forwarded_for)))
+        told.or_else(|| self.geoip.as_ref()?.country_of(self.address(peer, visitor.forwarded_for)))
     }
 }

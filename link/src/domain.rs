@@ -42,7 +42,7 @@ pub struct Domain {
 
 impl Domain {
     /// Where a path that is no link leads, the first choice first, and whether it goes along.
-    pub fn detours(&self, path: &[u8]) -> impl Iterator<Item = (&Target, bool)> + use<'_> {
+    pub fn fallbacks(&self, path: &[u8]) -> impl Iterator<Item = (&Target, bool)> + use<'_> {
         let root = self.root_url.as_ref().filter(|_| path.is_empty()).map(|url| (url, false));
         root.into_iter().chain(self.not_found_url.as_ref().map(|url| (url, self.keep_path)))
     }

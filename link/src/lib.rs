@@ -38,6 +38,6 @@ pub use time::{TimeError, Timestamp, Ttl, parse_duration};
 pub use token::Token;
 pub use version::{Change, RegionId, Version};
 pub use visitor::{
-    Atlas, AtlasError, Country, Device, OTHER, Platform, REFERRER_BYTES_MAX, client_address,
+    Country, Device, GeoIp, GeoIpError, OTHER, Platform, REFERRER_BYTES_MAX, client_address,
     preferred_language, write_referrer,
 };

@@ -218,7 +218,7 @@ impl<'a, L: Links> Search<'a, '_, L> {
             let is_loop = leads_back(url, keeps_path, request) && !self.rules.knows_host(request.0);
             !is_loop && self.rules.stop(None, url, None).is_none() && !self.links.denies(url)
         };
-        let detour = self.domain.detours(path).find(is_open);
+        let detour = self.domain.fallbacks(path).find(is_open);
         detour.map_or(Route::NotFound, |(url, keeps_path)| Route::Detour(url, keeps_path))
     }
 }

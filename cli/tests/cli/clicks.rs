@@ -13,7 +13,7 @@ pub(crate) const PHONE: &str =
 const DESKTOP: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
 
 /// In MaxMind's format: addresses below 128.0.0.0 are in Portugal, and the others in Brazil.
-pub(crate) fn atlas() -> Vec<u8> {
+pub(crate) fn geoip() -> Vec<u8> {
     let text = |text: &str| [&[0x40 | u8::try_from(text.len()).unwrap()], text.as_bytes()].concat();
     let country =
         |code| [vec![0xe1], text("country"), vec![0xe1], text("iso_code"), text(code)].concat();
@@ -37,10 +37,10 @@ pub(crate) fn atlas() -> Vec<u8> {
 #[test]
 fn visits_are_told_apart_and_no_address_is_kept() {
     let home = tempfile::tempdir().unwrap();
-    std::fs::write(home.path().join("atlas"), atlas()).unwrap();
+    std::fs::write(home.path().join("geoip"), geoip()).unwrap();
     let flags = [
         "--clicks-country-file",
-        "atlas",
+        "geoip",
         "--clicks-trusted-proxies",
         "127.0.0.1",
         "--edge-profile",

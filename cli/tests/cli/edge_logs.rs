@@ -6,7 +6,7 @@ use atalho_link::Timestamp;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::clicks::{PHONE, atlas};
+use crate::clicks::{PHONE, geoip};
 use crate::harness::*;
 
 /// A method, a path, a status, and whether the cache answered.
@@ -51,8 +51,8 @@ fn gzip(text: &str) -> Vec<u8> {
 
 fn start() -> Server {
     let home = tempfile::tempdir().unwrap();
-    std::fs::write(home.path().join("atlas"), atlas()).unwrap();
-    let control = Server::start(home, "control", &["--clicks-country-file", "atlas"]).ready();
+    std::fs::write(home.path().join("geoip"), geoip()).unwrap();
+    let control = Server::start(home, "control", &["--clicks-country-file", "geoip"]).ready();
     control.api().create(json!({"url": "example.com", "slug": "café"}));
     control
 }

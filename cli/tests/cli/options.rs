@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
-use crate::clicks::{PHONE, atlas};
+use crate::clicks::{PHONE, geoip};
 use crate::harness::*;
 
 #[test]
 fn a_node_alone_answers_by_country_by_chance_and_by_password_on_either_driver() {
     for io in ["auto", "epoll"] {
         let mut control = Server::control(&[]);
-        std::fs::write(control.home.path().join("atlas"), atlas()).unwrap();
-        let atlas = control.home.path().join("atlas").display().to_string();
+        std::fs::write(control.home.path().join("geoip"), geoip()).unwrap();
+        let geoip = control.home.path().join("geoip").display().to_string();
         let flags = [
             "--io",
             io,
@@ -19,7 +19,7 @@ fn a_node_alone_answers_by_country_by_chance_and_by_password_on_either_driver() 
             "--clicks-trusted-proxies",
             "127.0.0.1",
             "--clicks-country-file",
-            &atlas,
+            &geoip,
         ];
         let mut node = control.node(&flags).ready();
         let flags = ["--rule", "device=mobile country=br,de tel:1", "--split", "50% tel:2"];

@@ -67,7 +67,7 @@ impl Service {
             let (domain, path) = (self.domain(link.key.domain), link.key.slug.in_url().to_string());
             let is_missing = link.behaviour.withdrawn
                 || link.behaviour.starts_at > Some(self.instance.process.now());
-            let detour = domain.served.detours(path.as_bytes()).next().filter(|_| is_missing);
+            let detour = domain.served.fallbacks(path.as_bytes()).next().filter(|_| is_missing);
             let detour = detour
                 .map(|(url, keeps_path)| format!("{url}{}", if keeps_path { &path } else { "" }));
             ways.extend(

@@ -98,7 +98,7 @@ impl Instance {
         };
         let tail = |bytes: usize| path.get(path.len() - bytes..).unwrap_or_default();
         let record = || known.all.get(known.last_found.as_ref()?)?.clone();
-        let detour = routed.domain.and_then(|domain| domain.detours(routed.path).next());
+        let detour = routed.domain.and_then(|domain| domain.fallbacks(routed.path).next());
         Ok(Destination {
             link: routed.below_slug.and_then(|bytes| Some((record()?, tail(bytes).into()))),
             is_page: matches!(routed.route, Route::Preview | Route::File(..)),

@@ -23,19 +23,19 @@ impl Country {
 }
 
 /// The contents of a file in MaxMind's format.
-pub struct Atlas(Reader<Vec<u8>>);
+pub struct GeoIp(Reader<Vec<u8>>);
 
-/// Why some bytes are not an atlas.
+/// Why some bytes are not a GeoIP database.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "it is not a database in MaxMind's format, such as an unpacked GeoLite2-Country.mmdb ({0})"
 )]
-pub struct AtlasError(String);
+pub struct GeoIpError(String);
 
-impl Atlas {
+impl GeoIp {
     /// Takes a whole file.
-    pub fn new(bytes: Vec<u8>) -> Result<Self, AtlasError> {
-        Reader::from_source(bytes).map(Self).map_err(|cause| AtlasError(cause.to_string()))
+    pub fn new(bytes: Vec<u8>) -> Result<Self, GeoIpError> {
+        Reader::from_source(bytes).map(Self).map_err(|cause| GeoIpError(cause.to_string()))
     }
 
     /// Looks where MaxMind and DB-IP keep the code, and then where IPinfo does.

@@ -6,7 +6,7 @@ mod country;
 mod device;
 
 pub use address::client_address;
-pub use country::{Atlas, AtlasError, Country};
+pub use country::{Country, GeoIp, GeoIpError};
 pub use device::{Device, Platform};
 
 use crate::Host;

@@ -134,7 +134,7 @@ impl ControlSettings {
             scan_rate: self.scan_rate,
             feed_bytes_per_second: self.rate,
             edges: self.edges.connect(front.profile, self.plaintext).await?,
-            atlas: front.atlas.clone(),
+            geoip: front.geoip.clone(),
             replica,
             ..atalho_controlplane::Settings::plain(
                 &self.region,

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use atalho_controlplane::{Edge, Endpoint};
 use atalho_dataplane::Profile;
 use atalho_edges::{CloudFront, Cloudflare, Fastly, Plan, Varnish};
-use atalho_link::Atlas;
+use atalho_link::GeoIp;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use url::Url;
@@ -64,22 +64,22 @@ pub(crate) struct FrontSettings {
 #[derive(Clone)]
 pub(crate) struct Front {
     pub(super) profile: Profile,
-    pub(super) atlas: Option<Arc<Atlas>>,
+    pub(super) geoip: Option<Arc<GeoIp>>,
 }
 
 impl FrontSettings {
     pub(crate) fn resolve(&self) -> anyhow::Result<Front> {
         let read = |path: &PathBuf| {
-            let atlas = std::fs::read(path)
+            let geoip = std::fs::read(path)
                 .map_err(anyhow::Error::from)
-                .and_then(|bytes| Ok(Atlas::new(bytes)?));
-            atlas
+                .and_then(|bytes| Ok(GeoIp::new(bytes)?));
+            geoip
                 .map(Arc::new)
                 .with_context(|| format!("cannot use {} (clicks.country_file)", path.display()))
         };
         Ok(Front {
             profile: self.profile,
-            atlas: self.country_file.as_ref().map(read).transpose()?,
+            geoip: self.country_file.as_ref().map(read).transpose()?,
         })
     }
 }

@@ -155,7 +155,7 @@ impl NodeSettings {
             locator: Locator {
                 trusted_proxies: self.trusted_proxies.clone(),
                 proxy_protocol_from: self.proxy_protocol_from.clone(),
-                atlas: front.atlas.clone(),
+                geoip: front.geoip.clone(),
             },
             access_log: self
                 .access_log

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use atalho_link::{Atlas, Country, Device, Timestamp, write_referrer};
+use atalho_link::{Country, Device, GeoIp, Timestamp, write_referrer};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
@@ -56,7 +56,7 @@ impl Format {
     pub(super) fn parse(
         &self,
         line: &[u8],
-        atlas: Option<&Atlas>,
+        geoip: Option<&GeoIp>,
     ) -> Result<(String, Option<Hit>), String> {
         let fields = self.split(line)?;
         let vendor = ID.iter().position(|name| fields.contains_key(*name));
@@ -86,7 +86,7 @@ impl Format {
         if host.len() + path.len() > ADDRESS_BYTES_MAX {
             return Err("its host and path are too long to be a link's".into());
         }
-        let located = || atlas?.country_of(request.text(ADDRESS).parse().ok()?);
+        let located = || geoip?.country_of(request.text(ADDRESS).parse().ok()?);
         let mut referrer = String::new();
         write_referrer(request.text(REFERER).as_bytes(), &mut referrer);
         let hit = Hit {

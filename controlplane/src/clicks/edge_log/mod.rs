@@ -6,7 +6,7 @@ mod lines;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use atalho_link::{Atlas, Key, Rules, Timestamp};
+use atalho_link::{GeoIp, Key, Rules, Timestamp};
 use atalho_protocol::v1;
 use atalho_store::StoreError;
 use formats::{Format, Hit};
@@ -47,10 +47,10 @@ impl Service {
     ) -> Result<v1::EdgeLogResult, ApiError> {
         self.call("send_edge_log", caller, Role::Node, async {
             let turn = self.edge_logs.clone().acquire_owned().await;
-            let (now, atlas) = (self.instance.process.now(), self.settings().atlas.clone());
+            let (now, geoip) = (self.instance.process.now(), self.settings().geoip.clone());
             // The turn goes with the reading, which goes on if the caller hangs up.
             let reading =
-                tokio::task::spawn_blocking(move || (read(&log.data, atlas.as_deref(), now), turn));
+                tokio::task::spawn_blocking(move || (read(&log.data, geoip.as_deref(), now), turn));
             let (outcome, _turn) = reading.await.map_err(|_| ApiError::stopping())?;
             let (parts, mut result) = outcome?;
 
@@ -141,7 +141,7 @@ impl Hit {
 
 fn read(
     data: &[u8],
-    atlas: Option<&Atlas>,
+    geoip: Option<&GeoIp>,
     now: Timestamp,
 ) -> Result<(Vec<Part>, v1::EdgeLogResult), ApiError> {
     let (mut lines, mut format) = (Lines::new(data).in_field("body")?, Format::default());
@@ -155,7 +155,7 @@ fn read(
             continue;
         }
         let mut part = parts.pop_if(|last| last.hits.len() < PIECE_TALLIES).unwrap_or_default();
-        let request = format.parse(line.text, atlas);
+        let request = format.parse(line.text, geoip);
         if let Ok((id, _)) = &request {
             part.id.get_or_insert_with(|| {
                 format!("{:.32}/{}", sha256(id.as_bytes()), part.hits.len())
