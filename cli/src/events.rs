@@ -71,7 +71,7 @@ pub(crate) fn watch(
     output: Output,
 ) -> anyhow::Result<()> {
     #[derive(serde::Serialize)]
-    struct Line<'a> {
+    struct EventLine<'a> {
         #[serde(flatten)]
         event: &'a v1::CloudEvent,
         cursor: &'a str,
@@ -88,7 +88,7 @@ pub(crate) fn watch(
             .inspect_err(|_| note(format_args!("go on with --cursor {before}")))?
         {
             for (index, event) in events.iter().enumerate() {
-                let line = Line {
+                let line = EventLine {
                     event,
                     cursor: if index + 1 == events.len() { &cursor } else { &before },
                 };

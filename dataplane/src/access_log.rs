@@ -26,12 +26,12 @@ const LINGER: Duration = Duration::from_millis(50);
 /// One serving thread's way into the log.
 #[derive(Clone)]
 pub(crate) struct AccessLog {
-    lines: SyncSender<Line>,
+    lines: SyncSender<AccessEntry>,
     one_in: u32,
     skipped: u32,
 }
 
-pub(crate) struct Line {
+pub(crate) struct AccessEntry {
     pub(crate) time: Timestamp,
     pub(crate) client: Option<IpAddr>,
     pub(crate) status: u16,
@@ -51,19 +51,19 @@ impl AccessLog {
         Ok((log, thread))
     }
 
-    fn new(one_in: u32) -> (Self, Receiver<Line>) {
+    fn new(one_in: u32) -> (Self, Receiver<AccessEntry>) {
         let (lines, waiting) = mpsc::sync_channel(LINES_WAITING);
         (Self { lines, one_in, skipped: 0 }, waiting)
     }
 
     /// Logs the request if it is its turn. False if its line had to be dropped.
-    pub(crate) fn offer(&mut self, line: impl FnOnce() -> Line) -> bool {
+    pub(crate) fn offer(&mut self, line: impl FnOnce() -> AccessEntry) -> bool {
         self.skipped = (self.skipped + 1) % self.one_in;
         self.skipped > 0 || self.lines.try_send(line()).is_ok()
     }
 }
 
-impl Line {
+impl AccessEntry {
     pub(crate) fn text(bytes: &[u8]) -> String {
         String::from_utf8_lossy(&bytes[..bytes.len().min(FIELD_BYTES_MAX)]).into()
     }
@@ -92,12 +92,12 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 /// The file is opened for each write, so a rotation needs no signal.
-fn write_all(path: &Path, waiting: &Receiver<Line>) {
+fn write_all(path: &Path, waiting: &Receiver<AccessEntry>) {
     let mut is_failing = false;
     while let Ok(first) = waiting.recv() {
         thread::sleep(LINGER);
         let lines = [first].into_iter().chain(waiting.try_iter().take(LINES_WAITING));
-        let text = String::from_iter(lines.map(Line::into_json));
+        let text = String::from_iter(lines.map(AccessEntry::into_json));
         let written = open(path).and_then(|mut file| file.write_all(text.as_bytes()));
         if let (Err(cause), false) = (&written, is_failing) {
             tracing::warn!("the access log loses lines: {cause}");
@@ -117,9 +117,13 @@ mod tests {
         let (mut log, _stalled_disk) = AccessLog::new(1);
         let lines = limit("Lines waiting for the access log").value();
         let bytes = limit("A text in the access log").value();
-        let line =
-            || Line { time: Timestamp::ZERO, client: None, status: 302, texts: Default::default() };
+        let line = || AccessEntry {
+            time: Timestamp::ZERO,
+            client: None,
+            status: 302,
+            texts: Default::default(),
+        };
         assert!((0..lines).all(|_| log.offer(line)) && !log.offer(line));
-        assert_eq!(Line::text(&vec![b'x'; bytes + 1]).len(), bytes);
+        assert_eq!(AccessEntry::text(&vec![b'x'; bytes + 1]).len(), bytes);
     }
 }

@@ -13,7 +13,7 @@ pub(crate) const UNTRUSTED_PROXY: &str = "requests come with forwarding headers 
     that is not trusted, so its visitors have one address and no country: if it is your proxy, \
     name it in clicks.trusted_proxies";
 
-/// A serving thread gives a pulse five times a second.
+/// A serving thread gives a heartbeat five times a second.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
 
 const LACKS_LINKS: &str = "part of its replica is missing or damaged, so some links get 503";
@@ -117,7 +117,7 @@ impl Health {
     }
 
     pub(crate) fn is_stuck(&self, thread: &Counters) -> bool {
-        self.since(thread.pulse.get()) >= STUCK_AFTER
+        self.since(thread.heartbeat.get()) >= STUCK_AFTER
     }
 
     /// The node has caught up, or has found that no control plane will feed it.

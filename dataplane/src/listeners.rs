@@ -11,9 +11,9 @@ use rustls::ServerConfig;
 
 use crate::StartError;
 
-/// A listener, and the TLS that its connections speak.
-pub(crate) struct Door {
-    pub(crate) listener: TcpListener,
+/// A listening socket, and the TLS that its connections speak.
+pub(crate) struct Listener {
+    pub(crate) socket: TcpListener,
     pub(crate) tls: Option<Arc<ServerConfig>>,
 }
 
@@ -23,7 +23,7 @@ pub struct Listeners {
     tls_address: Option<SocketAddr>,
     /// Connections may be waiting, which the process before this one would have answered.
     pub(crate) are_inherited: bool,
-    pub(crate) of_threads: Vec<Vec<Door>>,
+    pub(crate) of_threads: Vec<Vec<Listener>>,
     /// Descriptors that visitors must leave for the process's other ports.
     pub(crate) other_connections: u64,
 }
@@ -46,7 +46,7 @@ impl Listeners {
         let mut of_threads = Vec::from_iter((0..count).map(|_| Vec::new()));
         let mut open = |address, tls| {
             let dealt =
-                held.listen(address, count).and_then(|all| deal(&all, tls, &mut of_threads));
+                held.listen(address, count).and_then(|all| distribute(&all, tls, &mut of_threads));
             dealt.map_err(|cause| StartError::Listen { address, cause })
         };
         let address = open(address, None)?;
@@ -61,7 +61,7 @@ impl Listeners {
 
     /// Every socket, for options that its connections are to inherit.
     pub fn sockets(&self) -> impl Iterator<Item = &TcpListener> {
-        self.of_threads.iter().flatten().map(|door| &door.listener)
+        self.of_threads.iter().flatten().map(|listener| &listener.socket)
     }
 
     /// The address, with the port that the kernel chose if none was asked for.
@@ -76,14 +76,14 @@ impl Listeners {
 }
 
 /// Inherited listeners may be more or fewer than the threads. None is left without the other.
-fn deal(
+fn distribute(
     listeners: &[TcpListener],
     tls: Option<Arc<ServerConfig>>,
-    of_threads: &mut [Vec<Door>],
+    of_threads: &mut [Vec<Listener>],
 ) -> io::Result<SocketAddr> {
     for index in 0..listeners.len().max(of_threads.len()) {
-        let listener = listeners[index % listeners.len()].try_clone()?;
-        of_threads[index % of_threads.len()].push(Door { listener, tls: tls.clone() });
+        let socket = listeners[index % listeners.len()].try_clone()?;
+        of_threads[index % of_threads.len()].push(Listener { socket, tls: tls.clone() });
     }
     listeners[0].local_addr()
 }

@@ -56,7 +56,7 @@ pub(crate) struct Counters {
     pub(crate) untrusted_forwards: Count,
     pub(crate) answer_times: Times,
     /// When it last went round its loop, by the clock of [`Health`].
-    pub(crate) pulse: Count,
+    pub(crate) heartbeat: Count,
 }
 
 /// A histogram.

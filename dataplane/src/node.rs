@@ -154,7 +154,7 @@ impl Node {
         (access_log, self.access_log) = logging.map_err(StartError::File)?.unzip();
         let cpus = atalho_kernel::allowed_cpus().unwrap_or_default();
         let (passwords, mut fallback) = (Passwords::start().map_err(StartError::Threads)?, None);
-        for (index, doors) in of_threads.into_iter().enumerate() {
+        for (index, listeners) in of_threads.into_iter().enumerate() {
             let counters = Arc::new(Counters::default());
             let mut responder = Responder::new(
                 (settings.serving, settings.locator.clone()),
@@ -165,9 +165,9 @@ impl Node {
                 recorders.as_mut().and_then(Vec::pop),
             );
             responder.access_log = access_log.clone();
-            responder.pulse();
+            responder.heartbeat();
             let worker = Worker {
-                doors,
+                listeners,
                 responder,
                 admission: self.admission.clone(),
                 passwords: passwords.clone(),
@@ -217,9 +217,9 @@ impl Drop for Node {
     }
 }
 
-fn wait_until(patience: Duration, condition: impl Fn() -> bool) {
+fn wait_until(timeout: Duration, condition: impl Fn() -> bool) {
     let began = Instant::now();
-    while !condition() && began.elapsed() < patience {
+    while !condition() && began.elapsed() < timeout {
         thread::sleep(Duration::from_millis(2));
     }
 }

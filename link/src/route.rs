@@ -47,7 +47,7 @@ pub enum Route<'a> {
     /// What an active link's options say.
     Options,
     /// The target that an expired link has for that.
-    Fallback,
+    ExpiredFallback,
     /// The page that shows where an active link leads.
     Preview,
     /// 410.
@@ -55,7 +55,7 @@ pub enum Route<'a> {
     /// One of the domain's files: its path and its text.
     File(&'a str, &'a str),
     /// The domain's redirect for `/` or for a miss, and whether the path and query go along.
-    Detour(&'a Target, bool),
+    DomainFallback(&'a Target, bool),
     /// 404.
     NotFound,
     /// 503.
@@ -159,7 +159,7 @@ impl Router {
             routed.below_slug = Some(0);
             return Ok(Some(match route {
                 Route::Link | Route::Options => Route::Preview,
-                Route::Fallback => Route::Gone(State::Expired),
+                Route::ExpiredFallback => Route::Gone(State::Expired),
                 route => route,
             }));
         }
@@ -202,7 +202,9 @@ impl<'a, L: Links> Search<'a, '_, L> {
             (State::Active, None) => Route::Link,
             (State::Active, Some(_)) => Route::Options,
             (State::Scheduled, _) => Route::NotFound,
-            (State::Expired, Some(options)) if options.expired().is_some() => Route::Fallback,
+            (State::Expired, Some(options)) if options.expired().is_some() => {
+                Route::ExpiredFallback
+            }
             (State::Expired | State::Paused | State::Deleted | State::Blocked, _) => {
                 Route::Gone(state)
             }
@@ -218,8 +220,8 @@ impl<'a, L: Links> Search<'a, '_, L> {
             let is_loop = leads_back(url, keeps_path, request) && !self.rules.knows_host(request.0);
             !is_loop && self.rules.stop(None, url, None).is_none() && !self.links.denies(url)
         };
-        let detour = self.domain.fallbacks(path).find(is_open);
-        detour.map_or(Route::NotFound, |(url, keeps_path)| Route::Detour(url, keeps_path))
+        let fallback = self.domain.fallbacks(path).find(is_open);
+        fallback.map_or(Route::NotFound, |(url, keeps_path)| Route::DomainFallback(url, keeps_path))
     }
 }
 

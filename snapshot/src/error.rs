@@ -66,7 +66,7 @@ impl FormatError {
 }
 
 impl Error {
-    /// Passes on damage, which fetching again will mend, and fails on what it will not.
+    /// Passes on damage, which fetching again will repair, and fails on what it will not.
     pub(crate) fn unless_fatal(self) -> Result<Self, Self> {
         const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
         let fatal = match &self {

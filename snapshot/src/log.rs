@@ -24,12 +24,12 @@ const FRAME_HEAD_BYTES: usize = 8;
 
 /// How far the log is known to be on disk, and in which boot of the machine that was. It tells a
 /// log that is damaged from one whose last writes a power cut has spoiled.
-struct Mark {
+struct SyncWatermark {
     synced: u64,
     boot: u64,
 }
 
-impl Mark {
+impl SyncWatermark {
     fn read(directory: &Directory) -> Option<Self> {
         let bytes = fs::read(directory.log().join("synced")).ok()?;
         let ([synced, boot], []) = unseal(&bytes, 0).ok()?.as_chunks() else { return None };
@@ -125,7 +125,7 @@ impl Log {
         let (start, end) = (self.segment_start, self.end);
         move || {
             directory.step("sync", &segment_path(&directory, start), || segment.sync_data())?;
-            Mark { synced: end, boot: boot_id() }.write(&directory)
+            SyncWatermark { synced: end, boot: boot_id() }.write(&directory)
         }
     }
 }
@@ -153,9 +153,11 @@ pub(crate) fn replay(
     reached: u64,
     mut visit: impl FnMut(Delta, u64),
 ) -> Result<Replayed, Error> {
-    let mark = Mark::read(directory);
-    let reached = reached.max(mark.as_ref().map_or(0, |mark| mark.synced));
-    let rebooted = mark.as_ref().is_some_and(|mark| mark.boot == 0 || mark.boot != boot_id());
+    let watermark = SyncWatermark::read(directory);
+    let reached = reached.max(watermark.as_ref().map_or(0, |watermark| watermark.synced));
+    let rebooted = watermark
+        .as_ref()
+        .is_some_and(|watermark| watermark.boot == 0 || watermark.boot != boot_id());
     let segments = segments(directory);
     let damaged = |cause| {
         let ends =
@@ -190,7 +192,7 @@ pub(crate) fn replay(
             }
         }
     }
-    if end < reached || (segments.is_empty() && mark.is_none()) {
+    if end < reached || (segments.is_empty() && watermark.is_none()) {
         return damaged(missing());
     }
     Ok(Replayed::Whole)

@@ -16,7 +16,7 @@ use super::Finding;
 use crate::serve::Setup;
 use crate::store::{StoreSettings, StoreUrl};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) async fn examine(setup: &Setup) -> Vec<Finding> {
     // The check of the settings tells of whatever else is wrong.
@@ -34,7 +34,7 @@ async fn store(settings: &StoreSettings, url: StoreUrl) -> Vec<Finding> {
         return vec![Finding::new("store", "none yet; the first start makes it")];
     }
     let reached =
-        timeout(PATIENCE, async { anyhow::Ok(reach_peers(settings.open(url).await?).await?) });
+        timeout(TIMEOUT, async { anyhow::Ok(reach_peers(settings.open(url).await?).await?) });
     let (found, peers) = match reached.await.context("it does not answer").flatten() {
         Ok(Some(peers)) => (
             Ok(format!("holds a cluster, and lists {} control planes as running", peers.len())),
@@ -63,7 +63,7 @@ async fn control_plane(control: &Control, url: &str) -> Finding {
         "start it, open its port to this host, and see that ca_file vouches for its certificate";
     let asked = async {
         let mut feed = FeedClient::new(control.connect(url).map_err(anyhow::Error::msg)?);
-        let answer = timeout(PATIENCE, feed.describe(DescribeRequest::default()))
+        let answer = timeout(TIMEOUT, feed.describe(DescribeRequest::default()))
             .await
             .context("it does not answer")?;
         answer.map_err(|failure| {

@@ -64,7 +64,7 @@ struct Writing {
     /// The node to ask [default: the short URLs' own hosts]
     #[arg(long, value_name = "URL", requires = "verify")]
     node: Option<Url>,
-    /// Write the rows that fail to this file, to be mended and imported
+    /// Write the rows that fail to this file, to be repaired and imported
     #[arg(long, value_name = "FILE")]
     rejected: Option<PathBuf>,
     /// Write each row's line, short URL and target to this CSV file
@@ -162,7 +162,7 @@ async fn take_back(
     let mut all = v1::UndoImportResponse::default();
     let bar = progress("undoing", None);
     while !all.done {
-        let part = send::insist(|| async {
+        let part = send::retry(|| async {
             client.clone().undo_import(v1::UndoImportRequest { id: id.clone() }).await
         })
         .await?;

@@ -21,7 +21,7 @@ use super::verify::Verifier;
 
 const BATCHES_AT_ONCE: usize = 8;
 /// How long a control plane may stay away. Past it the import stops, and can be run again.
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_FOR: Duration = Duration::from_secs(60);
 
 /// A hundred of the largest domains fit a call.
 const POLICIES_AT_ONCE: usize = 100;
@@ -117,7 +117,7 @@ async fn call(
     client: Client,
     request: v1::ImportLinksRequest,
 ) -> Result<v1::ImportLinksResponse, Status> {
-    insist(|| {
+    retry(|| {
         let (mut client, request) = (client.clone(), request.clone());
         async move { client.import_links(request).await }
     })
@@ -141,7 +141,7 @@ fn hash_of(slug: &str) -> u64 {
 }
 
 /// Repeats a call while the control plane is busy or away.
-pub(super) async fn insist<T, F: Future<Output = Result<Response<T>, Status>>>(
+pub(super) async fn retry<T, F: Future<Output = Result<Response<T>, Status>>>(
     call: impl Fn() -> F,
 ) -> Result<T, Status> {
     let mut began = Instant::now();
@@ -156,7 +156,7 @@ pub(super) async fn insist<T, F: Future<Output = Result<Response<T>, Status>>>(
             .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
         let is_refused = failure.metadata().contains_key(CODE_TRAILER) && advised.is_none();
         if is_refused
-            || began.elapsed() >= PATIENCE
+            || began.elapsed() >= RETRY_FOR
             || matches!(failure.code(), Code::Unimplemented | Code::OutOfRange)
         {
             return Err(failure);

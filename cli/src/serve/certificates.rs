@@ -31,11 +31,11 @@ const PAIR: [&str; 2] = ["fullchain.pem", "privkey.pem"];
 #[derive(Debug, Default)]
 pub(crate) struct Certificates {
     paths: Vec<PathBuf>,
-    latest: ArcSwap<Shelf>,
+    latest: ArcSwap<CertificateStore>,
 }
 
 #[derive(Debug, Default)]
-struct Shelf {
+struct CertificateStore {
     /// The first is for a client that asks for no name, or for one that none has.
     all: Vec<Arc<Certificate>>,
     by_name: HashMap<String, Arc<Certificate>>,
@@ -58,11 +58,11 @@ type Stamp = Vec<Option<(u64, i64, i64)>>;
 impl Certificates {
     /// Each of `paths` is a PEM file with a chain and its key, a [`PAIR`], or a folder of those.
     pub(super) fn load(paths: &[PathBuf]) -> anyhow::Result<Arc<Self>> {
-        let shelf = Shelf::default().refreshed(paths).unwrap_or_default();
-        if let Some((path, cause)) = shelf.faults.first_key_value() {
+        let store = CertificateStore::default().refreshed(paths).unwrap_or_default();
+        if let Some((path, cause)) = store.faults.first_key_value() {
             bail!("cannot use {} (tls.certificates): {cause}", path.display());
         }
-        Ok(Arc::new(Self { paths: paths.into(), latest: ArcSwap::from_pointee(shelf) }))
+        Ok(Arc::new(Self { paths: paths.into(), latest: ArcSwap::from_pointee(store) }))
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Certificate>> {
@@ -104,9 +104,9 @@ impl Certificates {
             while !this.paths.is_empty() {
                 std::thread::sleep(LOOK_EVERY);
                 let before = this.latest.load_full();
-                if let Some(shelf) = before.refreshed(&this.paths) {
-                    shelf.tell_what_changed(&before);
-                    this.latest.store(Arc::new(shelf));
+                if let Some(store) = before.refreshed(&this.paths) {
+                    store.tell_what_changed(&before);
+                    this.latest.store(Arc::new(store));
                 }
             }
         };
@@ -116,19 +116,19 @@ impl Certificates {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let shelf = self.latest.load();
+        let store = self.latest.load();
         let name = hello.server_name().unwrap_or_default();
-        let wildcard = || shelf.by_name.get(&format!("*.{}", name.split_once('.')?.1));
-        shelf
+        let wildcard = || store.by_name.get(&format!("*.{}", name.split_once('.')?.1));
+        store
             .by_name
             .get(name)
             .or_else(wildcard)
-            .or(shelf.all.first())
+            .or(store.all.first())
             .map(|found| found.key.clone())
     }
 }
 
-impl Shelf {
+impl CertificateStore {
     /// None if nothing has changed. What cannot be read now is kept as it was, since a renewal may be
     /// half written.
     fn refreshed(&self, paths: &[PathBuf]) -> Option<Self> {

@@ -15,7 +15,7 @@ use super::supervisor::Readiness;
 use crate::store::StoreSettings;
 
 /// How long the node waits for a start that neither fails nor ends.
-const PATIENCE: Duration = Duration::from_secs(5);
+const START_WAIT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(2);
 
 /// A control plane that is running, or is still trying to.
@@ -74,7 +74,7 @@ impl Launch {
         let mut failures = self.cause.subscribe();
         tokio::select! {
             started = &mut self.task => started?.map(Some),
-            _ = timeout(PATIENCE, failures.changed()), if may_wait => Ok(None),
+            _ = timeout(START_WAIT, failures.changed()), if may_wait => Ok(None),
         }
     }
 

@@ -12,7 +12,7 @@ use clap::Args;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use super::{Progress, Source, in_words};
+use super::{RowCounter, Source, in_words};
 use crate::data::DENY_FILE;
 use crate::output::{Output, note};
 
@@ -37,7 +37,7 @@ pub(crate) fn backup(Backup { file, force, from }: Backup, output: Output) -> an
     let store = runtime.block_on(from.settings.open_still(&data))?;
     let files = read_files(&data)?;
     let write = |out: &mut dyn Write| {
-        let progress = Progress::new();
+        let progress = RowCounter::new();
         runtime.block_on(back_up(store, files, out, |table, rows| progress.add(table, rows)))
     };
     if file == Path::new("-") {

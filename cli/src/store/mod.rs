@@ -69,7 +69,7 @@ async fn copy(
 ) -> anyhow::Result<()> {
     let from = settings.open_existing(&data.path()?).await?;
     let to = settings.open(to).await?;
-    let progress = Progress::new();
+    let progress = RowCounter::new();
     copy_store(from, to, |table, rows| progress.add(table, rows)).await?;
     let copied = progress.into_counts();
     let text = format!("Copied {}. Start the control planes on the new store.", in_words(&copied));
@@ -77,12 +77,12 @@ async fn copy(
 }
 
 /// Counts rows by table, and shows that to whoever is watching.
-struct Progress {
+struct RowCounter {
     counts: RefCell<BTreeMap<String, u64>>,
     bar: ProgressBar,
 }
 
-impl Progress {
+impl RowCounter {
     fn new() -> Self {
         let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
         Self { counts: RefCell::default(), bar }

@@ -15,7 +15,7 @@ use clap::Args;
 use tokio::runtime::Runtime;
 
 use super::backup::{FILES, read_files, report};
-use super::{Progress, Source, StoreUrl, in_words};
+use super::{RowCounter, Source, StoreUrl, in_words};
 use crate::data::DENY_FILE;
 use crate::output::{Output, note};
 
@@ -89,9 +89,9 @@ async fn run(Restore { file, dry_run, drill, to }: Restore, output: Output) -> a
         ));
     }
 
-    let progress = Progress::new();
+    let progress = RowCounter::new();
     let keep_files = |files: &_| {
-        furnish(&data, files, is_another_clusters)
+        restore_files(&data, files, is_another_clusters)
             .map_err(|error| io::Error::other(format!("{error:#}")))
     };
     let summary = backup
@@ -129,7 +129,7 @@ fn seekable(path: &Path) -> io::Result<File> {
 }
 
 /// Makes the data folder that of the restored cluster. A deny file that is there stays in force, since it may be the newer.
-fn furnish(
+fn restore_files(
     data: &Path,
     files: &BTreeMap<String, String>,
     is_another_clusters: bool,

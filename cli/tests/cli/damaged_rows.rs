@@ -87,7 +87,7 @@ fn a_damaged_row_of_any_other_table_stops_no_start_and_no_worker() {
         // A worker may have been first.
         assert!(status == 0 || error.contains("no such damaged row"), "{error}");
     }
-    eventually("the history is mended", || !damaged().to_string().contains("link_history"));
+    eventually("the history is repaired", || !damaged().to_string().contains("link_history"));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_damaged_domain_or_block_leads_no_visitor_astray() {
     }
     control.tell("domain add go.example");
     control.tell("block host bad.example --lift");
-    eventually("all is mended", || {
+    eventually("all is repaired", || {
         [leads(&early), leads(&late)]
             == [["302 tel:default", "302 tel:go", "302 https://bad.example/"]; 2]
             && control.metric("control_damaged_rows") == 0

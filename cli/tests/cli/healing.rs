@@ -143,7 +143,7 @@ fn a_shard_that_has_drifted_is_found_by_its_digest_and_fetched_again() {
     replica.apply([1, 2].map(|next| Delta::empty(writer, last + next))).unwrap();
     drop(replica);
     node.restart();
-    eventually("it is mended", || node.leads("/n5") != "404");
+    eventually("it is repaired", || node.leads("/n5") != "404");
     assert_eq!((node.redirects(0..6), node.metric("feed_drifted_shards_total")), (6, 1));
 }
 

@@ -72,7 +72,7 @@ impl Columns {
             is_marked,
             bares,
         };
-        this.obey(map)?;
+        this.apply_map(map)?;
         this.recognise(map)?;
         let rival =
             this.free(HEADERS[Url as usize].1).filter(|_| !this.has_slugs() && map.is_empty());
@@ -89,7 +89,7 @@ impl Columns {
         }
     }
 
-    fn obey(&mut self, map: &Map) -> Result<(), String> {
+    fn apply_map(&mut self, map: &Map) -> Result<(), String> {
         for (field, column) in map.fields.iter().filter(|(_, column)| !column.is_empty()) {
             let by_name = self.bares.iter().position(|name| *name == bare(column));
             let by_number = column.parse::<usize>().ok().and_then(|number| number.checked_sub(1));

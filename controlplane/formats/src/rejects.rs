@@ -1,4 +1,4 @@
-//! The rows that were refused, in a file that can be mended and imported.
+//! The rows that were refused, in a file that can be repaired and imported.
 
 use std::io::{self, Write};
 

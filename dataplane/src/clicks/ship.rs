@@ -19,7 +19,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// After every control plane has been tried.
 const RETRY: Duration = Duration::from_secs(1);
 /// How long a stop goes on sending. The rest waits in the spool.
-const FAREWELL: Duration = Duration::from_secs(3);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Shipper {
     spool: RefCell<Spool>,
@@ -44,7 +44,7 @@ pub(super) async fn run(
             shipper.appended.notify_one();
         }
         shipper.last_appended.cancel();
-        sleep(FAREWELL).await;
+        sleep(DRAIN_TIMEOUT).await;
     };
     let send = async {
         match upstream {

@@ -25,14 +25,14 @@ pub(super) struct Spool {
     folder: PathBuf,
     bytes_max: u64,
     /// Oldest first.
-    batches: VecDeque<Batch>,
+    batches: VecDeque<SpooledBatch>,
     /// The newest has not been sent, and so can still grow.
     is_open: bool,
     is_failing: bool,
     pub(super) counters: Arc<ClickCounters>,
 }
 
-struct Batch {
+struct SpooledBatch {
     id: String,
     bytes: u64,
     /// Its frames, if they are not in a file.
@@ -43,7 +43,7 @@ impl Spool {
     pub(super) fn open(folder: PathBuf, bytes_max: u64, counters: Arc<ClickCounters>) -> Self {
         let found = fs::read_dir(&folder).into_iter().flatten().flatten().filter_map(|entry| {
             let id = entry.file_name().to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?.into();
-            Some(Batch { id, bytes: entry.metadata().ok()?.len(), unsaved: None })
+            Some(SpooledBatch { id, bytes: entry.metadata().ok()?.len(), unsaved: None })
         });
         let mut batches = Vec::from_iter(found);
         batches.sort_by(|a, b| a.id.cmp(&b.id));
@@ -67,7 +67,7 @@ impl Spool {
         ]
         .concat();
         let open = self.batches.pop_back_if(|newest| self.is_open && newest.bytes < BATCH_BYTES);
-        let mut batch = open.unwrap_or_else(Batch::new);
+        let mut batch = open.unwrap_or_else(SpooledBatch::new);
         if batch.unsaved.is_none() {
             let saved = self.save(&batch.id, &frame);
             if let (Err(cause), false) = (&saved, self.is_failing) {
@@ -79,7 +79,7 @@ impl Spool {
             self.is_failing = saved.is_err();
             if self.is_failing {
                 // What its file has so far stays a batch. The frame that was cut short is never read.
-                let unsaved = Batch { unsaved: Some(Vec::new()), ..Batch::new() };
+                let unsaved = SpooledBatch { unsaved: Some(Vec::new()), ..SpooledBatch::new() };
                 let saved = std::mem::replace(&mut batch, unsaved);
                 if saved.bytes == 0 {
                     drop(fs::remove_file(self.path(&saved.id)))
@@ -99,7 +99,7 @@ impl Spool {
     /// cannot be read goes to the back.
     pub(super) fn oldest(&mut self) -> Option<(String, Vec<u8>)> {
         self.is_open &= self.batches.len() > 1;
-        let Batch { id, bytes, unsaved } = self.batches.front()?;
+        let SpooledBatch { id, bytes, unsaved } = self.batches.front()?;
         let frames = match unsaved.clone().map_or_else(|| fs::read(self.path(id)), Ok) {
             Ok(frames) => frames,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -132,7 +132,7 @@ impl Spool {
 
     /// Over either bound, the oldest go.
     fn trim(&mut self) {
-        let bytes = |batches: &VecDeque<Batch>, unsaved_only: bool| {
+        let bytes = |batches: &VecDeque<SpooledBatch>, unsaved_only: bool| {
             batches
                 .iter()
                 .filter(|batch| !unsaved_only || batch.unsaved.is_some())
@@ -162,7 +162,7 @@ impl Spool {
     }
 }
 
-impl Batch {
+impl SpooledBatch {
     fn new() -> Self {
         Self {
             id: format!("{:012x}{:020x}", Timestamp::now().millis(), rand::random::<u128>() >> 48),

@@ -17,7 +17,7 @@ use crate::Locator;
 const GROUP: usize = 16;
 /// The first referrers after a flush are most likely the common ones, and every link has room for them.
 const COMMON_REFERRERS: usize = 32;
-/// Beyond those, for one link. So a flood of referrers blurs only the link that it is sent to.
+/// Beyond those, for one link. So a flood of referrers turns them into `(other)` only for the link that it is sent to.
 const OWN_REFERRERS_MAX: u8 = 100;
 const HEADERS_MAX: usize = 4096;
 
@@ -108,11 +108,11 @@ impl Tallies {
 
 impl Sources {
     #[inline]
-    fn of(&mut self, hit: &Hit<'_>, is_blurred: bool, state: &RandomState) -> Source {
+    fn of(&mut self, hit: &Hit<'_>, is_other: bool, state: &RandomState) -> Source {
         let country = self.locator.country(hit.peer, &hit.visitor);
         let country = country.as_ref().map_or("", Country::as_str);
         let mut hasher = state.build_hasher();
-        hasher.write_u32(hit.refused.map_or(0, |visit| visit as u32) << 1 | u32::from(is_blurred));
+        hasher.write_u32(hit.refused.map_or(0, |visit| visit as u32) << 1 | u32::from(is_other));
         for text in [hit.visitor.user_agent, hit.visitor.referer, country.as_bytes()] {
             hasher.write_u16(text.len().try_into().unwrap_or(u16::MAX));
             hasher.write(text);
@@ -121,7 +121,7 @@ impl Sources {
         if let Some(source) = self.by_headers.get(&headers) {
             return source.clone();
         }
-        let source = self.describe(hit, country, is_blurred, state);
+        let source = self.describe(hit, country, is_other, state);
         self.by_headers.insert(headers, source.clone());
         source
     }
@@ -131,7 +131,7 @@ impl Sources {
         &mut self,
         hit: &Hit<'_>,
         country: &str,
-        is_blurred: bool,
+        is_other: bool,
         hasher: &RandomState,
     ) -> Source {
         if self.devices.len() >= HEADERS_MAX {
@@ -145,14 +145,14 @@ impl Sources {
         let mut tally = Tally { visit: visit.into(), ..Tally::default() };
         if visit.is_click() {
             tally.country = country.into();
-            if is_blurred {
+            if is_other {
                 tally.referrer = OTHER.into()
             } else {
                 write_referrer(hit.visitor.referer, &mut tally.referrer)
             }
         }
         let referrer = hasher.hash_one(&tally.referrer);
-        let is_named = !is_blurred && !tally.referrer.is_empty();
+        let is_named = !is_other && !tally.referrer.is_empty();
         if is_named && self.common_referrers.len() < COMMON_REFERRERS {
             self.common_referrers.insert(referrer);
         }
@@ -181,7 +181,7 @@ mod tests {
     use crate::visitor::Visitor;
 
     #[test]
-    fn a_flood_of_referrers_takes_no_room_and_blurs_no_other_link() {
+    fn a_flood_of_referrers_takes_no_room_and_costs_no_other_link_its_own() {
         let mut tallies = Tallies::new(Locator::default());
         for (slug, number) in (0..5000).map(|number| ("flooded", number)).chain([("calm", 7777); 3])
         {

@@ -15,8 +15,8 @@ pub(crate) struct Admission {
     turned_away: AtomicUsize,
 }
 
-/// One connection's place, given up when this is dropped.
-pub(super) struct Seat {
+/// One connection's share of the limit, given up when this is dropped.
+pub(super) struct Permit {
     admission: Arc<Admission>,
     pub(super) admitted: bool,
 }
@@ -30,18 +30,18 @@ impl Admission {
         self.admitted.load(Relaxed)
     }
 
-    pub(super) fn seat(self: &Arc<Self>, counters: &Counters) -> Option<Seat> {
+    pub(super) fn permit(self: &Arc<Self>, counters: &Counters) -> Option<Permit> {
         let take = |count: &AtomicUsize, limit| {
             count.try_update(Relaxed, Relaxed, |n| (n < limit).then_some(n + 1)).is_ok()
         };
         let admitted = take(&self.admitted, self.limit);
         counters.refused_connections.add(u64::from(!admitted));
         (admitted || take(&self.turned_away, TURNED_AWAY_MAX))
-            .then(|| Seat { admission: self.clone(), admitted })
+            .then(|| Permit { admission: self.clone(), admitted })
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
         let Admission { admitted, turned_away, .. } = &*self.admission;
         if self.admitted { admitted } else { turned_away }.fetch_sub(1, Relaxed);

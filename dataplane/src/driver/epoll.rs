@@ -15,7 +15,7 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::admission::Seat;
+use super::admission::Permit;
 use super::{DRAIN, STOPPING_TICK, TICK, Worker};
 use crate::http::{Next, Responder, Session};
 use crate::passwords::{Passwords, Verdict};
@@ -34,7 +34,7 @@ struct Shared {
 }
 
 pub(super) fn serve(
-    Worker { doors, responder, admission, passwords }: Worker,
+    Worker { listeners: bound, responder, admission, passwords }: Worker,
     started: impl FnOnce(),
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -53,9 +53,9 @@ pub(super) fn serve(
 
     LocalSet::new().block_on(&runtime, async {
         let mut listeners = Vec::new();
-        for door in doors {
-            door.listener.set_nonblocking(true)?;
-            listeners.push((TcpListener::from_std(door.listener)?, door.tls));
+        for listener in bound {
+            listener.socket.set_nonblocking(true)?;
+            listeners.push((TcpListener::from_std(listener.socket)?, listener.tls));
         }
         started();
         let (mut connections, mut tick) = (JoinSet::new(), pin!(sleep(TICK)));
@@ -65,10 +65,10 @@ pub(super) fn serve(
             let accepts = listeners.iter().map(|(listener, _)| Box::pin(listener.accept()));
             tokio::select! {
                 (accepted, index, _) = select_all(accepts) => match accepted {
-                    Ok((stream, peer)) => if let Some(seat) = admission.seat(&counters)
+                    Ok((stream, peer)) => if let Some(permit) = admission.permit(&counters)
                         && let Ok(wire) = Wire::new(|| Ok(peer), listeners[index].1.as_ref(), &shared.responder())
                     {
-                        connections.spawn_local(converse(stream, wire, seat, shared.clone()));
+                        connections.spawn_local(serve_connection(stream, wire, permit, shared.clone()));
                     },
                     Err(_) => {
                         counters.accept_failures.add(1);
@@ -77,7 +77,7 @@ pub(super) fn serve(
                 },
                 Some(_) = connections.join_next() => {}
                 () = &mut tick => {
-                    shared.responder().pulse();
+                    shared.responder().heartbeat();
                     tick.set(sleep(if health.is_stopping() { STOPPING_TICK } else { TICK }));
                 }
             }
@@ -111,23 +111,23 @@ impl Shared {
     }
 
     /// Ends when a stopping node may close the connection.
-    async fn dismissal(&self, wire: &Wire) {
+    async fn until_closable(&self, wire: &Wire) {
         self.closing.cancelled().await;
-        match wire.dispensable_at() {
+        match wire.closable_at() {
             Some(at) => sleep_until(at.into()).await,
             None => std::future::pending().await,
         }
     }
 }
 
-async fn converse(
+async fn serve_connection(
     mut stream: TcpStream,
     mut wire: Wire,
-    seat: Seat,
+    permit: Permit,
     shared: Rc<Shared>,
 ) -> io::Result<()> {
     let (mut out, mut next) = shared.reply(|responder, out| {
-        if seat.admitted {
+        if permit.admitted {
             return Next::Receive;
         }
         wire.turn_away(responder, out);
@@ -185,7 +185,7 @@ async fn receive(
                 return Ok((!out.is_empty()).then_some((out, Next::Close)));
             }
             ready = stream.readable() => ready?,
-            () = shared.dismissal(wire) => return Ok(None),
+            () = shared.until_closable(wire) => return Ok(None),
         }
         let mut received = shared.received.borrow_mut();
         return match stream.try_read(&mut received) {

@@ -14,7 +14,7 @@ use atalho_kernel::Ring;
 
 use crate::Io;
 use crate::http::Responder;
-use crate::listeners::Door;
+use crate::listeners::Listener;
 use crate::passwords::Passwords;
 pub(crate) use admission::Admission;
 
@@ -26,7 +26,7 @@ const STOPPING_TICK: Duration = Duration::from_millis(10);
 const DRAIN: Duration = Duration::from_secs(3);
 
 pub(crate) struct Worker {
-    pub(crate) doors: Vec<Door>,
+    pub(crate) listeners: Vec<Listener>,
     pub(crate) responder: Responder,
     pub(crate) admission: std::sync::Arc<Admission>,
     pub(crate) passwords: Passwords,

@@ -13,7 +13,7 @@ use atalho_link::Timestamp;
 use atalho_snapshot::{BlockRead, FetchedBlock};
 use rustls::ServerConfig;
 
-use super::admission::Seat;
+use super::admission::Permit;
 use super::{Admission, DRAIN, STOPPING_TICK, TICK, Worker};
 use crate::http::{KEPT_BYTES_MAX, Next, Responder};
 use crate::passwords::{Passwords, Verdict};
@@ -38,7 +38,7 @@ struct Connection {
     /// We have shut ours.
     shut: bool,
     flooding: bool,
-    _seat: Seat,
+    _permit: Permit,
 }
 
 struct Server {
@@ -55,11 +55,11 @@ struct Server {
 }
 
 pub(super) fn serve(
-    Worker { doors, responder, admission, passwords }: Worker,
+    Worker { listeners, responder, admission, passwords }: Worker,
     mut ring: Ring,
 ) -> io::Result<()> {
-    let tls = doors.iter().map(|door| door.tls.clone()).collect();
-    doors.into_iter().for_each(|door| ring.listen(door.listener));
+    let tls = listeners.iter().map(|listener| listener.tls.clone()).collect();
+    listeners.into_iter().for_each(|listener| ring.listen(listener.socket));
     let mut server = Server {
         ring,
         tls,
@@ -145,13 +145,13 @@ impl Server {
     }
 
     fn admit(&mut self, stream: TcpStream, listener: usize) {
-        let Some(seat) = self.admission.seat(&self.responder.counters) else { return };
+        let Some(permit) = self.admission.permit(&self.responder.counters) else { return };
         let Ok(wire) =
             Wire::new(|| stream.peer_addr(), self.tls[listener].as_ref(), &self.responder)
         else {
             return;
         };
-        let (socket, admitted) = (self.ring.adopt(stream), seat.admitted);
+        let (socket, admitted) = (self.ring.adopt(stream), permit.admitted);
         if self.connections.len() <= socket.index() {
             self.connections.resize_with(socket.index() + 1, || None);
         }
@@ -164,10 +164,10 @@ impl Server {
             ended: false,
             shut: false,
             flooding: false,
-            _seat: seat,
+            _permit: permit,
         });
         if !admitted {
-            self.say_last(socket, Wire::turn_away);
+            self.send_and_close(socket, Wire::turn_away);
         }
     }
 
@@ -216,7 +216,11 @@ impl Server {
     }
 
     /// Sends the session's last words and begins to close, or closes at once if it has none.
-    fn say_last(&mut self, socket: SocketId, words: fn(&mut Wire, &mut Responder, &mut Vec<u8>)) {
+    fn send_and_close(
+        &mut self,
+        socket: SocketId,
+        words: fn(&mut Wire, &mut Responder, &mut Vec<u8>),
+    ) {
         let Some(connection) = &mut self.connections[socket.index()] else { return };
         let mut out = self.responder.pool.take();
         words(&mut connection.wire, &mut self.responder, &mut out);
@@ -233,7 +237,7 @@ impl Server {
     }
 
     fn tick(&mut self, now: Instant) {
-        self.responder.pulse();
+        self.responder.heartbeat();
         let closing = self.responder.health.is_closing();
         if closing {
             self.ring.stop_listening()
@@ -248,10 +252,8 @@ impl Server {
             let (socket, busy) = (*socket, *sending || *reading);
             let late = wire.session.deadline(busy, &self.responder) <= now;
             if late && !busy {
-                self.say_last(socket, Wire::on_timeout);
-            } else if late
-                || (closing && !busy && wire.dispensable_at().is_some_and(|at| at <= now))
-            {
+                self.send_and_close(socket, Wire::on_timeout);
+            } else if late || (closing && !busy && wire.closable_at().is_some_and(|at| at <= now)) {
                 self.responder.counters.timeouts.add(u64::from(late));
                 self.close(socket);
             }

@@ -16,7 +16,7 @@ const RENEW_EVERY: Duration = Duration::from_millis(400);
 const ASK_AGAIN: Duration = Duration::from_millis(20);
 
 /// How long a parting node waits for the control plane to hear that its lease is given up.
-const FAREWELL: Duration = Duration::from_millis(500);
+const RELEASE_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl Upstream {
     /// Follows until something fails or the node stops, and then gives the lease up.
@@ -51,16 +51,16 @@ impl Upstream {
         let outcome = self.stop.run_until_cancelled(exchange).await.unwrap_or(Ok(()));
         self.health.drop_lease();
         if matches!(outcome, Err(Failure::Silent)) {
-            // It would hear no farewell either, and the lease has lapsed.
+            // It would hear no release either, and the lease has lapsed.
             return outcome;
         }
-        let farewell = async {
+        let release = async {
             let stopping = self.stop.is_cancelled();
             drop(reports.send(Report { release: true, stopping, ..report() }).await);
             drop(reports);
             while let Ok(Some(_)) = updates.message().await {}
         };
-        drop(timeout(FAREWELL, farewell).await);
+        drop(timeout(RELEASE_TIMEOUT, release).await);
         outcome
     }
 

@@ -2,7 +2,7 @@
 //! serving what it has.
 
 mod follow;
-mod mend;
+mod repair;
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -224,7 +224,7 @@ impl Upstream {
         fetched?;
         tokio::select! {
             followed = self.follow(catalog.cluster, on_caught_up) => followed,
-            never = self.mend() => match never {},
+            never = self.repair() => match never {},
         }
     }
 

@@ -104,13 +104,13 @@ impl Default for Fixture {
             None,
         );
         let mut fixture = Self { responder, start: Instant::now(), _folder: folder };
-        fixture.wind_to(100);
+        fixture.set_clock(100);
         fixture
     }
 }
 
 impl Fixture {
-    pub(super) fn wind_to(&mut self, seconds: u64) {
+    pub(super) fn set_clock(&mut self, seconds: u64) {
         self.responder.set_time(self.start + Duration::from_secs(seconds), at(seconds));
     }
 

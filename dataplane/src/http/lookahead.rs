@@ -35,7 +35,7 @@ impl Default for Lookahead {
 
 impl Lookahead {
     #[inline]
-    pub(super) fn glance<'a>(
+    pub(super) fn prefetch<'a>(
         &mut self,
         inputs: impl Iterator<Item = &'a [u8]>,
         view: &View,

@@ -143,7 +143,7 @@ impl Replies {
     }
 
     /// A redirect that is no link's. The path may be a link in a moment, so no cache may keep it.
-    pub(super) fn detour(
+    pub(super) fn domain_fallback(
         &self,
         location: &[&[u8]],
         is_unsure: bool,

@@ -19,7 +19,7 @@ use super::request::{Afterwards, Method, Request};
 use super::resolve::Resolver;
 use super::session::Known;
 use super::{Next, Status};
-use crate::access_log::{AccessLog, Line};
+use crate::access_log::{AccessEntry, AccessLog};
 use crate::clicks::{Hit, Recorder};
 use crate::deny::DenyLists;
 use crate::health::Health;
@@ -114,8 +114,8 @@ impl Responder {
     }
 
     /// Shows that this thread is not stuck.
-    pub(crate) fn pulse(&self) {
-        self.counters.pulse.set(self.health.millis(self.instant));
+    pub(crate) fn heartbeat(&self) {
+        self.counters.heartbeat.set(self.health.millis(self.instant));
     }
 
     pub(crate) fn needs_peers(&self) -> bool {
@@ -125,7 +125,7 @@ impl Responder {
     /// Looks ahead at bytes that are about to be answered.
     #[inline]
     pub(crate) fn prefetch<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {
-        self.lookahead.glance(inputs, self.views.latest(), self.resolver.last.domain);
+        self.lookahead.prefetch(inputs, self.views.latest(), self.resolver.last.domain);
     }
 
     /// Writes the answer to `request`, or says what must happen before it can.
@@ -164,7 +164,7 @@ impl Responder {
             Route::Options => {
                 return self.answer_by_options(request, known, below_slug.unwrap_or(0), out);
             }
-            Route::Fallback if reads => {
+            Route::ExpiredFallback if reads => {
                 self.fall_back(request, peer, out);
                 return Ok(());
             }
@@ -172,7 +172,7 @@ impl Responder {
                 self.preview(request, out);
                 return Ok(());
             }
-            Route::Detour(url, keeps_path) if reads => {
+            Route::DomainFallback(url, keeps_path) if reads => {
                 let location = [url.as_str().as_bytes(), path, b"?", request.query];
                 let parts = if !keeps_path {
                     1
@@ -181,7 +181,12 @@ impl Responder {
                 } else {
                     4
                 };
-                self.replies.detour(&location[..parts], is_unsure, request.afterwards, out);
+                self.replies.domain_fallback(
+                    &location[..parts],
+                    is_unsure,
+                    request.afterwards,
+                    out,
+                );
                 self.counters.responses[Status::Found as usize].add(1);
                 return Ok(());
             }
@@ -268,14 +273,19 @@ impl Responder {
     ) {
         let Some(log) = &mut self.access_log else { return };
         let word = |line: &[u8], index| {
-            Line::text(line.split(|&byte| byte == b' ').nth(index).unwrap_or_default())
+            AccessEntry::text(line.split(|&byte| byte == b' ').nth(index).unwrap_or_default())
         };
         let [host, path, user_agent] = [request.host, request.path, request.visitor.user_agent];
-        let was_taken = log.offer(|| Line {
+        let was_taken = log.offer(|| AccessEntry {
             time: self.now,
             client: peer.map(|peer| self.locator.address(peer, request.visitor.forwarded_for)),
             status: word(answer, 1).parse().unwrap_or_default(),
-            texts: [word(head, 0), Line::text(host), Line::text(path), Line::text(user_agent)],
+            texts: [
+                word(head, 0),
+                AccessEntry::text(host),
+                AccessEntry::text(path),
+                AccessEntry::text(user_agent),
+            ],
         });
         self.counters.dropped_log_lines.add(u64::from(!was_taken));
     }

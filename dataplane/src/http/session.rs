@@ -74,7 +74,7 @@ impl Session {
     }
 
     /// Notes who connected.
-    pub(crate) fn meet(&mut self, peer: IpAddr) {
+    pub(crate) fn set_peer(&mut self, peer: IpAddr) {
         self.known.peer = Some(peer);
     }
 
@@ -146,7 +146,7 @@ impl Session {
     }
 
     /// From when a stopping node may close it. None while that would cut a request short.
-    pub(crate) fn dispensable_at(&self) -> Option<Instant> {
+    pub(crate) fn closable_at(&self) -> Option<Instant> {
         self.inbox.is_empty().then_some(self.since + REST)
     }
 

@@ -116,7 +116,7 @@ fn a_redirect_byte_for_byte() {
             .0
             .contains("\r\nConnection: keep-alive\r\n")
     );
-    fixture.wind_to(101);
+    fixture.set_clock(101);
     assert!(fixture.ask("GET /a").contains("22:15:01 GMT"));
 }
 
@@ -171,11 +171,11 @@ fn the_nodes_own_clock_decides_state_and_cache_time() {
         (958, "window", "s-maxage=42\r"),
         (1000, "window", "has expired"),
     ] {
-        fixture.wind_to(seconds);
+        fixture.set_clock(seconds);
         assert!(fixture.ask(&format!("GET /{path}")).contains(holding), "{path} at {seconds}");
     }
     fixture.responder.health.drop_lease();
-    fixture.wind_to(1001);
+    fixture.set_clock(1001);
     assert!(fixture.ask("GET /a").contains("s-maxage=5\r"));
 }
 
@@ -183,7 +183,7 @@ fn the_nodes_own_clock_decides_state_and_cache_time() {
 fn each_edge_gets_its_own_headers_and_no_copy_outlives_its_link() {
     use crate::Profile::*;
     let mut fixture = Fixture::default();
-    fixture.wind_to(600);
+    fixture.set_clock(600);
     let shared = "public, max-age=0, s-maxage=300, stale-if-error=100";
     let own = "max-age=300, stale-if-error=100";
     for (profile, expected, separator) in [
@@ -263,7 +263,7 @@ fn options_choose_the_target_and_what_varies_is_never_cached() {
         let answer = fixture.send(&format!("GET /{path} HTTP/1.1\r\nHost: h\r\n{headers}\r\n")).0;
         assert_eq!(gist(&answer), expected, "{path}");
     }
-    fixture.wind_to(1000);
+    fixture.set_clock(1000);
     assert_eq!(
         ["GET /over", "GET /over+"].map(|line| gist(&fixture.ask(line))),
         ["302 https://over.example/ private", "410 - private"]
@@ -346,7 +346,7 @@ fn a_dripping_head_gets_no_more_time_and_a_resting_connection_gets_more() {
         (600, "G", 610),
         (609, "E", 610),
     ] {
-        fixture.wind_to(seconds);
+        fixture.set_clock(seconds);
         fixture.feed(&mut session, [input.as_bytes()]);
         assert_eq!(
             (session.deadline(false, &fixture.responder) - fixture.start).as_secs(),

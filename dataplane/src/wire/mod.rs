@@ -13,13 +13,13 @@ use rustls::ServerConfig;
 
 use crate::http::{Next, Page, REST, Responder, Session};
 use proxy::Header;
-use tls::Tunnel;
+use tls::TlsSession;
 
 pub(crate) struct Wire {
     pub(crate) session: Session,
     /// What has come of a PROXY header, while one is owed.
     preface: Option<Vec<u8>>,
-    tunnel: Option<Box<Tunnel>>,
+    tls_session: Option<Box<TlsSession>>,
     /// When bytes last came that the session may not have seen.
     heard_at: Instant,
 }
@@ -33,13 +33,13 @@ impl Wire {
     ) -> io::Result<Self> {
         let mut session = Session::new(responder);
         let peer = responder.needs_peers().then(peer).transpose()?.map(|peer| peer.ip());
-        peer.into_iter().for_each(|peer| session.meet(peer));
+        peer.into_iter().for_each(|peer| session.set_peer(peer));
         let is_proxied = peer.is_some_and(|peer| responder.locator.expects_proxy_header(peer));
-        let tunnel = tls.map(|tls| Tunnel::new(tls.clone()).map(Box::new)).transpose()?;
+        let tls_session = tls.map(|tls| TlsSession::new(tls.clone()).map(Box::new)).transpose()?;
         Ok(Self {
             session,
             preface: is_proxied.then(Vec::new),
-            tunnel,
+            tls_session,
             heard_at: responder.instant,
         })
     }
@@ -55,21 +55,21 @@ impl Wire {
         if self.preface.is_some() {
             return self.on_preface(input, responder, out);
         }
-        let Some(tunnel) = &mut self.tunnel else {
+        let Some(tls_session) = &mut self.tls_session else {
             return self.session.on_bytes(input, responder, out);
         };
         self.heard_at = responder.instant;
-        if tunnel.is_met_in_the_clear(input) {
-            self.tunnel = None;
+        if tls_session.is_plain_http(input) {
+            self.tls_session = None;
             return self.refuse(Page::NOT_TLS, responder, out);
         }
         let (mut request, mut reply) = (responder.pool.take(), responder.pool.take());
-        tunnel.open(input, &mut request, &responder.counters);
+        tls_session.open(input, &mut request, &responder.counters);
         let next = match self.session.on_bytes(&request, responder, &mut reply) {
-            Next::Receive if tunnel.has_ended() => self.session.hang_up(responder),
+            Next::Receive if tls_session.has_ended() => self.session.hang_up(responder),
             next => next,
         };
-        tunnel.seal(&reply, matches!(next, Next::Close), out);
+        tls_session.seal(&reply, matches!(next, Next::Close), out);
         [request, reply].into_iter().for_each(|buffer| responder.pool.give_back(buffer));
         next
     }
@@ -77,25 +77,27 @@ impl Wire {
     /// As [`Session::keep`].
     #[inline]
     pub(crate) fn keep(&mut self, input: &[u8], responder: &mut Responder) {
-        let Some(tunnel) = &mut self.tunnel else { return self.session.keep(input, responder) };
+        let Some(tls_session) = &mut self.tls_session else {
+            return self.session.keep(input, responder);
+        };
         let mut request = responder.pool.take();
-        tunnel.open(input, &mut request, &responder.counters);
+        tls_session.open(input, &mut request, &responder.counters);
         self.session.keep(&request, responder);
         responder.pool.give_back(request);
     }
 
-    /// As [`Session::dispensable_at`].
-    pub(crate) fn dispensable_at(&self) -> Option<Instant> {
+    /// As [`Session::closable_at`].
+    pub(crate) fn closable_at(&self) -> Option<Instant> {
         let is_midway = self.preface.as_ref().is_some_and(|bytes| !bytes.is_empty())
-            || self.tunnel.as_ref().is_some_and(|tunnel| tunnel.is_midway());
-        self.session.dispensable_at().filter(|_| !is_midway).map(|at| at.max(self.heard_at + REST))
+            || self.tls_session.as_ref().is_some_and(|tls_session| tls_session.is_midway());
+        self.session.closable_at().filter(|_| !is_midway).map(|at| at.max(self.heard_at + REST))
     }
 
     /// As [`Session::on_timeout`].
     pub(crate) fn on_timeout(&mut self, responder: &mut Responder, out: &mut Vec<u8>) {
         self.session.on_timeout(responder, out);
-        if let (Some(tunnel), false) = (&mut self.tunnel, out.is_empty()) {
-            tunnel.seal(&std::mem::take(out), true, out);
+        if let (Some(tls_session), false) = (&mut self.tls_session, out.is_empty()) {
+            tls_session.seal(&std::mem::take(out), true, out);
         }
     }
 
@@ -107,7 +109,7 @@ impl Wire {
 
     fn refuse(&mut self, page: Page<'_>, responder: &mut Responder, out: &mut Vec<u8>) -> Next {
         self.preface = None;
-        if self.tunnel.take().is_none() {
+        if self.tls_session.take().is_none() {
             self.session.refuse(page, &[], responder, out);
         }
         self.session.hang_up(responder)
@@ -124,7 +126,7 @@ impl Wire {
                 Next::Receive
             }
             Header::Whole { length, client } => {
-                client.into_iter().for_each(|client| self.session.meet(client));
+                client.into_iter().for_each(|client| self.session.set_peer(client));
                 self.on_bytes(&bytes[length..], responder, out)
             }
             Header::Wrong => {

@@ -7,14 +7,14 @@ use rustls::{ServerConfig, ServerConnection};
 
 use crate::metrics::Counters;
 
-pub(super) struct Tunnel {
+pub(super) struct TlsSession {
     connection: ServerConnection,
     has_heard: bool,
     /// One side has said goodbye or failed, so that nothing more is read.
     has_ended: bool,
 }
 
-impl Tunnel {
+impl TlsSession {
     pub(super) fn new(config: Arc<ServerConfig>) -> io::Result<Self> {
         let mut connection = ServerConnection::new(config).map_err(io::Error::other)?;
         // The session bounds what it writes at a time.
@@ -23,7 +23,7 @@ impl Tunnel {
     }
 
     /// Whether these are the first bytes, and begin like a method of HTTP.
-    pub(super) fn is_met_in_the_clear(&self, input: &[u8]) -> bool {
+    pub(super) fn is_plain_http(&self, input: &[u8]) -> bool {
         !self.has_heard && input.first().is_some_and(u8::is_ascii_uppercase)
     }
 
@@ -36,7 +36,7 @@ impl Tunnel {
         self.has_ended
     }
 
-    /// Decrypts `input`. What the handshake has to say waits for the next [`Tunnel::seal`].
+    /// Decrypts `input`. What the handshake has to say waits for the next [`TlsSession::seal`].
     pub(super) fn open(&mut self, mut input: &[u8], plain: &mut Vec<u8>, counters: &Counters) {
         while !input.is_empty() && !self.has_ended {
             self.has_heard = true;

@@ -11,7 +11,7 @@ use atalho_snapshot::{Builder, Cursor, Identity, Options};
 use prometheus_client::registry::Registry;
 
 /// Only a failing test waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const LINKS: usize = 2000;
 
 /// Both drivers. A host that forbids io_uring tests only the other and says so, but CI may not.
@@ -92,7 +92,7 @@ impl Running {
     pub(crate) fn connect(&self) -> Client {
         let stream = TcpStream::connect(self.address).unwrap();
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Client(BufReader::new(stream))
     }
 
@@ -104,7 +104,7 @@ impl Running {
 
     #[track_caller]
     pub(crate) fn wait_for(&self, name: &str, condition: impl Fn(u64) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !condition(self.metric(name)) {
             assert!(Instant::now() < deadline, "{name} is {}", self.metric(name));
             std::thread::sleep(Duration::from_millis(5));

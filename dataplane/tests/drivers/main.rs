@@ -178,7 +178,7 @@ fn a_ring_gives_no_id_out_again_while_events_may_still_name_it() {
         let (old, mut events) = (ring.adopt(connect()), Vec::new());
         drop(listener.accept().unwrap());
         while !matches!(events[..], [Event::Ended(_)]) {
-            ring.turn(Wait::at_most(PATIENCE), &mut events).unwrap();
+            ring.turn(Wait::at_most(TIMEOUT), &mut events).unwrap();
         }
         ring.close(old);
         assert_ne!(ring.adopt(connect()), old);

@@ -18,7 +18,7 @@ const TOKEN: u8 = 1 << 0;
 const DOMAIN: u8 = 1 << 1;
 const REGION: u8 = 1 << 2;
 const HISTORY: u8 = 1 << 3;
-const MANNER: u8 = 1 << 4;
+const FLAGS: u8 = 1 << 4;
 const STARTS: u8 = 1 << 5;
 const EXPIRES_AT: u8 = 1 << 6;
 const EXPIRES_IN_DAYS: u8 = 1 << 7;
@@ -117,18 +117,18 @@ impl<'a> Record<'a> {
             put(HISTORY, toggled.millis(), 6);
         }
 
-        if let manner @ 1.. = manner_of(link) {
-            put(MANNER, manner.into(), 1);
+        if let link_flags @ 1.. = flags_of(link) {
+            put(FLAGS, link_flags.into(), 1);
         }
         if let Some(OwnerMark(mark)) = link.behaviour.owner {
-            put(MANNER, mark.get(), 8);
+            put(FLAGS, mark.get(), 8);
         }
-        if let rare @ 1.. = rarities_of(link) {
-            put(MANNER, rare.into(), 1);
+        if let rare @ 1.. = rare_flags_of(link) {
+            put(FLAGS, rare.into(), 1);
         }
         if let options @ [_, ..] = link.options.as_str().as_bytes() {
-            put(MANNER, options.len() as u64, 2);
-            options.iter().for_each(|&byte| put(MANNER, byte.into(), 1));
+            put(FLAGS, options.len() as u64, 2);
+            options.iter().for_each(|&byte| put(FLAGS, byte.into(), 1));
         }
         if let Some(start) = link.behaviour.starts_at {
             put(STARTS, start.millis(), 6);
@@ -178,7 +178,7 @@ const WITHDRAWN: u8 = 1 << 1;
 const OPTIONS: u8 = 1 << 2;
 
 /// Status, query forwarding and takedowns in one byte, which is zero for most links.
-fn manner_of(link @ Link { behaviour, .. }: &Link) -> u8 {
+fn flags_of(link @ Link { behaviour, .. }: &Link) -> u8 {
     fn code<T: PartialEq>(choices: &[T], chosen: &T) -> u8 {
         (0..)
             .zip(choices)
@@ -190,10 +190,10 @@ fn manner_of(link @ Link { behaviour, .. }: &Link) -> u8 {
         | if behaviour.deleted { DELETED } else { 0 }
         | if behaviour.blocked { BLOCKED } else { 0 }
         | if behaviour.owner.is_some() { OWNED } else { 0 }
-        | if rarities_of(link) != 0 { RARE } else { 0 }
+        | if rare_flags_of(link) != 0 { RARE } else { 0 }
 }
 
-fn rarities_of(Link { behaviour, options, .. }: &Link) -> u8 {
+fn rare_flags_of(Link { behaviour, options, .. }: &Link) -> u8 {
     (if behaviour.tombstone { TOMBSTONE } else { 0 })
         | if behaviour.withdrawn { WITHDRAWN } else { 0 }
         | if options.as_str().is_empty() { 0 } else { OPTIONS }
@@ -251,9 +251,9 @@ impl<'a> Fields<'a> {
             moderated: time(self.take_if(HISTORY)?),
             toggled: time(self.take_if(HISTORY)?),
         };
-        let [manner] = self.take_if(MANNER)?;
-        let owner = if manner & OWNED != 0 { u64::from_le_bytes(self.take()?) } else { 0 };
-        let [rare] = if manner & RARE != 0 { self.take()? } else { [0] };
+        let [link_flags] = self.take_if(FLAGS)?;
+        let owner = if link_flags & OWNED != 0 { u64::from_le_bytes(self.take()?) } else { 0 };
+        let [rare] = if link_flags & RARE != 0 { self.take()? } else { [0] };
         let length = if rare & OPTIONS != 0 { u16::from_le_bytes(self.take()?) } else { 0 };
         let options = self.rest.split_off(..usize::from(length))?;
         let starts_at = if self.has(STARTS) { Some(time(self.take()?)) } else { None };
@@ -266,12 +266,12 @@ impl<'a> Fields<'a> {
             None
         };
         let behaviour = Behaviour {
-            redirect: REDIRECTS[usize::from(manner & 3)],
-            forward_query: *FORWARDS.get(usize::from(manner >> 2 & 3))?,
+            redirect: REDIRECTS[usize::from(link_flags & 3)],
+            forward_query: *FORWARDS.get(usize::from(link_flags >> 2 & 3))?,
             starts_at,
             expires_at,
-            deleted: manner & DELETED != 0,
-            blocked: manner & BLOCKED != 0,
+            deleted: link_flags & DELETED != 0,
+            blocked: link_flags & BLOCKED != 0,
             tombstone: rare & TOMBSTONE != 0,
             withdrawn: rare & WITHDRAWN != 0,
             owner: NonZero::new(owner).map(OwnerMark),

@@ -34,7 +34,7 @@ impl Replica {
             let allowed = (self.stats().shard_bytes / SHARD_BYTES_PER_LOG_BYTE)
                 .max(self.options.backlog_bytes)
                 .min(self.options.overlay_bytes / 4);
-            (backlog > allowed || (backlog > 0 && self.is_crowded())).then_some(oldest.range())
+            (backlog > allowed || (backlog > 0 && self.is_half_full())).then_some(oldest.range())
         };
         if self.writer.lock().log.is_none() || due().is_none() {
             return Ok(false);

@@ -1,4 +1,4 @@
-//! Taking shards from another replica, to start, to catch up, or to mend damage.
+//! Taking shards from another replica, to start, to catch up, or to repair damage.
 //!
 //! The caller takes a view, asks for a shard that holds at least that view's deltas, and installs
 //! it. Deltas may go on being applied all the while.

@@ -34,7 +34,7 @@ impl Upkeep {
     pub fn start(replica: &Arc<Replica>) -> io::Result<Self> {
         let mut upkeep = Self { stop: Arc::default(), threads: Vec::new() };
         for (name, job) in
-            [("sync", urgent as fn(&_, &_)), ("compact", leisurely), ("scrub", scrub)]
+            [("sync", urgent as fn(&_, &_)), ("compact", when_idle), ("scrub", scrub)]
         {
             let (replica, stop) = (replica.clone(), upkeep.stop.clone());
             upkeep.threads.push(thread::Builder::new().name(name.into()).spawn(move || {
@@ -91,7 +91,7 @@ fn urgent(replica: &Replica, stop: &Stop) {
     }
 }
 
-fn leisurely(replica: &Replica, stop: &Stop) {
+fn when_idle(replica: &Replica, stop: &Stop) {
     go_into_background();
     let mut flooded_at = None::<Instant>;
     let mut pause = Duration::ZERO;
@@ -105,7 +105,7 @@ fn leisurely(replica: &Replica, stop: &Stop) {
             flooded_at = Some(Instant::now());
         }
         let is_flooded = flooded_at.is_some_and(|at| at.elapsed() < CALM_AFTER);
-        let waits = replica.is_pressed() || (is_flooded && !replica.is_crowded());
+        let waits = replica.is_pressed() || (is_flooded && !replica.is_half_full());
         let compact = || Ok(replica.compact_if_due()? || replica.flush_if_due(Instant::now())?);
         let compacted = if waits { Ok(false) } else { compact() };
         pause = pause_after(mapped.and_then(|mapped| Ok(mapped | compacted?)));
@@ -145,7 +145,7 @@ impl Replica {
         self.view().overlay.bytes() >= self.options.overlay_bytes / 8 * 7
     }
 
-    pub(super) fn is_crowded(&self) -> bool {
+    pub(super) fn is_half_full(&self) -> bool {
         self.view().overlay.bytes() >= self.options.overlay_bytes / 2
     }
 

@@ -13,7 +13,7 @@ use crate::fixture::*;
 
 type Work = fn(&Replica, &Replica) -> Result<(), Error>;
 const COMPACTION: Work = |replica, _| compact_all(replica);
-const BOOTSTRAP: Work = mend;
+const BOOTSTRAP: Work = repair;
 
 fn latest() -> Vec<Link> {
     [links(0..30, 0), links(30..90, 1)].concat()
@@ -71,7 +71,7 @@ fn a_crash_at_any_step_of_a_bootstrap_is_resumed() {
         let now = count_unavailable(&replica, &latest());
         assert!(now <= unavailable, "a shard that had been fetched is gone");
         unavailable = now;
-        mend(&replica, &source).unwrap();
+        repair(&replica, &source).unwrap();
         assert_holds(&replica, &latest());
         assert_eq!(replica.view().cursor().get(WRITER), 1);
         assert_tidy(&replica, folder.path());
@@ -135,10 +135,13 @@ fn an_append_cut_short_at_any_byte_is_as_if_it_had_not_begun() {
             if rebooted {
                 let same_boot = Replica::open_read_only(folder.path(), tiny()).unwrap().0;
                 assert!(same_boot.view().lost_deltas(), "with no power cut, a hole is damage");
-                let mark = [whole as u64, 1].map(u64::to_le_bytes).concat();
-                let checksum = twox_hash::XxHash3_64::oneshot(&mark).to_le_bytes();
-                std::fs::write(folder.path().join("log/synced"), [&mark[..], &checksum].concat())
-                    .unwrap();
+                let watermark = [whole as u64, 1].map(u64::to_le_bytes).concat();
+                let checksum = twox_hash::XxHash3_64::oneshot(&watermark).to_le_bytes();
+                std::fs::write(
+                    folder.path().join("log/synced"),
+                    [&watermark[..], &checksum].concat(),
+                )
+                .unwrap();
             }
             let replica = Replica::open(folder.path(), tiny()).unwrap();
             assert_holds(&replica, &links(0..1, 0));

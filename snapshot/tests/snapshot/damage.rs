@@ -41,7 +41,7 @@ fn damage_and_heal(source: &Replica, start: &Path, file: &Path, damage: impl Fn(
     }
     let replica = Replica::open(folder.path(), tiny()).unwrap();
     count_unavailable(&replica, &latest());
-    mend(&replica, source).unwrap();
+    repair(&replica, source).unwrap();
     drop(replica);
     let (replica, faults) = Replica::open_read_only(folder.path(), tiny()).unwrap();
     assert_holds(&replica, &latest());

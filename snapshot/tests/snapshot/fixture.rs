@@ -77,7 +77,7 @@ pub(crate) fn compact_all(replica: &Replica) -> Result<(), Error> {
 }
 
 /// Fetches from `source` what `replica` lacks, as a node does from its control plane.
-pub(crate) fn mend(replica: &Replica, source: &Replica) -> Result<(), Error> {
+pub(crate) fn repair(replica: &Replica, source: &Replica) -> Result<(), Error> {
     let source = source.view();
     replica.join(IDENTITY)?;
     for range in source.slots().iter().map(Slot::range) {

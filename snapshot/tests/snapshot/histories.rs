@@ -10,7 +10,7 @@ use crate::fixture::*;
 const KEYS: u32 = 120;
 
 #[derive(Clone, Debug)]
-enum Step {
+enum Operation {
     /// A writer's next delta, with links in any order of versions.
     Apply(u16, Vec<(u32, u64)>),
     Repeat,
@@ -21,15 +21,15 @@ enum Step {
     Bootstrap,
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn operation() -> impl Strategy<Value = Operation> {
     let links = prop::collection::vec((0..KEYS, 0..6u64), 0..30);
     prop_oneof![
-        5 => (1..4u16, links).prop_map(|(writer, links)| Step::Apply(writer, links)),
-        1 => Just(Step::Repeat),
-        4 => Just(Step::Compact),
-        1 => Just(Step::Map),
-        2 => Just(Step::Restart),
-        1 => Just(Step::Bootstrap),
+        5 => (1..4u16, links).prop_map(|(writer, links)| Operation::Apply(writer, links)),
+        1 => Just(Operation::Repeat),
+        4 => Just(Operation::Compact),
+        1 => Just(Operation::Map),
+        2 => Just(Operation::Restart),
+        1 => Just(Operation::Bootstrap),
     ]
 }
 
@@ -38,16 +38,16 @@ proptest! {
 
     #[test]
     fn a_replica_equals_a_plain_map_after_any_history(
-        steps in prop::collection::vec(step(), 1..30),
+        operations in prop::collection::vec(operation(), 1..30),
         memory_bytes in prop_oneof![Just(0), Just(4000), Just(u64::MAX)],
     ) {
         let options = Options { memory_bytes, ..tiny() };
         let mut folder = scratch();
         let mut replica = build(folder.path(), &[], &options);
         let (mut map, mut cursor, mut sent) = (BTreeMap::<Key, Link>::new(), Cursor::default(), Vec::new());
-        for step in steps {
-            match step {
-                Step::Apply(writer, links) => {
+        for operation in operations {
+            match operation {
+                Operation::Apply(writer, links) => {
                     let links: Vec<_> = links.into_iter().map(|(n, edit)| link(n, edit)).collect();
                     for link in &links {
                         if map.get(&link.key).is_none_or(|held| held.version < link.version) {
@@ -60,17 +60,17 @@ let sequence = cursor.get(writer) + 1;
                     sent.push(Delta { links, ..Delta::empty(writer, sequence) });
                     replica.apply(sent.last().cloned())?;
                 }
-                Step::Repeat => replica.apply(sent.iter().rev().cloned())?,
-                Step::Compact => drop(replica.compact_if_due()?),
-                Step::Map => drop(replica.map_next()?),
-                Step::Restart => {
+                Operation::Repeat => replica.apply(sent.iter().rev().cloned())?,
+                Operation::Compact => drop(replica.compact_if_due()?),
+                Operation::Map => drop(replica.map_next()?),
+                Operation::Restart => {
                     drop(replica);
                     replica = Replica::open(folder.path(), options.clone())?;
                 }
-                Step::Bootstrap => {
+                Operation::Bootstrap => {
                     let next_folder = scratch();
                     let next = Replica::open(next_folder.path(), options.clone())?;
-                    mend(&next, &replica)?;
+                    repair(&next, &replica)?;
                     (replica, folder) = (next, next_folder);
                 }
             }

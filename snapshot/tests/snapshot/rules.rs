@@ -25,7 +25,7 @@ fn a_delta_that_a_fetched_shard_overtook_still_brings_its_rules() {
     let [replica, source] = [&ours, &theirs].map(|folder| build(folder.path(), &[], &tiny()));
     let delta = Delta { rules: vec![rule(0, 1)], ..delta(1, links(0..1, 0)) };
     source.apply([delta.clone()]).unwrap();
-    mend(&replica, &source).unwrap();
+    repair(&replica, &source).unwrap();
     assert_eq!(replica.view().cursor(), source.view().cursor());
     replica.apply([delta]).unwrap();
     drop(replica);

@@ -125,10 +125,10 @@ fn a_link_that_is_there_is_left_alone_unless_it_is_updated_and_an_undo_puts_all_
         rejected.contains("\"bad slug\",\"tel:7\",\"'=x\"") && made.lines().count() == 7,
         "{rejected}{made}"
     );
-    let mended = import(&up, &rejected.replace("bad slug", "good"), &[]);
+    let repaired = import(&up, &rejected.replace("bad slug", "good"), &[]);
     assert!(
-        counts(&mended) == "1 0 0 [2]" && mended.2.contains("left alone without --update"),
-        "{mended:?}"
+        counts(&repaired) == "1 0 0 [2]" && repaired.2.contains("left alone without --update"),
+        "{repaired:?}"
     );
     assert_eq!(admin.call("GET /v1/links/good").json["title"], "=x");
 

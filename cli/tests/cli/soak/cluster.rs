@@ -42,13 +42,13 @@ pub(super) struct Region {
 }
 
 /// Where clients reach a region. No restart changes it.
-pub(super) struct Doors {
+pub(super) struct Addresses {
     pub(super) apis: [Api; PLANES],
-    pub(super) nodes: [NodeDoors; NODES],
+    pub(super) nodes: [NodeAddresses; NODES],
     pub(super) edge: SocketAddr,
 }
 
-pub(super) struct NodeDoors {
+pub(super) struct NodeAddresses {
     pub(super) listen: SocketAddr,
     pub(super) ops: SocketAddr,
 }
@@ -97,12 +97,14 @@ impl Region {
         Self { index, planes, nodes, store: Store::of(datacenter), disk, edge, _varnish }
     }
 
-    pub(super) fn doors(&self) -> Doors {
-        let doors =
-            |node: &Server| NodeDoors { listen: node.address("listen"), ops: node.address("ops") };
+    pub(super) fn addresses(&self) -> Addresses {
+        let addresses = |node: &Server| NodeAddresses {
+            listen: node.address("listen"),
+            ops: node.address("ops"),
+        };
         let apis = self.planes.each_ref().map(Server::api);
-        let nodes = self.nodes.each_ref().map(doors);
-        Doors { apis, nodes, edge: self.edge }
+        let nodes = self.nodes.each_ref().map(addresses);
+        Addresses { apis, nodes, edge: self.edge }
     }
 
     /// The processes that are never killed, by name.

@@ -45,7 +45,7 @@ pub(super) enum Change {
 
 #[derive(Debug)]
 pub(super) struct Visit {
-    pub(super) place: Place,
+    pub(super) place: Endpoint,
     pub(super) slug: String,
     pub(super) during: Range<Time>,
     pub(super) reply: Reply,
@@ -53,7 +53,7 @@ pub(super) struct Visit {
 
 /// Each has its region first.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum Endpoint {
     Api(usize),
     Node(usize, usize),
     Edge(usize),
@@ -122,14 +122,14 @@ impl Write {
     }
 }
 
-impl Place {
+impl Endpoint {
     pub(super) fn region(self) -> usize {
         let (Self::Api(region) | Self::Node(region, _) | Self::Edge(region)) = self;
         region
     }
 }
 
-impl fmt::Debug for Place {
+impl fmt::Debug for Endpoint {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let region = REGIONS[self.region()];
         match self {

@@ -10,8 +10,8 @@ use rand::seq::IndexedRandom;
 use serde_json::json;
 
 use super::checker::{Checker, Finding};
-use super::cluster::Doors;
-use super::ledger::{Change, Place, Reply, Time, Visit, Write};
+use super::cluster::Addresses;
+use super::ledger::{Change, Endpoint, Reply, Time, Visit, Write};
 use super::{NODES, PLANES, REGIONS, Run, visitor};
 use crate::harness::target;
 
@@ -30,13 +30,13 @@ const AGREE_WITHIN: Duration = Duration::from_secs(60);
 
 pub(super) struct Load<'a> {
     run: &'a Run,
-    doors: [Doors; REGIONS.len()],
+    addresses: [Addresses; REGIONS.len()],
     targets: AtomicUsize,
 }
 
 impl<'a> Load<'a> {
-    pub(super) fn new(run: &'a Run, doors: [Doors; REGIONS.len()]) -> Self {
-        Self { run, doors, targets: AtomicUsize::new(0) }
+    pub(super) fn new(run: &'a Run, addresses: [Addresses; REGIONS.len()]) -> Self {
+        Self { run, addresses, targets: AtomicUsize::new(0) }
     }
 
     pub(super) fn start<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
@@ -50,8 +50,8 @@ impl<'a> Load<'a> {
     /// Asks every place for every link until they all agree, and returns what is amiss after that.
     pub(super) fn sweep(&self, checker: &Checker) -> Vec<Finding> {
         let places = Vec::from_iter((0..REGIONS.len()).flat_map(|region| {
-            let nodes = (0..NODES).map(move |node| Place::Node(region, node));
-            nodes.chain([Place::Api(region), Place::Edge(region)])
+            let nodes = (0..NODES).map(move |node| Endpoint::Node(region, node));
+            nodes.chain([Endpoint::Api(region), Endpoint::Edge(region)])
         }));
         let deadline = Instant::now() + AGREE_WITHIN;
         let settle = |(index, slug): (usize, &String)| loop {
@@ -88,7 +88,7 @@ impl<'a> Load<'a> {
             };
             self.write(region, plane, slug, change);
             if let Some(slug) = self.link_to_visit(region, &mut random) {
-                self.note(Place::Api(region), plane, slug);
+                self.note(Endpoint::Api(region), plane, slug);
             }
         }
     }
@@ -103,7 +103,7 @@ impl<'a> Load<'a> {
             Change::Delete => (format!("DELETE {path}"), String::new()),
         };
         let sent = self.run.now();
-        let answer = self.doors[region].apis[plane].try_raw(&line, &[], &body);
+        let answer = self.addresses[region].apis[plane].try_raw(&line, &[], &body);
         let mut write =
             Write { change, region, during: sent..self.run.now(), is_acknowledged: false };
         let refusal = match answer {
@@ -127,7 +127,7 @@ impl<'a> Load<'a> {
                 None => return self.run.ledger().unknown += 1,
             },
         };
-        let (place, slug) = (Place::Api(region), slug.unwrap_or_default());
+        let (place, slug) = (Endpoint::Api(region), slug.unwrap_or_default());
         self.run.ledger().visits.push(Visit { place, slug, during: write.during, reply: refusal });
     }
 
@@ -137,12 +137,12 @@ impl<'a> Load<'a> {
         for _ in self.run.ticks(INSPECT_EVERY) {
             let latest = self.run.ledger().acknowledged[region].last().cloned();
             let asked = self.run.now();
-            if visitor::has_lease(self.doors[region].nodes[node].ops) {
+            if visitor::has_lease(self.addresses[region].nodes[node].ops) {
                 let answered: Time = self.run.now();
                 self.run.ledger().leases[region][node].push(asked..answered);
             }
             for slug in latest.into_iter().chain(self.any_link(&mut random)) {
-                self.note(Place::Node(region, node), 0, slug);
+                self.note(Endpoint::Node(region, node), 0, slug);
             }
         }
     }
@@ -151,12 +151,12 @@ impl<'a> Load<'a> {
         let mut random = self.run.random(("visitor", region, visitor));
         for _ in self.run.ticks(VISIT_EVERY) {
             if let Some(slug) = self.link_to_visit(region, &mut random) {
-                self.note(Place::Edge(region), 0, slug);
+                self.note(Endpoint::Edge(region), 0, slug);
             }
         }
     }
 
-    fn note(&self, place: Place, plane: usize, slug: String) {
+    fn note(&self, place: Endpoint, plane: usize, slug: String) {
         let sent = self.run.now();
         let reply = self.ask(place, plane, &slug);
         let during = sent..self.run.now();
@@ -164,12 +164,12 @@ impl<'a> Load<'a> {
     }
 
     /// `plane` is the one to ask if the place is an API.
-    fn ask(&self, place: Place, plane: usize, slug: &str) -> Reply {
-        let doors = &self.doors[place.region()];
+    fn ask(&self, place: Endpoint, plane: usize, slug: &str) -> Reply {
+        let addresses = &self.addresses[place.region()];
         match place {
-            Place::Api(_) => visitor::read(&doors.apis[plane], slug),
-            Place::Node(_, node) => visitor::visit(doors.nodes[node].listen, slug),
-            Place::Edge(_) => visitor::visit(doors.edge, slug),
+            Endpoint::Api(_) => visitor::read(&addresses.apis[plane], slug),
+            Endpoint::Node(_, node) => visitor::visit(addresses.nodes[node].listen, slug),
+            Endpoint::Edge(_) => visitor::visit(addresses.edge, slug),
         }
     }
 

@@ -101,7 +101,7 @@ fn every_answer_is_right_while_one_thing_after_another_breaks() {
         is_over: AtomicBool::new(false),
         ledger: Mutex::default(),
     };
-    let (load, deck) = (Load::new(run, regions.each_ref().map(Region::doors)), Deck::new(run));
+    let (load, deck) = (Load::new(run, regions.each_ref().map(Region::addresses)), Deck::new(run));
     let mut usages = Vec::from_iter(regions.iter().flat_map(Region::lasting).map(Usage::of));
 
     thread::scope(|scope| {

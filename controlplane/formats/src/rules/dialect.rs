@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek};
 
-use super::rule::{Location, Rule};
+use super::rule::{Location, ServerRule};
 use crate::error::Error;
 use crate::notes::Notes;
 use crate::settings::Settings;
@@ -19,11 +19,11 @@ pub(crate) struct Dialect {
     pub(super) read: fn(Text, &Settings, &mut Notes) -> Result<RuleFile, Error>,
 }
 
-pub(super) type Rules = Box<dyn Iterator<Item = Result<Rule, Error>> + Send>;
+pub(super) type Rules = Box<dyn Iterator<Item = Result<ServerRule, Error>> + Send>;
 
 #[derive(Default)]
 pub(super) struct RuleFile {
-    pub(super) rules: Vec<Rule>,
+    pub(super) rules: Vec<ServerRule>,
     /// More rules, which may be millions. Each call reads them anew.
     pub(super) streamed: Option<Box<dyn Fn() -> Result<Rules, Error> + Send>>,
     pub(super) locations: Vec<Location>,

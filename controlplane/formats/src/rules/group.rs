@@ -7,14 +7,14 @@ use foldhash::HashMap;
 use super::fit::{Answer, Answers, Fit, OldSite, fit, fit_as};
 use super::matcher::{Matcher, Met};
 use super::pattern::{Fixed, Pattern, TAILS};
-use super::rule::{Action, Condition, Redirect, Rule, UNREACHED};
+use super::rule::{Action, Condition, Redirect, ServerRule, UNREACHED};
 use crate::error::Error;
 
 /// More than a link may have.
 const AUDIENCES_MAX: usize = 21;
 
 /// A rule, and its number in the file.
-type Numbered<'a> = (usize, &'a Rule);
+type Numbered<'a> = (usize, &'a ServerRule);
 pub(super) type Outcome = Result<Box<v1::ImportedLink>, String>;
 
 /// The rules of one slug, and what each of its paths meets.
@@ -28,7 +28,7 @@ pub(super) struct Group<'a> {
 impl<'a> Group<'a> {
     pub(super) fn new(
         matcher: &'a Matcher,
-        first: &'a Rule,
+        first: &'a ServerRule,
         slug: Slug,
         extra: Option<Numbered<'a>>,
         old_site: OldSite<'a>,

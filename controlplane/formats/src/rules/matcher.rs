@@ -5,7 +5,7 @@ use std::cell::Cell;
 use foldhash::HashMap;
 
 use super::pattern::Pattern;
-use super::rule::{Location, Rule, Site};
+use super::rule::{Location, ServerRule, Site};
 use crate::error::Error;
 
 /// Bytes of paths that are held against patterns, in all. It takes thousands of patterns with no fixed start to get there.
@@ -50,7 +50,7 @@ impl Index {
 }
 
 pub(super) struct Matcher {
-    pub(super) rules: Vec<(usize, Rule)>,
+    pub(super) rules: Vec<(usize, ServerRule)>,
     locations: Vec<Location>,
     rule_index: Index,
     location_index: Index,
@@ -60,14 +60,14 @@ pub(super) struct Matcher {
 /// What a path meets.
 pub(super) struct Met<'a> {
     /// Each with its number, the first in rank first.
-    pub(super) rules: Vec<(usize, &'a Rule)>,
+    pub(super) rules: Vec<(usize, &'a ServerRule)>,
     /// The line of its location.
     pub(super) location: Option<u64>,
 }
 
 impl Matcher {
     /// Each rule has its number in the file.
-    pub(super) fn new(rules: Vec<(usize, Rule)>, locations: Vec<Location>) -> Self {
+    pub(super) fn new(rules: Vec<(usize, ServerRule)>, locations: Vec<Location>) -> Self {
         let rule_index = Index::of(rules.iter().map(|(_, rule)| (&rule.site, &rule.pattern)));
         let location_index =
             Index::of(locations.iter().map(|location| (&location.site, &location.pattern)));
@@ -79,7 +79,7 @@ impl Matcher {
         &self,
         site: &Site,
         stem: &str,
-    ) -> impl Iterator<Item = (usize, &Rule)> {
+    ) -> impl Iterator<Item = (usize, &ServerRule)> {
         let numbers =
             self.rule_index.0.get(site).and_then(|stems| stems.get(&stem.to_ascii_lowercase()));
         let rules = numbers.into_iter().flatten().map(|&at| (self.rules[at].0, &self.rules[at].1));
@@ -91,7 +91,7 @@ impl Matcher {
         &'a self,
         site: &Site,
         path: &str,
-        extra: Option<(usize, &'a Rule)>,
+        extra: Option<(usize, &'a ServerRule)>,
     ) -> Result<Met<'a>, Error> {
         let location = self.location_of(site, path);
         let held = self
@@ -99,7 +99,7 @@ impl Matcher {
             .candidates(site, path)
             .into_iter()
             .map(|at| (self.rules[at].0, &self.rules[at].1));
-        let counts = |rule: &Rule| {
+        let counts = |rule: &ServerRule| {
             rule.location.is_none_or(|own| Some(own) == location)
                 && self.test(&rule.pattern, path)
                 && rule

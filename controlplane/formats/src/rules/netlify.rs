@@ -2,7 +2,7 @@
 
 use super::dialect::{Dialect, RuleFile, Text};
 use super::pattern::Pattern;
-use super::rule::{Action, Condition, Rule, Site};
+use super::rule::{Action, Condition, ServerRule, Site};
 use crate::query::Query;
 use crate::target::{begins_with_host, has_scheme};
 use crate::text::first_lines;
@@ -41,7 +41,7 @@ fn read(text: Text) -> RuleFile {
 }
 
 /// `from [name=value …] to [status[!]] [Condition=values …]`
-fn rule(line: u64, text: String) -> Rule {
+fn rule(line: u64, text: String) -> ServerRule {
     let words = Vec::from_iter(text.split_whitespace().take_while(|word| !word.starts_with('#')));
     let is_pair = |word: &&&str| {
         word.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '?', ':']))
@@ -50,7 +50,7 @@ fn rule(line: u64, text: String) -> Rule {
     let (Some(from), [to, rest @ ..]) =
         (words.first(), words.get(1 + queries..).unwrap_or_default())
     else {
-        return Rule::refused(line, text, "expected a path and a target");
+        return ServerRule::refused(line, text, "expected a path and a target");
     };
     let (status, conditions) = match rest {
         [status, conditions @ ..] if !status.contains('=') => {
@@ -65,13 +65,13 @@ fn rule(line: u64, text: String) -> Rule {
         "{root}{}",
         pattern.capture().map_or(to.to_string(), |mark| to.replace(":splat", mark))
     );
-    let rule = Rule {
+    let rule = ServerRule {
         site: host.map(Site::of).unwrap_or_default(),
-        ..Rule::new(line, text.clone(), pattern, Action::redirect(status, Ok(target), QUERY))
+        ..ServerRule::new(line, text.clone(), pattern, Action::redirect(status, Ok(target), QUERY))
     };
     match audience(conditions) {
         _ if queries > 0 => rule.depending_on("the visitor's query"),
-        Ok(condition) => Rule { condition, ..rule },
+        Ok(condition) => ServerRule { condition, ..rule },
         Err(other) => rule.depending_on(other),
     }
 }

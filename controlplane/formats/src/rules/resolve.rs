@@ -13,7 +13,7 @@ use super::fit::OldSite;
 use super::group::{Group, Outcome};
 use super::matcher::Matcher;
 use super::pattern::{Fixed, Pattern};
-use super::rule::{Action, Rule, UNREACHED};
+use super::rule::{Action, ServerRule, UNREACHED};
 use crate::error::{Error, NOT_UTF8};
 use crate::hosts::NamedHosts;
 use crate::notes::Notes;
@@ -34,7 +34,7 @@ pub(super) fn rows(
         (rules.len(), Vec::from_iter(rules.into_iter().map(unless_to_itself).enumerate()));
     let (mut stems, hasher) = (HashSet::default(), RandomState::default());
     let mut hosts = NamedHosts::new();
-    let mut is_first = |rule: &Rule| {
+    let mut is_first = |rule: &ServerRule| {
         if !hosts.contains(&rule.site.host)
             && matches!(rule.action, Action::Redirect(_))
             && slug_of(rule).is_ok()
@@ -78,11 +78,11 @@ pub(super) fn rows(
 }
 
 /// A redirect to HTTPS is no link, and would be a loop as one.
-fn unless_to_itself(rule: Rule) -> Rule {
-    if rule.leads_to_itself() { Rule { action: Action::Serve, ..rule } } else { rule }
+fn unless_to_itself(rule: ServerRule) -> ServerRule {
+    if rule.leads_to_itself() { ServerRule { action: Action::Serve, ..rule } } else { rule }
 }
 
-fn remark_on(rule: &Rule, notes: &mut Notes) {
+fn remark_on(rule: &ServerRule, notes: &mut Notes) {
     let (Some(fixed), Action::Redirect(_)) =
         (rule.pattern.fixed().filter(|fixed| !fixed.stem.is_empty()), &rule.action)
     else {
@@ -108,7 +108,7 @@ struct Resolver {
 
 impl Resolver {
     /// For a rule that is held, or else has been `read` just now.
-    fn row(&mut self, number: usize, read: Option<Rule>) -> Result<Option<Row>, Error> {
+    fn row(&mut self, number: usize, read: Option<ServerRule>) -> Result<Option<Row>, Error> {
         let at = self.matcher.rules.binary_search_by_key(&number, |&(number, _)| number).ok();
         let Some(rule) = at.map(|at| &self.matcher.rules[at].1).or(read.as_ref()) else {
             return Ok(None);
@@ -164,7 +164,7 @@ fn old_site<'a>(settings: &'a Settings, own: Option<&str>) -> OldSite<'a> {
 }
 
 /// Why a rule can be no link, whatever the others say.
-fn slug_of(rule: &Rule) -> Result<Slug, String> {
+fn slug_of(rule: &ServerRule) -> Result<Slug, String> {
     match (&rule.pattern, &rule.action) {
         (Pattern::Expression(_), _) => Err("it is a pattern, and only a fixed path or a prefix can be imported".into()),
         (_, Action::Refuse(cause)) => Err(cause.clone()),

@@ -8,7 +8,7 @@ use crate::query::Query;
 /// Begins the reason for a rule that never counted.
 pub(super) const UNREACHED: &str = "no visitor reached it";
 
-pub(super) struct Rule {
+pub(super) struct ServerRule {
     pub(super) line: u64,
     /// As it can stand alone in a file of its kind.
     pub(super) text: String,
@@ -79,7 +79,7 @@ pub(super) struct Location {
     pub(super) is_expression: bool,
 }
 
-impl Rule {
+impl ServerRule {
     pub(super) fn new(line: u64, text: String, pattern: Pattern, action: Action) -> Self {
         let (site, guards, condition) = Default::default();
         Self {

@@ -7,7 +7,7 @@ use struson::reader::{JsonReader, ValueType};
 
 use super::dialect::{Dialect, RuleFile, Text, check_room};
 use super::pattern::{Fixed, Pattern, group_name};
-use super::rule::{Action, Condition, Rule, Site};
+use super::rule::{Action, Condition, ServerRule, Site};
 use crate::error::Error;
 use crate::json::{Stream, start_of};
 use crate::notes::Notes;
@@ -86,17 +86,18 @@ fn read(text: Text, _: &Settings, notes: &mut Notes) -> Result<RuleFile, Error> 
             String::from_utf8_lossy(&json)
         );
         let Ok(entry) = serde_json::from_slice::<Entry>(&json) else {
-            return Some(Rule::refused(line, text, "expected an object"));
+            return Some(ServerRule::refused(line, text, "expected an object"));
         };
         let unknown = entry.keys().filter(|name| FIELDS.split(' ').all(|known| known != *name));
         notes.name("these fields are unknown, and are not used", unknown.map(String::as_str));
         let rule = match if is_route { route(&entry)? } else { redirect(&entry) } {
-            Ok((pattern, action)) => {
-                with_conditions(rewriting.apply(Rule::new(line, text, pattern, action)), &entry)
-            }
-            Err(cause) => Rule::refused(line, text, cause),
+            Ok((pattern, action)) => with_conditions(
+                rewriting.apply(ServerRule::new(line, text, pattern, action)),
+                &entry,
+            ),
+            Err(cause) => ServerRule::refused(line, text, cause),
         };
-        Some(Rule { rank: (0, u64::from(!is_route)), ..rule })
+        Some(ServerRule { rank: (0, u64::from(!is_route)), ..rule })
     });
     Ok(RuleFile { rules: rules.collect(), ..RuleFile::default() })
 }
@@ -237,7 +238,7 @@ fn expression_of(source: &str) -> (String, Option<&str>) {
 
 impl Rewriting {
     /// A path that is rewritten to a rule's gets there with one more redirect, and one that is rewritten from it never does.
-    fn apply(&self, rule: Rule) -> Rule {
+    fn apply(&self, rule: ServerRule) -> ServerRule {
         let Some(fixed) =
             rule.pattern.fixed().filter(|fixed| !fixed.tails[2] && !fixed.stem.is_empty())
         else {
@@ -255,14 +256,14 @@ impl Rewriting {
             }
             None => return rule,
             Some(tail) if fixed.tails[tail] => {
-                return Rule {
+                return ServerRule {
                     pattern: Pattern::Fixed(Fixed { tails: [true, true, false], ..fixed.clone() }),
                     ..rule
                 };
             }
             Some(_) => "trailingSlash",
         };
-        Rule::unreached(
+        ServerRule::unreached(
             rule.line,
             rule.text,
             format_args!("{setting} sends its path to another first"),
@@ -271,7 +272,7 @@ impl Rewriting {
 }
 
 /// A host and a country can be said of a link.
-fn with_conditions(mut rule: Rule, entry: &Entry) -> Rule {
+fn with_conditions(mut rule: ServerRule, entry: &Entry) -> ServerRule {
     let is_set = |name: &&str| {
         entry.get(*name).is_some_and(|list| {
             !list.is_null() && list.as_array().is_none_or(|list| !list.is_empty())

@@ -57,7 +57,7 @@ enum Token {
     /// A keyword, a number, or a name in backticks.
     Word(String),
     Text(Vec<u8>),
-    Mark(u8),
+    Punctuation(u8),
     End,
 }
 
@@ -80,8 +80,8 @@ impl Dump {
                     return Err(Error::near(self.line, "the dump ends within a statement"));
                 }
                 (Token::End, None) => return Ok(None),
-                (Token::Mark(b'('), Some(names)) => return self.tuple(names).map(Some),
-                (Token::Mark(b','), Some(_)) => {}
+                (Token::Punctuation(b'('), Some(names)) => return self.tuple(names).map(Some),
+                (Token::Punctuation(b','), Some(_)) => {}
                 (_, Some(_)) => self.inserting = None,
                 (Token::Word(word), None)
                     if ["CREATE", "INSERT", "REPLACE"].contains(&&*word.to_uppercase()) =>
@@ -102,7 +102,9 @@ impl Dump {
                     }
                 }
                 (Token::Word(word), None) if word.eq_ignore_ascii_case("time_zone") => {
-                    if let [Token::Mark(b'='), Token::Text(name)] = [self.token()?, self.token()?] {
+                    if let [Token::Punctuation(b'='), Token::Text(name)] =
+                        [self.token()?, self.token()?]
+                    {
                         self.zone = zone(&String::from_utf8_lossy(&name));
                     }
                 }
@@ -142,11 +144,14 @@ impl Dump {
             };
             let is_column = std::mem::replace(
                 &mut begins_column,
-                matches!((&token, depth), (Token::Mark(b'('), 0) | (Token::Mark(b','), 1)),
+                matches!(
+                    (&token, depth),
+                    (Token::Punctuation(b'('), 0) | (Token::Punctuation(b','), 1)
+                ),
             );
             match token {
-                Token::Mark(b'(') => depth += 1,
-                Token::Mark(b')') => depth -= 1,
+                Token::Punctuation(b'(') => depth += 1,
+                Token::Punctuation(b')') => depth -= 1,
                 Token::Word(word)
                     if depth == 0 && ["VALUES", "VALUE"].contains(&&*word.to_uppercase()) =>
                 {
@@ -179,7 +184,7 @@ impl Dump {
                     columns.push(word)
                 }
                 Token::Word(word) if depth == 0 && columns.is_empty() => table = word,
-                Token::Mark(b';') | Token::End => {
+                Token::Punctuation(b';') | Token::End => {
                     if is_of_links(&columns) && self.tables.len() < COLUMNS_MAX {
                         self.tables.insert(table, columns.into());
                     }
@@ -201,7 +206,7 @@ impl Dump {
         let (mut cell, mut has_expression) = (Vec::new(), false);
         loop {
             match self.token()? {
-                Token::Mark(mark @ (b',' | b')')) => {
+                Token::Punctuation(mark @ (b',' | b')')) => {
                     row.cells.push_field(&std::mem::take(&mut cell));
                     if mark == b')' {
                         break;
@@ -213,17 +218,17 @@ impl Dump {
                 Token::Word(word) => {
                     cell.extend(word.strip_prefix("0x").and_then(unhex).unwrap_or(word.into()))
                 }
-                Token::Mark(b'(') => {
+                Token::Punctuation(b'(') => {
                     self.skip_arguments(row.line)?;
                     cell.clear();
                     // As with NOW(), for a time that no visitor sees.
                     has_expression |=
                         row.names.get(row.cells.len()).is_none_or(|name| name != "timestamp");
                 }
-                Token::Mark(b';') | Token::End => {
+                Token::Punctuation(b';') | Token::End => {
                     return Err(Error::near(row.line, "a row is not closed"));
                 }
-                Token::Mark(mark) => cell.push(mark),
+                Token::Punctuation(mark) => cell.push(mark),
             }
             if row.cells.as_slice().len() + row.cells.len() + cell.len() > ROW_BYTES_MAX {
                 return Err(Error::too_long(row.line));
@@ -239,8 +244,8 @@ impl Dump {
         let mut depth = 1_usize;
         while depth > 0 {
             match self.token()? {
-                Token::Mark(b'(') => depth += 1,
-                Token::Mark(b')') => depth -= 1,
+                Token::Punctuation(b'(') => depth += 1,
+                Token::Punctuation(b')') => depth -= 1,
                 Token::End => return Err(Error::near(line, "a row is not closed")),
                 _ => {}
             }
@@ -283,7 +288,7 @@ impl Dump {
                     }
                     return Ok(Token::Word(String::from_utf8_lossy(&word).into()));
                 }
-                _ => return Ok(Token::Mark(byte)),
+                _ => return Ok(Token::Punctuation(byte)),
             }
         }
         Ok(Token::End)

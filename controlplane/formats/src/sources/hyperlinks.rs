@@ -14,11 +14,11 @@ const BYTES_MAX: usize = 128 << 20;
 const RANGES_MAX: usize = 1000;
 
 /// A row and a column, from 1.
-type Place = (u64, usize);
+type CellPosition = (u64, usize);
 
 #[derive(Default)]
 pub(super) struct Hyperlinks {
-    by_cell: HashMap<Place, String>,
+    by_cell: HashMap<CellPosition, String>,
     ranges: Vec<(RangeInclusive<u64>, RangeInclusive<usize>, String)>,
     bytes: usize,
 }
@@ -39,9 +39,9 @@ impl Hyperlinks {
             .value("hyperlink", "location")
             .map_or(target.clone(), |fragment| format!("{target}#{fragment}"));
         self.bytes += LINK_BYTES + address.len();
-        match cells.split_once(':').map(|(first, last)| [first, last].map(place)) {
+        match cells.split_once(':').map(|(first, last)| [first, last].map(position)) {
             Some([first, last]) => self.ranges.push((first.0..=last.0, first.1..=last.1, address)),
-            None => drop(self.by_cell.insert(place(cells), address)),
+            None => drop(self.by_cell.insert(position(cells), address)),
         }
         if self.bytes > BYTES_MAX || self.ranges.len() > RANGES_MAX {
             return Err(broken(
@@ -52,12 +52,11 @@ impl Hyperlinks {
     }
 
     /// What is behind the cell at `place`, which has this `formula`.
-    pub(super) fn behind(&self, place: Place, formula: &str) -> Option<Detail> {
-        let mut ranges = self
-            .ranges
-            .iter()
-            .filter(|(rows, columns, _)| rows.contains(&place.0) && columns.contains(&place.1));
-        match self.by_cell.get(&place).or_else(|| Some(&ranges.next()?.2)) {
+    pub(super) fn behind(&self, position: CellPosition, formula: &str) -> Option<Detail> {
+        let mut ranges = self.ranges.iter().filter(|(rows, columns, _)| {
+            rows.contains(&position.0) && columns.contains(&position.1)
+        });
+        match self.by_cell.get(&position).or_else(|| Some(&ranges.next()?.2)) {
             Some(address) => Some(Detail::Hyperlink(Some(address.clone()))),
             None => formula.contains("HYPERLINK(").then(|| Detail::Hyperlink(address_in(formula))),
         }
@@ -65,7 +64,7 @@ impl Hyperlinks {
 }
 
 /// Of a reference such as `B2`.
-pub(super) fn place(reference: &str) -> Place {
+pub(super) fn position(reference: &str) -> CellPosition {
     let letters = reference.bytes().take_while(u8::is_ascii_uppercase).take(4);
     let column = letters.fold(0, |column, letter| column * 26 + usize::from(letter - b'A') + 1);
     (reference.trim_start_matches(char::is_alphabetic).parse().unwrap_or(0), column)

@@ -7,7 +7,7 @@ use std::io::{self, Seek};
 
 use zip::ZipArchive;
 
-use super::hyperlinks::{Hyperlinks, place};
+use super::hyperlinks::{Hyperlinks, position};
 use super::source::Source;
 use super::table::{Header, TITLE_ROWS_MAX, no_header};
 use super::xml::{Formula, Node, Xml, broken};
@@ -252,7 +252,7 @@ impl Sheet {
                     .unwrap_or(self.line.saturating_add(1));
                 row = Row { line: self.line, ..Row::default() };
             } else if node.opens("c") {
-                let (_, column) = place(node.value("c", "r").unwrap_or_default());
+                let (_, column) = position(node.value("c", "r").unwrap_or_default());
                 while row.cells.len() + 1 < column.min(COLUMNS_MAX) {
                     row.cells.push_field(b"");
                 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub(super) use self::tally::Tally;
 use super::NODES;
-use super::ledger::{Change, Ledger, Outage, Place, Reply, Time, Visit, Write};
+use super::ledger::{Change, Endpoint, Ledger, Outage, Reply, Time, Visit, Write};
 
 /// For a write to reach the other region, not counting outages. It has room for a control plane to
 /// be fenced and its log to be read from the store, or for peers to connect again.
@@ -80,7 +80,7 @@ impl<'a> Checker<'a> {
             let breach = breach_if(&|write| self.due(write, *place));
             findings.extend(breach.map(|breach| self.finding(breach, slug, visit)));
             // Nodes without a lease may lag, but a visitor who gets 404 for it has been failed.
-            let lag = breach_if(&|write| self.due(write, Place::Api(place.region())));
+            let lag = breach_if(&|write| self.due(write, Endpoint::Api(place.region())));
             tally.add(visit, lag);
         }
         findings.extend(tally.shortfall());
@@ -88,7 +88,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Once all is healed, every place must give one answer, and it must be the last write's.
-    pub(super) fn check_end(&self, slug: &str, replies: &[(Place, Reply)]) -> Option<Finding> {
+    pub(super) fn check_end(&self, slug: &str, replies: &[(Endpoint, Reply)]) -> Option<Finding> {
         let is_applied =
             |write: &Write| write.is_acknowledged || self.seen.contains(&(slug, &write.reply()));
         let breach =
@@ -133,19 +133,20 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn due(&self, write: &Write, place: Place) -> Option<Time> {
+    fn due(&self, write: &Write, place: Endpoint) -> Option<Time> {
         let acknowledged = write.is_acknowledged.then_some(write.during.end)?;
         match place {
-            Place::Api(region) if region == write.region => Some(acknowledged),
-            Place::Api(_) => Some(self.after(acknowledged, FOLLOW_WITHIN, |_| true)),
+            Endpoint::Api(region) if region == write.region => Some(acknowledged),
+            Endpoint::Api(_) => Some(self.after(acknowledged, FOLLOW_WITHIN, |_| true)),
             // A node with a lease has all that its region has.
-            Place::Node(region, node) => {
-                let due = self.due(write, Place::Api(region))?;
+            Endpoint::Node(region, node) => {
+                let due = self.due(write, Endpoint::Api(region))?;
                 let leases = &self.ledger.leases[region][node];
                 Some(leases.get(leases.partition_point(|asked| asked.start < due))?.end)
             }
-            Place::Edge(region) => {
-                let mut nodes = (0..NODES).map(|node| self.due(write, Place::Node(region, node)));
+            Endpoint::Edge(region) => {
+                let mut nodes =
+                    (0..NODES).map(|node| self.due(write, Endpoint::Node(region, node)));
                 let on_all = nodes.try_fold(Time::ZERO, |last, due| Some(last.max(due?)))?;
                 Some(self.after(on_all, PURGE_WITHIN, |outage| outage.store == Some(region)))
             }

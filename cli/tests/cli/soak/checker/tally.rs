@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Breach, Finding};
-use crate::soak::ledger::{Place, Reply, Visit};
+use crate::soak::ledger::{Endpoint, Reply, Visit};
 
 /// One failure in this many is 99.99%. With fewer visits, that cannot be shown.
 const VISITS_PER_FAILURE: usize = 10_000;
@@ -25,7 +25,7 @@ pub(crate) struct Tally {
 impl Tally {
     /// `lag` is how the reply falls short of what the region's API owed then.
     pub(super) fn add(&mut self, visit: &Visit, lag: Option<Breach>) {
-        let Place::Edge(_) = visit.place else { return self.direct += 1 };
+        let Endpoint::Edge(_) = visit.place else { return self.direct += 1 };
         self.slowest = self.slowest.max(visit.during.end - visit.during.start);
         match (&visit.reply, lag) {
             (Reply::Unavailable, _) | (_, Some(Breach::Lost | Breach::Wrong)) => {

@@ -7,7 +7,7 @@ use super::*;
 
 const EU: usize = 0;
 const US: usize = 1;
-const NODE: Place = Place::Node(EU, 0);
+const NODE: Endpoint = Endpoint::Node(EU, 0);
 
 fn seconds(range: Range<u64>) -> Range<Time> {
     Time::from_secs(range.start)..Time::from_secs(range.end)
@@ -55,7 +55,7 @@ impl History {
         self
     }
 
-    fn visited(mut self, times: usize, place: Place, at: u64, reply: Reply) -> Self {
+    fn visited(mut self, times: usize, place: Endpoint, at: u64, reply: Reply) -> Self {
         let visit =
             || Visit { place, slug: "a".into(), during: seconds(at..at), reply: reply.clone() };
         self.0.visits.extend(std::iter::repeat_with(visit).take(times));
@@ -67,25 +67,26 @@ impl History {
     }
 
     /// What one visit would be found to be.
-    fn verdict(&mut self, place: Place, at: u64, reply: Reply) -> Option<Breach> {
+    fn verdict(&mut self, place: Endpoint, at: u64, reply: Reply) -> Option<Breach> {
         self.0.visits = vec![Visit { place, slug: "a".into(), during: seconds(at..at), reply }];
         self.breaches().into_iter().find(|&breach| breach != Unavailable)
     }
 
     /// The second from which a reply is a breach.
-    fn deadline(&mut self, place: Place, reply: Reply) -> Option<(u64, Breach)> {
+    fn deadline(&mut self, place: Endpoint, reply: Reply) -> Option<(u64, Breach)> {
         (0..200).find_map(|at| Some((at, self.verdict(place, at, reply.clone())?)))
     }
 
     fn end(&self, replies: [Reply; 2]) -> Option<Breach> {
-        let replies = Vec::from_iter([NODE, Place::Api(US)].into_iter().zip(replies));
+        let replies = Vec::from_iter([NODE, Endpoint::Api(US)].into_iter().zip(replies));
         Checker::new(&self.0).check_end("a", &replies).map(|finding| finding.0)
     }
 }
 
 #[test]
 fn a_link_is_lost_from_when_it_is_due_at_each_place() {
-    let places = [Place::Api(EU), NODE, Place::Api(US), Place::Node(US, 2), Place::Edge(US)];
+    let places =
+        [Endpoint::Api(EU), NODE, Endpoint::Api(US), Endpoint::Node(US, 2), Endpoint::Edge(US)];
     let deadlines = places.map(|place| History::new().deadline(place, Reply::Missing));
     assert_eq!(deadlines, [1, 1, 11, 11, 21].map(|at| Some((at, Lost))));
     assert_eq!(History::new().end([to("first"), Reply::Missing]), Some(Lost));
@@ -105,7 +106,7 @@ fn an_answer_that_nobody_had_asked_for_is_wrong_even_without_a_lease() {
 fn an_old_target_is_stale_on_a_node_with_a_lease_at_once_and_at_the_edge_after_the_purge() {
     let edited = || History::new().acknowledged(EU, 20..21, edit("second"));
     let deadlines = |mut history: History| {
-        [NODE, Place::Node(EU, 1), Place::Edge(EU), Place::Api(US)].map(|place| {
+        [NODE, Endpoint::Node(EU, 1), Endpoint::Edge(EU), Endpoint::Api(US)].map(|place| {
             history.deadline(place, to("first")).filter(|(_, b)| *b == Stale).unwrap().0
         })
     };
@@ -164,12 +165,12 @@ fn a_slug_goes_to_one_create() {
 
 #[test]
 fn one_visit_in_ten_thousand_may_fail_and_a_404_from_a_lagging_node_is_a_failure() {
-    let (edge, lagging) = (Place::Edge(EU), || History::new().without_lease(0..200));
+    let (edge, lagging) = (Endpoint::Edge(EU), || History::new().without_lease(0..200));
     let served = |times| lagging().visited(times, edge, 5, to("first"));
     assert_eq!(served(9_999).breaches(), [Unavailable], "too few to tell");
     for failure in [Reply::Unavailable, Reply::Missing] {
         assert_eq!(served(9_999).visited(1, edge, 5, failure.clone()).breaches(), []);
         assert_eq!(served(19_997).visited(2, edge, 5, failure).breaches(), [Unavailable]);
     }
-    assert_eq!(served(10_000).visited(9, Place::Edge(US), 5, Reply::Missing).breaches(), []);
+    assert_eq!(served(10_000).visited(9, Endpoint::Edge(US), 5, Reply::Missing).breaches(), []);
 }

@@ -2,7 +2,7 @@
 
 use super::words::words;
 use crate::rules::pattern::Pattern;
-use crate::rules::rule::{Guard, Rule, Site};
+use crate::rules::rule::{Guard, ServerRule, Site};
 
 /// Variables that say how the site was reached, and nothing of the path or the visitor.
 const OF_ADDRESS: [&str; 8] = [
@@ -28,7 +28,7 @@ enum Test {
 }
 
 /// `rule` as it is under these `lines`.
-pub(super) fn apply(mut rule: Rule, lines: &[String]) -> Rule {
+pub(super) fn apply(mut rule: ServerRule, lines: &[String]) -> ServerRule {
     let (mut tests, mut is_choice) = (Vec::<(Test, &String)>::new(), false);
     for line in lines {
         let (test, has_more) = test_of(line);
@@ -47,7 +47,9 @@ pub(super) fn apply(mut rule: Rule, lines: &[String]) -> Rule {
     for (test, line) in tests {
         match test {
             Test::Always => {}
-            Test::Never => return Rule { pattern: Pattern::Nothing, ..rule.depending_on(line) },
+            Test::Never => {
+                return ServerRule { pattern: Pattern::Nothing, ..rule.depending_on(line) };
+            }
             Test::Host(host) => rule.site = Site::of(&host),
             Test::Address => address = Some(line),
             Test::Path(guard) => {
@@ -62,7 +64,7 @@ pub(super) fn apply(mut rule: Rule, lines: &[String]) -> Rule {
         (None, Some(line), _) => rule.depending_on_address(line),
         // It is known which paths it takes, but they are no link's.
         (None, None, Some(line)) => {
-            Rule { condition: Default::default(), ..rule.depending_on(line) }
+            ServerRule { condition: Default::default(), ..rule.depending_on(line) }
         }
         (None, None, None) => rule,
     }

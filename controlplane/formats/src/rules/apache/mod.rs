@@ -14,7 +14,7 @@ use crate::notes::Notes;
 use crate::query::Query;
 use crate::rules::dialect::{Dialect, RuleFile, Text, check_room};
 use crate::rules::pattern::Pattern;
-use crate::rules::rule::{Action, Rule, Site, on_site};
+use crate::rules::rule::{Action, ServerRule, Site, on_site};
 use crate::settings::Settings;
 use crate::target::has_scheme;
 use crate::text::first_lines;
@@ -71,7 +71,7 @@ fn read(text: Text, _: &Settings, notes: &mut Notes) -> Result<RuleFile, Error> 
 }
 
 struct Configuration {
-    rules: Vec<Rule>,
+    rules: Vec<ServerRule>,
     /// That of the lines outside any virtual host.
     rewriter: Rewriter,
     /// The tags that are open, each with whether it is a condition.
@@ -81,7 +81,7 @@ struct Configuration {
 
 struct VirtualHost {
     site: Site,
-    rules: Vec<Rule>,
+    rules: Vec<ServerRule>,
     rewriter: Rewriter,
 }
 
@@ -133,7 +133,7 @@ impl Configuration {
             ("redirectpermanent", _) => redirect(&name, "301", arguments),
             _ => return rewriter.take(line, text.clone(), section.map(String::as_str)),
         };
-        let rule = Rule { rank: (PHASE, 1), ..Rule::new(line, text, made.0, made.1) };
+        let rule = ServerRule { rank: (PHASE, 1), ..ServerRule::new(line, text, made.0, made.1) };
         rules.push(section.into_iter().fold(rule, |rule, section| within(section, rule)));
     }
 
@@ -144,7 +144,7 @@ impl Configuration {
                 site.host.as_ref().map(|host| format!("ServerName {host}\n")).unwrap_or_default();
             let text = format!("<VirtualHost *>\n{name}{}\n</VirtualHost>", rule.text);
             let site = Site { host: rule.site.host.or(site.host.clone()), block: site.block };
-            self.rules.push(Rule { site, text, rank: (rule.rank.0, 0), ..rule });
+            self.rules.push(ServerRule { site, text, rank: (rule.rank.0, 0), ..rule });
         }
     }
 }

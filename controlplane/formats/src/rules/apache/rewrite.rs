@@ -5,13 +5,13 @@ use super::words::{escape_again, fill, status, words};
 use crate::notes::Notes;
 use crate::query::Query;
 use crate::rules::pattern::{Pattern, SCHEME};
-use crate::rules::rule::{Action, Rule, on_site};
+use crate::rules::rule::{Action, ServerRule, on_site};
 use crate::target::has_scheme;
 
 /// Flags that change neither the status nor the target of a redirect.
 const HARMLESS: &str =
     "l last end nc nocase ns nosubreq e env t type dpi discardpath pt passthrough";
-/// Those that [`Line::action`] and [`Rewriter::finish`] go by.
+/// Those that [`RewriteLine::action`] and [`Rewriter::finish`] go by.
 const KNOWN: &str = "r redirect ne noescape qsa qsappend qsd qsdiscard";
 
 /// The lines of one virtual host, or of the rest of a file.
@@ -24,10 +24,10 @@ pub(super) struct Rewriter {
     base: Option<String>,
     /// The `RewriteCond` lines for the next rule.
     conditions: Vec<String>,
-    lines: Vec<Line>,
+    lines: Vec<RewriteLine>,
 }
 
-struct Line {
+struct RewriteLine {
     number: u64,
     text: String,
     pattern: String,
@@ -66,7 +66,7 @@ impl Rewriter {
                     let (name, value) = flag.trim().split_once('=').unwrap_or((flag.trim(), ""));
                     (name.to_lowercase(), value.to_owned())
                 };
-                self.lines.push(Line {
+                self.lines.push(RewriteLine {
                     number,
                     pattern: word(1),
                     target: word(2),
@@ -84,10 +84,10 @@ impl Rewriter {
         }
     }
 
-    pub(super) fn finish(self, notes: &mut Notes) -> Vec<Rule> {
+    pub(super) fn finish(self, notes: &mut Notes) -> Vec<ServerRule> {
         let sees_slash =
-            |line: &Line| line.pattern.starts_with("^/") && !line.pattern.starts_with("^/?");
-        let lacks_slash = |line: &Line| {
+            |line: &RewriteLine| line.pattern.starts_with("^/") && !line.pattern.starts_with("^/?");
+        let lacks_slash = |line: &RewriteLine| {
             line.pattern
                 .strip_prefix('^')
                 .is_some_and(|rest| rest.starts_with(char::is_alphanumeric))
@@ -97,7 +97,7 @@ impl Rewriter {
                 || self.lines.iter().any(lacks_slash)
                 || !self.lines.iter().any(sees_slash));
         // A redirect without L goes on to the later rules, as a whole URL.
-        let is_catch_all = |line: &Line| {
+        let is_catch_all = |line: &RewriteLine| {
             !line.pattern.starts_with("^/")
                 && !lacks_slash(line)
                 && line.pattern != "^$"
@@ -147,14 +147,14 @@ impl Rewriter {
                 .chain(base)
                 .chain(line.conditions.clone())
                 .chain([line.text.clone()]);
-            let rule = Rule {
+            let rule = ServerRule {
                 is_local,
                 rank: (0, 1),
-                ..Rule::new(line.number, Vec::from_iter(text).join("\n"), pattern, action)
+                ..ServerRule::new(line.number, Vec::from_iter(text).join("\n"), pattern, action)
             };
             rules.push(match (&line.section, dead) {
                 (Some(section), _) => within(section, rule),
-                (None, Some(cause)) => Rule::unreached(line.number, rule.text, cause),
+                (None, Some(cause)) => ServerRule::unreached(line.number, rule.text, cause),
                 (None, None) if depends => rule.depending_on("the rule before it"),
                 (None, None) => conditions::apply(rule, conditions),
             });
@@ -172,17 +172,17 @@ impl Rewriter {
 }
 
 /// A rule that stands in a `section` such as `<If>`.
-pub(super) fn within(section: &str, rule: Rule) -> Rule {
+pub(super) fn within(section: &str, rule: ServerRule) -> ServerRule {
     let name = section.split([' ', '\t', '>']).next().unwrap_or(section).trim_start_matches('<');
     let text = format!("{section}\n{}\n</{name}>", rule.text);
     let action = match rule.action {
         Action::Serve => Action::Serve,
         _ => Action::Refuse(format!("it stands in {section:.200}, whose rules are not read")),
     };
-    Rule { text, action, ..rule }.depending_on(section)
+    ServerRule { text, action, ..rule }.depending_on(section)
 }
 
-impl Line {
+impl RewriteLine {
     /// The value of the first of these flags that it has.
     fn flag(&self, names: &str) -> Option<&str> {
         self.flags

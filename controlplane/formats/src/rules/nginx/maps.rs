@@ -3,7 +3,7 @@
 use super::syntax::{Statement, in_server, quoted};
 use super::target::{Template, substitute};
 use crate::rules::pattern::{Pattern, group_name};
-use crate::rules::rule::{Rule, Site};
+use crate::rules::rule::{ServerRule, Site};
 use crate::settings::Settings;
 
 /// Places in which one map is used. Each entry makes a rule for each.
@@ -40,8 +40,8 @@ impl Map {
         self.uses.push(Use { template, site: Site::default(), location: None, rank: ASSUMED });
     }
 
-    pub(super) fn rules(&self, entry: &Statement, settings: &Settings) -> Vec<Rule> {
-        let refused = |cause: &str| vec![Rule::refused(entry.line, entry.text(), cause)];
+    pub(super) fn rules(&self, entry: &Statement, settings: &Settings) -> Vec<ServerRule> {
+        let refused = |cause: &str| vec![ServerRule::refused(entry.line, entry.text(), cause)];
         let (key, value) = match entry.words()[..] {
             _ if self.uses.is_empty() => return Vec::new(),
             [] | ["hostnames" | "volatile"] | ["default", "" | "0"] => return Vec::new(),
@@ -107,12 +107,12 @@ impl Map {
                 )
             };
             let template = template.with(&self.variable, &value);
-            Rule {
+            ServerRule {
                 site,
                 location: *location,
                 // Fixed keys go ahead of expressions, wherever they stand.
                 rank: (rank.0, rank.1 + u64::from(expression.is_some())),
-                ..Rule::new(entry.line, text, pattern.clone(), template.action(&[], settings))
+                ..ServerRule::new(entry.line, text, pattern.clone(), template.action(&[], settings))
             }
         };
         self.uses.iter().map(rule).collect()

@@ -18,7 +18,7 @@ use target::variables_in;
 use crate::error::Error;
 use crate::notes::Notes;
 use crate::rules::dialect::{Dialect, RuleFile, Text};
-use crate::rules::rule::Rule;
+use crate::rules::rule::ServerRule;
 use crate::settings::Settings;
 use crate::text::first_lines;
 
@@ -67,7 +67,7 @@ fn read(text: Text, settings: &Settings, notes: &mut Notes) -> Result<RuleFile, 
             ),
             (false, false) => continue,
         };
-        rules.push(Rule::refused(
+        rules.push(ServerRule::refused(
             map.line,
             format!("map {} ${} {{}}", map.subject, map.variable),
             cause,
@@ -106,7 +106,7 @@ fn read(text: Text, settings: &Settings, notes: &mut Notes) -> Result<RuleFile, 
             };
             Ok(map.map(|map| map.rules(&statement, settings)).unwrap_or_default())
         };
-        let flat = |rules: Result<Vec<Rule>, Error>| {
+        let flat = |rules: Result<Vec<ServerRule>, Error>| {
             rules.map_or_else(|error| vec![Err(error)], |rules| rules.into_iter().map(Ok).collect())
         };
         Ok(Box::new(Statements::new(text.lines()?).map(rules).flat_map(flat)) as _)

@@ -6,7 +6,7 @@ use super::target::{Template, variables_in};
 use crate::error::Error;
 use crate::notes::Notes;
 use crate::rules::pattern::{ALL, Pattern, REST, TAIL, group_name};
-use crate::rules::rule::{Action, Location, Rule, Site};
+use crate::rules::rule::{Action, Location, ServerRule, Site};
 use crate::settings::Settings;
 
 /// Each variable in a target is looked for among them.
@@ -23,7 +23,7 @@ const OF_ADDRESS: [&str; 7] = [
 ];
 
 pub(super) struct Walk<'a> {
-    pub(super) rules: Vec<Rule>,
+    pub(super) rules: Vec<ServerRule>,
     pub(super) locations: Vec<Location>,
     pub(super) maps: Vec<Map>,
     settings: &'a Settings,
@@ -219,7 +219,7 @@ impl<'a> Walk<'a> {
                 (Some(source), Err(serves(source)))
             }
             ["rewrite", ..] => {
-                return self.rules.push(Rule::refused(
+                return self.rules.push(ServerRule::refused(
                     head.line,
                     text,
                     "expected a pattern, a target and a flag",
@@ -237,11 +237,11 @@ impl<'a> Walk<'a> {
             ),
             Err(action) => action,
         };
-        let mut rule = Rule {
+        let mut rule = ServerRule {
             site: scope.site.clone(),
             location: scope.location,
             rank,
-            ..Rule::new(head.line, text, pattern, action)
+            ..ServerRule::new(head.line, text, pattern, action)
         };
         // In a server, `break` only passes over the server's later directives.
         rule.is_local = head.words == ["break"];

@@ -22,7 +22,7 @@ const SHARD_BYTES_MAX: usize = 512 << 20;
 
 impl Upstream {
     /// Watches over the shards for as long as the feed is followed.
-    pub(super) async fn mend(&self) -> Infallible {
+    pub(super) async fn repair(&self) -> Infallible {
         let (mut compared_at, mut next_slot) = (Instant::now(), 0);
         loop {
             sleep(LOOK_EVERY).await;
