@@ -3,6 +3,7 @@
 //! comes from one seed.
 //!
 //! `SEEDS=0..1000` picks the seeds. A single one, such as `SEEDS=17`, also prints all that happens.
+//! A change that only moves code leaves the printed trace as it was.
 
 mod checks;
 mod clicks;
@@ -70,6 +71,7 @@ fn every_promise_holds() {
             && failures.lock().len() < 5
         {
             let (tally, broken) = run(seed, seeds.end == seeds.start + 1);
+            all.lock().trace ^= tally.trace;
             tally
                 .counts
                 .into_iter()
@@ -80,6 +82,7 @@ fn every_promise_holds() {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     println!("{:#?}", all.lock().counts);
+    println!("trace of seeds {seeds:?}: {:016x}", all.lock().trace);
     assert!(failures.lock().is_empty(), "{}", failures.lock().join("\n"));
 }
 
