@@ -4,62 +4,19 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use atalho_link::Timestamp;
 use atalho_snapshot::Identity;
-use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use atalho_store::{
+    Db, Kind, Numeral, Process, REQUEST_ID, Range, StoreError, Stored, TICK, Table,
+};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::clicks::{DayRow, Ledger, Receipt};
-use crate::db::{Db, Numeral, Stored};
-use crate::edge::PurgeRow;
-use crate::events::{FailedEventRow, SinkRow};
-use crate::fleet::NodeRow;
-use crate::folder::DataFolder;
+use crate::error::StartError;
 use crate::instance::Instance;
-use crate::links::{IdempotencyRow, ImportRow, IndexRow, JournalRow};
-use crate::log::{EntryRow, Heartbeat};
-use crate::owners::{SpentToken, UsageRow};
 use crate::peer::PeerIdentity;
-use crate::policy::PolicyRow;
-use crate::process::{Process, TICK};
-use crate::queue::QueueRow;
-use crate::record::Record;
-use crate::region::Roster;
-use crate::trail::{HistoryRow, Page, Progress};
-use crate::{Settings, StartError};
-
-/// Every table of a store, in the order of a backup, which may run beside writes. So a place in the
-/// log comes before the log, that before the links, and a link before what leads to it. Counts come
-/// before the round that has added to them, and that before its receipts and its events.
-/// Queues come last, since events say how far they have been filled.
-pub const TABLES: &[&Table] = &[
-    Cluster::TABLE,
-    SinkRow::TABLE,
-    PurgeRow::TABLE,
-    Progress::TABLE,
-    Heartbeat::TABLE,
-    Roster::TABLE,
-    EntryRow::TABLE,
-    PolicyRow::TABLE,
-    Record::TABLE,
-    IndexRow::TABLE,
-    IdempotencyRow::TABLE,
-    UsageRow::TABLE,
-    ImportRow::TABLE,
-    JournalRow::TABLE,
-    DayRow::TABLE,
-    Ledger::TABLE,
-    Receipt::TABLE,
-    Page::TABLE,
-    HistoryRow::TABLE,
-    FailedEventRow::TABLE,
-    SpentToken::TABLE,
-    NodeRow::TABLE,
-    QueueRow::TABLE,
-];
 
 /// The layout of the tables.
 const SCHEMA: u32 = 1;
-const PARTITION: &str = "cluster";
+pub(crate) const PARTITION: &str = "cluster";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Cluster {
@@ -172,51 +129,13 @@ impl Cluster {
         }
     }
 
-    /// Prepares the store and reads its cluster. On an empty store, founds that first, unless the
-    /// data folder belongs to a cluster already.
-    pub(crate) async fn join(db: &Db, settings: &Settings) -> Result<Self, StartError> {
-        if settings.join {
-            Self::check_there_is_one(db).await?;
-        }
-        // The schema is checked before any other table is touched.
-        db.store.prepare(&[Self::TABLE]).await?;
-        let mut found = Self::read(db).await?;
-        if found.as_ref().is_none_or(|cluster| !cluster.copying) {
-            DataFolder(&settings.data).check(found.as_ref().map(Self::identity))?;
-        }
-        db.store.prepare(TABLES).await?;
-        loop {
-            match found {
-                Some(cluster) if cluster.copying => return Err(StartError::HalfCopied),
-                Some(cluster) => return Ok(cluster),
-                None => {}
-            }
-            db.swap(&Self::new(db, &settings.region, new_peer_identity()?), None).await?;
-            found = Self::read(db).await?;
-        }
-    }
-
-    /// It creates no table, and so must not ask for a column that an earlier release lacked.
-    async fn check_there_is_one(db: &Db) -> Result<(), StartError> {
-        const FOUNDED: &Table = &Table {
-            fields: &[
-                (REQUEST_ID, Kind::Text),
-                ("founded_at", Kind::Integer),
-                ("identity", Kind::Json),
-            ],
-            ..*Cluster::TABLE
-        };
-        let missing = |error| StartError::NothingToJoin(format!(" ({error})"));
-        let rows = db.store.range(FOUNDED, Range::all(PARTITION)).await.map_err(missing)?;
-        let oldest = rows.iter().min_by_key(|row| row.get("founded_at").and_then(|at| at.as_u64()));
-        let id = oldest.and_then(|row| row.get("identity")?.get("cluster")?.as_u64()).unwrap_or(0);
-        let rosters =
-            db.store.range(Roster::TABLE, Range::all(Numeral(id))).await.map_err(missing)?;
-        if rosters.is_empty() { Err(StartError::NothingToJoin(String::new())) } else { Ok(()) }
+    /// The id that it has had since it was copied, if it was.
+    pub(crate) fn fork_id(&self) -> Option<u64> {
+        self.fork.map(|fork| fork.id)
     }
 }
 
-fn new_peer_identity() -> Result<PeerIdentity, StartError> {
+pub(crate) fn new_peer_identity() -> Result<PeerIdentity, StartError> {
     PeerIdentity::generate()
         .map_err(|cause| StartError::Refused(format!("cannot make the peers' key: {cause}")))
 }

@@ -1,11 +1,9 @@
-//! Why a call is refused, and why a control plane does not start.
+//! Why a control plane does not start.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 
-use atalho_protocol::{CODE_TRAILER, v1};
+use atalho_model::{ApiError, Code};
 use atalho_store::StoreError;
-use axum::http::StatusCode;
 
 /// Why a control plane does not start.
 #[derive(Debug, thiserror::Error)]
@@ -68,140 +66,5 @@ impl From<ApiError> for StartError {
             Code::Unavailable => StoreError::Unavailable(error.detail).into(),
             _ => Self::Refused(error.detail),
         }
-    }
-}
-
-/// The kinds of refusal. Programs depend on their names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Code {
-    InvalidInput,
-    Unauthenticated,
-    Forbidden,
-    NotFound,
-    MethodNotAllowed,
-    SlugTaken,
-    IdempotencyConflict,
-    GraceOver,
-    PreconditionFailed,
-    TooLarge,
-    TargetBlocked,
-    OwnerBlocked,
-    QuotaExceeded,
-    Conflict,
-    RateLimited,
-    Damaged,
-    Unavailable,
-}
-
-impl Code {
-    fn facts(self) -> (&'static str, StatusCode, tonic::Code) {
-        use StatusCode as Http;
-        use tonic::Code as Grpc;
-        match self {
-            Self::InvalidInput => ("invalid_input", Http::BAD_REQUEST, Grpc::InvalidArgument),
-            Self::Unauthenticated => ("unauthenticated", Http::UNAUTHORIZED, Grpc::Unauthenticated),
-            Self::Forbidden => ("forbidden", Http::FORBIDDEN, Grpc::PermissionDenied),
-            Self::NotFound => ("not_found", Http::NOT_FOUND, Grpc::NotFound),
-            Self::MethodNotAllowed => {
-                ("method_not_allowed", Http::METHOD_NOT_ALLOWED, Grpc::Unimplemented)
-            }
-            Self::SlugTaken => ("slug_taken", Http::CONFLICT, Grpc::AlreadyExists),
-            Self::IdempotencyConflict => ("idempotency_conflict", Http::CONFLICT, Grpc::Aborted),
-            Self::GraceOver => ("grace_over", Http::CONFLICT, Grpc::FailedPrecondition),
-            Self::PreconditionFailed => {
-                ("precondition_failed", Http::PRECONDITION_FAILED, Grpc::FailedPrecondition)
-            }
-            Self::TooLarge => ("too_large", Http::PAYLOAD_TOO_LARGE, Grpc::ResourceExhausted),
-            Self::TargetBlocked => ("target_blocked", Http::BAD_REQUEST, Grpc::InvalidArgument),
-            Self::OwnerBlocked => ("owner_blocked", Http::FORBIDDEN, Grpc::PermissionDenied),
-            Self::QuotaExceeded => ("quota_exceeded", Http::FORBIDDEN, Grpc::ResourceExhausted),
-            Self::Conflict => ("conflict", Http::CONFLICT, Grpc::FailedPrecondition),
-            Self::RateLimited => ("rate_limited", Http::TOO_MANY_REQUESTS, Grpc::ResourceExhausted),
-            Self::Damaged => ("damaged", Http::INTERNAL_SERVER_ERROR, Grpc::DataLoss),
-            Self::Unavailable => ("unavailable", Http::SERVICE_UNAVAILABLE, Grpc::Unavailable),
-        }
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        self.facts().0
-    }
-
-    pub(crate) fn http(self) -> StatusCode {
-        self.facts().1
-    }
-
-    pub(crate) fn because(self, detail: impl Display) -> ApiError {
-        /// Details quote input, and must still fit a gRPC trailer.
-        const DETAIL_BYTES_MAX: usize = 1000;
-        let mut detail = detail.to_string();
-        detail.truncate(detail.floor_char_boundary(DETAIL_BYTES_MAX));
-        let retry_after = matches!(self, Self::Unavailable | Self::RateLimited).then_some(1);
-        ApiError { code: self, detail, field: None, retry_after }
-    }
-}
-
-/// A refused call.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{detail}")]
-pub(crate) struct ApiError {
-    pub(crate) code: Code,
-    detail: String,
-    field: Option<String>,
-    /// Seconds, for a call that is worth repeating.
-    pub(crate) retry_after: Option<u64>,
-}
-
-impl ApiError {
-    pub(crate) fn stopping() -> Self {
-        Code::Unavailable.because("the control plane is stopping")
-    }
-
-    /// Bad input in one field.
-    pub(crate) fn invalid(field: &str, cause: impl Display) -> Self {
-        let error = Code::InvalidInput.because(format_args!("{field:.100}: {cause}"));
-        Self { field: Some(format!("{field:.100}")), ..error }
-    }
-}
-
-/// Names the field whose parsing failed.
-pub(crate) trait InField<T> {
-    fn in_field(self, field: &str) -> Result<T, ApiError>;
-}
-
-impl<T, E: Display> InField<T> for Result<T, E> {
-    fn in_field(self, field: &str) -> Result<T, ApiError> {
-        self.map_err(|cause| ApiError::invalid(field, cause))
-    }
-}
-
-impl From<StoreError> for ApiError {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Unavailable(cause) => {
-                Code::Unavailable.because(format_args!("the store failed: {cause}"))
-            }
-            StoreError::BadRow(row) => Code::Damaged
-                .because(format_args!("{row}; an admin can remove it, as `atalho status` shows")),
-        }
-    }
-}
-
-impl From<ApiError> for v1::Problem {
-    fn from(ApiError { code, detail, field, .. }: ApiError) -> Self {
-        let title = code.http().canonical_reason().unwrap_or_default().into();
-        Self { title, status: code.http().as_u16().into(), code: code.name().into(), detail, field }
-    }
-}
-
-impl From<ApiError> for tonic::Status {
-    fn from(ApiError { code, detail, retry_after, .. }: ApiError) -> Self {
-        let mut status = Self::new(code.facts().2, detail);
-        status
-            .metadata_mut()
-            .insert(CODE_TRAILER, tonic::metadata::MetadataValue::from_static(code.name()));
-        if let Some(seconds) = retry_after {
-            status.metadata_mut().insert("retry-after", seconds.into());
-        }
-        status
     }
 }

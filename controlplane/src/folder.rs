@@ -1,10 +1,11 @@
 //! The data folder. Each of its parts names the cluster that it belongs to, and no control plane
 //! starts unless those and the store agree.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{File, TryLockError};
+use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use atalho_snapshot::{Identity, Replica};
 

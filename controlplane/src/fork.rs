@@ -1,7 +1,8 @@
 //! What a control plane does when its store turns out to be a copy: it becomes a cluster of its own.
 
+use atalho_store::Db;
+
 use crate::cluster::Cluster;
-use crate::db::Db;
 use crate::error::StartError;
 use crate::folder::DataFolder;
 use crate::peer::{Network, find_original};
@@ -19,7 +20,7 @@ impl Cluster {
         settings: &Settings,
         (network, address): (&dyn Network, &str),
     ) -> Result<Self, StartError> {
-        let db = &db.of(&self);
+        let db = &db.of(self.key());
         let ours = Regions::find(db, &self, &settings.region).await?.ours();
         let Some(original) = find_original(db, network, &ours, address).await? else {
             return Ok(self);
@@ -33,14 +34,5 @@ impl Cluster {
         db.swap(&self.forked(&db.process)?, Some(&self.request_id)).await?;
         // Another control plane on this copy may have been first.
         Self::read(db).await?.ok_or_else(|| StartError::NothingToJoin(String::new()))
-    }
-}
-
-impl Db {
-    /// The same store, for the rows of `cluster`.
-    pub(crate) fn of(&self, cluster: &Cluster) -> Self {
-        let mut db = self.clone();
-        db.cluster = cluster.key();
-        db
     }
 }

@@ -2,14 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use atalho_store::{BadRow, StoreError};
+use atalho_store::{BadRow, StoreError, TICK};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::cluster::TABLES;
 use crate::instance::{Instance, Job};
-use crate::process::TICK;
 use crate::region::State;
+use crate::schema::TABLES;
 
 /// A heartbeat must stay a small row.
 const DAMAGED_ROWS_NAMED_MAX: usize = 20;

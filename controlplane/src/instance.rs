@@ -4,24 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use atalho_snapshot::Cursor;
-use atalho_store::StoreError;
+use atalho_store::{Db, Process, StoreError, Watched};
 use tokio::time::Instant;
 
 use crate::clicks::Inbox;
 use crate::cluster::Cluster;
-use crate::db::Db;
+use crate::error::StartError;
 use crate::fleet::Followers;
 use crate::leases::{Leases, NodeReport};
-use crate::links::Index;
+use crate::links::index::Index;
 use crate::log::{Heartbeat, Log, Writer};
 use crate::metrics::Metrics;
 use crate::peer::{Network, Peers};
 use crate::policy::Policies;
-use crate::process::Process;
 use crate::region::{Regions, State, steward};
+use crate::settings::Settings;
 use crate::siblings::Siblings;
-use crate::watched::Watched;
-use crate::{Settings, StartError};
 
 pub(crate) struct Instance {
     pub(crate) settings: Settings,
@@ -73,7 +71,7 @@ impl Instance {
         (network, address): (Box<dyn Network>, String),
         metrics: Arc<Metrics>,
     ) -> Result<Arc<Self>, StartError> {
-        let db = db.of(&cluster);
+        let db = db.of(cluster.key());
         let regions = Regions::find(&db, &cluster, &settings.region).await?;
         let (writer, appends) = Writer::new();
         let this = Arc::new(Self {

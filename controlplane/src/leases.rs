@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use atalho_model::Position;
 use atalho_snapshot::Cursor;
+use atalho_store::Watched;
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
-
-use crate::log::Position;
-use crate::watched::Watched;
 
 /// The longest that a dead node holds up a write. Nodes renew five times as often.
 const LEASE: Duration = Duration::from_secs(2);
@@ -140,7 +140,6 @@ fn held(all: &BTreeMap<NodeId, Lease>) -> impl Iterator<Item = &Lease> {
 mod tests {
     use atalho_limits::limit;
     use atalho_snapshot::WriterId;
-    use futures_util::FutureExt;
 
     use super::*;
 

@@ -7,7 +7,6 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
-
 /// By an edge, a sink or a region.
 type Named<M> = Family<[(&'static str, String); 1], M>;
 

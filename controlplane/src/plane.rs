@@ -4,7 +4,8 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_store::Store;
+use atalho_model::ApiKey;
+use atalho_store::{Db, Process, Store};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -12,15 +13,12 @@ use tokio::time::timeout;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::Cluster;
-use crate::db::Db;
 use crate::error::StartError;
 use crate::feed::{Feed, Mirror, audit};
 use crate::folder::DataFolder;
 use crate::instance::Instance;
 use crate::metrics::Metrics;
-use crate::owners::ApiKey;
-use crate::process::Process;
+use crate::schema::join_cluster;
 use crate::service::Service;
 use crate::settings::Settings;
 use crate::{api, peer};
@@ -118,7 +116,7 @@ impl Launcher {
     pub async fn start(&self, store: Arc<dyn Store>) -> Result<ControlPlane, StartError> {
         let (settings, folder) = (self.settings.clone(), DataFolder(&self.settings.data));
         let db = Db::new(store, Process::real());
-        let cluster = Cluster::join(&db, &settings).await?;
+        let cluster = join_cluster(&db, &settings).await?;
         let network = peer::Grpc(cluster.peer_identity.clone());
         let cluster = cluster.unless_copied(&db, &settings, (&network, &self.peer_address)).await?;
         folder.claim_for(cluster.identity());

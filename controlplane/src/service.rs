@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::OwnerMark;
+use atalho_model::{ApiError, Caller, Code, Event, Policy, Role, Terms};
 use rand::SeedableRng;
 use rand::rngs::ChaCha20Rng;
 use serde::Serialize;
@@ -12,15 +13,12 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use crate::Settings;
-use crate::error::{ApiError, Code};
 use crate::instance::Instance;
-use crate::links::Budget;
+use crate::links::import::Budget;
 use crate::log::Ticket;
-use crate::owners::{Caller, Rates, Role, Shares, Usage};
-use crate::policy::{Policy, Terms};
+use crate::owners::{Rates, Shares, Usage};
+use crate::settings::Settings;
 use crate::tokens::Tokens;
-use crate::trail::Event;
 
 /// Links being written at once. Past it, writes get 503.
 const WRITES_MAX: usize = 16_384;
@@ -211,10 +209,11 @@ mod tests {
     use std::future::pending;
 
     use atalho_limits::limit;
+    use atalho_store::Process;
+
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::process::Process;
 
     #[tokio::test]
     async fn stalled_writes_fill_the_room_batches_first_and_then_run_out_of_time() {

@@ -1,16 +1,14 @@
 //! What an operator can set.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_link::{GeoIp, Host, Schemes, Slug, Ttl};
+use atalho_link::{GeoIp, Schemes, Ttl};
+use atalho_model::{Lifetimes, PublicUrl};
+use atalho_outbound::{Edge, Endpoint, Sink};
+use atalho_store::PROBATION_MAX;
 use ipnet::IpNet;
-use url::{Position, Url};
-
-use crate::{Edge, Endpoint, Sink};
 
 /// The settings of a control plane.
 #[derive(Clone)]
@@ -93,7 +91,7 @@ impl Settings {
             grace: 30 * DAY,
             cooldown: 365 * DAY,
             log_retention: DAY,
-            clock_probation: crate::clock::PROBATION_MAX,
+            clock_probation: PROBATION_MAX,
             join: false,
             feeds: true,
             scan_rate: std::num::NonZero::<u32>::MAX,
@@ -113,68 +111,8 @@ impl Settings {
             geoip: None,
         }
     }
-}
 
-/// Where visitors reach the default domain.
-#[derive(Clone, Debug)]
-pub struct PublicUrl(Url);
-
-impl PublicUrl {
-    /// The name of the default domain: its host, and its port if that is not the usual one.
-    pub(crate) fn domain(&self) -> &str {
-        &self.0[Position::BeforeHost..Position::AfterPort]
-    }
-
-    pub(crate) fn host(&self) -> Option<Host> {
-        self.0.host_str()?.parse().ok()
-    }
-
-    /// Its path, without the outer slashes.
-    pub(crate) fn path(&self) -> &str {
-        self.0.path().trim_matches('/')
-    }
-
-    /// Other domains than the default share its scheme and port.
-    pub(crate) fn short_url(&self, host: Option<&Host>, slug: &Slug) -> String {
-        let scheme = self.0.scheme();
-        let port = &self.0[Position::AfterHost..Position::AfterPort];
-        match host {
-            Some(host) => format!("{scheme}://{host}{port}/{}", slug.in_url()),
-            None => format!("{self}/{}", slug.in_url()),
-        }
-    }
-
-    /// The path that a node would see if `url` were visited, supposing that its host is one of ours.
-    pub(crate) fn path_of<'a>(&self, url: &'a Url) -> Option<&'a str> {
-        let is_ours = self.is_host_of(url);
-        let base = if is_ours { self.0.path().trim_end_matches('/') } else { "" };
-        let reaches_us = url.port() == self.0.port() || (url.port().is_none() && !is_ours);
-        let path = url.path().strip_prefix(base)?.strip_prefix('/');
-        path.filter(|_| reaches_us && matches!(url.scheme(), "http" | "https"))
-    }
-
-    pub(crate) fn is_host_of(&self, url: &Url) -> bool {
-        Host::in_url(url.as_str().as_bytes()) == Host::in_url(self.0.as_str().as_bytes())
-    }
-}
-
-impl FromStr for PublicUrl {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let plain = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && url[Position::BeforeUsername..Position::BeforeHost].is_empty()
-                && url[Position::AfterPath..].is_empty()
-        };
-        let url = Url::parse(text).ok().filter(plain);
-        url.map(Self)
-            .ok_or("expected an http or https URL with no query, such as https://sho.example")
-    }
-}
-
-impl fmt::Display for PublicUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.as_str().trim_end_matches('/'))
+    pub(crate) fn lifetimes(&self) -> Lifetimes {
+        Lifetimes { grace: self.grace, cooldown: self.cooldown }
     }
 }

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use atalho_model::Position;
 use atalho_snapshot::WriterId;
-use atalho_store::StoreError;
+use atalho_store::{StoreError, TICK, Watched};
 use tokio::time::Instant;
 
 use crate::instance::{Instance, Job};
-use crate::log::{ALIVE_FOR, Heartbeat, Listed, Position};
-use crate::process::TICK;
+use crate::log::{ALIVE_FOR, Heartbeat, Listed};
 use crate::region::Mark;
-use crate::watched::Watched;
 
 /// Has an entry for ourselves too.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use atalho_controlplane::{Edge, Endpoint, Limits, Refusal};
+use atalho_outbound::{Edge, Endpoint, Limits, Refusal};
 use atalho_snapshot::Tag;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use atalho_controlplane::{Edge, Endpoint, Limits, Refusal};
+use atalho_outbound::{Edge, Endpoint, Limits, Refusal};
 use atalho_snapshot::Tag;
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use atalho_controlplane::{Refusal, Sink, Undelivered};
+use atalho_outbound::{Refusal, Sink, Undelivered};
 use atalho_protocol::v1::CloudEvent;
 use futures_util::future::{join_all, try_join_all};
 use rskafka::BackoffConfig;

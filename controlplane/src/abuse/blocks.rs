@@ -4,15 +4,13 @@
 use std::sync::Arc;
 
 use atalho_link::{Host, Link, OwnerMark, StoppedBy};
+use atalho_model::{
+    ApiError, BLOCK, Caller, Code, Event, InField, Policy, Record, Role, Terms, check_owner, note,
+};
 use atalho_protocol::v1;
 
-use crate::error::{ApiError, Code, InField};
 use crate::links::field_of;
-use crate::owners::{Caller, Role, check_owner};
-use crate::policy::{BLOCK, Policy, Terms};
-use crate::record::Record;
 use crate::service::Service;
-use crate::trail::{Event, note};
 
 type Answer = Result<v1::Block, ApiError>;
 
@@ -162,6 +160,7 @@ impl Service {
         });
         self.present_change(&amended.await?).await
     }
+
     async fn set_owner_block(
         self: &Arc<Self>,
         caller: &Caller,

@@ -7,19 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
+use atalho_model::{Caller, Record, Role, key_of, short_id};
+use atalho_outbound::Endpoint;
 use atalho_protocol::deepest_cause;
-use atalho_store::StoreError;
+use atalho_store::{Db, Queue, StoreError, TICK};
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::db::Db;
 use crate::links::{Action, Wanted};
-use crate::owners::{Caller, Role};
-use crate::process::TICK;
-use crate::queue::Queue;
-use crate::record::{Record, key_of, short_id};
 use crate::service::Service;
-use crate::{Endpoint, Scanner};
+use crate::settings::Scanner;
 
 const REASON_BYTES_MAX: usize = 1000;
 const RETRY_MAX: Duration = Duration::from_secs(10 * 60);

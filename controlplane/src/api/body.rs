@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use atalho_model::{ApiError, Code};
 use atalho_protocol::MESSAGE_BYTES_MAX;
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::Request;
@@ -9,12 +10,10 @@ use axum::http::Version;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 
-use crate::error::{ApiError, Code};
-
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(10);
 
-pub(super) fn too_large() -> ApiError {
+pub(crate) fn too_large() -> ApiError {
     Code::TooLarge.because(format_args!("the body is over {} MiB", MESSAGE_BYTES_MAX >> 20))
 }
 

@@ -32,7 +32,6 @@ const FILES: &[(&str, &str)] = &embed![
     "pages/share.js",
     "pages/stats.js"
 ];
-
 /// Nothing runs or loads that is not one of these files, and no string can become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::client_address;
+use atalho_model::{ApiError, ApiKey, Caller, Code, Role};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::Method;
@@ -21,15 +22,13 @@ use tokio::time::sleep;
 use super::body::name_oversized_message;
 use super::places::{Party, Place};
 use super::{is_grpc, refuse};
-use crate::error::{ApiError, Code};
-use crate::owners::{ApiKey, Caller, Rates, Role, SignedToken};
+use crate::owners::{Rates, SignedToken};
 use crate::service::Service;
 
 /// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.
 const CALLS_MAX: usize = 4096;
 /// Those of them that wait to learn whether their key is a new one.
 const STRANGERS_MAX: usize = 256;
-
 /// A little longer than REST waits, which can say what went wrong.
 const BODY_TIMEOUT: Duration = Duration::from_secs(65);
 const UNCOUNTED_BYTES: u64 = 32 << 10;

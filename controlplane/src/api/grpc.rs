@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use atalho_model::Caller;
 use atalho_protocol::v1;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use crate::owners::Caller;
 use crate::service::Service;
 
 pub(super) struct Adapter(pub(super) Arc<Service>);

@@ -10,6 +10,7 @@ mod server;
 
 use std::sync::Arc;
 
+use atalho_model::{ApiError, Code};
 use atalho_protocol::v1::{
     clicks_server, cluster_server, domains_server, events_server, feed_server, imports_server,
     links_server, moderation_server, owners_server,
@@ -23,12 +24,12 @@ use axum::response::{IntoResponse, Response};
 pub(crate) use gate::Gate;
 pub(crate) use grpc::open;
 pub use places::Port;
+pub(crate) use server::Tls;
 pub use server::serve_ops;
-pub(crate) use server::{LAST_CALL, Tls, serve};
+pub(crate) use server::{LAST_CALL, serve};
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
-use crate::error::{ApiError, Code};
 use crate::feed::Feed;
 use crate::service::Service;
 

@@ -18,7 +18,6 @@ const OPS_CONNECTIONS_MAX: u64 = 256;
 /// A process that may open fewer has fewer connections in proportion, so that the three ports
 /// together leave two thirds of its descriptors to the store, the shards and visitors.
 const AMPLE_FILES: u64 = 16_384;
-
 /// Strangers go first above one place in this many. Every client is one until its key is read.
 const STRANGERS_ONE_IN: usize = 8;
 

@@ -12,7 +12,6 @@ const REFERRERS_MAX: usize = 50;
 /// Of those places, the ones that go to the latest referrers, so that a slow stream can get in.
 const NEWCOMERS: usize = 10;
 const COUNTRIES_MAX: usize = 100;
-
 pub(super) const CLICKS: [Visit; 4] = [Visit::Desktop, Visit::Mobile, Visit::Tablet, Visit::Other];
 pub(super) const BOTS: [Visit; 2] = [Visit::Bot, Visit::Preview];
 pub(super) const REFUSALS: [Visit; 4] =

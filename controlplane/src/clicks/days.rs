@@ -5,15 +5,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use atalho_link::{DomainId, RegionId, TimeError, Timestamp};
-use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use atalho_model::{Record, short_id};
+use atalho_store::{Db, Kind, Queue, REQUEST_ID, Range, StoreError, Stored, Table, all};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::counts::{Counts, Shares};
-use crate::db::{Db, Stored, all};
 use crate::instance::Instance;
-use crate::queue::Queue;
-use crate::record::{Record, short_id};
 
 pub(super) const TOP_LINKS_MAX: usize = 100;
 

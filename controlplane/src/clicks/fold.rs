@@ -7,17 +7,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_store::{Kind, REQUEST_ID, StoreError, Table};
+use atalho_model::{Actor, CLICKED, Event, Lane, Record, Series, Totals, key_of};
+use atalho_store::{
+    Db, Kind, Label, Numeral, Parcel, Queue, REQUEST_ID, StoreError, Stored, Table, all,
+};
 use serde::{Deserialize, Serialize};
 
 use super::counts::{BOTS, CLICKS, Counts};
 use super::days::{Counted, Day, Facet, Figures, Place};
 use super::inbox::{Piece, Receipt, Tally};
-use crate::db::{Db, Numeral, Stored, all};
 use crate::instance::{Instance, Job};
-use crate::queue::{Label, Parcel, Queue};
-use crate::record::{Record, key_of};
-use crate::trail::{Actor, CLICKED, Event, Lane, Series, Totals};
 
 /// Between rounds, once it has caught up. A link's row is written once a round.
 const PAUSE: Duration = Duration::from_secs(2);

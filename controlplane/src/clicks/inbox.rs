@@ -3,21 +3,19 @@
 use std::time::Duration;
 
 use atalho_link::{Country, DomainId, Key, OTHER, REFERRER_BYTES_MAX, RegionId, Timestamp};
-use atalho_protocol::v1::{self, Visit};
-use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use atalho_model::{ApiError, Code, InField, short_id};
+use atalho_protocol::v1;
+use atalho_protocol::v1::Visit;
+use atalho_store::{Db, Kind, PURGE_AT, Queue, Range, StoreError, Stored, Table, all};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::days::Counted;
-use crate::db::{Db, Stored, all};
-use crate::error::{ApiError, Code, InField};
 use crate::instance::Instance;
-use crate::queue::Queue;
-use crate::record::short_id;
 
 /// With the longest slugs and referrers, a piece is 260 KB. An edge's log is known again by its
 /// pieces, so this number is part of the store's format.
-pub(super) const PIECE_TALLIES: usize = 400;
+pub(crate) const PIECE_TALLIES: usize = 400;
 const BATCH_TALLIES_MAX: usize = 200_000;
 const ID_BYTES_MAX: usize = 64;
 /// A node that died with a batch in flight must be back within this time, or it may count twice.
@@ -192,12 +190,13 @@ mod tests {
     use std::sync::Arc;
 
     use atalho_limits::limit;
+    use atalho_store::Process;
     use parking_lot::Mutex;
-    use rand::SeedableRng;
     use rand::rngs::StdRng;
 
+    use rand::SeedableRng;
+
     use super::*;
-    use crate::process::Process;
 
     #[tokio::test]
     async fn no_clicks_are_taken_while_the_worker_is_far_behind() {

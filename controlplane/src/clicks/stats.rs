@@ -5,16 +5,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use atalho_link::{Timestamp, parse_duration};
-use atalho_protocol::v1::{self, Visit};
+use atalho_model::{ApiError, Caller, Code, InField, Record, Role, check_owner, given, key_of};
+use atalho_protocol::v1;
+use atalho_protocol::v1::Visit;
+use atalho_store::all;
 
 use super::counts::{BOTS, CLICKS, Counts, REFUSALS, Shares};
 use super::days::{Counted, Day, DayRow, Facet, TOP_LINKS_MAX};
-use crate::db::all;
-use crate::error::{ApiError, Code, InField};
 use crate::links::{as_input, check_tag};
-use crate::owners::{Caller, Role, check_owner};
-use crate::paging::given;
-use crate::record::{Record, key_of};
 use crate::service::Service;
 
 const ROWS_PER_READ: u32 = 64;

@@ -4,16 +4,14 @@ use std::hash::Hasher;
 use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, Host, Target};
+use atalho_model::{
+    ApiError, Caller, Code, DOMAIN, Event, InField, Policy, Role, ShortDomain, Terms, given,
+};
 use atalho_protocol::v1;
 use siphasher::sip::SipHasher13;
 
-use super::{ShortDomain, input, no_domain};
-use crate::error::{ApiError, Code, InField};
-use crate::owners::{Caller, Role};
-use crate::paging::given;
-use crate::policy::{DOMAIN, Policy, Terms};
+use super::{input, no_domain};
 use crate::service::Service;
-use crate::trail::Event;
 
 type Answer = Result<v1::Domain, ApiError>;
 

@@ -4,29 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, PublicBase, Slug, Target};
+use atalho_model::{ApiError, Caller, Code, Event, InField, ShortDomain, Terms, public_name};
 use atalho_protocol::v1;
 
-use super::{ShortDomain, input, remember};
-use crate::error::{ApiError, Code, InField};
-use crate::owners::Caller;
-use crate::policy::{Terms, public_name};
+use super::{input, remember};
 use crate::service::Service;
-use crate::trail::Event;
 
 /// A node tries each of them on a miss.
 const PUBLIC_PATHS_MAX: usize = 100;
-
-impl ShortDomain {
-    /// Whether nobody has set anything in it.
-    pub(crate) fn is_blank(&self) -> bool {
-        let Domain { id, ref name, case_insensitive, ref former_aliases, removed, .. } =
-            *self.served;
-        let (name, former_aliases) = (name.clone(), former_aliases.clone());
-        let blank =
-            Domain { id, name, case_insensitive, former_aliases, removed, ..Domain::default() };
-        *self.served == blank && self.owners.is_empty() && !self.reuses_slugs()
-    }
-}
 
 impl Service {
     /// Every domain that has anything to say, removed or not. It fails rather than leave out one that is damaged.

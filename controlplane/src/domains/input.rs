@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use atalho_link::{Domain, Host, Slug, Target};
+use atalho_model::{ApiError, Code, InField, ShortDomain, check_owner};
 use atalho_protocol::v1;
+use atalho_store::json_bytes;
 
-use super::{DEFAULT, ShortDomain};
-use crate::db::json_bytes;
-use crate::error::{ApiError, Code, InField};
-use crate::owners::check_owner;
+use super::DEFAULT;
 use crate::service::Service;
 
 /// All of a domain, as JSON. With a full entry of the log, it still fits a DynamoDB item.

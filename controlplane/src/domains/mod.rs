@@ -6,60 +6,15 @@ mod input;
 
 use std::sync::Arc;
 
-use atalho_link::{Domain, DomainId, Host, Key, Link, PublicBase, Slug, SlugError};
-use serde::{Deserialize, Serialize};
+use atalho_link::{Domain, DomainId, Host, Key, Link, PublicBase};
+use atalho_model::{ApiError, Code, ShortDomain, Terms, domain_name, public_name};
 use url::Url;
 
-use crate::error::{ApiError, Code};
 use crate::instance::Instance;
-use crate::owners::{Caller, Role};
-use crate::policy::{Terms, domain_name, public_name};
 use crate::service::Service;
 
 /// Means the default domain wherever one is named.
 const DEFAULT: &str = "default";
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ShortDomain {
-    /// What nodes know of it.
-    pub(crate) served: Arc<Domain>,
-    /// Whether any owner may choose a slug after its cool-down. It counts only if someone has chosen it,
-    /// since domains have been stored with `true` that nobody asked for.
-    reuse: bool,
-    #[serde(default)]
-    reuse_was_chosen: bool,
-    /// Who may create links in it. With none, everyone.
-    owners: Vec<String>,
-}
-
-impl ShortDomain {
-    fn new(served: Domain) -> Self {
-        Self { served: Arc::new(served), reuse: false, reuse_was_chosen: false, owners: Vec::new() }
-    }
-
-    /// For a domain whose row is damaged. The default is still served, since it needs no name.
-    pub(crate) fn unreadable(id: DomainId) -> Self {
-        let is_lost = id != DomainId::DEFAULT;
-        let served = Domain { id, removed: is_lost, unreadable: is_lost, ..Domain::default() };
-        Self { owners: vec!["admin".into()], ..Self::new(served) }
-    }
-
-    pub(crate) fn reuses_slugs(&self) -> bool {
-        self.reuse && self.reuse_was_chosen
-    }
-
-    pub(crate) fn key(&self, slug: &str) -> Result<Key, SlugError> {
-        let slug = slug.parse::<Slug>()?;
-        Ok(Key {
-            domain: self.served.id,
-            slug: if self.served.case_insensitive { slug.folded()? } else { slug },
-        })
-    }
-
-    pub(crate) fn is_open_to(&self, caller: &Caller) -> bool {
-        caller.role == Role::Admin || self.owners.is_empty() || self.owners.contains(&caller.owner)
-    }
-}
 
 impl Instance {
     /// Tells the nodes where visitors reach the default domain. What has been printed under an earlier

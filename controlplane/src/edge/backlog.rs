@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use atalho_outbound::Limits;
 use atalho_snapshot::{Cursor, Tag};
 use tokio::time::Instant;
-
-use super::Limits;
 
 /// With more waiting than can be sent in this time, one purge of everything does better.
 const DRAINS_WITHIN: Duration = Duration::from_secs(5 * 60);

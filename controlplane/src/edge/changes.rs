@@ -3,13 +3,10 @@
 use std::collections::BTreeMap;
 
 use atalho_link::{DomainId, OwnerMark, Version};
+use atalho_model::{CREATED, EntryRow, Terms, key_of};
 use atalho_snapshot::{Tag, Tagger};
 
 use super::backlog::Urgency;
-use crate::log::EntryRow;
-use crate::policy::Terms;
-use crate::record::key_of;
-use crate::trail::CREATED;
 
 /// The fields that a cached redirect, its lifetime or its tags depend on.
 const SHOWN: [&str; 11] = [
@@ -97,12 +94,11 @@ fn untold(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urgency, Tag
 #[cfg(test)]
 mod tests {
     use atalho_link::{Change, RegionId, Timestamp};
+    use atalho_model::{Actor, Event, Record};
     use atalho_snapshot::Identity;
     use serde_json::json;
 
     use super::*;
-    use crate::record::Record;
-    use crate::trail::{Actor, Event};
 
     #[test]
     fn a_repair_and_whatever_may_undo_a_change_of_ours_are_purged() {

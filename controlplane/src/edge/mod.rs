@@ -11,46 +11,14 @@ use std::time::Duration;
 
 use atalho_link::Timestamp;
 use atalho_protocol::v1;
-use atalho_snapshot::{Cursor, Tag};
-use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use atalho_snapshot::Cursor;
+use atalho_store::{Kind, Numeral, REQUEST_ID, Range, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::Refusal;
-use crate::db::{Numeral, Stored};
 use crate::instance::Instance;
 
 /// A purger writes its row at least this often. One that is silent for long has been unconfigured.
 const REPORT_EVERY: Duration = Duration::from_secs(30);
-
-/// A cache that can drop what it holds under a tag.
-#[tonic::async_trait]
-pub trait Edge: Send + Sync {
-    /// Its vendor and which one it is. It holds no secret, and stays the same across restarts.
-    fn name(&self) -> String;
-
-    /// What it can take.
-    fn limits(&self) -> Limits;
-
-    /// Drops every copy that has one of `tags`. It must give up within seconds.
-    async fn purge(&self, tags: &[Tag]) -> Result<(), Refusal>;
-}
-
-/// What an edge can take, and what it needs.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Tags in one request.
-    pub batch: usize,
-    /// The time that each request uses up.
-    pub per_request: Duration,
-    /// And that each tag in it does.
-    pub per_tag: Duration,
-    /// How far ahead of that it lets us run.
-    pub burst: Duration,
-    /// The pauses after which each purge is repeated, for fetches that were in flight.
-    pub repeats: &'static [Duration],
-    /// It is in front of this region alone, so no other region purges it.
-    pub is_regional: bool,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PurgeRow {

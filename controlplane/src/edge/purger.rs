@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
+use atalho_model::Position;
+use atalho_outbound::{Edge, Refusal};
 use atalho_snapshot::{Cursor, Tagger};
-use atalho_store::StoreError;
+use atalho_store::{StoreError, TICK};
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::backlog::{Backlog, Urgency};
-use super::{Edge, PurgeRow, REPORT_EVERY, changes};
-use crate::Refusal;
+use super::{PurgeRow, REPORT_EVERY, changes};
 use crate::instance::{Instance, Job};
-use crate::log::{Position, ReadError};
-use crate::process::TICK;
+use crate::log::ReadError;
 
 /// Past this a node is not answering, and the repeat will see to what it served meanwhile.
 const NODES_PATIENCE: Duration = Duration::from_millis(300);
@@ -25,7 +25,6 @@ const RETRY_MIN: Duration = Duration::from_millis(100);
 const RETRY_MAX_REGIONAL: Duration = Duration::from_millis(500);
 const RETRY_MAX: Duration = Duration::from_secs(30);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(60 * 60);
-
 const CHORE: &str = "keep an edge's place in the log";
 
 struct Purger<'a> {

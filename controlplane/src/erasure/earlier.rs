@@ -5,16 +5,13 @@
 
 use std::time::Duration;
 
-use atalho_store::{Segment, StoreError, Table};
+use atalho_model::key_of;
+use atalho_store::{QueueRow, Segment, StoreError, Stored, TICK, Table};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::db::Stored;
 use crate::instance::{Instance, Job};
-use crate::links::IndexRow;
-use crate::process::TICK;
-use crate::queue::QueueRow;
-use crate::record::key_of;
+use crate::links::index::IndexRow;
 use crate::trail::HistoryRow;
 
 const SEGMENTS: u32 = 16;

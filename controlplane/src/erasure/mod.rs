@@ -12,22 +12,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_store::{Segment, StoreError};
-
+use atalho_model::{Caller, ERASED, EntryRow, Event, Record, Role, key_of, short_id};
+use atalho_store::{Db, Parcel, Queue, Segment, StoreError, TICK};
 pub(crate) use redaction::Redaction;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use crate::db::Db;
 use crate::instance::Instance;
-use crate::links::{Action, JournalRow, Wanted};
-use crate::log::EntryRow;
-use crate::owners::{Caller, Role};
-use crate::process::TICK;
-use crate::queue::{Parcel, Queue};
-use crate::record::{Record, key_of, short_id};
+use crate::links::import::JournalRow;
+use crate::links::{Action, Wanted};
+use crate::log::rewrite_entry;
 use crate::service::{Service, WRITE_DEADLINE};
-use crate::trail::{ERASED, Event};
 
 const CHORE: &str = "erase the traces of links";
 /// Erasures that one search of the store looks for.
@@ -122,7 +117,7 @@ impl Instance {
         db.for_each_page(whole, |entries: Vec<EntryRow>| async {
             for mut entry in entries {
                 if redaction.redact_entry(&mut entry) {
-                    entry.rewrite(db).await?;
+                    rewrite_entry(db, &entry).await?;
                 }
             }
             Ok(())

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use atalho_store::{Row, StoreError, Table};
+use atalho_model::{EntryRow, Event, Record, short_id};
+use atalho_store::{Db, Row, StoreError, Stored, Table, from_row, to_row};
 
 use super::Erasure;
-use crate::db::{Db, Stored, from_row, to_row};
-use crate::links::{IndexRow, JournalRow};
-use crate::log::EntryRow;
-use crate::record::{Record, short_id};
+use crate::links::import::JournalRow;
+use crate::links::index::IndexRow;
 use crate::region::Roster;
-use crate::trail::{Event, HistoryRow};
+use crate::trail::HistoryRow;
 
 /// Some erasures. Each also covers the links that had its key before.
 pub(crate) struct Redaction {

@@ -5,20 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use atalho_model::{Actor, Bookmark, Event, Filter};
+use atalho_outbound::{Sink, Undelivered};
 use atalho_protocol::v1;
-use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use atalho_store::{Kind, Numeral, REQUEST_ID, Range, StoreError, Stored, TICK, Table};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::bookmark::Bookmark;
 use super::failed::Tries;
-use super::{Filter, Sink, Undelivered};
-use crate::db::{Numeral, Stored};
 use crate::instance::{Instance, Job};
-use crate::process::TICK;
 use crate::service::Service;
-use crate::trail::{Actor, Event};
 
 pub(super) const POLL: Duration = Duration::from_millis(500);
 const RETRY_MAX: Duration = Duration::from_secs(30);
@@ -318,7 +315,7 @@ impl Instance {
             let webhook = name.strip_prefix("webhook ").and_then(|id| self.webhook(id));
             let is_configured = || self.settings.sinks.iter().any(|sink| sink.name() == name);
             let stopped = match &webhook {
-                Some(webhook) => webhook.why_disabled(&self.cluster),
+                Some(webhook) => webhook.why_disabled(self.cluster.fork_id()),
                 None => (is_configured() && self.belongs_to_the_original(&row))
                     .then(|| "this cluster is a copy of the one that sends there".into()),
             };

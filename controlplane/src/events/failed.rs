@@ -5,20 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use atalho_model::{
+    ApiError, CLICKED, Caller, Code, Event, Role, Series, bad_token, given, page_size,
+};
+use atalho_outbound::{Refusal, Sink};
 use atalho_protocol::v1;
-use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use atalho_store::{Kind, Numeral, PURGE_AT, Range, StoreError, Stored, Table, all};
 use serde::{Deserialize, Serialize};
 
-use super::Sink;
 use super::poster::Poster;
-use crate::db::{Numeral, Stored, all};
-use crate::error::{ApiError, Code};
 use crate::instance::Instance;
-use crate::outbound::Refusal;
-use crate::owners::{Caller, Role};
-use crate::paging::{bad_token, given, page_size};
 use crate::service::Service;
-use crate::trail::{CLICKED, Event, Series};
 
 /// For an answer that blames the event, and for any other while the receiver takes other events.
 const TRIES_IF_REJECTED: u32 = 3;
@@ -142,7 +139,7 @@ impl Service {
     ) -> Result<v1::ResendEventsResponse, ApiError> {
         self.call("resend_events", caller, Role::Admin, async {
             let (instance, webhook) = (&self.instance, self.find_webhook(&request.id).await?);
-            if let Some(cause) = webhook.why_disabled(&instance.cluster) {
+            if let Some(cause) = webhook.why_disabled(instance.cluster.fork_id()) {
                 return Err(Code::Conflict.because(format_args!(
                     "the webhook is disabled, since {cause}: enable it first"
                 )));

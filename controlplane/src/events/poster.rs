@@ -6,17 +6,16 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use atalho_model::Webhook;
+use atalho_outbound::{Endpoint, Refusal, Sink, Undelivered};
 use atalho_protocol::v1;
+use atalho_store::Process;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::{StreamExt, stream};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use tokio::sync::OnceCell;
-
-use super::{Sink, Undelivered, Webhook};
-use crate::process::Process;
-use crate::{Endpoint, Refusal};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 const POSTS_AT_ONCE: usize = 8;

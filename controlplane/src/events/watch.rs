@@ -3,16 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::{ApiError, Bookmark, Caller, Code, Filter, InField, Role, given};
 use atalho_protocol::v1;
-use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::sync::mpsc;
+use tokio::sync::mpsc::{Receiver, Sender};
 use tokio::time::{Instant, sleep};
 
-use super::Filter;
-use super::bookmark::Bookmark;
 use super::courier::POLL;
-use crate::error::{ApiError, Code, InField};
-use crate::owners::{Caller, Role};
-use crate::paging::given;
 use crate::service::Service;
 
 /// With the longest targets they are 2 MB, which any client takes.

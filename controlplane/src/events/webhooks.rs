@@ -2,63 +2,34 @@
 
 use std::sync::Arc;
 
-use atalho_link::Timestamp;
+use atalho_model::{
+    Actor, ApiError, Caller, Code, Event, Filter, InField, Policy, Role, Terms, WEBHOOK, Webhook,
+    check_owner,
+};
 use atalho_protocol::v1;
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Filter;
-use super::bookmark::Bookmark;
 use super::courier::Route;
 use super::poster::{Poster, secret_text};
 use crate::cluster::Cluster;
-use crate::error::{ApiError, Code, InField};
 use crate::instance::Instance;
-use crate::owners::{Caller, Role, check_owner};
-use crate::policy::{Terms, WEBHOOK};
 use crate::service::Service;
-use crate::trail::{Actor, Event};
 
 /// Each reads the trail by itself.
 const WEBHOOKS_MAX: usize = 100;
 const URL_BYTES_MAX: usize = 2048;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Webhook {
-    pub(super) id: String,
-    pub(super) url: String,
-    pub(super) key: [u8; 32],
-    filter: Filter,
-    created_at: Timestamp,
-    start: Bookmark,
-    /// Why it gets no events.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    disabled: Option<String>,
-    /// The fork in which it was added or enabled. In any other it belongs to the original.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    fork: Option<u64>,
-}
-
-impl Webhook {
-    /// Why it gets no events, if it does not.
-    pub(super) fn why_disabled(&self, cluster: &Cluster) -> Option<String> {
-        let is_the_originals = self.fork != cluster.fork.map(|fork| fork.id);
-        self.disabled.clone().or(is_the_originals
-            .then(|| "this cluster is a copy of the one that it was added to".into()))
-    }
-
-    fn present(&self, cluster: &Cluster) -> v1::Webhook {
-        let Self { id, url, filter: Filter { types, owner }, created_at, .. } = self.clone();
-        v1::Webhook {
-            id,
-            url,
-            types,
-            owner,
-            secret: None,
-            created_at: created_at.to_string(),
-            disabled: self.why_disabled(cluster),
-        }
+fn present(webhook: &Webhook, cluster: &Cluster) -> v1::Webhook {
+    let Webhook { id, url, filter: Filter { types, owner }, created_at, .. } = webhook.clone();
+    v1::Webhook {
+        id,
+        url,
+        types,
+        owner,
+        secret: None,
+        created_at: created_at.to_string(),
+        disabled: webhook.why_disabled(cluster.fork_id()),
     }
 }
 
@@ -68,7 +39,7 @@ impl Instance {
     }
 
     pub(super) fn webhooks(&self) -> Vec<Arc<Webhook>> {
-        let pick = |policy: &crate::policy::Policy| match &policy.terms {
+        let pick = |policy: &Policy| match &policy.terms {
             Terms::Webhook { webhook, .. } => webhook.clone(),
             _ => None,
         };
@@ -82,7 +53,7 @@ impl Instance {
 impl Service {
     pub(super) fn webhook_routes(&self) -> impl Iterator<Item = Route> {
         let all = self.instance.webhooks().into_iter();
-        all.filter(|webhook| webhook.why_disabled(&self.instance.cluster).is_none()).map(
+        all.filter(|webhook| webhook.why_disabled(self.instance.cluster.fork_id()).is_none()).map(
             |webhook| {
                 let (filter, start) = (webhook.filter.clone(), webhook.start.clone());
                 Route {
@@ -127,11 +98,11 @@ impl Service {
                 created_at: process.now(),
                 start: self.instance.bookmark_now().await?,
                 disabled: None,
-                fork: self.instance.cluster.fork.map(|fork| fork.id),
+                fork: self.instance.cluster.fork_id(),
             };
             let answer = v1::Webhook {
                 secret: Some(secret_text(&key)),
-                ..webhook.present(&self.instance.cluster)
+                ..present(&webhook, &self.instance.cluster)
             };
             let create = move |service: &Self| match service.instance.webhooks().len() {
                 ..WEBHOOKS_MAX => Ok(service.webhook_change(
@@ -159,7 +130,7 @@ impl Service {
             Ok(v1::ListWebhooksResponse {
                 webhooks: webhooks
                     .iter()
-                    .map(|webhook| webhook.present(&self.instance.cluster))
+                    .map(|webhook| present(webhook, &self.instance.cluster))
                     .collect(),
             })
         })
@@ -175,7 +146,9 @@ impl Service {
             let webhook = self.find_webhook(&request.id).await?;
             let change =
                 self.webhook_change(("webhook.removed", &caller.actor()), request.id, None);
-            self.amend_policy(|_| Ok(change)).await.map(|_| webhook.present(&self.instance.cluster))
+            self.amend_policy(|_| Ok(change))
+                .await
+                .map(|_| present(&webhook, &self.instance.cluster))
         })
         .await
     }
@@ -187,7 +160,7 @@ impl Service {
     ) -> Result<v1::Webhook, ApiError> {
         self.call("enable_webhook", caller, Role::Admin, async {
             self.set_disabled(&request.id, caller.actor(), None).await?;
-            Ok(self.find_webhook(&request.id).await?.present(&self.instance.cluster))
+            Ok(present(&*self.find_webhook(&request.id).await?, &self.instance.cluster))
         })
         .await
     }
@@ -203,7 +176,7 @@ impl Service {
         let change = move |this: &Self| {
             let kind = if disabled.is_some() { "webhook.disabled" } else { "webhook.enabled" };
             let before = this.instance.webhook(&id).ok_or_else(no_webhook)?;
-            let fork = this.instance.cluster.fork.map(|fork| fork.id);
+            let fork = this.instance.cluster.fork_id();
             let webhook = Webhook { disabled: disabled.clone(), fork, ..Webhook::clone(&before) };
             let (terms, event) = this.webhook_change((kind, &actor), id, Some(webhook.into()));
             Ok((terms, Event { reason: disabled, ..event }))

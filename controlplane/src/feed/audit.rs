@@ -5,17 +5,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::{Event, Record, short_id};
 use atalho_snapshot::View;
 use atalho_store::{Segment, StoreError};
 use futures_util::future::join_all;
 use rand::RngExt;
 use tokio::time::sleep;
 
-use super::Mirror;
+use super::mirror::Mirror;
 use crate::instance::{Instance, Job};
-use crate::record::{Record, short_id};
 use crate::region::{Roster, State};
-use crate::trail::Event;
 
 const SEGMENTS: u32 = 16;
 /// A row that is younger than this is probably on its way.

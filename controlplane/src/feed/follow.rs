@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use atalho_model::ApiError;
 use atalho_protocol::v1;
 use atalho_snapshot::Cursor;
 use futures_util::{Stream, TryStreamExt};
@@ -11,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::Outbox;
-use crate::error::ApiError;
 use crate::fleet::Following;
 use crate::instance::Instance;
 use crate::log::ReadError;

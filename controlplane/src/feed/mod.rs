@@ -8,8 +8,11 @@ mod rebuild;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_protocol::v1::{self, feed_server};
+use atalho_model::{ApiError, Caller, Role};
+use atalho_protocol::v1;
+use atalho_protocol::v1::feed_server;
 use atalho_snapshot::{Cursor, Delta, Identity, ShardRange, Slot, View, WriterId};
+use atalho_store::TICK;
 pub(crate) use audit::audit;
 use bytes::Bytes;
 pub(crate) use mirror::Mirror;
@@ -19,10 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::api::open;
-use crate::error::ApiError;
 use crate::instance::Instance;
-use crate::owners::{Caller, Role};
-use crate::process::TICK;
 
 /// Shards being merged or sent at once, each of which is held in memory. Others wait.
 const EXPORTS_MAX: usize = 2;

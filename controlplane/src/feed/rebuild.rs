@@ -4,16 +4,14 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use atalho_link::Link;
+use atalho_model::Record;
 use atalho_snapshot::{Builder, Replica};
-use atalho_store::Segment;
+use atalho_store::{Db, Segment, Stored};
 use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, oneshot};
 
-use super::Mirror;
-use super::mirror::Failure;
-use crate::db::{Db, Stored};
+use super::mirror::{Failure, Mirror};
 use crate::log::Log;
-use crate::record::Record;
 
 const SEGMENTS: u32 = 8;
 

@@ -1,17 +1,15 @@
 //! The status, and the calls that clear what it shows.
 
+use atalho_model::{ApiError, Caller, Code, Event, Record, Role, name_in};
 use atalho_protocol::v1;
+use atalho_store::{Numeral, Stored};
 
-use super::NodeRow;
-use crate::cluster::{Cluster, TABLES};
-use crate::db::{Numeral, Stored};
-use crate::error::{ApiError, Code};
-use crate::owners::{Caller, Role};
-use crate::policy::{PolicyRow, name_in};
-use crate::record::Record;
+use super::followers::NodeRow;
+use crate::cluster::Cluster;
+use crate::policy::PolicyRow;
 use crate::region::Roster;
+use crate::schema::TABLES;
 use crate::service::Service;
-use crate::trail::Event;
 
 impl Service {
     pub(crate) async fn status(

@@ -7,17 +7,15 @@ use std::time::Duration;
 use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use atalho_store::{Db, Kind, Numeral, PURGE_AT, Range, StoreError, Stored, TICK, Table, all};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::SLACK;
-use crate::db::{Db, Numeral, Stored, all};
 use crate::instance::Instance;
 use crate::leases::NodeId;
 use crate::log::ALIVE_FOR;
-use crate::process::TICK;
 
 /// A node that has been cut off for this long is taken to be gone.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);

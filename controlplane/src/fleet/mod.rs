@@ -9,14 +9,13 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::StoreError;
+use atalho_store::{StoreError, TICK};
 pub(crate) use followers::{Followers, Following, NodeRow};
 use tokio::time::Instant;
 
 use crate::instance::Instance;
 use crate::leases::{NodeId, NodeReport};
 use crate::log::{ALIVE_FOR, Heartbeat};
-use crate::process::TICK;
 
 /// For the clocks of two control planes, and the time that a report takes.
 const SLACK: Duration = Duration::from_secs(2);

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::StoreError;
+use atalho_store::{Numeral, StoreError};
 
 use super::{Node, SLACK};
-use crate::db::Numeral;
 use crate::instance::Instance;
 use crate::log::{ALIVE_FOR, Heartbeat, Listed};
 use crate::region::Slots;

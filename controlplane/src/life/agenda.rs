@@ -4,20 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_store::StoreError;
+use atalho_model::{Actor, ApiError, Code, Due, Event, Intent, Record, Step, key_of};
+use atalho_store::{Queue, StoreError, TICK};
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
-use super::{Due, Step};
-use crate::error::{ApiError, Code};
+use super::lifecycle_queue;
 use crate::instance::Job;
-use crate::log::Intent;
-use crate::process::TICK;
-use crate::queue::Queue;
-use crate::record::{Held, Record, key_of};
+use crate::links::Held;
 use crate::service::Service;
-use crate::trail::{Actor, Event};
 
 const PARCELS_PER_READ: u32 = 16;
 /// Links between two rests, and those of them that are at the store at once.
@@ -40,10 +36,11 @@ struct Outcome {
 impl Service {
     pub(crate) async fn move_links_on_for_ever(self: Arc<Self>) {
         let (instance, db) = (&self.instance, &self.instance.db);
-        let ours = Due::queue(db, instance.regions.here);
+        let ours = lifecycle_queue(db, instance.regions.here);
         let round = async || {
             for region in instance.regions.in_our_care() {
-                let agenda = Due::queue(db, region).replicated(region != instance.regions.here);
+                let agenda =
+                    lifecycle_queue(db, region).replicated(region != instance.regions.here);
                 while self.may_work() && self.work_through(&agenda, &ours).await? {}
             }
             instance.metrics.life_lag_seconds.set(0);
@@ -108,13 +105,13 @@ impl Service {
     ) -> Result<Outcome, ApiError> {
         let ticket = self.ticket()?;
         let step = *step;
-        let settings = self.settings();
+        let lifetimes = self.settings().lifetimes();
         let Held { record: Some(record), expected, .. } =
             self.instance.held(&key_of(short_id)).await?
         else {
             return Ok(Outcome::default());
         };
-        let Some(at) = step.time(&record, settings) else { return Ok(Outcome::default()) };
+        let Some(at) = step.time(&record, lifetimes) else { return Ok(Outcome::default()) };
         let only_tells = matches!(step, Step::Warn | Step::Expire);
         if record.request_id != *request_id {
             // A version from after the step was due has not planned it again.
@@ -128,7 +125,7 @@ impl Service {
             });
         }
         let again = |when| Outcome {
-            next: Due::new(&record, step, settings).map(|(_, due)| (when, due)),
+            next: Due::new(&record, step, lifetimes).map(|(_, due)| (when, due)),
             ..Outcome::default()
         };
         let unheard = ticket.roster.heard_from_all().is_some_and(|heard| heard.at <= at);
@@ -139,7 +136,7 @@ impl Service {
             let next = Due::new(
                 &record,
                 if step == Step::Warn { Step::Expire } else { Step::Bury },
-                settings,
+                lifetimes,
             );
             return Ok(Outcome { event: Some(self.event(step, &record, at)), next, freed: None });
         } else if record.link.behaviour.blocked {

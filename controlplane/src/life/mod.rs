@@ -1,106 +1,12 @@
-//! The end of a link's life: a warning, expiry, grace, a tombstone, cool-down, and reuse.
-//!
-//! Each version of a link that is logged puts its next step on the agenda. A step is taken only if
-//! that version is still the latest, so nothing ever has to be taken off.
+//! Taking the steps at the end of a link's life.
 
 mod agenda;
 
-use std::time::Duration;
+use atalho_link::RegionId;
+use atalho_model::Due;
+use atalho_store::{Db, Queue};
 
-use atalho_link::{RegionId, Timestamp};
-use serde::{Deserialize, Serialize};
-
-use crate::Settings;
-use crate::db::Db;
-use crate::queue::Queue;
-use crate::record::{Record, short_id};
-
-const WARNING: Duration = Duration::from_secs(24 * 60 * 60);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Step {
-    Warn,
-    /// Nodes see to this by their own clocks, so it is only recorded. Grace begins.
-    Expire,
-    /// Grace ends, the target is forgotten, and cool-down begins.
-    Bury,
-    /// Cool-down ends, and a token goes into the pool.
-    Release,
-}
-
-impl Step {
-    /// When it falls due for `record`, if ever.
-    pub(crate) fn time(self, record: &Record, settings: &Settings) -> Option<Timestamp> {
-        // A link that is paused does not expire.
-        let expiry =
-            record.link.behaviour.expires_at.filter(|_| !record.link.options.clauses().paused());
-        let end = record.ended_at(Timestamp::MAX);
-        match self {
-            Self::Warn => Some(expiry? - WARNING),
-            Self::Expire => expiry,
-            Self::Bury => Some(end? + settings.grace),
-            Self::Release => Some(end? + settings.grace + settings.cooldown),
-        }
-    }
-
-    fn event(self) -> &'static str {
-        match self {
-            Self::Warn => "link.expiring",
-            Self::Expire => "link.expired",
-            Self::Bury => "link.grace_ended",
-            Self::Release => "link.reclaimed",
-        }
-    }
-}
-
-/// A link's `short_id`, the request id of one of its versions, and that version's next step.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Due(String, String, Step, Timestamp);
-
-impl Due {
-    pub(crate) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
-        Queue::new(db, format_args!("agenda/{}", region.0))
-    }
-
-    /// The first step for a version that has just been written. One that has `set_expiry` is warned
-    /// of even if that is less than a day away.
-    pub(crate) fn first(
-        record: &Record,
-        set_expiry: bool,
-        settings: &Settings,
-    ) -> Option<(Timestamp, Self)> {
-        let behaviour = &record.link.behaviour;
-        let is_ahead =
-            |step: Step| step.time(record, settings) > Some(record.link.version.changed_at());
-        let step = if behaviour.withdrawn {
-            return None;
-        } else if behaviour.tombstone {
-            Step::Release
-        } else if behaviour.deleted || !(is_ahead(Step::Expire) || set_expiry) {
-            Step::Bury
-        } else if set_expiry || is_ahead(Step::Warn) {
-            Step::Warn
-        } else {
-            Step::Expire
-        };
-        Self::new(record, step, settings)
-    }
-
-    fn new(record: &Record, step: Step, settings: &Settings) -> Option<(Timestamp, Self)> {
-        let at = step.time(record, settings)?;
-        Some((at, Self(short_id(&record.link.key), record.request_id.clone(), step, at)))
-    }
-}
-
-/// Where a link that nothing blocks stands at `now`, if its end is near or past.
-pub(crate) fn phase(record: &Record, settings: &Settings, now: Timestamp) -> Option<&'static str> {
-    let is_past = |step: Step| step.time(record, settings).is_some_and(|at| at <= now);
-    if record.ended_at(now).is_none() {
-        (is_past(Step::Warn) && !is_past(Step::Expire)).then_some("expiring")
-    } else if !is_past(Step::Bury) && !record.link.behaviour.tombstone {
-        Some("grace")
-    } else {
-        Some(if is_past(Step::Release) { "reusable" } else { "cooldown" })
-    }
+/// The steps that wait for their time in a region.
+pub(crate) fn lifecycle_queue(db: &Db, region: RegionId) -> Queue<Due> {
+    Queue::new(db, format_args!("agenda/{}", region.0))
 }

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use atalho_link::State;
+use atalho_model::{ApiError, Caller, Record, Role, given, note};
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
+use super::change::{Action, Wanted};
+use super::input;
 use super::list::Listed;
-use super::{Action, Wanted, input};
-use crate::error::ApiError;
-use crate::owners::{Caller, Role};
-use crate::paging::given;
-use crate::record::Record;
 use crate::service::Service;
-use crate::trail::note;
 
 const PAGE_SIZE: u32 = 200;
 

@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use atalho_link::{Change, Key, Timestamp};
+use atalho_model::{
+    ApiError, Caller, Code, ERASED, Event, InField, Intent, Record, Role, Step, check_owner, note,
+};
 use atalho_protocol::v1;
 
+use super::held::Held;
 use super::loops::NoLoop;
 use super::routing::KnownLinks;
 use super::{input, options};
-use crate::error::{ApiError, Code, InField};
-use crate::life::Step;
-use crate::log::{Intent, Ticket};
-use crate::owners::{Caller, Role, check_owner};
-use crate::record::{Held, Record};
+use crate::log::Ticket;
 use crate::service::Service;
-use crate::trail::{ERASED, Event, note};
 
 /// Each round has a winner, so this many may race for one link and all succeed.
 const ATTEMPTS_MAX: usize = 100;
@@ -329,7 +328,7 @@ impl Service {
     }
 
     pub(super) fn check_grace(&self, record: &Record, now: Timestamp) -> Result<(), ApiError> {
-        let detail = match Step::Bury.time(record, self.settings()) {
+        let detail = match Step::Bury.time(record, self.settings().lifetimes()) {
             Some(end) if end <= now => format!("the link's grace period ended at {end}"),
             _ if record.link.behaviour.tombstone => "the link's data has been erased".into(),
             _ => return Ok(()),

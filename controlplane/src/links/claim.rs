@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use atalho_link::{Key, Timestamp};
+use atalho_model::{ApiError, Caller, Code, Event, Intent, Record, Role, Step};
 
-use crate::error::{ApiError, Code};
-use crate::life::Step;
-use crate::log::{Intent, Ticket};
-use crate::owners::{Caller, Role};
+use super::held::Held;
+use crate::log::Ticket;
 use crate::peer::{Dialled, decode, encode};
-use crate::record::{Held, Record};
 use crate::region::Slot;
 use crate::service::Service;
-use crate::trail::Event;
 
 impl Service {
     /// Tries to give `record` its key, over what is `held`. Returns the link that then has the
@@ -142,7 +139,7 @@ service.may_take_over(old, (&record.owner, true), ticket.now)
         now: Timestamp,
     ) -> bool {
         let cooled = || {
-            Step::Release.time(old, self.settings()).is_some_and(|at| at <= now)
+            Step::Release.time(old, self.settings().lifetimes()).is_some_and(|at| at <= now)
                 && may_reuse
                 && self.blocked_by(old).is_none()
         };

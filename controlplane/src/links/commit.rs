@@ -1,14 +1,13 @@
 //! The path of every write: conditional put, log, wait for the region's healthy nodes.
 
 use atalho_link::{Key, Version};
-use atalho_store::StoreError;
+use atalho_model::{Actor, Event, Intent, Item, Position, Record, short_id};
+use atalho_store::{StoreError, Stored};
 
-use crate::db::Stored;
+use super::held::Held;
 use crate::instance::Instance;
-use crate::log::{Intent, Item, Position, Ticket};
-use crate::record::{Held, Record, short_id};
+use crate::log::Ticket;
 use crate::region::State;
-use crate::trail::{Actor, Event};
 
 impl Instance {
     /// The highest version of `key` in the store and among what other regions have sent.

@@ -1,14 +1,12 @@
 //! Refuses a rule by country that could never match.
 
 use atalho_link::{ANY, Clause};
+use atalho_model::{ApiError, Record};
 
-use crate::error::ApiError;
-use crate::record::Record;
 use crate::service::Service;
 
 /// ISO 3166 has none for Kosovo, and edges and databases of addresses use this one.
 const KOSOVO: &str = "XK";
-
 const NO_SOURCE: &str = "no node of this region can tell a visitor's country, so a rule with countries never \
     matches: give the nodes clicks.country_file, or name your CDN in clicks.trusted_proxies";
 
@@ -31,7 +29,7 @@ impl Service {
 }
 
 /// What to say of a link that an import has kept as it was.
-pub(super) fn remarks_on_countries(record: &Record, has_source: bool) -> Vec<String> {
+pub(crate) fn remarks_on_countries(record: &Record, has_source: bool) -> Vec<String> {
     faults(&codes_of(record.link.options.clauses().iter()), has_source).collect()
 }
 

@@ -5,18 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Key, Slug, Version};
+use atalho_model::{ApiError, Caller, Code, InField, Record, Role, ShortDomain, check_owner};
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
+use super::held::Held;
 use super::idempotency::{Idempotency, Plan};
 use super::routing::KnownLinks;
 use super::{as_input, input};
-use crate::domains::ShortDomain;
-use crate::error::{ApiError, Code, InField};
 use crate::instance::Instance;
 use crate::log::Ticket;
-use crate::owners::{Caller, Role, check_owner};
-use crate::record::{Held, Record};
 use crate::service::Service;
 use crate::tokens::Source;
 
@@ -306,6 +304,6 @@ impl Service {
     }
 }
 
-pub(super) fn taken(key: &Key) -> ApiError {
+pub(crate) fn taken(key: &Key) -> ApiError {
     Code::SlugTaken.because(format_args!("the slug {:?} is taken", key.slug.as_str()))
 }

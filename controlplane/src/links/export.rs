@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
+use atalho_model::{ApiError, Caller, Code, Record, Role, given};
 use atalho_protocol::{EXPORT_VERSION, v1};
-use atalho_store::Segment;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use atalho_store::{Segment, all};
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::list::READS_MAX;
-use crate::db::all;
-use crate::error::{ApiError, Code};
-use crate::owners::{Caller, Role};
-use crate::paging::given;
-use crate::record::Record;
 use crate::service::Service;
 
 type Export<T> = Result<BoxStream<'static, Result<T, ApiError>>, ApiError>;

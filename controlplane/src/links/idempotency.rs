@@ -4,16 +4,12 @@
 use std::time::Duration;
 
 use atalho_link::{Key, Timestamp};
+use atalho_model::{ApiError, Code, key_of, sha256, short_id};
 use atalho_protocol::v1;
-use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Table};
+use atalho_store::{Db, Kind, PURGE_AT, REQUEST_ID, Stored, Table};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use crate::db::{Db, Stored};
-use crate::error::{ApiError, Code};
-use crate::owners::sha256;
-use crate::record::{key_of, short_id};
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 const KEY_BYTES_MAX: usize = 255;
@@ -61,7 +57,7 @@ impl Stored for IdempotencyRow {
     };
 }
 
-pub(super) struct Idempotency {
+pub(crate) struct Idempotency {
     key_hash: String,
     /// Of the body as protobuf, which leaves out the fields that are not set. So neither the order
     /// of JSON fields nor a field that a later release adds makes another body.

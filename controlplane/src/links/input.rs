@@ -1,14 +1,12 @@
 //! From what a caller sent to the fields of a link. Creating and editing share every rule.
 
 use atalho_link::{APPEND, ForwardQuery, Redirect, Schemes, Target, Timestamp, Ttl};
+use atalho_model::{ApiError, InField, Record, check_owner};
 use atalho_protocol::v1;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::options;
-use crate::error::{ApiError, InField};
-use crate::owners::check_owner;
-use crate::record::Record;
 
 const TITLE_BYTES_MAX: usize = 2048;
 const TAGS_MAX: usize = 50;
@@ -18,7 +16,7 @@ const METADATA_BYTES_MAX: usize = 8192;
 const METADATA_DEPTH_MAX: usize = 32;
 
 /// The optional fields of a new link, as changes to a link that has none of them.
-pub(super) fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
+pub(crate) fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
     let new = new.clone();
     v1::LinkChanges {
         url: None,
@@ -41,7 +39,7 @@ pub(super) fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
     }
 }
 
-pub(super) fn target(url: &str, schemes: &Schemes) -> Result<Target, ApiError> {
+pub(crate) fn target(url: &str, schemes: &Schemes) -> Result<Target, ApiError> {
     Target::parse(url, schemes).in_field("url")
 }
 
@@ -61,7 +59,7 @@ pub(super) fn check(
 }
 
 /// Applies `changes` to `record`, which is to be thrown away if this fails.
-pub(super) fn apply(
+pub(crate) fn apply(
     changes: &v1::LinkChanges,
     record: &mut Record,
     schemes: &Schemes,

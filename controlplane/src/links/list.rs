@@ -1,16 +1,16 @@
 //! Listing links.
 
 use atalho_link::{DomainId, Key, State};
+use atalho_model::{
+    ApiError, Caller, Code, EXAMINED_MAX, InField, Record, Role, bad_token, check_owner, given,
+    key_of, page_size,
+};
 use atalho_protocol::v1;
-use atalho_store::StoreError;
+use atalho_store::{StoreError, all};
 
+use super::held::Held;
 use super::index::{ID_CHARACTERS, IndexRow, List};
 use super::{as_input, input};
-use crate::db::all;
-use crate::error::{ApiError, Code, InField};
-use crate::owners::{Caller, Role, check_owner};
-use crate::paging::{EXAMINED_MAX, bad_token, given, page_size};
-use crate::record::{Held, Record, key_of};
 use crate::service::Service;
 
 /// Links read side by side.
@@ -19,7 +19,7 @@ pub(super) const READS_MAX: u32 = 128;
 const PAGE_BYTES_MAX: usize = 4 << 20;
 
 struct Filter<'a> {
-    owner: Option<&'a str>,
+    pub(crate) owner: Option<&'a str>,
     tag: Option<&'a str>,
     domain: Option<DomainId>,
     state: Option<State>,

@@ -5,14 +5,12 @@
 use std::sync::Arc;
 
 use atalho_link::{Domain, Effect, Rule, Rules, Stamp, State, Timestamp};
+use atalho_model::{ApiError, Record, Terms, domain_name};
 use tokio::sync::{MutexGuard, OwnedMutexGuard};
 use url::Url;
 
-use super::field_of;
+use super::options::field_of;
 use super::routing::{KnownLinks, NO_SLUG, host_of};
-use crate::error::ApiError;
-use crate::policy::{Terms, domain_name};
-use crate::record::Record;
 use crate::service::Service;
 
 /// Browsers give up at about this many redirects.

@@ -7,9 +7,10 @@ mod commit;
 mod countries;
 mod create;
 mod export;
+mod held;
 mod idempotency;
-mod import;
-mod index;
+pub(crate) mod import;
+pub(crate) mod index;
 mod input;
 mod list;
 mod loops;
@@ -20,20 +21,16 @@ mod routing;
 mod scratch;
 
 use atalho_link::{APPEND, Key, PathBuffer, State, Timestamp};
+use atalho_model::{ApiError, Caller, Code, Record, Role, phase};
 use atalho_protocol::v1;
 pub(crate) use change::{Action, Wanted};
-pub(crate) use idempotency::IdempotencyRow;
+pub(crate) use held::Held;
+pub(crate) use idempotency::{Idempotency, IdempotencyRow};
 pub use import::imported_link;
-pub(crate) use import::{Budget, ImportRow, JournalRow};
-pub(crate) use index::{Index, IndexRow};
 pub(crate) use input::check_tag;
 pub(crate) use options::field_of;
 pub(crate) use routing::KnownLinks;
 
-use crate::error::{ApiError, Code};
-use crate::life::phase;
-use crate::owners::{Caller, Role};
-use crate::record::{Held, Record};
 use crate::service::Service;
 
 impl Service {
@@ -122,7 +119,7 @@ impl Service {
             short_url: self.short_url_of(link),
             url: if behaviour.tombstone { String::new() } else { link.target.to_string() },
             state: self.state(&record, now).name().into(),
-            phase: phase(&record, self.settings(), now)
+            phase: phase(&record, self.settings().lifetimes(), now)
                 .filter(|_| blocked_by.is_none())
                 .map(String::from),
             blocked_by: blocked_by.map(String::from),

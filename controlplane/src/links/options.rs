@@ -6,10 +6,10 @@ use atalho_link::{
     ANY, APPEND, Clause, Country, Link, LinkOptions, OPTIONS_BYTES_MAX, PREFIX_SEGMENTS_MAX,
     PasswordHash, PathMatch, Platform, Schemes, Suffix, Target,
 };
+use atalho_model::{ApiError, InField};
 use atalho_protocol::v1;
 
 use super::input::at_most;
-use crate::error::{ApiError, InField};
 
 /// Of rules, and of splits.
 const TARGETS_MAX: usize = 20;
@@ -58,7 +58,7 @@ impl From<&LinkOptions> for Fields {
 }
 
 /// The fields by which visitors of the two links get different answers.
-pub(super) fn differences(
+pub(crate) fn differences(
     before: &Link,
     after: &Link,
 ) -> impl Iterator<Item = &'static str> + use<> {

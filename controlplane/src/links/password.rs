@@ -1,11 +1,10 @@
 //! Hashing the password that a caller sent, so that nothing further in ever sees it.
 
 use atalho_link::{PASSWORD_BYTES_MAX, PasswordHash};
+use atalho_model::{ApiError, Caller, Code, InField};
 use rand::RngExt;
 
 use super::input::at_most;
-use crate::error::{ApiError, Code, InField};
-use crate::owners::Caller;
 use crate::service::Service;
 
 impl Service {

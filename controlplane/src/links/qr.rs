@@ -2,12 +2,10 @@
 
 use std::fmt::Write;
 
+use atalho_model::{ApiError, Caller, InField, Role, given};
 use atalho_protocol::v1;
 use fast_qr::{ECL, QRBuilder, QRCode};
 
-use crate::error::{ApiError, InField};
-use crate::owners::{Caller, Role};
-use crate::paging::given;
 use crate::service::Service;
 
 const SIZE: u32 = 512;

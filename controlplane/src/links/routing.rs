@@ -6,13 +6,11 @@ use std::sync::Arc;
 use atalho_link::{
     Domain, DomainId, Key, KeyRef, Links, Lookup, Route, Router, Rules, Slug, Suffix,
 };
+use atalho_model::{ApiError, Caller, Code, Record, Role};
 use atalho_store::StoreError;
 
 use super::scratch::Scratch;
-use crate::error::{ApiError, Code};
 use crate::instance::Instance;
-use crate::owners::{Caller, Role};
-use crate::record::Record;
 use crate::service::Service;
 
 /// A segment that no slug can have.

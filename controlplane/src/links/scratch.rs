@@ -1,11 +1,10 @@
 //! Links that are in no store: those that a dry run would have written.
 
 use atalho_link::Key;
+use atalho_model::{Record, short_id};
 use atalho_store::StoreError;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
-
-use crate::record::{Record, short_id};
 
 /// A temporary SQLite file, so that any number of links take a few megabytes of memory. It goes when this does.
 pub(crate) struct Scratch(Mutex<Connection>);

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use atalho_link::RegionId;
+use atalho_model::{EntryRow, Position};
 use atalho_snapshot::{Cursor, Delta};
 use bytes::Bytes;
 
-use super::{BATCH_BYTES, Entry, EntryRow, Log, Position, ReadError};
+use super::entry::Entry;
+use super::{BATCH_BYTES, Log, ReadError};
 
 /// An entry, or the opening or closing of a log, which have none.
 pub(crate) struct Step(Position, Option<Arc<Entry>>);

@@ -4,18 +4,15 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use atalho_store::{Db, Kind, Numeral, REQUEST_ID, Range, Steady, StoreError, Stored, TICK, Table};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::Listed;
-use crate::clock::Steady;
-use crate::db::{Db, Numeral, Stored};
+use super::listing::Listed;
 use crate::health::Health;
 use crate::instance::Instance;
 use crate::leases::NodeReport;
-use crate::process::TICK;
-use crate::region::Mark;
+use crate::region::{Mark, Roster};
 
 /// A writer grants leases and runs jobs only for this long after it began a heartbeat. Others wait
 /// as long after they saw it, so no two clocks are ever compared.
@@ -194,7 +191,7 @@ impl Instance {
         let (member, folder) =
             (Some(self.process.member), self.settings.data.display().to_string());
         let listed = Listed { address, feeds, member, folder, ..Listed::default() };
-        let enlist = |roster: &mut crate::region::Roster| {
+        let enlist = |roster: &mut Roster| {
             roster.relist(|listing| listing.enlist(here, now, listed.clone()))
         };
         self.writer.begin(self.regions.amend(enlist).await?);

@@ -10,6 +10,7 @@ mod heartbeat;
 mod listing;
 mod recovery;
 mod shelf;
+mod table;
 mod trim;
 mod writer;
 
@@ -17,19 +18,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use atalho_link::{Key, RegionId};
+use atalho_model::{Position, Record};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::StoreError;
-pub(crate) use entry::{Entry, EntryRow, Intent, Item, Position};
+use atalho_store::{Db, StoreError, Watched};
+pub(crate) use entry::Entry;
 pub(crate) use heartbeat::{ALIVE_FOR, Heartbeat};
 pub(crate) use listing::{Listed, Listing};
 use shelf::Shelf;
+use table::read_entries;
+pub(crate) use table::{read_entry, rewrite_entry};
 use tokio::sync::futures::Notified;
 pub(crate) use writer::{ENTRY_BYTES, Ticket, Writer};
 
-use crate::db::Db;
-use crate::record::Record;
 use crate::region::Roster;
-use crate::watched::Watched;
 
 /// A batch stops growing at this size, which leaves room in a gRPC message for one more entry.
 const BATCH_BYTES: usize = 1 << 20;
@@ -169,7 +170,7 @@ impl Log {
         if !kept.is_empty() {
             return Ok(kept);
         }
-        let rows = EntryRow::run_from(&self.db, first).await?;
+        let rows = read_entries(&self.db, first).await?;
         Ok(one_batch(rows.into_iter().map(|row| Entry::new(first.writer, row))))
     }
 
@@ -202,7 +203,7 @@ impl Log {
 
     async fn poll_tail(&self, writer: WriterId) -> Result<(), StoreError> {
         while let Some(sequence) = self.last(writer).checked_add(1) {
-            let rows = EntryRow::run_from(&self.db, Position { writer, sequence }).await?;
+            let rows = read_entries(&self.db, Position { writer, sequence }).await?;
             if rows.is_empty() || !rows.into_iter().all(|row| self.offer(Entry::new(writer, row))) {
                 break;
             }

@@ -4,14 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use atalho_link::Version;
+use atalho_model::{EntryRow, Intent, Item, Position};
 use atalho_snapshot::WriterId;
 use atalho_store::StoreError;
 use futures_util::future::try_join_all;
 
+use super::heartbeat::Heartbeat;
 use super::listing::Seal;
-use super::{EntryRow, Heartbeat, Intent, Item, Position};
+use super::table::{read_entries, read_entry};
 use crate::instance::Instance;
-use crate::record::Held;
+use crate::links::Held;
 
 impl Instance {
     pub(crate) async fn recover(&self, last: &Heartbeat) -> Result<(), StoreError> {
@@ -21,7 +23,7 @@ impl Instance {
         let mut sequence = last.oldest_open.max(2);
         let mut open = BTreeMap::new();
         while sequence < end {
-            let entries = EntryRow::run_from(&self.db, Position { writer, sequence }).await?;
+            let entries = read_entries(&self.db, Position { writer, sequence }).await?;
             // A gap means that someone else has finished, and the log has been trimmed since.
             sequence += entries.len().max(1) as u64;
             for entry in entries {
@@ -58,10 +60,10 @@ impl Instance {
             self.log.poll_tail(writer).await?;
             let last = Position { writer, sequence: self.log.last(writer) };
             let Some(sequence) = last.sequence.checked_add(1) else { return Ok(None) };
-            if EntryRow::get(&self.db, last).await?.is_some_and(|entry| entry.seal) {
+            if read_entry(&self.db, last).await?.is_some_and(|entry| entry.seal) {
                 return Ok(Some(last.sequence));
             }
-            let mut seal = EntryRow::empty(&self.db, Position { writer, sequence });
+            let mut seal = EntryRow::empty(&self.process, Position { writer, sequence });
             seal.seal = true;
             self.db.swap(&seal, None).await?;
         }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Key;
+use atalho_model::{Position, Record};
 use atalho_snapshot::Cursor;
 
-use super::{Entry, Position};
-use crate::record::Record;
+use super::entry::Entry;
 
 /// Entries that the store has too, kept so that a follower who keeps up never reads it.
 const RECENT_BYTES_MAX: usize = 16 << 20;
@@ -89,12 +89,13 @@ impl Shelf {
 #[cfg(test)]
 mod tests {
     use atalho_snapshot::WriterId;
+    use atalho_store::Numeral;
     use serde_json::json;
 
     use super::*;
 
     fn entry(sequence: u64) -> Arc<Entry> {
-        let sequence = String::from(crate::db::Numeral(sequence));
+        let sequence = String::from(Numeral(sequence));
         let row = json!({"run": "", "sequence": sequence, "request_id": "", "written_at": 0});
         Entry::new(WriterId(1), serde_json::from_value(row).unwrap())
     }

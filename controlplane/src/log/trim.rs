@@ -4,16 +4,17 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use atalho_model::{EntryRow, PARTITION_ENTRIES, Position};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::StoreError;
+use atalho_store::{StoreError, TICK};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::entry::PARTITION_ENTRIES;
-use super::{EntryRow, Heartbeat, Listed, Listing, Position};
+use super::heartbeat::Heartbeat;
+use super::listing::{Listed, Listing};
+use super::table::{delete_entry, read_entry};
 use crate::instance::{Instance, Job};
-use crate::process::TICK;
 
 /// How far a floor rises in one step.
 const STEP_ENTRIES: u64 = 4 * PARTITION_ENTRIES;
@@ -89,7 +90,7 @@ impl Instance {
             let candidate = limit.min(floor + STEP_ENTRIES);
             let is_old = |entry: EntryRow| self.is_old(entry.written_at);
             let rises = candidate > floor.max(1)
-                && EntryRow::get(&self.db, at(candidate)).await?.is_none_or(is_old);
+                && read_entry(&self.db, at(candidate)).await?.is_none_or(is_old);
             if !rises && removed == floor {
                 return Ok(());
             }
@@ -105,7 +106,7 @@ impl Instance {
 
     async fn remove(&self, writer: WriterId, sequences: &[u64]) -> Result<(), StoreError> {
         for &sequence in sequences {
-            EntryRow::delete(&self.db, Position { writer, sequence }).await?;
+            delete_entry(&self.db, Position { writer, sequence }).await?;
         }
         Ok(())
     }

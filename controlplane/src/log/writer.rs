@@ -5,15 +5,16 @@
 
 use std::collections::BTreeMap;
 
+use atalho_model::{EntryRow, Item, Position};
 use atalho_snapshot::WriterId;
-use atalho_store::StoreError;
+use atalho_store::{StoreError, Watched};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::{Entry, EntryRow, Heartbeat, Item, Position};
+use super::entry::Entry;
+use super::heartbeat::Heartbeat;
 use crate::instance::Instance;
 use crate::region::{Mark, Roster};
-use crate::watched::Watched;
 
 /// Appends share an entry up to this size, which fits a DynamoDB item.
 pub(crate) const ENTRY_BYTES: usize = 384 << 10;
@@ -212,7 +213,7 @@ impl Instance {
             let (writer, last) = life.with(|life| (life.id, life.last_sequence));
             let position = Position { writer, sequence: last + 1 };
             batch.retain(|append| append.only_as.is_none_or(|of| of == writer));
-            let mut row = EntryRow::empty(&self.db, position);
+            let mut row = EntryRow::empty(&self.process, position);
             for item in batch.iter().flat_map(|append| &append.items) {
                 row.push(item.clone());
             }

@@ -1,25 +1,23 @@
 //! The admin keys that nobody with a key asked for: a cluster's first, and one in place of a lost one.
 
-use std::fs::{self};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fs, io};
 
 use atalho_link::OwnerMark;
+use atalho_model::{Actor, ApiKey, KEY, Role};
 use atalho_protocol::to_text;
-use atalho_store::Store;
+use atalho_store::{Db, Process, Store, Stored};
 
-use super::{ApiKey, Role};
-use crate::cluster::Cluster;
-use crate::db::{Db, Stored};
+use crate::error::StartError;
 use crate::folder::{DataFolder, write_private};
 use crate::instance::Instance;
 use crate::metrics::Metrics;
 use crate::peer::Grpc;
-use crate::policy::{KEY, PolicyRow};
-use crate::process::Process;
-use crate::trail::Actor;
-use crate::{Settings, StartError};
+use crate::policy::PolicyRow;
+use crate::schema::join_cluster;
+use crate::settings::Settings;
 
 impl Instance {
     /// Gives a new cluster its admin key. A key already in the file is used, and so never lost.
@@ -79,7 +77,7 @@ pub async fn recover_admin_key(
     let nowhere =
         "http://localhost".parse().map_err(|cause: &str| StartError::Refused(cause.into()))?;
     let mut settings = Settings { join: true, feeds: false, ..Settings::plain("", nowhere) };
-    let cluster = Cluster::join(&db, &settings).await?;
+    let cluster = join_cluster(&db, &settings).await?;
     settings.region = region.unwrap_or_else(|| cluster.founder.clone());
     let network = Box::new(Grpc(cluster.peer_identity.clone()));
     let metrics = Arc::new(Metrics::register(&mut Default::default()));

@@ -1,112 +1,18 @@
-//! API keys. Only their hashes are kept.
+//! Creating, listing and revoking API keys.
 
 use std::sync::Arc;
 
-use atalho_link::Timestamp;
+use atalho_model::{
+    ApiError, ApiKey, Caller, Code, Event, InField, KEY, Policy, Role, Terms, check_owner, given,
+    note,
+};
 use atalho_protocol::v1;
-use rand::RngExt;
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+use sha2::Digest;
 
-use super::{Caller, Role, check_owner};
-use crate::error::{ApiError, Code, InField};
 use crate::instance::Instance;
-use crate::paging::given;
-use crate::policy::{KEY, Policy, Terms};
-use crate::process::Process;
 use crate::service::Service;
-use crate::trail::{Actor, Event, note};
 
 const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ApiKey {
-    pub(crate) id: String,
-    sha256: String,
-    owner: String,
-    role: Role,
-    rate_per_second: Option<f64>,
-    name: Option<String>,
-    created_at: Timestamp,
-    revoked_at: Option<Timestamp>,
-}
-
-impl ApiKey {
-    /// A key's text is its public id and 160 secret bits.
-    pub(crate) fn draw(process: &Process) -> String {
-        let (id, high, low): (u64, u32, u128) = process.draw(|random| random.random());
-        format!("atalho_{id:016x}_{high:08x}{low:032x}")
-    }
-
-    pub(crate) fn id_of(text: &str) -> Option<&str> {
-        let (id, secret) = text.strip_prefix("atalho_")?.split_once('_')?;
-        (id.len() == 16 && secret.len() == 40).then_some(id)
-    }
-
-    pub(crate) fn new(text: &str, owner: &str, role: Role, now: Timestamp) -> Self {
-        Self {
-            id: Self::id_of(text).unwrap_or_default().into(),
-            sha256: sha256(text.as_bytes()),
-            owner: owner.into(),
-            role,
-            rate_per_second: None,
-            name: None,
-            created_at: now,
-            revoked_at: None,
-        }
-    }
-
-    /// Who is calling, if `text` is this key and it is good.
-    pub(crate) fn admit(&self, text: &str) -> Result<Caller, ApiError> {
-        if !bool::from(self.sha256.as_bytes().ct_eq(sha256(text.as_bytes()).as_bytes())) {
-            return Err(Self::unknown());
-        }
-        self.caller()
-    }
-
-    /// For someone who has proved to hold it.
-    pub(super) fn caller(&self) -> Result<Caller, ApiError> {
-        if self.is_revoked() {
-            return Err(Self::revoked());
-        }
-        let owner = self.owner.clone();
-        let key_id = Some(self.id.clone());
-        Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second, session: None })
-    }
-
-    pub(crate) fn is_revoked(&self) -> bool {
-        self.revoked_at.is_some()
-    }
-
-    pub(crate) fn unknown() -> ApiError {
-        Code::Unauthenticated.because("the key is not one of this cluster's")
-    }
-
-    fn revoked() -> ApiError {
-        Code::Unauthenticated.because("the key has been revoked")
-    }
-
-    /// The policy for this state of the key, and the event that tells of it.
-    pub(super) fn into_change(self, process: &Process, actor: &Actor) -> (Terms, Event) {
-        let kind = if self.is_revoked() { "key.revoked" } else { "key.created" };
-        let event = Event {
-            owner: Some(self.owner.clone()),
-            ..Event::new(process, kind, actor, self.id.clone())
-        };
-        (Terms::Key(Arc::new(self)), event)
-    }
-
-    fn is_working_admin(&self) -> bool {
-        self.role == Role::Admin && !self.is_revoked()
-    }
-}
-
-pub(crate) fn sha256(bytes: &[u8]) -> String {
-    const DIGITS: &[u8; 16] = b"0123456789abcdef";
-    let halves = Sha256::digest(bytes).into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    halves.map(|half| char::from(DIGITS[usize::from(half)])).collect()
-}
 
 fn present(policy: &Policy) -> Option<v1::Key> {
     let Terms::Key(key) = &policy.terms else { return None };

@@ -9,19 +9,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use atalho_model::{
+    ApiError, Caller, Code, Event, InField, QUOTA, Record, Role, Terms, check_owner,
+};
 use atalho_protocol::v1;
-use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Table};
+use atalho_store::{Kind, REQUEST_ID, Range, StoreError, Stored, Table};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::{Caller, Role, check_owner};
-use crate::db::Stored;
-use crate::error::{ApiError, Code, InField};
-use crate::policy::{QUOTA, Terms};
-use crate::record::Record;
 use crate::service::{Service, WRITE_DEADLINE};
-use crate::trail::Event;
 
 /// A count that has stood for this long has no write under way behind it.
 const SETTLED_AFTER: Duration = Duration::from_secs(15);
@@ -298,8 +295,9 @@ impl Service {
 
 #[cfg(test)]
 mod tests {
+    use atalho_store::Process;
+
     use super::*;
-    use crate::process::Process;
 
     #[tokio::test]
     async fn only_a_twin_waits_for_the_last_place_as_long_as_a_write_may_take() {

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::Duration;
 
+use atalho_model::{ApiError, Code};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-
-use crate::error::{ApiError, Code};
 
 /// When it is full, those who owe nothing are forgotten. If that frees too few, all are.
 const CLIENTS_MAX: usize = 100_000;

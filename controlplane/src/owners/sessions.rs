@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use atalho_model::{ApiError, ApiKey, Caller, Code, Event, Role, SIGNED_OUT, TokenId};
 use atalho_protocol::v1;
-use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Table};
+use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Stored, Table};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
@@ -17,14 +18,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-use super::{ApiKey, Caller, Role};
-use crate::db::Stored;
-use crate::error::{ApiError, Code};
 use crate::instance::Instance;
 use crate::service::Service;
-use crate::trail::Event;
 
-const SIGNED_OUT: &str = "session.ended";
 /// For the clocks of two control planes.
 const CLOCK_ERROR: Duration = Duration::from_secs(24 * 60 * 60);
 /// Those that are kept in memory. The store has them all.
@@ -56,25 +52,6 @@ impl Purpose {
             Self::Session => "the session has ended",
             Self::SignIn => "this sign-in link has been used, or is over an hour old; `atalho sign-in` prints another",
         })
-    }
-}
-
-/// Names one token. It is no secret.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct TokenId {
-    ends: Timestamp,
-    key_id: String,
-}
-
-impl TokenId {
-    fn text(&self) -> String {
-        format!("{}.{}", self.key_id, self.ends.millis())
-    }
-
-    /// The session that an event signs out of, if it does.
-    fn ended_by(event: &Event) -> Option<Self> {
-        let (key_id, ends) = event.subject.split_once('.').filter(|_| event.kind == SIGNED_OUT)?;
-        Some(Self { ends: Timestamp::from_millis(ends.parse().ok()?), key_id: key_id.into() })
     }
 }
 
@@ -157,7 +134,7 @@ pub(crate) struct SignOuts(Mutex<BTreeSet<TokenId>>);
 
 impl SignOuts {
     pub(crate) fn note<'a>(&self, events: impl Iterator<Item = &'a Event>) {
-        for id in events.filter_map(TokenId::ended_by) {
+        for id in events.filter_map(Event::ended_session) {
             let mut all = self.0.lock();
             all.insert(id);
             if all.len() > SIGN_OUTS_MAX {
@@ -197,7 +174,7 @@ impl Instance {
 
     /// Stores another region's sign-outs, since its own rows may be slow to come.
     pub(crate) async fn keep_sign_outs(&self, events: &[Event]) -> Result<(), StoreError> {
-        for id in Vec::from_iter(events.iter().filter_map(TokenId::ended_by)) {
+        for id in Vec::from_iter(events.iter().filter_map(Event::ended_session)) {
             self.spend(&id).await?;
         }
         Ok(())

@@ -5,11 +5,11 @@ use std::fmt::Arguments;
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::{ApiError, Code};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
-
-use crate::error::{ApiError, Code};
 
 /// A quarter of the control plane's calls.
 const CALLS_MAX: usize = 1024;
@@ -136,7 +136,6 @@ fn too_many(limit: Arguments<'_>) -> ApiError {
 #[cfg(test)]
 mod tests {
     use atalho_limits::limit;
-    use futures_util::FutureExt;
 
     use super::*;
 

@@ -6,15 +6,15 @@
 use std::collections::BTreeSet;
 
 use atalho_link::RegionId;
+use atalho_model::ApiError;
 use atalho_protocol::v1;
 use atalho_snapshot::WriterId;
+use atalho_store::TICK;
 use futures_util::future::join_all;
 use tonic::{Request, Status};
 
 use super::{decode, within};
-use crate::error::ApiError;
 use crate::instance::Instance;
-use crate::process::TICK;
 use crate::region::Roster;
 
 /// The newest writers of a region, whose addresses are tried.

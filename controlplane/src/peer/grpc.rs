@@ -9,7 +9,9 @@ use tonic::service::Routes;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
 
-use super::{Answering, Dialled, Network, NewsStream, PeerIdentity};
+use super::serve::Answering;
+use super::tls::PeerIdentity;
+use super::{Dialled, Network, NewsStream};
 
 /// It checks no key, so it must be served behind [`PeerIdentity::acceptor`].
 pub(crate) fn router(service: Answering) -> axum::Router {

@@ -13,9 +13,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::RegionId;
-use atalho_protocol::describe_failure;
+use atalho_model::{ApiError, Code};
 use atalho_protocol::v1::peer_server::Peer;
-use atalho_protocol::v1::{self};
+use atalho_protocol::{describe_failure, v1};
 use atalho_snapshot::WriterId;
 use futures_util::stream::BoxStream;
 pub(crate) use grpc::{Grpc, router};
@@ -28,7 +28,6 @@ pub(crate) use serve::Answering;
 pub(crate) use tls::PeerIdentity;
 use tonic::{Response, Status};
 
-use crate::error::{ApiError, Code};
 use crate::instance::Instance;
 
 /// Long enough for a claim that waits out a dead node's lease.

@@ -3,22 +3,22 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{self as unix, UnixDatagram};
+use std::os::unix::net as unix;
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_protocol::{deepest_cause, v1};
-use atalho_store::{Range, Store, StoreError};
+use atalho_store::{Db, Process, Range, Store, StoreError};
 use futures_util::future::join_all;
 
-use super::{Grpc, Network, decode, within};
+use super::grpc::Grpc;
+use super::{Network, decode, within};
 use crate::cluster::Cluster;
-use crate::db::Db;
 use crate::error::StartError;
 use crate::folder::DataFolder;
 use crate::log::{Heartbeat, Listed};
-use crate::process::Process;
 use crate::region::Roster;
 
 /// A start waits this long for a control plane that is listed and does not answer.

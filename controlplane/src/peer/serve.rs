@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use atalho_model::{ApiError, Position};
+use atalho_protocol::v1;
 use atalho_protocol::v1::peer_server::Peer;
-use atalho_protocol::v1::{self};
 use atalho_snapshot::WriterId;
+use atalho_store::TICK;
 use futures_util::{FutureExt, stream};
 use tokio::time::sleep;
 use tonic::{Request, Response, Status};
 
 use super::{NewsStream, decode, encode};
-use crate::error::ApiError;
 use crate::instance::Instance;
-use crate::log::{Entry, Position};
-use crate::process::TICK;
+use crate::log::Entry;
 use crate::service::Service;
 
 pub(crate) struct Answering(pub(crate) Arc<Service>);

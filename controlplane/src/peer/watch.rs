@@ -4,16 +4,17 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::Position;
 use atalho_protocol::{describe_failure, v1};
 use atalho_snapshot::{Cursor, WriterId};
+use atalho_store::TICK;
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 
 use super::{CALL_TIMEOUT, Dialled, decode, encode, within};
 use crate::instance::Instance;
-use crate::log::{Entry, Position};
-use crate::process::TICK;
+use crate::log::Entry;
 use crate::region::Roster;
 
 /// News comes every tick, so a peer that is silent for this long is out of reach.

@@ -5,18 +5,15 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use atalho_link::Rules;
+use atalho_model::{ApiError, Code, Policy, Terms, given, page_size};
 use atalho_snapshot::Cursor;
-use atalho_store::StoreError;
+use atalho_store::{Coalesced, StoreError, Watched, json_bytes};
 
-use super::{Policy, PolicyRow, Terms};
-use crate::coalesce::Coalesced;
-use crate::db::json_bytes;
-use crate::error::{ApiError, Code};
+use super::salvage::stand_in;
+use super::stored::PolicyRow;
 use crate::instance::Instance;
 use crate::log::ReadError;
 use crate::owners::SignOuts;
-use crate::paging::{given, page_size};
-use crate::watched::Watched;
 
 /// Lifted ones count too. Each takes about 500 bytes of memory.
 const POLICIES_MAX: usize = 1_000_000;
@@ -147,7 +144,7 @@ impl Instance {
         );
         let mut loaded =
             Vec::from_iter(rows.await?.into_iter().flatten().map(PolicyRow::into_policy));
-        super::salvage::stand_in(&self.db, &mut loaded).await?;
+        stand_in(&self.db, &mut loaded).await?;
         self.policies.merge(loaded, &cursor);
         Ok(())
     }

@@ -4,18 +4,16 @@ use std::hash::Hasher;
 use std::time::Duration;
 
 use atalho_link::Stamp;
+use atalho_model::{Actor, ApiError, Event, Item, Policy, Terms};
 use atalho_snapshot::Cursor;
-use atalho_store::{Kind, REQUEST_ID, Range, Segment, StoreError, Table};
+use atalho_store::{Db, Kind, REQUEST_ID, Range, Segment, StoreError, Stored, Table};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
-use super::{Policy, Terms};
-use crate::db::{Db, Stored};
-use crate::error::ApiError;
 use crate::instance::Instance;
-use crate::log::{Item, Ticket};
-use crate::trail::{Actor, Event};
+use crate::log::Ticket;
+use crate::region::State;
 
 const STRIPES: u64 = 16;
 
@@ -134,7 +132,7 @@ impl Instance {
         Segment { index, count }: Segment,
     ) -> Result<(), StoreError> {
         let membership = self.regions.membership();
-        let lost = Vec::from_iter(membership.those(|state| state == crate::region::State::Lost));
+        let lost = Vec::from_iter(membership.those(|state| state == State::Lost));
         if lost.is_empty() {
             return Ok(());
         }

@@ -8,13 +8,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::Record;
 use atalho_snapshot::Cursor;
 use atalho_store::StoreError;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::instance::Instance;
-use crate::log::{Entry, EntryRow};
-use crate::record::{Held, Record};
+use crate::links::Held;
+use crate::log::{Entry, read_entry};
 
 /// Replication usually takes under a second. A copy made sooner would waste a row.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -67,7 +68,7 @@ impl Instance {
         }
         self.follow_erasures(&entry.row.events).await?;
         self.keep_sign_outs(&entry.row.events).await?;
-        if EntryRow::get(&self.db, entry.position).await?.is_none() {
+        if read_entry(&self.db, entry.position).await?.is_none() {
             if !overdue {
                 return Ok(None);
             }

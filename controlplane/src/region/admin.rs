@@ -1,11 +1,12 @@
 //! Adding and removing regions.
 
-use atalho_protocol::v1::{self, Amendment};
+use atalho_model::{ApiError, Code};
+use atalho_protocol::v1;
+use atalho_protocol::v1::Amendment;
 
-use super::Roster;
-use crate::error::{ApiError, Code};
+use super::roster::Roster;
 use crate::instance::Instance;
-use crate::peer::{decode, encode};
+use crate::peer::{Dialled, decode, encode};
 
 impl Instance {
     /// Has the lead make a change, and returns the regions after it.
@@ -20,7 +21,7 @@ impl Instance {
         } else if next.state(self.regions.here).is_gone() {
             return Err(refused("a region cannot vouch for its own loss; ask another".into()));
         } else {
-            let ask = |peer: crate::peer::Dialled| {
+            let ask = |peer: Dialled| {
                 let amendment = amendment.clone();
                 async move { peer.amend(tonic::Request::new(amendment)).await }
             };

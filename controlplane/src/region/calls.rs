@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use atalho_protocol::v1::{self, Amendment};
+use atalho_model::{ApiError, Caller, Event, Role};
+use atalho_protocol::v1;
+use atalho_protocol::v1::Amendment;
 
-use crate::error::ApiError;
-use crate::owners::{Caller, Role};
 use crate::service::Service;
-use crate::trail::Event;
 
 type Regions = Result<v1::ListRegionsResponse, ApiError>;
 

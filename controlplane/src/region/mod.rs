@@ -8,26 +8,22 @@ mod calls;
 mod membership;
 mod roster;
 mod slots;
-
 mod steward;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use atalho_link::RegionId;
-use atalho_store::{Range, Row, StoreError};
+use atalho_store::{Coalesced, Db, Numeral, Range, Row, StoreError, Watched};
 pub use membership::region_name;
 pub(crate) use membership::{Membership, State};
-pub(crate) use roster::{Checkpoint, Mark, Roster};
+pub(crate) use roster::{Mark, Roster};
 pub(crate) use slots::{Slot, Slots};
 pub(crate) use steward::steward;
 
-use crate::StartError;
 use crate::cluster::Cluster;
-use crate::coalesce::Coalesced;
-use crate::db::{Db, Numeral};
+use crate::error::StartError;
 use crate::log::Log;
-use crate::watched::Watched;
 
 pub(crate) struct Regions {
     pub(crate) here: RegionId,

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::Cursor;
-use atalho_store::{Kind, REQUEST_ID, Row, Table};
+use atalho_store::{Kind, Numeral, REQUEST_ID, Row, Stored, Table};
 use serde::{Deserialize, Serialize};
 
-use super::{Membership, Slots};
-use crate::db::{Numeral, Stored};
+use super::membership::{Membership, State};
+use super::slots::Slots;
 use crate::log::Listing;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,7 +128,7 @@ impl Roster {
 
     /// The earliest mark that we have of any other region that writes. None if there is no other.
     pub(crate) fn heard_from_all(&self) -> Option<Mark> {
-        let writing = self.membership.those(super::State::may_be_writing);
+        let writing = self.membership.those(State::may_be_writing);
         writing
             .filter(|&other| other != self.region())
             .map(|r| self.heard(r))

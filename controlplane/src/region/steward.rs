@@ -8,12 +8,13 @@
 use std::collections::BTreeMap;
 
 use atalho_link::RegionId;
-use atalho_store::StoreError;
+use atalho_store::{StoreError, TICK};
 use parking_lot::Mutex;
 
-use super::{Checkpoint, Membership, Regions, Roster, State};
+use super::Regions;
+use super::membership::{Membership, State};
+use super::roster::{Checkpoint, Roster};
 use crate::instance::{Instance, Job};
-use crate::process::TICK;
 
 /// Each region's checkpoint that we are reading towards. A newer one would keep running away.
 type Awaited = BTreeMap<RegionId, Checkpoint>;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Key, Link, Rule};
+use atalho_model::Record;
 use atalho_protocol::v1;
-use atalho_store::Row;
+use atalho_store::{Row, Stored};
 use serde::Deserialize;
 
 use super::clients::Call;
@@ -15,8 +16,6 @@ use super::node::Replica;
 use super::planes::Plane;
 use super::twin;
 use super::world::{NAMES, World};
-use crate::db::Stored;
-use crate::record::Record;
 use crate::region::{Roster, Slots};
 
 #[derive(Default)]

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use atalho_protocol::v1;
+use atalho_store::Stored;
 use prost::Message;
 
 use super::world::{NAMES, World};
 use crate::clicks::DayRow;
-use crate::db::Stored;
 
 const SLUGS: [&str; 3] = ["x", "y", "z"];
 /// Batch `n` has a count of 4 to the `n` for each link, so a total shows how often each was added.

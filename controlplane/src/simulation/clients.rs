@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
+use atalho_model::{ApiError, Caller, Code, Role};
 use atalho_protocol::v1;
 
 use super::planes::Plane;
 use super::rules::HOSTS;
 use super::world::{NAMES, World};
-use crate::error::{ApiError, Code};
-use crate::owners::{Caller, Role};
 use crate::service::Service;
 
 #[derive(Clone, Debug)]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use atalho_model::Record;
 
 use super::planes::GRACE;
 use super::world::{NAMES, World};
-use crate::record::Record;
 
 const NEW_YEAR: u64 = 1_800_000_000_000;
 const YEAR_MILLIS: i64 = 365 * 86_400_000;

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use atalho_model::{Event, Record};
+use atalho_store::Stored;
 use serde::Deserialize;
 
 use super::checks::rank;
 use super::planes::GRACE;
 use super::world::{NAMES, World};
-use crate::db::Stored;
-use crate::record::Record;
-use crate::trail::{Event, Page};
+use crate::trail::Page;
 
 fn end(record: &Record) -> Option<Timestamp> {
     record.ended_at(Timestamp::MAX)

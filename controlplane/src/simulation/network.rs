@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use atalho_protocol::v1;
 use atalho_protocol::v1::peer_server::Peer;
-use atalho_protocol::v1::{self};
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_store::{Db, Process};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::world::{NAMES, World};
 use crate::cluster::Cluster;
-use crate::db::Db;
+use crate::error::StartError;
 use crate::instance::Instance;
 use crate::metrics::Metrics;
 use crate::peer::find_original;
-use crate::process::Process;
 use crate::region::{Regions, State};
 use crate::service::Service;
-use crate::{Settings, StartError};
+use crate::settings::Settings;
 
 pub(super) const GRACE: Duration = Duration::from_secs(3);
 
@@ -75,7 +75,7 @@ impl Machine {
         self: &Arc<Self>,
         cluster: &Cluster,
     ) -> Result<bool, StartError> {
-        let db = Db::new(self.clone(), self.process.clone()).of(cluster);
+        let db = Db::new(self.clone(), self.process.clone()).of(cluster.key());
         let ours = Regions::find(&db, cluster, NAMES[self.region]).await?.ours();
         Ok(find_original(&db, self, &ours, "").await?.is_some())
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use atalho_link::{Rule, Rules};
+use atalho_model::{Caller, Role};
 use atalho_protocol::v1;
 
 use super::world::{NAMES, World};
-use crate::owners::{Caller, Role};
 
 pub(super) const HOSTS: [&str; 2] = ["bad.example", "worse.example"];
 

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::Record;
 use atalho_protocol::v1::Amendment;
-use atalho_store::Segment;
+use atalho_store::{Db, Segment};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::node::Node;
-use super::planes::Machine;
+use super::planes::{Machine, Plane};
 use super::world::{NAMES, World};
 use crate::cluster::Cluster;
-use crate::db::Db;
 use crate::instance::Job;
-use crate::record::Record;
 use crate::region::State;
 
 const STORM: Duration = Duration::from_secs(18);
@@ -141,7 +140,7 @@ impl World {
         let others = (0..NAMES.len()).filter(|&other| other != region);
         self.amend(others, Amendment { add: vec![], remove: vec![NAMES[region].into()], lost })
             .await;
-        let shows_gone = |plane: &Arc<super::planes::Plane>| {
+        let shows_gone = |plane: &Arc<Plane>| {
             let membership = plane.instance().regions.membership();
             plane.machine.region != region
                 && membership.named(NAMES[region]).is_some_and(|id| membership.state(id).is_gone())

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use atalho_model::{Caller, Role};
+
 use super::clients::Call;
 use super::planes::Machine;
 use super::world::{NAMES, World};
 use crate::cluster::Cluster;
-use crate::owners::{Caller, Role};
 use crate::service::Service;
 
 /// The site that holds the copy. No replication leads to it, or from it.

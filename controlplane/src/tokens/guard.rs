@@ -40,6 +40,7 @@ impl Guard {
 #[cfg(test)]
 mod tests {
     use rand::rngs::StdRng;
+
     use rand::{RngExt, SeedableRng};
 
     use super::*;

@@ -8,14 +8,14 @@ mod tests;
 use std::sync::atomic::Ordering::Relaxed;
 
 use atalho_link::{Domain, Key, Token};
+use atalho_model::{ApiError, Code};
+use atalho_store::Process;
+use guard::Guard;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::error::{ApiError, Code};
-use crate::process::Process;
 use crate::service::Service;
-use guard::Guard;
 
 /// With one slot of 256, this many draws all miss it once in 10^17 times.
 const DRAWS_MAX: usize = 10_000;

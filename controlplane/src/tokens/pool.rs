@@ -7,18 +7,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use atalho_link::{DomainId, Key, RegionId, Slug, Timestamp};
+use atalho_model::{ApiError, Caller, Event, Record, Role};
 use atalho_protocol::v1;
-use atalho_store::StoreError;
+use atalho_store::{Queue, StoreError, TICK};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::error::ApiError;
-use crate::owners::{Caller, Role};
-use crate::process::TICK;
-use crate::queue::Queue;
-use crate::record::Record;
 use crate::service::Service;
-use crate::trail::Event;
 
 /// Tokens of one queue that a control plane keeps in memory, and takes with it when it stops.
 const HAND_MAX: usize = 1000;

@@ -1,17 +1,20 @@
 //! A generator that starts over, which nothing outside this process can bring about.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use atalho_model::{Caller, Code, Role};
 use atalho_protocol::v1;
+use atalho_store::{Db, Process};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 
-use super::*;
-use crate::Settings;
-use crate::cluster::Cluster;
-use crate::db::Db;
 use crate::instance::Instance;
 use crate::metrics::Metrics;
-use crate::owners::{Caller, Role};
 use crate::peer::Grpc;
+use crate::schema::join_cluster;
+use crate::service::Service;
+use crate::settings::Settings;
 
 #[tokio::test]
 async fn a_generator_that_repeats_itself_is_stopped_and_the_pool_stands_in_if_it_may() {
@@ -21,7 +24,7 @@ async fn a_generator_that_repeats_itself_is_stopped_and_the_pool_stands_in_if_it
         let db = Db::new(Arc::new(store), Process::real());
         let settings =
             Settings { pool_stands_in, ..Settings::plain("here", "http://h".parse().unwrap()) };
-        let cluster = Cluster::join(&db, &settings).await.unwrap();
+        let cluster = join_cluster(&db, &settings).await.unwrap();
         let network = Box::new(Grpc(cluster.peer_identity.clone()));
         let metrics = Arc::new(Metrics::register(&mut Default::default()));
         let instance =

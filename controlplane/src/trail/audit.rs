@@ -3,15 +3,13 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use atalho_link::RegionId;
+use atalho_model::{
+    ApiError, Caller, EXAMINED_MAX, Event, Lane, Role, Series, bad_token, given, page_size,
+};
 use atalho_protocol::v1;
-use atalho_store::{Range, StoreError};
+use atalho_store::{Db, Numeral, Range, StoreError};
 
-use super::pages::PARTITION_PAGES;
-use super::{Event, Lane, Page, Progress, Series};
-use crate::db::{Db, Numeral};
-use crate::error::ApiError;
-use crate::owners::{Caller, Role};
-use crate::paging::{EXAMINED_MAX, bad_token, given, page_size};
+use super::pages::{PARTITION_PAGES, Page, Progress};
 use crate::service::Service;
 
 const PAGES_PER_READ: u32 = 16;
@@ -36,7 +34,7 @@ impl Reader {
             };
             let after = Some(Numeral(last.saturating_add(1)).into());
             let range = Range {
-                partition: Lane(self.region, Series::Changes).run(db, last),
+                partition: Page::run_of(db, Lane(self.region, Series::Changes), last),
                 after,
                 descending: true,
                 limit: PAGES_PER_READ,

@@ -8,16 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use atalho_link::RegionId;
-use atalho_store::StoreError;
+use atalho_model::{CREATED, Due, EntryRow, Event};
+use atalho_store::{Queue, StoreError, TICK};
 use tokio::time::{sleep, timeout};
 
-use super::{CREATED, Event, Progress};
+use super::pages::Progress;
 use crate::abuse::Suspect;
 use crate::instance::{Instance, Job};
-use crate::life::Due;
-use crate::log::{EntryRow, ReadError};
-use crate::process::TICK;
-use crate::queue::Queue;
+use crate::life::lifecycle_queue;
+use crate::log::ReadError;
 
 /// Once it has caught up, it lets entries gather for this long, so that they share rows.
 const LINGER: Duration = Duration::from_millis(200);
@@ -39,7 +38,7 @@ impl Instance {
         let care = self.regions.in_our_care();
         let here = self.regions.here;
         let wanted = |region: RegionId| care.contains(&region);
-        let agenda = Due::queue(&self.db, here);
+        let agenda = lifecycle_queue(&self.db, here);
         let scans = Suspect::queue(&self.db, here, false);
         let mut progress = Progress::take_up(&self.db, here, wanted).await?;
         while self.holds(Job::Steward) && self.regions.in_our_care() == care {
@@ -105,7 +104,7 @@ impl Instance {
                         .get(&record.request_id)
                         .is_some_and(|event| event.fields.iter().any(|name| name == field))
             };
-            steps.extend(Due::first(record, sets("expires_at"), &self.settings));
+            steps.extend(Due::first(record, sets("expires_at"), self.settings.lifetimes()));
             if self.settings.scanner.is_some()
                 && (record.is_as_imported()
                     || ["url", "rules", "split", "expired_url"].into_iter().any(sets))

@@ -1,18 +1,15 @@
 //! The events of one link. Its creation has no row, since the link itself tells of that, and most
 //! links never change.
 
+use atalho_model::{
+    ApiError, CREATED, Caller, Event, Role, Series, bad_token, given, key_of, page_size,
+};
 use atalho_protocol::v1;
-use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use atalho_store::{Kind, Numeral, PURGE_AT, Range, StoreError, Stored, Table};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::{CREATED, Event, Series};
-use crate::db::{Numeral, Stored};
-use crate::error::ApiError;
 use crate::instance::Instance;
-use crate::owners::{Caller, Role};
-use crate::paging::{bad_token, given, page_size};
-use crate::record::key_of;
 use crate::service::Service;
 
 #[derive(Serialize, Deserialize)]

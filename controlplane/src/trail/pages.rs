@@ -1,46 +1,14 @@
 //! Each region's events, in numbered pages, in the order that they were filed.
 
 use atalho_link::RegionId;
+use atalho_model::{Event, Lane, Series};
 use atalho_snapshot::Cursor;
-use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Table};
+use atalho_store::{Db, Kind, Numeral, PURGE_AT, REQUEST_ID, Range, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
-use super::Event;
-use crate::db::{Db, Numeral, Stored};
 use crate::instance::Instance;
 
 pub(super) const PARTITION_PAGES: u64 = 256;
-
-/// Click totals are many and soon outdated, so they have pages of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Series {
-    Changes,
-    Clicks,
-}
-
-/// The pages that are numbered together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Lane(pub(crate) RegionId, pub(crate) Series);
-
-impl Lane {
-    /// The partition that has `page`.
-    pub(crate) fn run(self, db: &Db, page: u64) -> String {
-        let series = if self.1 == Series::Clicks { "/clicks" } else { "" };
-        format!("{}/{}{series}/{}", db.cluster, self.0.0, page / PARTITION_PAGES)
-    }
-
-    /// Some pages from `first` on, out of one partition, and the first page of the next.
-    pub(crate) async fn read(
-        self,
-        db: &Db,
-        first: u64,
-        limit: u32,
-    ) -> Result<(Vec<Page>, u64), StoreError> {
-        let after = first.checked_sub(1).map(|page| Numeral(page).into());
-        let pages = db.range(Range { after, limit, ..Range::all(self.run(db, first)) }).await?;
-        Ok((pages, (first / PARTITION_PAGES + 1).saturating_mul(PARTITION_PAGES)))
-    }
-}
 
 /// It is written once. Its cursor says where the next begins, so no entry is filed twice.
 #[derive(Serialize, Deserialize)]
@@ -70,6 +38,27 @@ impl Stored for Page {
     /// Readers would wait at a page that is missing.
     fn stand_ins() -> serde_json::Value {
         serde_json::json!({"events": [], "cursor": Cursor::default()})
+    }
+}
+
+impl Page {
+    /// The store's partition that has `page`.
+    pub(crate) fn run_of(db: &Db, Lane(region, series): Lane, page: u64) -> String {
+        let series = if series == Series::Clicks { "/clicks" } else { "" };
+        format!("{}/{}{series}/{}", db.cluster, region.0, page / PARTITION_PAGES)
+    }
+
+    /// Some pages from `first` on, out of one partition, and the first page of the next.
+    pub(crate) async fn read(
+        db: &Db,
+        lane: Lane,
+        first: u64,
+        limit: u32,
+    ) -> Result<(Vec<Self>, u64), StoreError> {
+        let after = first.checked_sub(1).map(|page| Numeral(page).into());
+        let pages =
+            db.range(Range { after, limit, ..Range::all(Self::run_of(db, lane, first)) }).await?;
+        Ok((pages, (first / PARTITION_PAGES + 1).saturating_mul(PARTITION_PAGES)))
     }
 }
 
@@ -121,7 +110,7 @@ impl Progress {
         let mut ours = Self::of(db, here).await?;
         while let Some(page) = db
             .get::<Page>(
-                &Lane(here, Series::Changes).run(db, ours.pages),
+                &Page::run_of(db, Lane(here, Series::Changes), ours.pages),
                 &Numeral(ours.pages).to_string(),
             )
             .await?
@@ -173,7 +162,7 @@ impl Instance {
         events: Vec<Event>,
         cursor: Cursor,
     ) -> Result<bool, StoreError> {
-        let run = lane.run(&self.db, page);
+        let run = Page::run_of(&self.db, lane, page);
         let request_id = self.process.request_id();
         let purge_at = self.purge_at(lane.1);
         self.db

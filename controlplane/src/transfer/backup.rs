@@ -2,11 +2,12 @@
 //! each row, and last the count of the rows.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
 
 use atalho_link::Timestamp;
-use atalho_store::{Row, Store, Table};
+use atalho_store::{Process, Row, Store, Stored, Table, from_row};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -16,13 +17,12 @@ use serde::{Deserialize, Serialize};
 
 use super::mend::Mending;
 use super::{Destination, Source, TransferError};
-use crate::cluster::{Cluster, TABLES};
-use crate::db::{Stored, from_row};
+use crate::cluster::Cluster;
 use crate::erasure::Redaction;
 use crate::log::Heartbeat;
 use crate::peer::find_running;
-use crate::process::Process;
 use crate::region::Roster;
+use crate::schema::TABLES;
 
 const FORMAT: u32 = 1;
 /// Several times the largest row, and room for a deny file.

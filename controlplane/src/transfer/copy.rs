@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use atalho_store::{Segment, Store, StoreError};
+use atalho_store::{Db, Segment, Store, StoreError};
 
 use super::{Destination, Source, TransferError};
-use crate::db::Db;
 use crate::log::{ALIVE_FOR, Heartbeat};
 
 /// Copies every row of `from`, on which no control plane may run, into `to`. `on_rows` hears of

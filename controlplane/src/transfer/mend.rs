@@ -4,15 +4,15 @@
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_store::{PURGE_AT, Row, StoreError, Table};
+use atalho_model::{Lane, Series};
+use atalho_store::{Db, Numeral, PURGE_AT, Row, StoreError, Stored, Table, to_row};
 use serde_json::Value;
 
 use crate::clicks::{Ledger, Receipt};
-use crate::db::{Db, Numeral, Stored, to_row};
 use crate::fleet::NodeRow;
 use crate::log::Heartbeat;
 use crate::region::Roster;
-use crate::trail::{Lane, Page, Series};
+use crate::trail::Page;
 
 pub(super) struct Mending {
     db: Db,
@@ -75,7 +75,7 @@ impl Mending {
         let Ok(Numeral(number)) = number.to_owned().try_into() else { return false };
         self.ledgers.iter().filter(|ledger| number >= ledger.pages).any(|ledger| {
             let region = RegionId(ledger.region_id.0.try_into().unwrap_or(u16::MAX));
-            Lane(region, Series::Clicks).run(&self.db, number) == run
+            Page::run_of(&self.db, Lane(region, Series::Clicks), number) == run
         })
     }
 
@@ -102,10 +102,10 @@ mod tests {
     use std::sync::Arc;
 
     use atalho_snapshot::{Cursor, WriterId};
+    use atalho_store::{Process, from_row};
     use serde_json::json;
 
     use super::*;
-    use crate::process::Process;
     use crate::region::Membership;
 
     #[test]
@@ -141,15 +141,12 @@ mod tests {
             (Series::Changes, 1, 900),
         ];
         let kept = pages.map(|(series, page, purge_at)| {
-            let run = Lane(RegionId(0), series).run(&db, page);
+            let run = Page::run_of(&db, Lane(RegionId(0), series), page);
             mend(Page::TABLE, json!({"run": run, "page": Numeral(page), PURGE_AT: purge_at})).len()
         });
         assert_eq!(kept, [1, 0, 1, 1], "no row is dropped on the word of the clock");
         assert_eq!(
-            crate::db::from_row::<Heartbeat>(&mending.into_heartbeats().remove(0))
-                .unwrap()
-                .head
-                .get(writer),
+            from_row::<Heartbeat>(&mending.into_heartbeats().remove(0)).unwrap().head.get(writer),
             7
         );
     }

@@ -6,17 +6,16 @@ mod mend;
 
 use std::sync::Arc;
 
-use atalho_store::{REQUEST_ID, Row, Segment, Store, StoreError, Table};
+use atalho_store::{Db, Process, REQUEST_ID, Row, Segment, Store, StoreError, Stored, Table};
 pub use backup::{BackupReader, Summary, back_up};
 pub use copy::copy_store;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::StartError;
-use crate::cluster::{Cluster, TABLES};
-use crate::db::{Db, Stored};
-use crate::process::Process;
+use crate::cluster::Cluster;
+use crate::error::StartError;
 use crate::region::Roster;
+use crate::schema::TABLES;
 
 const SEGMENTS: u32 = 4;
 const PUTS_AT_ONCE: usize = 32;
@@ -62,7 +61,7 @@ impl Source {
             return Err(StartError::HalfCopied.into());
         }
         db.store.prepare(TABLES).await?;
-        Ok(Self { db: db.of(&cluster), cluster })
+        Ok(Self { db: db.of(cluster.key()), cluster })
     }
 
     /// Hands over every row but the cluster's own, a table at a time.
@@ -108,7 +107,7 @@ impl Destination {
         cluster: Cluster,
         origin: String,
     ) -> Result<Self, TransferError> {
-        let db = Db::new(store, Process::real()).of(&cluster);
+        let db = Db::new(store, Process::real()).of(cluster.key());
         db.store.prepare(&[Cluster::TABLE]).await?;
         let mut begun = cluster.clone();
         begun.copying = true;

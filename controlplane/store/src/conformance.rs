@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::{Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table};
+use crate::backend::{Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table};
 
 static GUARDED: Table = Table {
     name: "conformance_guarded",

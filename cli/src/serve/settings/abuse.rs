@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use atalho_controlplane::{Endpoint, Scanner, Settings};
+use atalho_controlplane::{Scanner, Settings};
 use atalho_link::parse_duration;
+use atalho_outbound::Endpoint;
 use clap::Args;
 use ipnet::IpNet;
 use url::Url;

@@ -5,8 +5,9 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use atalho_controlplane::{PublicUrl, region_name};
+use atalho_controlplane::region_name;
 use atalho_link::{Schemes, Ttl, parse_duration};
+use atalho_model::PublicUrl;
 use atalho_snapshot::Options;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};

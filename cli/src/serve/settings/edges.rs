@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use atalho_controlplane::{Edge, Endpoint};
 use atalho_dataplane::Profile;
 use atalho_edges::{CloudFront, Cloudflare, Fastly, Plan, Varnish};
 use atalho_link::GeoIp;
+use atalho_outbound::{Edge, Endpoint};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use url::Url;

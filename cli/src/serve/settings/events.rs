@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use atalho_controlplane::{Settings, Sink};
+use atalho_controlplane::Settings;
 use atalho_kafka::{Credentials, Kafka, SaslConfig};
 use atalho_link::parse_duration;
+use atalho_outbound::Sink;
 use clap::Args;
 
 use super::values::{duration_or_zero, host_and_port};

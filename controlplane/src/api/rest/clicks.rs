@@ -1,5 +1,6 @@
 //! Stats and edges' logs, as REST.
 
+use atalho_model::{ApiError, given};
 use atalho_protocol::v1;
 use axum::extract::{Request, State};
 use axum::http::header;
@@ -9,8 +10,6 @@ use utoipa_axum::routes;
 
 use super::extract::{Bytes, Parameters, Segment, SlugPath, read};
 use super::{Answer, Routes, Serving, Who};
-use crate::error::ApiError;
-use crate::paging::given;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

@@ -1,5 +1,6 @@
 //! Exports, as REST.
 
+use atalho_model::{ApiError, Code};
 use atalho_protocol::v1;
 use axum::Extension;
 use axum::extract::State;
@@ -10,7 +11,6 @@ use utoipa_axum::routes;
 
 use super::extract::{Bytes, Parameters};
 use super::{Routes, Serving, Who};
-use crate::error::{ApiError, Code};
 
 const JSON_LINES: &str = "application/x-ndjson";
 /// For generated clients, which know no way to read the other.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use atalho_model::{ApiError, Code, InField};
 use atalho_protocol::{MESSAGE_BYTES_MAX, v1};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::header::CONTENT_LENGTH;
@@ -14,7 +15,6 @@ use utoipa::openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, T
 use utoipa::{IntoParams, ToSchema};
 
 use crate::api::body::too_large;
-use crate::error::{ApiError, Code, InField};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 

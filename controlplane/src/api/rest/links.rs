@@ -1,5 +1,6 @@
 //! Links, as REST.
 
+use atalho_model::ApiError;
 use atalho_protocol::v1;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -12,7 +13,6 @@ use super::extract::{
     Parameters, Segment, SlugPath, Why, parse_object,
 };
 use super::{Answer, Routes, Serving, Who};
-use crate::error::ApiError;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

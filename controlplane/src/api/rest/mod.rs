@@ -13,10 +13,9 @@ mod webhooks;
 
 use std::sync::Arc;
 
+use atalho_model::{ApiError, Caller, Code, PROBLEM_TYPE};
 use atalho_protocol::v1;
 use axum::extract::State;
-use axum::http::header;
-use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use utoipa::PartialSchema;
@@ -24,11 +23,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::error::{ApiError, Code};
-use crate::owners::Caller;
 use crate::service::Service;
-
-const PROBLEM_TYPE: &str = "application/problem+json";
 
 type Routes = OpenApiRouter<Arc<Service>>;
 type Serving = State<Arc<Service>>;
@@ -79,15 +74,4 @@ fn complete(mut api: OpenApi) -> OpenApi {
         }
     }
     api
-}
-
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        let advice = match self.code {
-            Code::Unauthenticated => Some([(header::WWW_AUTHENTICATE, "Bearer".into())]),
-            _ => self.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]),
-        };
-        let kind = [(header::CONTENT_TYPE, PROBLEM_TYPE)];
-        (self.code.http(), advice, kind, Json(v1::Problem::from(self))).into_response()
-    }
 }

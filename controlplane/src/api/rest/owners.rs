@@ -1,5 +1,6 @@
 //! Keys and quotas, as REST.
 
+use atalho_model::ApiError;
 use atalho_protocol::v1;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -8,7 +9,6 @@ use utoipa_axum::routes;
 
 use super::extract::{Body, Optional, Parameters, Segment, Why};
 use super::{Answer, Routes, Serving, Who};
-use crate::error::ApiError;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

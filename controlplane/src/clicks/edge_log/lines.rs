@@ -1,12 +1,13 @@
 //! The lines of a log, whether or not it is gzipped, and how a long one is cut up to be sent.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
+use std::io::{BufRead, BufReader, Read};
 
 use atalho_protocol::decode;
 use flate2::read::MultiGzDecoder;
 
-use super::super::inbox::PIECE_TALLIES;
 use super::formats::FIELDS;
+use crate::clicks::inbox::PIECE_TALLIES;
 
 /// A longer line is cut a byte past this, and then refused.
 pub(super) const LINE_BYTES_MAX: usize = 32 << 10;

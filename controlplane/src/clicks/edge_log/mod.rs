@@ -7,18 +7,15 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use atalho_link::{GeoIp, Key, Rules, Timestamp};
+use atalho_model::{ApiError, Caller, Code, InField, Record, Role, sha256};
 use atalho_protocol::v1;
-use atalho_store::StoreError;
+use atalho_store::{StoreError, all};
 use formats::{Format, Hit};
 use lines::Lines;
 pub use lines::{LogExcerpt, split_edge_log};
 
 use super::inbox::{PIECE_TALLIES, Piece, Tally};
-use crate::db::all;
-use crate::error::{ApiError, Code, InField};
 use crate::links::KnownLinks;
-use crate::owners::{Caller, Role, sha256};
-use crate::record::Record;
 use crate::service::Service;
 
 /// In one call. The command cuts a larger file up.

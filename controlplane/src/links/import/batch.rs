@@ -4,17 +4,15 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use atalho_link::Clause;
+use atalho_model::{ApiError, Code, Record, Role};
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
 use super::row::Row;
 use super::step::Step;
 use super::{Import, Outcome, Placed, failure};
-use crate::error::{ApiError, Code};
+use crate::links::change::{Action, Wanted};
 use crate::links::countries::remarks_on_countries;
-use crate::links::{Action, Wanted};
-use crate::owners::Role;
-use crate::record::Record;
 use crate::service::Service;
 
 /// Races lost, and tokens that were taken.

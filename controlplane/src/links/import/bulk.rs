@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use atalho_model::{ApiError, Code, Intent, Item, Record};
 use atalho_store::StoreError;
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
@@ -16,10 +17,9 @@ use super::row::Row;
 use super::run::Runs;
 use super::step::Step;
 use super::{Import, Outcome, Placed};
-use crate::error::{ApiError, Code};
-use crate::log::{ENTRY_BYTES, Intent, Item, Ticket};
+use crate::links::held::Held;
+use crate::log::{ENTRY_BYTES, Ticket};
 use crate::owners::Rates;
-use crate::record::{Held, Record};
 use crate::service::Service;
 
 /// Enough for each step to have one.
@@ -239,9 +239,9 @@ fn entries(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
 #[cfg(test)]
 mod tests {
     use atalho_limits::limit;
+    use atalho_store::Process;
 
     use super::*;
-    use crate::process::Process;
 
     #[tokio::test]
     async fn a_batch_that_gets_no_turn_is_refused() {

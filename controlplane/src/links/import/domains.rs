@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use atalho_link::{DomainId, Host};
+use atalho_model::{ApiError, Code, ShortDomain};
 use atalho_protocol::v1;
 
 use super::Import;
-use crate::domains::ShortDomain;
-use crate::error::{ApiError, Code};
 use crate::service::Service;
 
 impl Service {

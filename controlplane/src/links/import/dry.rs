@@ -1,10 +1,10 @@
 //! The checks of a write without the write. What would have been written is kept for the later rows of the run.
 
+use atalho_model::{ApiError, Record};
+
 use super::Import;
-use crate::error::ApiError;
-use crate::links::Action;
+use crate::links::change::Action;
 use crate::owners::{counted_for, over_quota};
-use crate::record::Record;
 use crate::service::Service;
 
 impl Service {

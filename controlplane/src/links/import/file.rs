@@ -3,11 +3,10 @@
 use std::io::Cursor;
 
 use atalho_formats::{Reader, Settings, Survey};
+use atalho_model::{ApiError, Caller, Code, InField, Role, sha256};
 use atalho_protocol::v1;
 use prost::Message;
 
-use crate::error::{ApiError, Code, InField};
-use crate::owners::{Caller, Role, sha256};
 use crate::service::Service;
 
 const ROWS_MAX: usize = 50_000;

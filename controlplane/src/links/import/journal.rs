@@ -5,18 +5,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use atalho_model::{ApiError, Caller, Event, InField, Record, Role, short_id};
 use atalho_protocol::v1;
-use atalho_store::{Kind, PURGE_AT, Range, StoreError, Table};
+use atalho_store::{Db, Kind, Numeral, PURGE_AT, Range, StoreError, Stored, Table, all};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::Import;
-use crate::db::{Db, Numeral, Stored, all};
-use crate::error::{ApiError, InField};
-use crate::owners::{Caller, Role};
-use crate::record::{Record, short_id};
 use crate::service::Service;
-use crate::trail::Event;
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const ID_BYTES_MAX: usize = 64;

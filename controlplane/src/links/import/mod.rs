@@ -19,6 +19,7 @@ mod undo;
 use std::sync::Arc;
 
 use atalho_link::{Key, Timestamp, Ttl};
+use atalho_model::{ApiError, Caller, Code, InField, Record, Role, check_owner, note};
 use atalho_protocol::v1;
 use atalho_store::StoreError;
 pub(crate) use bulk::Budget;
@@ -28,12 +29,10 @@ pub use row::imported_link;
 use run::Run;
 
 use super::create::BATCH_LINKS_MAX;
+use super::held::Held;
+use super::input::at_most;
 use super::routing::KnownLinks;
-use crate::error::{ApiError, Code, InField};
-use crate::owners::{Caller, Role, check_owner};
-use crate::record::{Held, Record};
 use crate::service::Service;
-use crate::trail::note;
 
 /// What holds for every row of a call.
 struct Import {
@@ -130,7 +129,7 @@ impl Service {
             ("policies", request.policies.len()),
             ("hosts", request.hosts.len()),
         ] {
-            super::input::at_most(length, BATCH_LINKS_MAX, field).in_field(field)?;
+            at_most(length, BATCH_LINKS_MAX, field).in_field(field)?;
         }
         if let Some(owner) = &request.owner {
             caller.must_act_for(owner)?;

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use atalho_model::{ApiError, Code, Role};
 use atalho_protocol::v1;
 
-use super::Import;
-use crate::error::{ApiError, Code};
-use crate::owners::Role;
+use super::{Import, failure};
 use crate::service::Service;
 
 impl Service {
@@ -26,7 +25,7 @@ impl Service {
         };
         match outcome {
             Ok(outcome) => Ok(v1::ImportResult { outcome: outcome.into(), ..Default::default() }),
-            Err(error) => super::failure(error),
+            Err(error) => failure(error),
         }
     }
 

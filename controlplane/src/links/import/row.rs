@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use atalho_link::{Key, Link, Schemes, Timestamp, Token, Ttl, Version};
+use atalho_model::{ApiError, Caller, Imported, InField, Record, Role, ShortDomain, check_owner};
 use atalho_protocol::v1;
 use rand::RngExt;
 use rand::rngs::ChaCha20Rng;
 
 use super::Import;
-use crate::domains::ShortDomain;
-use crate::error::{ApiError, InField};
 use crate::links::input;
-use crate::owners::{Caller, Role, check_owner};
-use crate::record::{Imported, Record};
 use crate::service::Service;
 
 /// The largest whole number that every store and every JSON reader keeps.

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::{ApiError, Code, ShortDomain};
+use atalho_store::Process;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::domains::ShortDomain;
-use crate::error::{ApiError, Code};
 use crate::links::scratch::Scratch;
-use crate::process::Process;
 
 const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
 /// One more takes the place of that owner's least recent.
@@ -27,7 +26,6 @@ pub(super) struct Run {
 
 /// An owner, and the name of a run.
 type Name = (String, String);
-
 /// A run, and the time of its last call.
 type Used = (Arc<Run>, Instant);
 

@@ -1,14 +1,12 @@
 //! What to do with a row, given the link that has its key.
 
 use atalho_link::Timestamp;
+use atalho_model::{ApiError, Code, Imported, Record, Role};
 
 use super::Import;
 use super::row::{Row, apply, dated, pause};
-use crate::error::{ApiError, Code};
 use crate::links::create::taken;
 use crate::links::options::differences;
-use crate::owners::Role;
-use crate::record::{Imported, Record};
 use crate::service::Service;
 
 pub(super) enum Step<'a> {

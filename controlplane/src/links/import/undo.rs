@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use atalho_link::Key;
+use atalho_model::{ApiError, Caller, Code, Record, Role, key_of};
 use atalho_protocol::v1;
+use atalho_store::all;
 use futures_util::future::join_all;
 
 use super::journal::{ImportRow, Journal, JournalRow};
-use crate::db::all;
-use crate::error::{ApiError, Code};
-use crate::links::{Action, Wanted};
-use crate::owners::{Caller, Role};
-use crate::record::{Record, key_of};
+use crate::links::change::{Action, Wanted};
 use crate::service::Service;
 
 /// What became of one link that an import wrote.

@@ -6,11 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use atalho_store::{Range, StoreError};
+use atalho_model::Record;
+use atalho_store::{Range, StoreError, all};
 
 use super::{Index, IndexRow, List, stripe_of};
-use crate::db::all;
-use crate::record::Record;
 
 /// Before a link's id, it names the partition with that link's notes.
 const FORMER_LISTS: &str = "link:";

@@ -14,16 +14,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_store::{Kind, Range, StoreError, Table};
+use atalho_model::{Record, short_id};
+use atalho_store::{Db, Kind, Range, StoreError, Stored, Table};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
-
-use crate::db::{Db, Stored};
-use crate::record::{Record, short_id};
 
 pub(super) const ID_CHARACTERS: usize = 24;
 const STRIPES: u8 = 4;
@@ -272,6 +270,7 @@ impl Index {
 
 #[cfg(test)]
 mod tests {
+    use atalho_store::Process;
     use atalho_store_sqlite::Sqlite;
     use serde_json::json;
 
@@ -282,7 +281,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let index = Index::new(Db::new(
             Arc::new(Sqlite::open(&folder.path().join("db")).unwrap()),
-            crate::process::Process::real(),
+            Process::real(),
         ));
         index.db.store.prepare(&[IndexRow::TABLE]).await.unwrap();
         // Six to a bucket, and then one each in buckets far apart.

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use atalho_store::{BadRow, Row, Store, StoreError, Table};
 use parking_lot::Mutex;
 
 use super::Stored;
+use crate::backend::{BadRow, Row, Store, StoreError, Table};
 
 /// Past it, a damaged row is still passed over, and is named once others have been mended.
 const REMEMBERED_MAX: usize = 1000;
 
 #[derive(Default)]
-pub(crate) struct Damage(Mutex<BTreeMap<(&'static str, String, String), Known>>);
+pub struct Damage(Mutex<BTreeMap<(&'static str, String, String), Known>>);
 
 #[derive(Clone)]
 struct Known {
@@ -22,7 +22,7 @@ struct Known {
 
 impl Damage {
     /// Decodes a row, or notes that it cannot be.
-    pub(crate) fn decode<T: Stored>(&self, row: &Row) -> Result<T, Box<BadRow>> {
+    pub fn decode<T: Stored>(&self, row: &Row) -> Result<T, Box<BadRow>> {
         from_row(row).inspect_err(|bad| {
             let mut all = self.0.lock();
             let is_readable = |row: &Row| T::deserialize(row).is_ok();
@@ -33,12 +33,12 @@ impl Damage {
         })
     }
 
-    pub(crate) fn rows(&self) -> Vec<BadRow> {
+    pub fn rows(&self) -> Vec<BadRow> {
         self.0.lock().values().map(|known| known.row.clone()).collect()
     }
 
     /// Forgets the rows that have been mended or removed.
-    pub(crate) async fn recheck(&self, store: &dyn Store) -> Result<(), StoreError> {
+    pub async fn recheck(&self, store: &dyn Store) -> Result<(), StoreError> {
         let all = Vec::from_iter(self.0.lock().values().cloned());
         for Known { row, table, is_readable } in all {
             if store
@@ -57,7 +57,7 @@ fn key_of(row: &BadRow) -> (&'static str, String, String) {
     (row.table, row.partition.clone(), row.sort.clone())
 }
 
-pub(crate) fn from_row<T: Stored>(row: &Row) -> Result<T, Box<BadRow>> {
+pub fn from_row<T: Stored>(row: &Row) -> Result<T, Box<BadRow>> {
     T::deserialize(row).map_err(|error| {
         // The decoder's own words quote what a field holds, which may be a secret.
         let path =

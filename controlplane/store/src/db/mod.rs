@@ -6,16 +6,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
 use damage::Damage;
-pub(crate) use damage::from_row;
-use futures_util::stream::{self, Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
+pub use damage::from_row;
+use futures_util::stream;
+use futures_util::stream::{Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
+use crate::backend::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
 use crate::process::Process;
 
 /// Heartbeats try every second, so a store that has answered no put for this long is away.
@@ -23,7 +24,7 @@ const AWAY_AFTER: Duration = Duration::from_secs(3);
 const PAGE_PATIENCE: Duration = Duration::from_secs(120);
 
 /// A type whose serialized fields are those of a table.
-pub(crate) trait Stored: Serialize + DeserializeOwned {
+pub trait Stored: Serialize + DeserializeOwned {
     const TABLE: &'static Table;
 
     /// The fields with which a damaged row can still be used, where going on without it would stall a worker.
@@ -35,7 +36,7 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
 /// A number as a key that sorts like it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(crate) struct Numeral(pub(crate) u64);
+pub struct Numeral(pub u64);
 
 impl fmt::Display for Numeral {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -58,38 +59,35 @@ impl TryFrom<String> for Numeral {
 }
 
 #[derive(Clone)]
-pub(crate) struct Db {
-    pub(crate) store: Arc<dyn Store>,
-    pub(crate) process: Arc<Process>,
+pub struct Db {
+    pub store: Arc<dyn Store>,
+    pub process: Arc<Process>,
     /// Is part of the keys of the rows that every cluster has, once we know ours.
-    pub(crate) cluster: Numeral,
-    pub(crate) damage: Arc<Damage>,
+    pub cluster: Numeral,
+    pub damage: Arc<Damage>,
     /// When a conditional put last came to an end, and why the latest since then did not.
     answered: Arc<Mutex<(Instant, Option<StoreError>)>>,
 }
 
 impl Db {
-    pub(crate) fn new(store: Arc<dyn Store>, process: Arc<Process>) -> Self {
+    pub fn new(store: Arc<dyn Store>, process: Arc<Process>) -> Self {
         let answered = Arc::new(Mutex::new((Instant::now(), None)));
         Self { store, process, cluster: Numeral(0), damage: Arc::default(), answered }
     }
 
-    pub(crate) fn is_away(&self) -> bool {
+    pub fn is_away(&self) -> bool {
         self.answered.lock().0.elapsed() >= AWAY_AFTER
     }
 
     /// What to say while it is away.
-    pub(crate) fn absence(&self) -> StoreError {
+    pub fn absence(&self) -> StoreError {
         let cause =
             self.answered.lock().1.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
         StoreError::Unavailable(format!("it has taken no write for {AWAY_AFTER:?}{cause}"))
     }
 
     /// Runs `work`, but gives it up when the store is found to be away.
-    pub(crate) async fn unless_away<T>(
-        &self,
-        work: impl Future<Output = T>,
-    ) -> Result<T, StoreError> {
+    pub async fn unless_away<T>(&self, work: impl Future<Output = T>) -> Result<T, StoreError> {
         let away = async {
             while !self.is_away() {
                 let at = self.answered.lock().0 + AWAY_AFTER;
@@ -104,7 +102,7 @@ impl Db {
     }
 
     /// Decodes a row, if need be with its type's stand-ins.
-    pub(crate) fn decode<T: Stored>(&self, mut row: Row) -> Result<T, StoreError> {
+    pub fn decode<T: Stored>(&self, mut row: Row) -> Result<T, StoreError> {
         self.damage.decode(&row).or_else(|bad| {
             let Value::Object(stand_ins) = T::stand_ins() else { return Err(bad.into()) };
             row.extend(stand_ins);
@@ -112,7 +110,7 @@ impl Db {
         })
     }
 
-    pub(crate) async fn get<T: Stored>(
+    pub async fn get<T: Stored>(
         &self,
         partition: &str,
         sort: &str,
@@ -121,7 +119,7 @@ impl Db {
     }
 
     /// The same, but none if the row still has this request id.
-    pub(crate) async fn get_unless<T: Stored>(
+    pub async fn get_unless<T: Stored>(
         &self,
         partition: &str,
         sort: &str,
@@ -133,7 +131,7 @@ impl Db {
     }
 
     /// Damaged rows are passed over, and do not count towards the limit.
-    pub(crate) async fn range<T: Stored>(&self, mut range: Range) -> Result<Vec<T>, StoreError> {
+    pub async fn range<T: Stored>(&self, mut range: Range) -> Result<Vec<T>, StoreError> {
         let mut all = Vec::new();
         loop {
             let rows = self.store.range(T::TABLE, range.clone()).await?;
@@ -150,12 +148,12 @@ impl Db {
     }
 
     /// The same where no row can be done without, so that a damaged one is an error.
-    pub(crate) async fn whole_range<T: Stored>(&self, range: Range) -> Result<Vec<T>, StoreError> {
+    pub async fn whole_range<T: Stored>(&self, range: Range) -> Result<Vec<T>, StoreError> {
         self.store.range(T::TABLE, range).await?.into_iter().map(|row| self.decode(row)).collect()
     }
 
     /// Likewise all of a small partition, less the rows that need not be decoded since they are `known`.
-    pub(crate) async fn all_but<T: Stored>(
+    pub async fn all_but<T: Stored>(
         &self,
         partition: &str,
         known: impl Fn(&Row) -> bool,
@@ -165,7 +163,7 @@ impl Db {
     }
 
     /// Damaged rows are passed over.
-    pub(crate) async fn scan<T: Stored>(
+    pub async fn scan<T: Stored>(
         &self,
         segment: Segment,
         from: Option<String>,
@@ -174,7 +172,7 @@ impl Db {
         Ok((page.rows.into_iter().filter_map(|row| self.decode(row).ok()).collect(), page.next))
     }
 
-    pub(crate) async fn for_each_page<T: Stored, F>(
+    pub async fn for_each_page<T: Stored, F>(
         &self,
         segment: Segment,
         take: impl Fn(Vec<T>) -> F,
@@ -192,7 +190,7 @@ impl Db {
     }
 
     /// A scan can take hours, so one page is worth many tries.
-    pub(crate) async fn page(
+    pub async fn page(
         &self,
         table: &'static Table,
         segment: Segment,
@@ -209,15 +207,11 @@ impl Db {
         }
     }
 
-    pub(crate) async fn put<T: Stored>(&self, rows: &[T]) -> Result<(), StoreError> {
+    pub async fn put<T: Stored>(&self, rows: &[T]) -> Result<(), StoreError> {
         self.store.put(T::TABLE, rows.iter().map(to_row).collect()).await
     }
 
-    pub(crate) async fn delete<T: Stored>(
-        &self,
-        partition: &str,
-        sort: &str,
-    ) -> Result<(), StoreError> {
+    pub async fn delete<T: Stored>(&self, partition: &str, sort: &str) -> Result<(), StoreError> {
         self.store.delete(T::TABLE, partition, sort).await
     }
 
@@ -226,7 +220,7 @@ impl Db {
     ///
     /// After an unknown outcome this repeats the put for as long as the store stays away. A put
     /// that then fails against its own first try is told by the request id in the row.
-    pub(crate) async fn swap<T: Stored>(
+    pub async fn swap<T: Stored>(
         &self,
         value: &T,
         expected: Option<&str>,
@@ -235,7 +229,7 @@ impl Db {
     }
 
     /// The same over the row that had the request id `previous`, which is empty if none was stored.
-    pub(crate) async fn swap_over<T: Stored>(
+    pub async fn swap_over<T: Stored>(
         &self,
         value: &T,
         previous: &str,
@@ -243,7 +237,7 @@ impl Db {
         self.swap(value, (!previous.is_empty()).then_some(previous)).await
     }
 
-    pub(crate) async fn swap_row(
+    pub async fn swap_row(
         &self,
         table: &'static Table,
         row: impl Fn() -> Row,
@@ -283,10 +277,15 @@ impl Db {
         let held = self.store.get(table, partition, sort).await?;
         Ok(held.is_some_and(|held| held.get(REQUEST_ID) == row.get(REQUEST_ID)))
     }
+
+    /// The same store, for the rows of the cluster with this key.
+    pub fn of(&self, cluster: Numeral) -> Self {
+        Self { cluster, ..self.clone() }
+    }
 }
 
 /// Runs many calls to the store, a few at a time, and keeps their order.
-pub(crate) fn all<T, E, F: Future<Output = Result<T, E>>>(
+pub fn all<T, E, F: Future<Output = Result<T, E>>>(
     calls: impl Iterator<Item = F>,
 ) -> TryCollect<Buffered<Iter<std::vec::IntoIter<F>>>, Vec<T>> {
     const AT_ONCE: usize = 32;
@@ -294,18 +293,15 @@ pub(crate) fn all<T, E, F: Future<Output = Result<T, E>>>(
 }
 
 /// For `#[serde(with)]`: a large field as the text of its JSON, which spares a tree of values.
-pub(crate) mod as_text {
+pub mod as_text {
     use serde::de::{self, DeserializeOwned};
     use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
-    pub(crate) fn serialize<S: Serializer>(
-        value: &impl Serialize,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(value: &impl Serialize, to: S) -> Result<S::Ok, S::Error> {
         to.serialize_str(&serde_json::to_string(value).map_err(ser::Error::custom)?)
     }
 
-    pub(crate) fn deserialize<'a, D: Deserializer<'a>, T: DeserializeOwned>(
+    pub fn deserialize<'a, D: Deserializer<'a>, T: DeserializeOwned>(
         from: D,
     ) -> Result<T, D::Error> {
         serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)
@@ -313,12 +309,12 @@ pub(crate) mod as_text {
 }
 
 /// The length of `value` as JSON.
-pub(crate) fn json_bytes(value: &impl Serialize) -> usize {
+pub fn json_bytes(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 /// The same for a string, with a comma, and without writing it.
-pub(crate) fn text_bytes(text: &str) -> usize {
+pub fn text_bytes(text: &str) -> usize {
     let escaped = |byte| match byte {
         b'"' | b'\\' => 2,
         ..0x20 => 6,
@@ -327,7 +323,7 @@ pub(crate) fn text_bytes(text: &str) -> usize {
     text.bytes().map(escaped).sum::<usize>() + 3
 }
 
-pub(crate) fn to_row<T: Stored>(value: &T) -> Row {
+pub fn to_row<T: Stored>(value: &T) -> Row {
     let Ok(Value::Object(mut row)) = serde_json::to_value(value) else {
         unreachable!("a stored type is a struct of plain data");
     };

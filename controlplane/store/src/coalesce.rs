@@ -1,11 +1,12 @@
 //! A read that many callers need, and that one can do for all.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
-use atalho_store::StoreError;
+use crate::backend::StoreError;
 
 #[derive(Default)]
-pub(crate) struct Coalesced {
+pub struct Coalesced {
     /// How many reads have begun, and the number of the last that succeeded.
     begun: AtomicU64,
     last: tokio::sync::Mutex<u64>,
@@ -13,7 +14,7 @@ pub(crate) struct Coalesced {
 
 impl Coalesced {
     /// Returns once a read has succeeded that began after this call.
-    pub(crate) async fn run(
+    pub async fn run(
         &self,
         read: impl Future<Output = Result<(), StoreError>>,
     ) -> Result<(), StoreError> {

@@ -9,13 +9,13 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_store::{Kind, Range, StoreError, Table};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::backend::{Kind, Range, StoreError, Table};
 use crate::db::{Db, Numeral, Stored};
 
 /// With the longest slugs, a parcel is about 100 KB.
@@ -33,7 +33,7 @@ const CLOCK_ERROR: Duration = Duration::from_secs(60);
 const REPLICATION_MAX: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct QueueRow {
+pub struct QueueRow {
     /// The queue, and for a parcel its lane.
     list: String,
     /// A lane, or a parcel's time and a name of its own.
@@ -69,7 +69,7 @@ impl<T> From<ParcelRow<T>> for Parcel<T> {
     }
 }
 
-pub(crate) struct Queue<T> {
+pub struct Queue<T> {
     db: Db,
     name: String,
     pushed: Mutex<BTreeMap<u64, u32>>,
@@ -81,25 +81,25 @@ pub(crate) struct Queue<T> {
 }
 
 /// It stays in the queue until it is removed, so whoever dies with one in hand loses nothing.
-pub(crate) struct Parcel<T> {
-    pub(crate) items: Vec<T>,
-    pub(crate) due: Timestamp,
+pub struct Parcel<T> {
+    pub items: Vec<T>,
+    pub due: Timestamp,
     list: String,
     entry: String,
 }
 
 /// Finds a parcel again.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Label(String, String);
+pub struct Label(String, String);
 
 impl<T> Parcel<T> {
-    pub(crate) fn label(&self) -> Label {
+    pub fn label(&self) -> Label {
         Label(self.list.clone(), self.entry.clone())
     }
 }
 
 impl<T: Serialize + DeserializeOwned> Queue<T> {
-    pub(crate) fn new(db: &Db, name: std::fmt::Arguments<'_>) -> Self {
+    pub fn new(db: &Db, name: std::fmt::Arguments<'_>) -> Self {
         let name = format!("{}/{name}", db.cluster);
         Self {
             db: db.clone(),
@@ -113,17 +113,17 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
     }
 
     /// If another region wrote it, a lane's name may get here before its parcels.
-    pub(crate) fn replicated(self, is_so: bool) -> Self {
+    pub fn replicated(self, is_so: bool) -> Self {
         Self { patience: if is_so { REPLICATION_MAX } else { CLOCK_ERROR }, ..self }
     }
 
     /// For items that are large.
-    pub(crate) fn one_to_a_parcel(self) -> Self {
+    pub fn one_to_a_parcel(self) -> Self {
         Self { parcel_items: 1, ..self }
     }
 
     /// A time in the past means now.
-    pub(crate) async fn push(&self, items: Vec<(Timestamp, T)>) -> Result<(), StoreError> {
+    pub async fn push(&self, items: Vec<(Timestamp, T)>) -> Result<(), StoreError> {
         // By a clock that is ahead, what is due now would wait for the true time to get there.
         let now = self.db.process.earliest_now();
         let mut by_time = BTreeMap::<_, Vec<_>>::new();
@@ -152,11 +152,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
     }
 
     /// Up to `limit` parcels that are due by `now`, those of earlier buckets first.
-    pub(crate) async fn due(
-        &self,
-        now: Timestamp,
-        limit: u32,
-    ) -> Result<Vec<Parcel<T>>, StoreError> {
+    pub async fn due(&self, now: Timestamp, limit: u32) -> Result<Vec<Parcel<T>>, StoreError> {
         let (mut parcels, mut after) = (Vec::new(), None);
         loop {
             let named = Range { after, limit: LANES_PER_READ, ..Range::all(&*self.name) };
@@ -176,10 +172,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         }
     }
 
-    pub(crate) async fn get(
-        &self,
-        Label(list, entry): &Label,
-    ) -> Result<Option<Parcel<T>>, StoreError> {
+    pub async fn get(&self, Label(list, entry): &Label) -> Result<Option<Parcel<T>>, StoreError> {
         match self.db.get::<ParcelRow<T>>(list, entry).await {
             Err(StoreError::BadRow(_)) => Ok(None),
             row => Ok(row?.map(Parcel::from)),
@@ -187,7 +180,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
     }
 
     /// Every item. Unlike [`Self::due`], it writes nothing.
-    pub(crate) async fn peek(&self) -> Result<Vec<T>, StoreError> {
+    pub async fn peek(&self) -> Result<Vec<T>, StoreError> {
         let mut items = Vec::new();
         for QueueRow { entry: lane, .. } in self.db.range(Range::all(&*self.name)).await? {
             let parcels = self.db.range::<ParcelRow<T>>(Range::all(self.list(&lane))).await?;
@@ -196,7 +189,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         Ok(items)
     }
 
-    pub(crate) async fn remove(&self, parcel: &Parcel<T>) -> Result<(), StoreError> {
+    pub async fn remove(&self, parcel: &Parcel<T>) -> Result<(), StoreError> {
         self.db.delete::<QueueRow>(&parcel.list, &parcel.entry).await
     }
 
@@ -237,58 +230,4 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
 fn time_of(entry: &str) -> Timestamp {
     let millis = entry.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok());
     Timestamp::from_millis(millis.unwrap_or(0))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use atalho_store::Segment;
-
-    use super::*;
-    use crate::process::Process;
-
-    #[tokio::test]
-    async fn each_item_comes_once_and_never_early_and_nothing_is_left() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = atalho_store_sqlite::Sqlite::open(&folder.path().join("db")).unwrap();
-        let clock = Arc::new(Mutex::new(Timestamp::ZERO));
-        let time = clock.clone();
-        let db = Db::new(
-            Arc::new(store),
-            Process::new(move || *time.lock(), rand::SeedableRng::seed_from_u64(1)),
-        );
-        db.process.clock.resume(None, Duration::ZERO);
-        db.store.prepare(&[QueueRow::TABLE]).await.unwrap();
-        let (queue, start) = (Queue::new(&db, format_args!("test")), db.process.now());
-        // Several lanes in one bucket, one second with several parcels, and buckets far apart.
-        let seconds =
-            (0..3000).map(|n| 100 + n / 3).chain([5000; 500]).chain((1..30).map(|n| n << 20));
-        let times = Vec::from_iter(seconds.map(|seconds| start + Duration::from_secs(seconds)));
-        for third in 0..3 {
-            let items = times.iter().copied().zip(0_usize..).skip(third).step_by(3);
-            queue.push(items.collect()).await.unwrap();
-        }
-
-        let mut taken = Vec::new();
-        for now in [50, 600, 6000, 1 << 30].map(|seconds| start + Duration::from_secs(seconds)) {
-            *clock.lock() = now;
-            let queue = Queue::<usize>::new(&db, format_args!("test"));
-            while let parcels = queue.due(now, 100).await.unwrap()
-                && !parcels.is_empty()
-            {
-                futures_util::future::try_join_all(parcels.iter().map(|p| queue.remove(p)))
-                    .await
-                    .unwrap();
-                taken.extend(parcels.into_iter().flat_map(|parcel| parcel.items));
-            }
-            let due =
-                times.iter().filter(|time| time.millis().next_multiple_of(1000) <= now.millis());
-            taken.sort();
-            assert!(taken.iter().copied().eq(0..due.count()));
-        }
-        assert!(
-            db.scan::<QueueRow>(Segment { index: 0, count: 1 }, None).await.unwrap().0.is_empty()
-        );
-    }
 }

@@ -10,81 +10,43 @@ use atalho_link::{
     Behaviour, DomainId, Key, Link, LinkOptions, OwnerMark, RegionId, Slug, Target, Timestamp,
     Version,
 };
-use atalho_store::{BadRow, REQUEST_ID, Range, StoreError};
+use atalho_store::text_bytes;
 use row::LinkRow;
 use serde::Deserialize;
 
-use crate::db::{Db, Stored, text_bytes};
-use crate::trail::Actor;
+use crate::auth::Actor;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "LinkRow<'_>")]
-pub(crate) struct Record {
-    pub(crate) link: Link,
-    pub(crate) id: String,
-    pub(crate) owner: String,
-    pub(crate) title: Option<String>,
-    pub(crate) tags: Vec<String>,
+pub struct Record {
+    pub link: Link,
+    pub id: String,
+    pub owner: String,
+    pub title: Option<String>,
+    pub tags: Vec<String>,
     /// The text of a JSON object. It is never parsed again, so nothing in it can trouble us.
-    pub(crate) metadata: Option<String>,
-    pub(crate) created_at: Timestamp,
-    pub(crate) created_by: Actor,
+    pub metadata: Option<String>,
+    pub created_at: Timestamp,
+    pub created_by: Actor,
     /// Its slug was asked for, and so is no token, whatever it looks like.
-    pub(crate) chosen: bool,
-    pub(crate) import: Option<Imported>,
+    pub chosen: bool,
+    pub import: Option<Imported>,
     /// Whose row this is.
-    pub(crate) region: String,
-    pub(crate) request_id: String,
+    pub region: String,
+    pub request_id: String,
 }
 
 /// The import that last wrote a link, and the clicks that another shortener had counted.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Imported {
-    pub(crate) id: String,
-    pub(crate) at: Timestamp,
-    pub(crate) clicks: u64,
-}
-
-/// What the store holds for one key.
-pub(crate) struct Held {
-    /// The highest version among the regions' rows.
-    pub(crate) record: Option<Record>,
-    /// The request id in our own region's row, which a conditional put must name.
-    pub(crate) expected: Option<String>,
-    /// The rows that could only be salvaged. Nobody's answer may rest on those.
-    pub(crate) damaged: Vec<BadRow>,
-}
-
-impl Held {
-    pub(crate) async fn stored(db: &Db, key: &Key, region: &str) -> Result<Self, StoreError> {
-        let mut held = Self { record: None, expected: None, damaged: Vec::new() };
-        for row in db.store.range(Record::TABLE, Range::all(short_id(key))).await? {
-            if Record::TABLE.key_of(&row).1 == region {
-                held.expected = row.get(REQUEST_ID).and_then(|id| id.as_str()).map(String::from);
-            }
-            let record = db.damage.decode(&row).map_err(|bad| held.damaged.push(*bad)).ok();
-            held = held.or_higher(record.or_else(|| Record::salvage(row)));
-        }
-        Ok(held)
-    }
-
-    pub(crate) fn unless_damaged(mut self) -> Result<Self, StoreError> {
-        self.damaged.pop().map_or(Ok(self), |bad| Err(Box::new(bad).into()))
-    }
-
-    pub(crate) fn covers(&self, record: &Record) -> bool {
-        !record.link.supersedes(self.record.as_ref().map(|held| held.link.version))
-    }
-
-    pub(crate) fn or_higher(self, other: Option<Record>) -> Self {
-        let higher = other.filter(|other| !self.covers(other));
-        Self { record: higher.or(self.record), ..self }
-    }
+pub struct Imported {
+    pub id: String,
+    pub at: Timestamp,
+    pub clicks: u64,
 }
 
 impl Record {
     /// A link with no key, target or owner yet.
-    pub(crate) fn blank(now: Timestamp) -> Self {
+    pub fn blank(now: Timestamp) -> Self {
         let key = Slug::from_stored("").into();
         let version = Version::first(now, RegionId(0));
         Self {
@@ -110,16 +72,16 @@ impl Record {
     }
 
     /// Whether this is the version with which an import created it. That has no event of its own.
-    pub(crate) fn is_as_imported(&self) -> bool {
+    pub fn is_as_imported(&self) -> bool {
         self.import.is_some() && self.request_id == self.id
     }
 
-    pub(crate) fn imported_clicks(&self) -> u64 {
+    pub fn imported_clicks(&self) -> u64 {
         self.import.as_ref().map_or(0, |import| import.clicks)
     }
 
     /// The same link, with all that its owner can set taken from `other`.
-    pub(crate) fn with_content_of(&self, other: &Self) -> Self {
+    pub fn with_content_of(&self, other: &Self) -> Self {
         let Behaviour { blocked, owner, .. } = self.link.behaviour;
         let (key, version) = (self.link.key.clone(), self.link.version);
         let link = Link {
@@ -132,12 +94,12 @@ impl Record {
         Self { link, title, tags, metadata, import, ..self.clone() }
     }
 
-    pub(crate) fn etag(&self) -> String {
+    pub fn etag(&self) -> String {
         format!("\"{}\"", self.request_id)
     }
 
     /// At least the bytes that it takes as JSON, and about those that it takes in memory.
-    pub(crate) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         /// The fields' names, and the numbers.
         const FIXED_BYTES: usize = 900;
         let fixed = [
@@ -154,7 +116,7 @@ impl Record {
 
     /// When it was deleted or expired, whichever came first, if either has happened by `now`.
     /// If it is paused, or has a target for after its expiry, it goes on. One that was imported expired ends then.
-    pub(crate) fn ended_at(&self, now: Timestamp) -> Option<Timestamp> {
+    pub fn ended_at(&self, now: Timestamp) -> Option<Timestamp> {
         let Link { version, behaviour, .. } = &self.link;
         let expired = (behaviour.expires_at)
             .filter(|&end| (end <= now || behaviour.tombstone) && !self.outlasts_expiry())
@@ -163,23 +125,23 @@ impl Record {
     }
 
     /// Whether it keeps its slug and its target past its expiry.
-    pub(crate) fn outlasts_expiry(&self) -> bool {
+    pub fn outlasts_expiry(&self) -> bool {
         let clauses = self.link.options.clauses();
         clauses.expired().is_some() || clauses.paused()
     }
 
     /// Whether it sends visitors anywhere, now or once it starts or is resumed.
-    pub(crate) fn leads(&self, now: Timestamp) -> bool {
+    pub fn leads(&self, now: Timestamp) -> bool {
         self.ended_at(now).is_none() && !self.link.behaviour.blocked
     }
 
-    pub(crate) fn give_to(&mut self, owner: &str) {
+    pub fn give_to(&mut self, owner: &str) {
         self.owner = owner.into();
         self.link.behaviour.owner = OwnerMark::of(owner);
     }
 
     /// The same link with only what keeps its key from being given out too soon.
-    pub(crate) fn tombstone(&self) -> Self {
+    pub fn tombstone(&self) -> Self {
         let Behaviour { expires_at, deleted, blocked, withdrawn, owner, .. } = self.link.behaviour;
         let behaviour = Behaviour {
             expires_at: expires_at.filter(|_| !self.outlasts_expiry()),
@@ -202,14 +164,14 @@ impl Record {
 }
 
 /// A key as text: the slug, and outside the default domain `#` and the domain's number.
-pub(crate) fn short_id(key: &Key) -> String {
+pub fn short_id(key: &Key) -> String {
     match key.domain {
         DomainId::DEFAULT => key.slug.to_string(),
         DomainId(domain) => format!("{}#{domain}", key.slug),
     }
 }
 
-pub(crate) fn key_of(short_id: &str) -> Key {
+pub fn key_of(short_id: &str) -> Key {
     let (slug, domain) = short_id.split_once('#').unwrap_or((short_id, "0"));
     Key { domain: DomainId(domain.parse().unwrap_or(0)), slug: Slug::from_stored(slug) }
 }

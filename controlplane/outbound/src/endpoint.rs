@@ -36,7 +36,7 @@ impl Refusal {
     }
 
     /// For an answer that may echo a secret, as a 404 page does its path.
-    pub(crate) fn without_what_was_said(mut self) -> Self {
+    pub fn without_what_was_said(mut self) -> Self {
         self.cause.truncate(self.cause.find(": ").unwrap_or(self.cause.len()));
         self
     }

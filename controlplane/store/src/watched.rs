@@ -8,37 +8,37 @@ use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
 #[derive(Default)]
-pub(crate) struct Watched<T> {
+pub struct Watched<T> {
     value: Mutex<T>,
     changes: Notify,
 }
 
 impl<T> Watched<T> {
-    pub(crate) fn new(value: T) -> Self {
+    pub fn new(value: T) -> Self {
         Self { value: Mutex::new(value), changes: Notify::new() }
     }
 
     /// Wakes nobody, so any change that it makes must be one that nobody waits for.
-    pub(crate) fn with<R>(&self, look: impl FnOnce(&mut T) -> R) -> R {
+    pub fn with<R>(&self, look: impl FnOnce(&mut T) -> R) -> R {
         look(&mut self.value.lock())
     }
 
-    pub(crate) fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+    pub fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
         let result = self.with(change);
         self.wake();
         result
     }
 
-    pub(crate) fn wake(&self) {
+    pub fn wake(&self) {
         self.changes.notify_waiters();
     }
 
     /// Ends at the first change after this call, even one before it is polled.
-    pub(crate) fn changed(&self) -> Notified<'_> {
+    pub fn changed(&self) -> Notified<'_> {
         self.changes.notified()
     }
 
-    pub(crate) async fn until(&self, holds: impl Fn(&T) -> bool) {
+    pub async fn until(&self, holds: impl Fn(&T) -> bool) {
         loop {
             let changed = self.changed();
             if self.with(|value| holds(value)) {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use atalho_store::StoreError;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
+
+use crate::backend::StoreError;
 
 /// Only a person can mend a row, so it is not asked for as often as a store that is away.
 const BAD_ROW_PAUSE: Duration = Duration::from_secs(5);
@@ -13,7 +14,7 @@ const BAD_ROW_PAUSE: Duration = Duration::from_secs(5);
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(crate) struct Workers {
+pub struct Workers {
     chores: Mutex<BTreeSet<&'static str>>,
     /// By chore: why it last failed, and until when that counts.
     failing: Mutex<BTreeMap<&'static str, (String, Instant)>>,
@@ -23,7 +24,7 @@ pub(crate) struct Workers {
 
 impl Workers {
     /// Repeats a chore for ever.
-    pub(crate) async fn every<F>(&self, pause: Duration, chore: &'static str, round: impl Fn() -> F)
+    pub async fn every<F>(&self, pause: Duration, chore: &'static str, round: impl Fn() -> F)
     where
         F: Future<Output = Result<(), StoreError>>,
     {
@@ -40,7 +41,7 @@ impl Workers {
     }
 
     /// Repeats a step that must not be given up.
-    pub(crate) async fn insist<T, F>(&self, chore: &'static str, mut step: impl FnMut() -> F) -> T
+    pub async fn insist<T, F>(&self, chore: &'static str, mut step: impl FnMut() -> F) -> T
     where
         F: Future<Output = Result<T, StoreError>>,
     {
@@ -58,12 +59,7 @@ impl Workers {
     }
 
     /// Logs the first of each run of failures. Returns how long to wait, which is at least `pause`.
-    pub(crate) fn failed(
-        &self,
-        chore: &'static str,
-        error: &StoreError,
-        pause: Duration,
-    ) -> Duration {
+    pub fn failed(&self, chore: &'static str, error: &StoreError, pause: Duration) -> Duration {
         let (kind, pause) = match error {
             StoreError::Unavailable(_) => ("unavailable", pause),
             StoreError::BadRow(_) => ("bad_row", pause.max(BAD_ROW_PAUSE)),
@@ -79,7 +75,7 @@ impl Workers {
         pause
     }
 
-    pub(crate) fn succeeded(&self, chore: &'static str) {
+    pub fn succeeded(&self, chore: &'static str) {
         self.chores.lock().insert(chore);
         if self.failing.lock().remove(chore).is_some() {
             tracing::info!("can {chore} again");
@@ -87,18 +83,18 @@ impl Workers {
     }
 
     /// Each chore that is failing, and why.
-    pub(crate) fn failing(&self) -> Vec<(&'static str, String)> {
+    pub fn failing(&self) -> Vec<(&'static str, String)> {
         let failing = self.failing.lock();
         let current = failing.iter().filter(|(_, (_, until))| *until > Instant::now());
         current.map(|(&chore, (cause, _))| (chore, cause.clone())).collect()
     }
 
     /// Each chore that has been done or tried.
-    pub(crate) fn chores(&self) -> BTreeSet<&'static str> {
+    pub fn chores(&self) -> BTreeSet<&'static str> {
         self.chores.lock().clone()
     }
 
-    pub(crate) fn take_failures(&self) -> BTreeMap<[&'static str; 2], u64> {
+    pub fn take_failures(&self) -> BTreeMap<[&'static str; 2], u64> {
         std::mem::take(&mut self.failures.lock())
     }
 }

@@ -17,12 +17,12 @@ const TOLERANCE: Duration = Duration::from_secs(60);
 /// A jump is believed once it has held for this part of its size, since the harm grows with that.
 const PROBATION_SHARE: u32 = 30;
 const PROBATION_MIN: Duration = Duration::from_secs(5 * 60);
-pub(crate) const PROBATION_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+pub const PROBATION_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 /// The clock is read every second. After a longer silence the machine was paused, or its monotonic
 /// clock has jumped too, and neither is evidence.
 const SILENCE_MAX: Duration = Duration::from_secs(30);
 
-pub(crate) struct Clock {
+pub struct Clock {
     wall: Box<dyn Fn() -> Timestamp + Send + Sync>,
     state: Mutex<State>,
 }
@@ -35,7 +35,7 @@ struct State {
 
 /// What one run hands to the next.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Steady {
+pub struct Steady {
     since_1970: Duration,
     /// The running time for which the wall clock has disagreed.
     doubted_for: Duration,
@@ -49,9 +49,9 @@ impl From<Timestamp> for Steady {
 
 /// The wall clock and the steady time at one moment.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading {
+pub struct Reading {
     wall: Timestamp,
-    pub(crate) steady: Steady,
+    pub steady: Steady,
     /// Until the wall clock is believed.
     probation_left: Duration,
 }
@@ -64,7 +64,7 @@ impl Clock {
     }
 
     /// Goes on from where an earlier run, or another control plane, has come to.
-    pub(crate) fn resume(&self, steady: Option<Steady>, probation_max: Duration) {
+    pub fn resume(&self, steady: Option<Steady>, probation_max: Duration) {
         let state = &mut *self.state.lock();
         *state = State {
             steady: steady.unwrap_or(state.steady),
@@ -73,7 +73,7 @@ impl Clock {
         };
     }
 
-    pub(crate) fn read(&self) -> Reading {
+    pub fn read(&self) -> Reading {
         let State { steady, read_at, probation_max } = &mut *self.state.lock();
         let (wall, now) = ((self.wall)(), Instant::now());
         let elapsed = (now - std::mem::replace(read_at, now)).min(SILENCE_MAX);
@@ -100,12 +100,12 @@ impl Reading {
         self.wall.max(Timestamp::ZERO + self.steady.since_1970)
     }
 
-    pub(crate) fn doubt(self) -> Duration {
+    pub fn doubt(self) -> Duration {
         self.latest().since(self.earliest())
     }
 
     /// For an operator, while the wall clock is not believed.
-    pub(crate) fn problem(self) -> Option<String> {
+    pub fn problem(self) -> Option<String> {
         let steady = if self.wall == self.latest() { self.earliest() } else { self.latest() };
         (!self.doubt().is_zero()).then(|| {
             format!(

@@ -5,12 +5,11 @@ use std::borrow::Cow;
 use atalho_link::{
     Behaviour, Link, LinkOptions, OwnerMark, Redirect, RegionId, Target, Timestamp, Version,
 };
-use atalho_store::{Kind, REQUEST_ID, Table};
+use atalho_store::{Kind, REQUEST_ID, Stored, Table};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Imported, Record, key_of, short_id};
-use crate::db::Stored;
-use crate::trail::Actor;
+use crate::auth::Actor;
 
 impl Stored for Record {
     const TABLE: &'static Table = &Table {

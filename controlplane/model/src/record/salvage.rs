@@ -2,25 +2,24 @@
 //! answering 404, and to write a later version over it.
 
 use atalho_link::{Clause, Target};
-use atalho_store::Row;
+use atalho_store::{Row, from_row};
 use serde_json::{Value, json};
 
 use super::Record;
-use crate::db::from_row;
 
 /// An option that no node knows, so that each answers 503.
 const UNREADABLE: &str = "unreadable";
 
 impl Record {
     /// None if not even its key can be read.
-    pub(crate) fn salvage(mut row: Row) -> Option<Self> {
+    pub fn salvage(mut row: Row) -> Option<Self> {
         // Nothing that a visitor gets depends on them.
         row.remove("tags");
         from_row(&row).ok().or_else(|| from_row(&placeholder(&row)).ok())
     }
 
     /// Whether it was salvaged without what it led to.
-    pub(crate) fn is_placeholder(&self) -> bool {
+    pub fn is_placeholder(&self) -> bool {
         self.link.options.clauses().iter().eq([Clause::Unknown(UNREADABLE)])
     }
 }

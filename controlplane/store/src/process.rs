@@ -15,23 +15,23 @@ use crate::clock::Clock;
 use crate::workers::Workers;
 
 /// How often a control plane reports, looks at the others, and does its chores.
-pub(crate) const TICK: Duration = Duration::from_secs(1);
+pub const TICK: Duration = Duration::from_secs(1);
 
-pub(crate) struct Process {
+pub struct Process {
     /// Names this run. It is never read from a file, so no copy of a folder or a machine has it.
-    pub(crate) member: u64,
-    pub(crate) clock: Clock,
-    pub(crate) workers: Workers,
+    pub member: u64,
+    pub clock: Clock,
+    pub workers: Workers,
     random: Mutex<StdRng>,
     ended: CancellationToken,
 }
 
 impl Process {
-    pub(crate) fn real() -> Arc<Self> {
+    pub fn real() -> Arc<Self> {
         Self::new(Timestamp::now, StdRng::from_rng(&mut rand::rng()))
     }
 
-    pub(crate) fn new(
+    pub fn new(
         clock: impl Fn() -> Timestamp + Send + Sync + 'static,
         mut random: StdRng,
     ) -> Arc<Self> {
@@ -45,27 +45,27 @@ impl Process {
     }
 
     /// The time with which to stamp and to judge. If the clock has jumped, it errs on the late side.
-    pub(crate) fn now(&self) -> Timestamp {
+    pub fn now(&self) -> Timestamp {
         self.clock.read().latest()
     }
 
     /// The time that a step must have reached if it cannot be undone. It errs on the early side.
-    pub(crate) fn earliest_now(&self) -> Timestamp {
+    pub fn earliest_now(&self) -> Timestamp {
         self.clock.read().earliest()
     }
 
     /// Draws from a cryptographic generator.
-    pub(crate) fn draw<T>(&self, draw: impl FnOnce(&mut StdRng) -> T) -> T {
+    pub fn draw<T>(&self, draw: impl FnOnce(&mut StdRng) -> T) -> T {
         draw(&mut self.random.lock())
     }
 
     /// A name for one write, which no other write has.
-    pub(crate) fn request_id(&self) -> String {
+    pub fn request_id(&self) -> String {
         format!("{:024x}", self.draw(|random| random.random::<u128>()) >> 32)
     }
 
     /// Runs a task until it or the process ends.
-    pub(crate) fn spawn<T: Send + 'static>(
+    pub fn spawn<T: Send + 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<Option<T>> {
@@ -80,7 +80,7 @@ impl Process {
     }
 
     /// Stops every task where it stands, as a crash would.
-    pub(crate) fn end(&self) {
+    pub fn end(&self) {
         self.ended.cancel();
     }
 }

@@ -1,0 +1,126 @@
+//! Who is calling, and what each role may do.
+
+use atalho_link::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{ApiError, Code};
+
+/// An owner and the key that it used or, without one, a part of atalho.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Actor {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
+}
+
+impl Actor {
+    /// A part of atalho.
+    pub fn internal(name: &str) -> Self {
+        Self { name: name.into(), key_id: None }
+    }
+}
+
+/// Each from `Viewer` on may do all that those before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Follows the feed, which beside it only an admin may.
+    Node,
+    /// Reads its owner's links.
+    Viewer,
+    /// Writes them.
+    Editor,
+    /// Reads and blocks everyone's.
+    Moderator,
+    Admin,
+}
+
+impl Role {
+    const ALL: [Self; 5] = [Self::Admin, Self::Moderator, Self::Editor, Self::Viewer, Self::Node];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Node => "node",
+            Self::Viewer => "viewer",
+            Self::Editor => "editor",
+            Self::Moderator => "moderator",
+            Self::Admin => "admin",
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let role = Self::ALL.into_iter().find(|role| role.name() == name);
+        role.ok_or_else(|| format!("expected one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub owner: String,
+    pub role: Role,
+    /// None for a part of atalho itself.
+    pub key_id: Option<String>,
+    /// Calls a second.
+    pub rate: Option<f64>,
+    /// The session whose token it sent, if not the key itself.
+    pub session: Option<TokenId>,
+}
+
+impl Caller {
+    pub fn internal(name: &str, role: Role) -> Self {
+        Self { owner: name.into(), role, key_id: None, rate: None, session: None }
+    }
+
+    pub fn actor(&self) -> Actor {
+        Actor { name: self.owner.clone(), key_id: self.key_id.clone() }
+    }
+
+    pub fn must_be(&self, needed: Role) -> Result<(), ApiError> {
+        let suffices = match needed {
+            Role::Node => matches!(self.role, Role::Node | Role::Admin),
+            _ => self.role >= needed,
+        };
+        if suffices {
+            return Ok(());
+        }
+        let (needed, held) = (needed.name(), self.role.name());
+        let detail = format!("this needs the role {needed}, and the key has the role {held}");
+        Err(Code::Forbidden.because(detail))
+    }
+
+    /// Whether the links of `owner` exist, as far as this caller can tell.
+    pub fn sees(&self, owner: &str) -> bool {
+        self.role >= Role::Moderator || self.owner == owner
+    }
+
+    /// Only an admin creates or changes links for another owner.
+    pub fn must_act_for(&self, owner: &str) -> Result<(), ApiError> {
+        if self.owner == owner { Ok(()) } else { self.must_be(Role::Admin) }
+    }
+}
+
+pub fn check_owner(name: &str) -> Result<(), String> {
+    const BYTES_MAX: usize = 128;
+    let sound = (1..=BYTES_MAX).contains(&name.len())
+        && name.trim() == name
+        && !name.contains(char::is_control);
+    if sound {
+        return Ok(());
+    }
+    Err(format!(
+        "an owner's name has 1 to {BYTES_MAX} bytes, no control character, and no space at either end"
+    ))
+}
+
+/// Names one token. It is no secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TokenId {
+    pub ends: Timestamp,
+    pub key_id: String,
+}
+
+impl TokenId {
+    pub fn text(&self) -> String {
+        format!("{}.{}", self.key_id, self.ends.millis())
+    }
+}

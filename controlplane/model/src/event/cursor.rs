@@ -1,0 +1,79 @@
+//! A reader's position among the events. It means the same at every control plane.
+
+use std::collections::BTreeMap;
+
+use atalho_link::RegionId;
+use serde::{Deserialize, Serialize};
+
+/// Click totals are many and soon outdated, so they have pages of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Series {
+    Changes,
+    Clicks,
+}
+
+/// The pages that are numbered together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lane(pub RegionId, pub Series);
+
+/// As text: for each lane its region, a letter, its next page and a time, with dashes between lanes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Bookmark(pub BTreeMap<Lane, Mark>);
+
+impl Bookmark {
+    pub const START: &str = "start";
+
+    /// Takes over another's place in the lanes of `regions`, where that is further on.
+    pub fn catch_up_with(&mut self, other: &Self, regions: &[RegionId]) {
+        for (&lane, &mark) in other.0.iter().filter(|(lane, _)| regions.contains(&lane.0)) {
+            let ours = self.0.entry(lane).or_default();
+            *ours = mark.max(*ours);
+        }
+    }
+}
+
+impl TryFrom<String> for Bookmark {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text == Self::START {
+            return Ok(Self::default());
+        }
+        let mark = |text: &str| {
+            let [region, letter, page, kept_until] =
+                Vec::from_iter(text.splitn(5, '.')).try_into().ok()?;
+            let series = match letter {
+                "e" => Series::Changes,
+                "c" => Series::Clicks,
+                _ => return None,
+            };
+            Some((
+                Lane(RegionId(region.parse().ok()?), series),
+                Mark { page: page.parse().ok()?, kept_until: kept_until.parse().ok()? },
+            ))
+        };
+        let marks = text.split('-').map(mark);
+        marks.collect::<Option<_>>().map(Self).ok_or("it is not a cursor of ours, or start")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    pub page: u64,
+    /// The second until which the store keeps that page, at least.
+    pub kept_until: u64,
+}
+
+impl From<Bookmark> for String {
+    fn from(bookmark: Bookmark) -> Self {
+        if bookmark.0.is_empty() {
+            return Bookmark::START.into();
+        }
+        let text = |(Lane(region, series), Mark { page, kept_until })| {
+            let letter = if series == Series::Clicks { "c" } else { "e" };
+            format!("{}.{letter}.{page}.{kept_until}", region.0)
+        };
+        Vec::from_iter(bookmark.0.into_iter().map(text)).join("-")
+    }
+}

@@ -1,0 +1,122 @@
+//! An event: one change, as the audit trail, webhooks and Kafka tell of it.
+
+mod cursor;
+mod filter;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_store::{Process, text_bytes};
+pub use cursor::{Bookmark, Lane, Mark, Series};
+pub use filter::{Filter, PREFIX};
+use serde::{Deserialize, Serialize};
+
+use crate::auth::{Actor, TokenId};
+use crate::error::ApiError;
+use crate::record::{Record, short_id};
+
+pub const CREATED: &str = "link.created";
+pub const CLICKED: &str = "link.clicked";
+pub const ERASED: &str = "link.erased";
+pub const SIGNED_OUT: &str = "session.ended";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// The same however often it is recorded.
+    pub id: String,
+    pub at: Timestamp,
+    pub kind: String,
+    pub actor: Actor,
+    /// For a link, its `short_id`.
+    pub subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// A link's target before and after. Only its history keeps them, where they can be erased.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub urls: Option<[String; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub totals: Option<Totals>,
+}
+
+impl Event {
+    pub fn new(process: &Process, kind: &str, actor: &Actor, subject: String) -> Self {
+        let id = process.request_id();
+        let at = process.now();
+        Self { id, at, kind: kind.into(), actor: actor.clone(), subject, ..Self::default() }
+    }
+
+    /// The change that made this version of a link.
+    pub fn of_link(kind: &str, actor: &Actor, record: &Record) -> Self {
+        Self {
+            id: record.request_id.clone(),
+            at: record.link.version.changed_at(),
+            kind: kind.into(),
+            actor: actor.clone(),
+            subject: short_id(&record.link.key),
+            link_id: Some(record.id.clone()),
+            owner: Some(record.owner.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// Any version of a link tells of its creation.
+    pub fn creation(record: &Record) -> Self {
+        Self {
+            id: record.id.clone(),
+            at: record.created_at,
+            ..Self::of_link(CREATED, &record.created_by, record)
+        }
+    }
+
+    /// What is logged with a new link. An import has one event for all of its links.
+    pub fn of_claim(record: &Record) -> Option<Self> {
+        (!record.is_as_imported()).then(|| Self::creation(record))
+    }
+
+    /// Whether `name` is its type, or the word with which that begins.
+    pub fn is_a(&self, name: &str) -> bool {
+        self.kind == name || self.kind.split('.').next() == Some(name)
+    }
+
+    /// At least the bytes that it takes as JSON.
+    pub fn weight(&self) -> usize {
+        /// The fields' names, the ids, the kind and the time.
+        const FIXED_BYTES: usize = 280;
+        let texts =
+            [&self.subject, &self.actor.name].into_iter().chain(&self.owner).chain(&self.reason);
+        let texts = texts.chain(&self.fields).chain(self.urls.iter().flatten());
+        FIXED_BYTES + texts.map(|text| text_bytes(text)).sum::<usize>()
+    }
+
+    /// The session that it signs out of, if it does.
+    pub fn ended_session(&self) -> Option<TokenId> {
+        let (key_id, ends) = self.subject.split_once('.').filter(|_| self.kind == SIGNED_OUT)?;
+        Some(TokenId { ends: Timestamp::from_millis(ends.parse().ok()?), key_id: key_id.into() })
+    }
+}
+
+/// One link's day so far, as one region has counted it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub day: String,
+    pub region: RegionId,
+    pub clicks: u64,
+    pub bots: u64,
+}
+
+/// Checks a line of free text, such as a reason.
+pub fn note(field: &str, text: Option<String>) -> Result<Option<String>, ApiError> {
+    const BYTES_MAX: usize = 1024;
+    match text.as_ref().map_or(0, String::len) {
+        0 => Ok(None),
+        1..=BYTES_MAX => Ok(text),
+        bytes => Err(ApiError::invalid(
+            field,
+            format_args!("it has {bytes} bytes, and the limit is {BYTES_MAX}"),
+        )),
+    }
+}

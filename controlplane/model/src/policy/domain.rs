@@ -1,0 +1,60 @@
+//! A short domain, with what only the control plane needs to know of it.
+
+use std::sync::Arc;
+
+use atalho_link::{Domain, DomainId, Key, Slug, SlugError};
+use serde::{Deserialize, Serialize};
+
+use crate::auth::{Caller, Role};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShortDomain {
+    /// What nodes know of it.
+    pub served: Arc<Domain>,
+    /// Whether any owner may choose a slug after its cool-down. It counts only if someone has chosen it,
+    /// since domains have been stored with `true` that nobody asked for.
+    pub reuse: bool,
+    #[serde(default)]
+    pub reuse_was_chosen: bool,
+    /// Who may create links in it. With none, everyone.
+    pub owners: Vec<String>,
+}
+
+impl ShortDomain {
+    pub fn new(served: Domain) -> Self {
+        Self { served: Arc::new(served), reuse: false, reuse_was_chosen: false, owners: Vec::new() }
+    }
+
+    /// For a domain whose row is damaged. The default is still served, since it needs no name.
+    pub(crate) fn unreadable(id: DomainId) -> Self {
+        let is_lost = id != DomainId::DEFAULT;
+        let served = Domain { id, removed: is_lost, unreadable: is_lost, ..Domain::default() };
+        Self { owners: vec!["admin".into()], ..Self::new(served) }
+    }
+
+    pub fn reuses_slugs(&self) -> bool {
+        self.reuse && self.reuse_was_chosen
+    }
+
+    pub fn key(&self, slug: &str) -> Result<Key, SlugError> {
+        let slug = slug.parse::<Slug>()?;
+        Ok(Key {
+            domain: self.served.id,
+            slug: if self.served.case_insensitive { slug.folded()? } else { slug },
+        })
+    }
+
+    pub fn is_open_to(&self, caller: &Caller) -> bool {
+        caller.role == Role::Admin || self.owners.is_empty() || self.owners.contains(&caller.owner)
+    }
+
+    /// Whether nobody has set anything in it.
+    pub fn is_blank(&self) -> bool {
+        let Domain { id, ref name, case_insensitive, ref former_aliases, removed, .. } =
+            *self.served;
+        let (name, former_aliases) = (name.clone(), former_aliases.clone());
+        let blank =
+            Domain { id, name, case_insensitive, former_aliases, removed, ..Domain::default() };
+        *self.served == blank && self.owners.is_empty() && !self.reuses_slugs()
+    }
+}

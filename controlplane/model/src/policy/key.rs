@@ -1,0 +1,98 @@
+//! An API key. Only its hash is kept.
+
+use std::sync::Arc;
+
+use atalho_link::Timestamp;
+use atalho_store::Process;
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+use sha2::Digest;
+use subtle::ConstantTimeEq;
+
+use super::Terms;
+use crate::auth::{Actor, Caller, Role};
+use crate::digest::sha256;
+use crate::error::{ApiError, Code};
+use crate::event::Event;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApiKey {
+    pub id: String,
+    pub sha256: String,
+    pub owner: String,
+    pub role: Role,
+    pub rate_per_second: Option<f64>,
+    pub name: Option<String>,
+    pub created_at: Timestamp,
+    pub revoked_at: Option<Timestamp>,
+}
+
+impl ApiKey {
+    /// A key's text is its public id and 160 secret bits.
+    pub fn draw(process: &Process) -> String {
+        let (id, high, low): (u64, u32, u128) = process.draw(|random| random.random());
+        format!("atalho_{id:016x}_{high:08x}{low:032x}")
+    }
+
+    pub fn id_of(text: &str) -> Option<&str> {
+        let (id, secret) = text.strip_prefix("atalho_")?.split_once('_')?;
+        (id.len() == 16 && secret.len() == 40).then_some(id)
+    }
+
+    pub fn new(text: &str, owner: &str, role: Role, now: Timestamp) -> Self {
+        Self {
+            id: Self::id_of(text).unwrap_or_default().into(),
+            sha256: sha256(text.as_bytes()),
+            owner: owner.into(),
+            role,
+            rate_per_second: None,
+            name: None,
+            created_at: now,
+            revoked_at: None,
+        }
+    }
+
+    /// Who is calling, if `text` is this key and it is good.
+    pub fn admit(&self, text: &str) -> Result<Caller, ApiError> {
+        if !bool::from(self.sha256.as_bytes().ct_eq(sha256(text.as_bytes()).as_bytes())) {
+            return Err(Self::unknown());
+        }
+        self.caller()
+    }
+
+    /// For someone who has proved to hold it.
+    pub fn caller(&self) -> Result<Caller, ApiError> {
+        if self.is_revoked() {
+            return Err(Self::revoked());
+        }
+        let owner = self.owner.clone();
+        let key_id = Some(self.id.clone());
+        Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second, session: None })
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        self.revoked_at.is_some()
+    }
+
+    pub fn unknown() -> ApiError {
+        Code::Unauthenticated.because("the key is not one of this cluster's")
+    }
+
+    pub fn revoked() -> ApiError {
+        Code::Unauthenticated.because("the key has been revoked")
+    }
+
+    /// The policy for this state of the key, and the event that tells of it.
+    pub fn into_change(self, process: &Process, actor: &Actor) -> (Terms, Event) {
+        let kind = if self.is_revoked() { "key.revoked" } else { "key.created" };
+        let event = Event {
+            owner: Some(self.owner.clone()),
+            ..Event::new(process, kind, actor, self.id.clone())
+        };
+        (Terms::Key(Arc::new(self)), event)
+    }
+
+    pub fn is_working_admin(&self) -> bool {
+        self.role == Role::Admin && !self.is_revoked()
+    }
+}

@@ -1,0 +1,93 @@
+//! The list of all tables, and preparing a store for a control plane's start.
+
+use atalho_model::{EntryRow, Record};
+use atalho_store::{Db, Kind, Numeral, QueueRow, REQUEST_ID, Range, Stored, Table};
+
+use crate::clicks::{DayRow, Ledger, Receipt};
+use crate::cluster::{Cluster, PARTITION, new_peer_identity};
+use crate::edge::PurgeRow;
+use crate::error::StartError;
+use crate::events::{FailedEventRow, SinkRow};
+use crate::fleet::NodeRow;
+use crate::folder::DataFolder;
+use crate::links::IdempotencyRow;
+use crate::links::import::{ImportRow, JournalRow};
+use crate::links::index::IndexRow;
+use crate::log::Heartbeat;
+use crate::owners::{SpentToken, UsageRow};
+use crate::policy::PolicyRow;
+use crate::region::Roster;
+use crate::settings::Settings;
+use crate::trail::{HistoryRow, Page, Progress};
+
+/// Every table of a store, in the order of a backup, which may run beside writes. So a place in the
+/// log comes before the log, that before the links, and a link before what leads to it. Counts come
+/// before the round that has added to them, and that before its receipts and its events.
+/// Queues come last, since events say how far they have been filled.
+pub const TABLES: &[&Table] = &[
+    Cluster::TABLE,
+    SinkRow::TABLE,
+    PurgeRow::TABLE,
+    Progress::TABLE,
+    Heartbeat::TABLE,
+    Roster::TABLE,
+    EntryRow::TABLE,
+    PolicyRow::TABLE,
+    Record::TABLE,
+    IndexRow::TABLE,
+    IdempotencyRow::TABLE,
+    UsageRow::TABLE,
+    ImportRow::TABLE,
+    JournalRow::TABLE,
+    DayRow::TABLE,
+    Ledger::TABLE,
+    Receipt::TABLE,
+    Page::TABLE,
+    HistoryRow::TABLE,
+    FailedEventRow::TABLE,
+    SpentToken::TABLE,
+    NodeRow::TABLE,
+    QueueRow::TABLE,
+];
+
+/// Prepares the store and reads its cluster. On an empty store, founds that first, unless the
+/// data folder belongs to a cluster already.
+pub(crate) async fn join_cluster(db: &Db, settings: &Settings) -> Result<Cluster, StartError> {
+    if settings.join {
+        check_there_is_one(db).await?;
+    }
+    // The schema is checked before any other table is touched.
+    db.store.prepare(&[Cluster::TABLE]).await?;
+    let mut found = Cluster::read(db).await?;
+    if found.as_ref().is_none_or(|cluster| !cluster.copying) {
+        DataFolder(&settings.data).check(found.as_ref().map(Cluster::identity))?;
+    }
+    db.store.prepare(TABLES).await?;
+    loop {
+        match found {
+            Some(cluster) if cluster.copying => return Err(StartError::HalfCopied),
+            Some(cluster) => return Ok(cluster),
+            None => {}
+        }
+        db.swap(&Cluster::new(db, &settings.region, new_peer_identity()?), None).await?;
+        found = Cluster::read(db).await?;
+    }
+}
+
+/// It creates no table, and so must not ask for a column that an earlier release lacked.
+async fn check_there_is_one(db: &Db) -> Result<(), StartError> {
+    const FOUNDED: &Table = &Table {
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("founded_at", Kind::Integer),
+            ("identity", Kind::Json),
+        ],
+        ..*Cluster::TABLE
+    };
+    let missing = |error| StartError::NothingToJoin(format!(" ({error})"));
+    let rows = db.store.range(FOUNDED, Range::all(PARTITION)).await.map_err(missing)?;
+    let oldest = rows.iter().min_by_key(|row| row.get("founded_at").and_then(|at| at.as_u64()));
+    let id = oldest.and_then(|row| row.get("identity")?.get("cluster")?.as_u64()).unwrap_or(0);
+    let rosters = db.store.range(Roster::TABLE, Range::all(Numeral(id))).await.map_err(missing)?;
+    if rosters.is_empty() { Err(StartError::NothingToJoin(String::new())) } else { Ok(()) }
+}

@@ -1,0 +1,215 @@
+//! What atalho asks of a database: rows under a table, a partition and a sort key.
+//!
+//! A store knows no rule about links. It has no transactions either, so that SQLite, DynamoDB and
+//! CQL can all be one. What it must do is pinned down by the `conformance` module.
+
+use async_trait::async_trait;
+
+/// A row's fields by name, its two keys among them. A field without a value is left out.
+pub type Row = serde_json::Map<String, serde_json::Value>;
+
+/// In a conditional table, the text field that names the write which left the row as it is.
+pub const REQUEST_ID: &str = "request_id";
+/// In a table that declares it, the second since 1970 after which the store may drop the row.
+pub const PURGE_AT: &str = "purge_at";
+
+/// A table's declaration. An operator sees these names in the database's own tools.
+#[derive(Debug)]
+pub struct Table {
+    /// Its name.
+    pub name: &'static str,
+    /// Whether it is written by [`Store::put_if`] or by [`Store::put`]. Never by both.
+    pub conditional: bool,
+    /// The text field that groups rows.
+    pub partition: &'static str,
+    /// The text field that orders the rows of a partition, by their bytes.
+    pub sort: &'static str,
+    /// The other fields.
+    pub fields: &'static [(&'static str, Kind)],
+}
+
+impl Table {
+    /// Every field, the two keys first.
+    pub fn columns(&self) -> impl Iterator<Item = (&'static str, Kind)> {
+        let keys = [(self.partition, Kind::Text), (self.sort, Kind::Text)];
+        keys.into_iter().chain(self.fields.iter().copied())
+    }
+
+    /// The partition and the sort key of `row`.
+    pub fn key_of<'a>(&self, row: &'a Row) -> (&'a str, &'a str) {
+        let text = |field| row.get(field).and_then(|value| value.as_str()).unwrap_or_default();
+        (text(self.partition), text(self.sort))
+    }
+
+    /// `rows` in the order of their keys, each key once, as a database's batches need them.
+    pub fn last_of_each_key(&self, mut rows: Vec<Row>) -> Vec<Row> {
+        rows.reverse();
+        rows.sort_by(|a, b| self.key_of(a).cmp(&self.key_of(b)));
+        rows.dedup_by(|a, b| self.key_of(a) == self.key_of(b));
+        rows
+    }
+
+    /// Whether each field of `row` holds its [`Kind`], so that any store can take it.
+    pub fn fits(&self, row: &Row) -> bool {
+        self.columns().all(|(field, kind)| match (row.get(field), kind) {
+            (None, _) | (_, Kind::Json) => true,
+            (Some(value), Kind::Text) => value.is_string(),
+            (Some(value), Kind::Integer) => value.is_i64(),
+            (Some(value), Kind::Boolean) => value.is_boolean(),
+        })
+    }
+}
+
+/// What the text of a [`Kind::Json`] field holds. Text that is no JSON stays text, so that one
+/// damaged row fails whoever decodes it, and not the read of all those around it.
+pub fn json_field(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
+
+/// The type of a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A string.
+    Text,
+    /// A number that fits an `i64`.
+    Integer,
+    /// True or false.
+    Boolean,
+    /// Any JSON value, kept as its text.
+    Json,
+}
+
+/// How a conditional put ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The row is written, durably.
+    Applied,
+    /// The condition did not hold, and nothing changed.
+    Conflict,
+    /// It may have been written, and may yet be. The store never retries by itself.
+    Unknown,
+}
+
+/// Some rows of one partition, in order.
+#[derive(Clone, Debug)]
+pub struct Range {
+    /// The partition.
+    pub partition: String,
+    /// Only rows that come after this sort key, in the order asked for.
+    pub after: Option<String>,
+    /// Highest sort key first.
+    pub descending: bool,
+    /// Fewer rows come back only if there are no more.
+    pub limit: u32,
+}
+
+impl Range {
+    /// All of a partition that is known to be small.
+    pub fn all(partition: impl Into<String>) -> Self {
+        Self { partition: partition.into(), after: None, descending: false, limit: u32::MAX }
+    }
+}
+
+/// One of `count` parts of a table, which can be scanned side by side.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    /// Which part, from zero.
+    pub index: u32,
+    /// How many parts.
+    pub count: u32,
+}
+
+/// A step of a scan.
+#[derive(Debug)]
+pub struct Page {
+    /// In no particular order, and perhaps none.
+    pub rows: Vec<Row>,
+    /// Where to go on, unless the segment is finished.
+    pub next: Option<String>,
+}
+
+/// Why something could not be read from the store, or written to it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// The store is away, full or busy, and the same call may work later. A conditional put that
+    /// fails so was not applied.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The store works, but one of its rows makes no sense. Trying again will not help.
+    #[error(transparent)]
+    BadRow(#[from] Box<BadRow>),
+}
+
+/// A row that cannot be decoded.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("row ({partition:?}, {sort:?}) of the table {table} is damaged: {cause}")]
+#[allow(missing_docs, reason = "the message says what the fields are")]
+pub struct BadRow {
+    pub table: &'static str,
+    pub partition: String,
+    pub sort: String,
+    pub cause: String,
+}
+
+/// A database. A read sees every write that has returned, and a write is durable when it returns.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Names the part of a replicated store that this one talks to. Reads see its writes, and
+    /// conditional puts hold within it. Other sites get its rows later, the last writer winning.
+    fn site(&self) -> Option<String> {
+        None
+    }
+
+    /// Creates the tables and fields that are missing.
+    async fn prepare(&self, tables: &[&'static Table]) -> Result<(), StoreError>;
+
+    /// One row.
+    async fn get(
+        &self,
+        table: &'static Table,
+        partition: &str,
+        sort: &str,
+    ) -> Result<Option<Row>, StoreError>;
+
+    /// Replaces the whole row if its [`REQUEST_ID`] is `expected`, or adds it if that is `None`
+    /// and there is no such row.
+    async fn put_if(
+        &self,
+        table: &'static Table,
+        row: Row,
+        expected: Option<&str>,
+    ) -> Result<Outcome, StoreError>;
+
+    /// Adds or replaces whole rows. On failure, some may have been written.
+    async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError>;
+
+    /// Removes a row, if there is one.
+    async fn delete(
+        &self,
+        table: &'static Table,
+        partition: &str,
+        sort: &str,
+    ) -> Result<(), StoreError>;
+
+    /// Rows of one partition.
+    async fn range(&self, table: &'static Table, range: Range) -> Result<Vec<Row>, StoreError>;
+
+    /// The next rows of a segment. A row that is there throughout a scan is seen at least once.
+    async fn scan(
+        &self,
+        table: &'static Table,
+        segment: Segment,
+        from: Option<String>,
+    ) -> Result<Page, StoreError>;
+
+    /// Drops some of the rows whose [`PURGE_AT`] is before `second`, where the store does not do that
+    /// by a clock of its own. Says whether there may be more.
+    async fn purge(&self, _tables: &[&'static Table], _second: u64) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
+    /// Overwrites what is left of deleted and replaced rows, if the store's files are ours to see to.
+    async fn overwrite_deleted(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
