@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use atalho_model::{ApiError, Code};
+use atalho_replication::JoinError;
 use atalho_store::StoreError;
 
 /// Why a control plane does not start.
@@ -12,29 +13,13 @@ pub enum StartError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
+    Join(JoinError),
+    #[error(transparent)]
     Replica(#[from] atalho_snapshot::Error),
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },
     #[error("another control plane is using {}", .0.display())]
     Locked(PathBuf),
-    #[error(
-        "the store has schema {found}, and this atalho reads up to schema {known}: upgrade atalho"
-    )]
-    NewerSchema { found: u32, known: u32 },
-    #[error(
-        "the store has no region named {asked:?}: start with --region {known}, or first run \
-         `atalho region add {asked}`"
-    )]
-    UnknownRegion { asked: String, known: String },
-    #[error(
-        "region {region} writes to {theirs}, but this control plane would write to {ours}: \
-         conditional puts hold within one of them only"
-    )]
-    OtherSite { region: String, theirs: String, ours: String },
-    #[error(
-        "region {region} is {state}; to bring it back, see that its store is up to date, and add it anew"
-    )]
-    RegionGone { region: String, state: &'static str },
     #[error("there is no cluster to join in the store, or it has not been replicated here yet{0}")]
     NothingToJoin(String),
     #[error(
@@ -65,6 +50,15 @@ impl From<ApiError> for StartError {
         match error.code {
             Code::Unavailable => StoreError::Unavailable(error.detail).into(),
             _ => Self::Refused(error.detail),
+        }
+    }
+}
+
+impl From<JoinError> for StartError {
+    fn from(error: JoinError) -> Self {
+        match error {
+            JoinError::Store(error) => Self::Store(error),
+            other => Self::Join(other),
         }
     }
 }

@@ -17,52 +17,38 @@
 //! - `fleet` and `health` say how the nodes and the control planes are doing.
 //! - `instance` joins all that, and `plane` gives it sockets and a disk.
 
-mod abuse;
 mod api;
+mod audit;
+mod backup;
 mod clicks;
-mod cluster;
-mod domains;
-mod edge;
-mod erasure;
+mod delivery;
 mod error;
-mod events;
 mod feed;
+mod feed_replica;
 #[cfg(test)]
 mod fixture;
 mod fleet;
 mod folder;
-mod fork;
-mod health;
-mod instance;
-mod leases;
-mod life;
-mod links;
-mod log;
+mod handles;
 mod metrics;
-mod owners;
-mod peer;
-mod plane;
-mod policy;
-mod region;
+mod peers;
+mod purge;
+mod repo;
 mod schema;
-mod service;
+mod server;
+mod services;
 mod settings;
-mod siblings;
 #[cfg(test)]
 mod simulation;
-mod tokens;
-mod trail;
-mod transfer;
+mod workers;
 
 pub use api::{Port, serve_ops};
-pub use clicks::{LogExcerpt, split_edge_log};
+pub use atalho_replication::region_name;
+pub use backup::{BackupReader, Summary, TransferError, back_up, copy_store};
 pub use error::StartError;
 pub use folder::{DataFolder, write_private};
-pub use links::imported_link;
-pub use owners::recover_admin_key;
-pub use peer::{Reach, reach_peers};
-pub use plane::{ControlPlane, Launcher, Listeners};
-pub use region::region_name;
+pub use peers::{Reach, reach_peers};
 pub use schema::TABLES;
+pub use server::{ControlPlane, Launcher, Listeners, recover_admin_key};
+pub use services::{LogExcerpt, imported_link, split_edge_log};
 pub use settings::{Scanner, Settings};
-pub use transfer::{BackupReader, Summary, TransferError, back_up, copy_store};

@@ -1,5 +1,6 @@
 //! What the control plane counts.
 
+use atalho_replication::ReplicationMetrics;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -79,5 +80,27 @@ fn seconds() -> Histogram {
 impl Metrics {
     pub(crate) fn overflow(&self, bound: &'static str) {
         self.overflows.get_or_create(&[("bound", bound)]).inc();
+    }
+
+    pub(crate) fn of_replication(&self) -> ReplicationMetrics {
+        ReplicationMetrics {
+            log_entries: self.log_entries.clone(),
+            trimmed_entries: self.trimmed_entries.clone(),
+            leases: self.leases.clone(),
+            peers: self.peers.clone(),
+            overflows: self.overflows.clone(),
+        }
+    }
+}
+
+/// The label `worker` is what the log says a worker does, but for these, on which alerts may depend.
+pub(crate) fn worker_label(name: &'static str) -> &'static str {
+    match name {
+        "record the log's events" => "file the log's events",
+        "reconcile the store and the replica" => "hold the store against the replica",
+        "keep the region's state" => "keep the region's roster",
+        "read the region's state" => "read the region's roster",
+        "keep a sink's cursor" => "keep a sink's place in the trail",
+        _ => name,
     }
 }

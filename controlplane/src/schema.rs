@@ -1,24 +1,23 @@
 //! The list of all tables, and preparing a store for a control plane's start.
 
 use atalho_model::{EntryRow, Record};
+use atalho_replication::{Cluster, Heartbeat, PARTITION, PeerIdentity, Roster};
 use atalho_store::{Db, Kind, Numeral, QueueRow, REQUEST_ID, Range, Stored, Table};
 
+use crate::audit::{HistoryRow, Page, Progress};
 use crate::clicks::{DayRow, Ledger, Receipt};
-use crate::cluster::{Cluster, PARTITION, new_peer_identity};
-use crate::edge::PurgeRow;
+use crate::delivery::{FailedEventRow, SinkRow};
 use crate::error::StartError;
-use crate::events::{FailedEventRow, SinkRow};
 use crate::fleet::NodeRow;
 use crate::folder::DataFolder;
-use crate::links::IdempotencyRow;
-use crate::links::import::{ImportRow, JournalRow};
-use crate::links::index::IndexRow;
-use crate::log::Heartbeat;
-use crate::owners::{SpentToken, UsageRow};
-use crate::policy::PolicyRow;
-use crate::region::Roster;
+use crate::purge::PurgeRow;
+use crate::repo::SpentToken;
+use crate::repo::index::IndexRow;
+use crate::repo::policies::PolicyRow;
+use crate::services::UsageRow;
+use crate::services::imports::{ImportRow, JournalRow};
+use crate::services::links::IdempotencyRow;
 use crate::settings::Settings;
-use crate::trail::{HistoryRow, Page, Progress};
 
 /// Every table of a store, in the order of a backup, which may run beside writes. So a place in the
 /// log comes before the log, that before the links, and a link before what leads to it. Counts come
@@ -69,7 +68,7 @@ pub(crate) async fn join_cluster(db: &Db, settings: &Settings) -> Result<Cluster
             Some(cluster) => return Ok(cluster),
             None => {}
         }
-        db.swap(&Cluster::new(db, &settings.region, new_peer_identity()?), None).await?;
+        db.swap(&Cluster::new(db, &settings.region, PeerIdentity::generate()?), None).await?;
         found = Cluster::read(db).await?;
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{GeoIp, Schemes, Ttl};
-use atalho_model::{Lifetimes, PublicUrl};
+use atalho_model::{EventRetention, Lifetimes, PublicUrl};
 use atalho_outbound::{Edge, Endpoint, Sink};
 use atalho_store::PROBATION_MAX;
 use ipnet::IpNet;
@@ -114,5 +114,9 @@ impl Settings {
 
     pub(crate) fn lifetimes(&self) -> Lifetimes {
         Lifetimes { grace: self.grace, cooldown: self.cooldown }
+    }
+
+    pub(crate) fn retention(&self) -> EventRetention {
+        EventRetention { changes: self.audit_retention, clicks: self.click_event_retention }
     }
 }

@@ -2,6 +2,7 @@
 
 use atalho_link::Timestamp;
 use serde::{Deserialize, Serialize};
+use tonic::{Request, Status};
 
 use crate::error::{ApiError, Code};
 
@@ -123,4 +124,10 @@ impl TokenId {
     pub fn text(&self) -> String {
         format!("{}.{}", self.key_id, self.ends.millis())
     }
+}
+
+/// Who sent a request, and its message.
+pub fn caller_and_message<T>(request: Request<T>) -> Result<(Caller, T), Status> {
+    let (_, mut extensions, message) = request.into_parts();
+    Ok((extensions.remove().ok_or_else(|| Status::unauthenticated("no key was checked"))?, message))
 }

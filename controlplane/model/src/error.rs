@@ -156,3 +156,11 @@ impl IntoResponse for ApiError {
         (self.code.http(), advice, kind, Json(v1::Problem::from(self))).into_response()
     }
 }
+
+pub fn at_most(found: usize, limit: usize, unit: &str) -> Result<(), String> {
+    if found > limit {
+        Err(format!("it has {found} {unit}, and the limit is {limit}"))
+    } else {
+        Ok(())
+    }
+}

@@ -6,19 +6,25 @@ mod digest;
 mod entry;
 mod error;
 mod event;
+mod input;
 mod lifecycle;
 mod paging;
 mod policy;
 mod public_url;
 mod record;
+mod reuse;
 
-pub use auth::{Actor, Caller, Role, TokenId, check_owner};
+pub use auth::{Actor, Caller, Role, TokenId, caller_and_message, check_owner};
 pub use digest::sha256;
 pub use entry::{EntryRow, Intent, Item, PARTITION_ENTRIES, Position};
-pub use error::{ApiError, Code, InField, PROBLEM_TYPE};
+pub use error::{ApiError, Code, InField, PROBLEM_TYPE, at_most};
 pub use event::{
-    Bookmark, CLICKED, CREATED, ERASED, Event, Filter, Lane, Mark, PREFIX, SIGNED_OUT, Series,
-    Totals, note,
+    Bookmark, CLICKED, CREATED, ERASED, Event, EventRetention, Filter, Lane, Mark, PREFIX,
+    SIGNED_OUT, Series, Totals, note,
+};
+pub use input::{
+    OptionFields, apply_changes, changes_of, check_changes, check_tag, differences, field_of,
+    parse_target, revives,
 };
 pub use lifecycle::{Due, Lifetimes, Step, phase};
 pub use paging::{EXAMINED_MAX, bad_token, given, page_size};
@@ -28,3 +34,4 @@ pub use policy::{
 };
 pub use public_url::PublicUrl;
 pub use record::{Imported, Record, key_of, short_id};
+pub use reuse::{check_grace, has_surely_ended, may_take_over};

@@ -15,6 +15,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::StreamExt;
 use http_body_util::BodyExt;
+use ipnet::IpNet;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
@@ -22,8 +23,12 @@ use tokio::time::sleep;
 use super::body::name_oversized_message;
 use super::places::{Party, Place};
 use super::{is_grpc, refuse};
-use crate::owners::{Rates, SignedToken};
-use crate::service::Service;
+use crate::handles::Handles;
+use crate::metrics::Metrics;
+use crate::repo::policies::{Policies, PolicyRepo};
+use crate::services::Services;
+use crate::services::auth::{Sessions, SignedToken};
+use crate::services::shared::{Rates, Shares};
 
 /// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.
 const CALLS_MAX: usize = 4096;
@@ -34,7 +39,14 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(65);
 const UNCOUNTED_BYTES: u64 = 32 << 10;
 
 pub(crate) struct Gate {
-    service: Arc<Service>,
+    metrics: Arc<Metrics>,
+    policies: Arc<Policies>,
+    policy_repo: Arc<PolicyRepo>,
+    tenant_limits: Arc<Shares>,
+    key_rates: Arc<Rates<String>>,
+    sessions: Arc<Sessions>,
+    trusted_proxies: Vec<IpNet>,
+    address_rate: Option<f64>,
     room: Semaphore,
     strangers: Semaphore,
     addresses: Rates<IpAddr>,
@@ -43,11 +55,26 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    pub(crate) fn new(service: Arc<Service>, local_node_key: &str) -> Self {
-        let process = &service.instance.process;
-        let local_node = Arc::new(ApiKey::new(local_node_key, "admin", Role::Node, process.now()));
-        let (room, strangers) = (Semaphore::new(CALLS_MAX), Semaphore::new(STRANGERS_MAX));
-        Self { service, room, strangers, addresses: Rates::default(), local_node }
+    pub(crate) fn new(handles: &Handles, services: &Services, local_node_key: &str) -> Arc<Self> {
+        Arc::new(Self {
+            metrics: handles.metrics.clone(),
+            policies: handles.policies.clone(),
+            policy_repo: handles.policy_repo.clone(),
+            tenant_limits: services.shared.tenant_limits.clone(),
+            key_rates: services.shared.key_rates.clone(),
+            sessions: services.sessions.clone(),
+            trusted_proxies: handles.settings.trusted_proxies.clone(),
+            address_rate: handles.settings.address_rate,
+            room: Semaphore::new(CALLS_MAX),
+            strangers: Semaphore::new(STRANGERS_MAX),
+            addresses: Rates::default(),
+            local_node: Arc::new(ApiKey::new(
+                local_node_key,
+                "admin",
+                Role::Node,
+                handles.replication.process.now(),
+            )),
+        })
     }
 
     async fn pass(&self, request: Request, next: Next) -> Result<Response, ApiError> {
@@ -83,10 +110,10 @@ impl Gate {
         }
 
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
-            self.service.key_rates.admit(id, rate, "this key")?;
+            self.key_rates.admit(id, rate, "this key")?;
         }
-        let share = self.service.shares.of(&caller.owner);
-        let metrics = &self.service.instance.metrics;
+        let share = self.tenant_limits.of(&caller.owner);
+        let metrics = &self.metrics;
         let _share = share.room_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
         let place = self.room.try_acquire();
         if place.is_err() && !share.has_few_calls() {
@@ -132,13 +159,12 @@ impl Gate {
         if id == self.local_node.id {
             Some(self.local_node.clone())
         } else {
-            self.service.instance.api_key(id)
+            self.policies.api_key(id)
         }
     }
 
     /// For a token, or a key that another control plane may have created just now.
     async fn admit_stranger(&self, text: Option<&str>, signs_in: bool) -> Result<Caller, ApiError> {
-        let instance = &self.service.instance;
         let text = text.ok_or_else(|| {
             Code::Unauthenticated.because("send a key as Authorization: Bearer KEY")
         })?;
@@ -149,24 +175,22 @@ impl Gate {
         if self.key(id).is_none()
             && let Ok(_place) = self.strangers.try_acquire()
         {
-            instance.refresh_policies().await?;
+            self.policy_repo.refresh().await?;
         }
         let key = self.key(id).ok_or_else(ApiKey::unknown)?;
         match token {
-            Some(token) => token.admit(&key, instance, signs_in).await,
+            Some(token) => self.sessions.admit(token, &key, signs_in).await,
             None => key.admit(text),
         }
     }
 
     fn limit_address(&self, parts: &axum::http::request::Parts) -> Result<(), ApiError> {
-        let settings = self.service.settings();
-        let Some((rate, peer)) = settings.address_rate.zip(parts.extensions.get::<SocketAddr>())
-        else {
+        let Some((rate, peer)) = self.address_rate.zip(parts.extensions.get::<SocketAddr>()) else {
             return Ok(());
         };
         let forwarded = parts.headers.get_all("x-forwarded-for").iter().map(|line| line.as_bytes());
         self.addresses.admit(
-            &client_address(peer.ip(), forwarded, &settings.trusted_proxies),
+            &client_address(peer.ip(), forwarded, &self.trusted_proxies),
             rate,
             "one address",
         )
@@ -188,7 +212,7 @@ impl AsRef<[u8]> for Unsent {
 pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     let as_grpc = is_grpc(&request);
     gate.pass(request, next).await.unwrap_or_else(|error| {
-        gate.service.instance.metrics.refusals.get_or_create(&[("code", error.code.name())]).inc();
+        gate.metrics.refusals.get_or_create(&[("code", error.code.name())]).inc();
         refuse(as_grpc, error)
     })
 }

@@ -2,33 +2,27 @@
 
 use std::sync::Arc;
 
-use atalho_model::Caller;
+use atalho_model::caller_and_message;
 use atalho_protocol::v1;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use crate::service::Service;
+use crate::services::Services;
 
-pub(super) struct Adapter(pub(super) Arc<Service>);
+pub(super) struct Adapter(pub(super) Arc<Services>);
 
 type Reply<T> = Result<Response<T>, Status>;
 
-/// Who sent a request, and its message.
-pub(crate) fn open<T>(request: Request<T>) -> Result<(Caller, T), Status> {
-    let (_, mut extensions, message) = request.into_parts();
-    Ok((extensions.remove().ok_or_else(|| Status::unauthenticated("no key was checked"))?, message))
-}
-
 /// Implements each RPC by the call of the service that takes and gives the same messages.
 macro_rules! adapt {
-    ($server:path { $($rpc:ident($request:ident) -> $reply:ident = $call:ident;)* } $($rest:tt)*) => {
+    ($server:path { $($rpc:ident($request:ident) -> $reply:ident = $service:ident.$call:ident;)* } $($rest:tt)*) => {
         #[tonic::async_trait]
         impl $server for Adapter {
             $(async fn $rpc(&self, request: Request<v1::$request>) -> Reply<v1::$reply> {
-                let (caller, request) = open(request)?;
-                Ok(self.0.$call(&caller, request).await?.into())
+                let (caller, request) = caller_and_message(request)?;
+                Ok(self.0.$service.$call(&caller, request).await?.into())
             })*
             $($rest)*
         }
@@ -37,27 +31,27 @@ macro_rules! adapt {
 
 adapt! {
     v1::links_server::Links {
-        create_link(CreateLinkRequest) -> Link = create;
-        get_link(LinkRequest) -> Link = get;
-        list_links(ListLinksRequest) -> ListLinksResponse = list;
-        update_link(UpdateLinkRequest) -> Link = update;
-        delete_link(LinkRequest) -> Link = delete;
-        restore_link(LinkRequest) -> Link = restore;
-        block_link(LinkRequest) -> Link = block;
-        unblock_link(LinkRequest) -> Link = unblock;
-        erase_link(LinkRequest) -> Link = erase;
-        get_link_history(GetLinkHistoryRequest) -> ListEventsResponse = history;
-        get_link_qr(QrRequest) -> QrCode = qr;
-        bulk_update_links(BulkRequest) -> BulkResponse = bulk_update;
-        bulk_delete_links(BulkRequest) -> BulkResponse = bulk_delete;
+        create_link(CreateLinkRequest) -> Link = link_creator.create;
+        get_link(LinkRequest) -> Link = link_reader.get;
+        list_links(ListLinksRequest) -> ListLinksResponse = link_reader.list;
+        update_link(UpdateLinkRequest) -> Link = link_updater.update;
+        delete_link(LinkRequest) -> Link = link_updater.delete;
+        restore_link(LinkRequest) -> Link = link_updater.restore;
+        block_link(LinkRequest) -> Link = link_updater.block;
+        unblock_link(LinkRequest) -> Link = link_updater.unblock;
+        erase_link(LinkRequest) -> Link = link_updater.erase;
+        get_link_history(GetLinkHistoryRequest) -> ListEventsResponse = link_reader.history;
+        get_link_qr(QrRequest) -> QrCode = link_reader.qr;
+        bulk_update_links(BulkRequest) -> BulkResponse = link_updater.bulk_update;
+        bulk_delete_links(BulkRequest) -> BulkResponse = link_updater.bulk_delete;
     }
 
     async fn batch_create_links(
         &self,
         request: Request<v1::BatchCreateLinksRequest>,
     ) -> Reply<v1::BatchCreateLinksResponse> {
-        let (caller, v1::BatchCreateLinksRequest { links, idempotency_key }) = open(request)?;
-        Ok(self.0.create_batch(&caller, links.into_iter().map(Ok), idempotency_key).await?.into())
+        let (caller, v1::BatchCreateLinksRequest { links, idempotency_key }) = caller_and_message(request)?;
+        Ok(self.0.link_creator.create_batch(&caller, links.into_iter().map(Ok), idempotency_key).await?.into())
     }
 
     type ExportLinksStream = BoxStream<'static, Result<v1::Link, Status>>;
@@ -66,89 +60,89 @@ adapt! {
         &self,
         request: Request<v1::ListLinksRequest>,
     ) -> Reply<Self::ExportLinksStream> {
-        let (caller, request) = open(request)?;
-        Ok(self.0.export_links(&caller, request).await?.err_into().boxed().into())
+        let (caller, request) = caller_and_message(request)?;
+        Ok(self.0.exports.export_links(&caller, request).await?.err_into().boxed().into())
     }
 }
 
 adapt! {
     v1::imports_server::Imports {
-        import_links(ImportLinksRequest) -> ImportLinksResponse = import_links;
-        read_import_file(ImportFile) -> ImportPreview = read_import_file;
-        list_imports(ListImportsRequest) -> ListImportsResponse = list_imports;
-        undo_import(UndoImportRequest) -> UndoImportResponse = undo_import;
+        import_links(ImportLinksRequest) -> ImportLinksResponse = imports.import_links;
+        read_import_file(ImportFile) -> ImportPreview = imports.read_import_file;
+        list_imports(ListImportsRequest) -> ListImportsResponse = import_history.list_imports;
+        undo_import(UndoImportRequest) -> UndoImportResponse = import_undo.undo_import;
     }
 
     type ExportStream = BoxStream<'static, Result<v1::ExportRecord, Status>>;
 
     async fn export(&self, request: Request<v1::ListLinksRequest>) -> Reply<Self::ExportStream> {
-        let (caller, request) = open(request)?;
-        Ok(self.0.export(&caller, request).await?.err_into().boxed().into())
+        let (caller, request) = caller_and_message(request)?;
+        Ok(self.0.exports.export(&caller, request).await?.err_into().boxed().into())
     }
 }
 
 adapt! {
     v1::owners_server::Owners {
-        create_key(CreateKeyRequest) -> Key = create_key;
-        list_keys(ListKeysRequest) -> ListKeysResponse = list_keys;
-        revoke_key(RevokeKeyRequest) -> Key = revoke_key;
-        create_session(CreateSessionRequest) -> Session = create_session;
-        end_session(EndSessionRequest) -> EndSessionResponse = end_session;
-        create_sign_in_code(CreateSignInCodeRequest) -> SignInCode = create_sign_in_code;
-        get_owner(GetOwnerRequest) -> Owner = get_owner;
-        set_owner(SetOwnerRequest) -> Owner = set_owner;
+        create_key(CreateKeyRequest) -> Key = keys.create_key;
+        list_keys(ListKeysRequest) -> ListKeysResponse = keys.list_keys;
+        revoke_key(RevokeKeyRequest) -> Key = keys.revoke_key;
+        create_session(CreateSessionRequest) -> Session = sessions.create_session;
+        end_session(EndSessionRequest) -> EndSessionResponse = sessions.end_session;
+        create_sign_in_code(CreateSignInCodeRequest) -> SignInCode = sessions.create_sign_in_code;
+        get_owner(GetOwnerRequest) -> Owner = quotas.get_owner;
+        set_owner(SetOwnerRequest) -> Owner = quotas.set_owner;
     }
 }
 
 adapt! {
     v1::domains_server::Domains {
-        create_domain(DomainSettings) -> Domain = create_domain;
-        get_domain(DomainRequest) -> Domain = get_domain;
-        list_domains(ListDomainsRequest) -> ListDomainsResponse = list_domains;
-        update_domain(UpdateDomainRequest) -> Domain = update_domain;
-        remove_domain(DomainRequest) -> Domain = remove_domain;
-        get_pool(DomainRequest) -> Pool = get_pool;
-        fill_pool(FillPoolRequest) -> Pool = fill_pool;
+        create_domain(DomainSettings) -> Domain = domains.create_domain;
+        get_domain(DomainRequest) -> Domain = domains.get_domain;
+        list_domains(ListDomainsRequest) -> ListDomainsResponse = domains.list_domains;
+        update_domain(UpdateDomainRequest) -> Domain = domains.update_domain;
+        remove_domain(DomainRequest) -> Domain = domains.remove_domain;
+        get_pool(DomainRequest) -> Pool = tokens.get_pool;
+        fill_pool(FillPoolRequest) -> Pool = tokens.fill_pool;
     }
 }
 
 adapt! {
     v1::moderation_server::Moderation {
-        block_host(BlockRequest) -> Block = block_host;
-        unblock_host(BlockRequest) -> Block = unblock_host;
-        block_owner(BlockRequest) -> Block = block_owner;
-        unblock_owner(BlockRequest) -> Block = unblock_owner;
-        list_blocks(ListBlocksRequest) -> ListBlocksResponse = list_blocks;
-        list_events(ListEventsRequest) -> ListEventsResponse = list_events;
+        block_host(BlockRequest) -> Block = moderation.block_host;
+        unblock_host(BlockRequest) -> Block = moderation.unblock_host;
+        block_owner(BlockRequest) -> Block = moderation.block_owner;
+        unblock_owner(BlockRequest) -> Block = moderation.unblock_owner;
+        list_blocks(ListBlocksRequest) -> ListBlocksResponse = moderation.list_blocks;
+        list_events(ListEventsRequest) -> ListEventsResponse = audit.list_events;
     }
 }
 
 adapt! {
     v1::cluster_server::Cluster {
-        get_status(GetStatusRequest) -> ClusterStatus = status;
-        forget_node(ForgetNodeRequest) -> NodeStatus = forget_node;
-        remove_damaged_row(RowKey) -> DamagedRow = remove_damaged_row;
-        add_region(AddRegionRequest) -> ListRegionsResponse = add_region;
-        list_regions(ListRegionsRequest) -> ListRegionsResponse = list_regions;
-        remove_regions(RemoveRegionsRequest) -> ListRegionsResponse = remove_regions;
+        get_status(GetStatusRequest) -> ClusterStatus = status.status;
+        forget_node(ForgetNodeRequest) -> NodeStatus = status.forget_node;
+        remove_damaged_row(RowKey) -> DamagedRow = status.remove_damaged_row;
+        add_region(AddRegionRequest) -> ListRegionsResponse = region_service.add_region;
+        list_regions(ListRegionsRequest) -> ListRegionsResponse = region_service.list_regions;
+        remove_regions(RemoveRegionsRequest) -> ListRegionsResponse = region_service.remove_regions;
     }
 }
 
 adapt! {
     v1::clicks_server::Clicks {
-        get_stats(StatsRequest) -> Stats = stats;
-        send_edge_log(EdgeLog) -> EdgeLogResult = accept_edge_log;
+        get_stats(StatsRequest) -> Stats = stats.stats;
+        send_edge_log(EdgeLog) -> EdgeLogResult = edge_logs.accept_edge_log;
     }
 }
 
 adapt! {
     v1::events_server::Events {
-        create_webhook(CreateWebhookRequest) -> Webhook = create_webhook;
-        list_webhooks(ListWebhooksRequest) -> ListWebhooksResponse = list_webhooks;
-        remove_webhook(RemoveWebhookRequest) -> Webhook = remove_webhook;
-        enable_webhook(EnableWebhookRequest) -> Webhook = enable_webhook;
-        list_failed_events(ListFailedEventsRequest) -> ListFailedEventsResponse = list_failed_events;
-        resend_events(ResendEventsRequest) -> ResendEventsResponse = resend_events;
+        create_webhook(CreateWebhookRequest) -> Webhook = webhooks.create_webhook;
+        list_webhooks(ListWebhooksRequest) -> ListWebhooksResponse = webhooks.list_webhooks;
+        remove_webhook(RemoveWebhookRequest) -> Webhook = webhooks.remove_webhook;
+        enable_webhook(EnableWebhookRequest) -> Webhook = webhooks.enable_webhook;
+        list_failed_events(ListFailedEventsRequest) -> ListFailedEventsResponse = webhooks.list_failed_events;
+        resend_events(ResendEventsRequest) -> ResendEventsResponse = webhooks.resend_events;
     }
 
     type WatchEventsStream = BoxStream<'static, Result<v1::WatchEventsResponse, Status>>;
@@ -157,8 +151,8 @@ adapt! {
         &self,
         request: Request<v1::WatchEventsRequest>,
     ) -> Reply<Self::WatchEventsStream> {
-        let (caller, request) = open(request)?;
-        let answers = self.0.watch_events(&caller, request).await?;
+        let (caller, request) = caller_and_message(request)?;
+        let answers = self.0.event_streams.watch_events(&caller, request).await?;
         Ok(ReceiverStream::new(answers).err_into().boxed().into())
     }
 }

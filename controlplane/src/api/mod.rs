@@ -22,22 +22,20 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 pub(crate) use gate::Gate;
-pub(crate) use grpc::open;
 pub use places::Port;
-pub(crate) use server::Tls;
 pub use server::serve_ops;
-pub(crate) use server::{LAST_CALL, serve};
+pub(crate) use server::{LAST_CALL, Tls, serve};
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::feed::Feed;
-use crate::service::Service;
+use crate::services::Services;
 
 /// Health and reflection need no key, and take no more than a name.
 const OPEN_MESSAGE_BYTES_MAX: usize = 4 << 10;
 
-pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Router {
-    let adapter = || grpc::Adapter(service.clone());
+pub(crate) async fn router(services: Arc<Services>, feed: Feed, gate: Arc<Gate>) -> Router {
+    let adapter = || grpc::Adapter(services.clone());
     // Each server is a type of its own, and no trait has their setting.
     macro_rules! routes {
         ($bytes_max:expr; $($server:expr),* $(,)?) => {
@@ -57,8 +55,8 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
         clicks_server::ClicksServer::new(adapter()),
         feed_server::FeedServer::new(feed),
     );
-    let (rest, description) = rest::router(service);
-    let guarded = grpc.merge(rest).route_layer(from_fn_with_state(Arc::new(gate), gate::admit));
+    let (rest, description) = rest::router(services);
+    let guarded = grpc.merge(rest).route_layer(from_fn_with_state(gate, gate::admit));
 
     let (reporter, health) = tonic_health::server::health_reporter();
     for name in [
@@ -80,13 +78,17 @@ pub(crate) async fn router(service: Arc<Service>, feed: Feed, gate: Gate) -> Rou
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     const COMPILED: &str = "the descriptors were compiled with this program";
-    let open = routes!(OPEN_MESSAGE_BYTES_MAX;
+    let caller_and_message = routes!(OPEN_MESSAGE_BYTES_MAX;
         health,
         reflection().build_v1().expect(COMPILED),
         reflection().build_v1alpha().expect(COMPILED),
     );
 
-    guarded.merge(open).merge(description).merge(console::router()).fallback(unknown_route)
+    guarded
+        .merge(caller_and_message)
+        .merge(description)
+        .merge(console::router())
+        .fallback(unknown_route)
 }
 
 /// Answers every call with 503 and the `cause`.

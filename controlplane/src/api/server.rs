@@ -209,8 +209,8 @@ impl Server {
             place.hear(Some(Party::Cluster));
         }
         let extensions = (Extension(peer), Extension(place), Extension(progress.clone()));
-        let service = TowerToHyperService::new(extensions.layer(self.router.clone()));
-        let mut connection = pin!(self.http.serve_connection(stream, service));
+        let services = TowerToHyperService::new(extensions.layer(self.router.clone()));
+        let mut connection = pin!(self.http.serve_connection(stream, services));
         tokio::select! {
             ended = &mut connection => return ended.ok(),
             () = &mut silence => return None,

@@ -12,23 +12,23 @@ const REFERRERS_MAX: usize = 50;
 /// Of those places, the ones that go to the latest referrers, so that a slow stream can get in.
 const NEWCOMERS: usize = 10;
 const COUNTRIES_MAX: usize = 100;
-pub(super) const CLICKS: [Visit; 4] = [Visit::Desktop, Visit::Mobile, Visit::Tablet, Visit::Other];
-pub(super) const BOTS: [Visit; 2] = [Visit::Bot, Visit::Preview];
-pub(super) const REFUSALS: [Visit; 4] =
+pub(crate) const CLICKS: [Visit; 4] = [Visit::Desktop, Visit::Mobile, Visit::Tablet, Visit::Other];
+pub(crate) const BOTS: [Visit; 2] = [Visit::Bot, Visit::Preview];
+pub(crate) const REFUSALS: [Visit; 4] =
     [Visit::Expired, Visit::Paused, Visit::Deleted, Visit::Blocked];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Counts {
-    pub(super) visits: Shares,
+pub(crate) struct Counts {
+    pub(crate) visits: Shares,
     /// Of clicks alone, less those that have none.
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    pub(super) countries: Shares,
+    pub(crate) countries: Shares,
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    pub(super) referrers: Shares,
+    pub(crate) referrers: Shares,
 }
 
 impl Counts {
-    pub(super) fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.visits.add_all(&other.visits);
         self.countries.add_all(&other.countries);
         self.referrers.add_all(&other.referrers);
@@ -52,29 +52,29 @@ impl Counts {
         self.referrers.add(OTHER, other);
     }
 
-    pub(super) fn of(&self, kinds: &[Visit]) -> u64 {
+    pub(crate) fn of(&self, kinds: &[Visit]) -> u64 {
         kinds.iter().map(|kind| self.visits.get(kind.name())).fold(0, u64::saturating_add)
     }
 }
 
 /// Counts by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Shares(BTreeMap<String, u64>);
+pub(crate) struct Shares(BTreeMap<String, u64>);
 
 impl Shares {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn get(&self, name: &str) -> u64 {
+    pub(crate) fn get(&self, name: &str) -> u64 {
         self.0.get(name).copied().unwrap_or(0)
     }
 
-    pub(super) fn total(&self) -> u64 {
+    pub(crate) fn total(&self) -> u64 {
         self.0.values().copied().fold(0, u64::saturating_add)
     }
 
-    pub(super) fn add(&mut self, name: &str, count: u64) {
+    pub(crate) fn add(&mut self, name: &str, count: u64) {
         if let Some(held) = self.0.get_mut(name) {
             *held = held.saturating_add(count);
         } else if count > 0 && !name.is_empty() {
@@ -82,7 +82,7 @@ impl Shares {
         }
     }
 
-    pub(super) fn add_all(&mut self, other: &Self) {
+    pub(crate) fn add_all(&mut self, other: &Self) {
         other.0.iter().for_each(|(name, &count)| self.add(name, count));
     }
 
@@ -93,14 +93,14 @@ impl Shares {
         }
     }
 
-    pub(super) fn highest_first(self) -> Vec<(String, u64)> {
+    pub(crate) fn highest_first(self) -> Vec<(String, u64)> {
         let mut all = Vec::from_iter(self.0);
         all.sort_by_key(|&(_, count)| Reverse(count));
         all
     }
 
     /// Keeps the highest, and returns the sum of the rest.
-    pub(super) fn trim(&mut self, kept: usize) -> u64 {
+    pub(crate) fn trim(&mut self, kept: usize) -> u64 {
         if self.0.len() <= kept {
             return 0;
         }
@@ -111,7 +111,7 @@ impl Shares {
         total - self.total()
     }
 
-    pub(super) fn trim_into_other(&mut self, kept: usize) {
+    pub(crate) fn trim_into_other(&mut self, kept: usize) {
         let other = self.0.remove(OTHER).unwrap_or(0).saturating_add(self.trim(kept));
         self.add(OTHER, other);
     }

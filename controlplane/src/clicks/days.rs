@@ -3,52 +3,55 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use atalho_link::{DomainId, RegionId, TimeError, Timestamp};
 use atalho_model::{Record, short_id};
-use atalho_store::{Db, Kind, Queue, REQUEST_ID, Range, StoreError, Stored, Table, all};
+use atalho_replication::{Regions, Replication};
+use atalho_store::{Db, Kind, Process, Queue, REQUEST_ID, Range, StoreError, Stored, Table, all};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::counts::{Counts, Shares};
-use crate::instance::Instance;
+use crate::settings::Settings;
 
-pub(super) const TOP_LINKS_MAX: usize = 100;
+pub(crate) const TOP_LINKS_MAX: usize = 100;
 
 /// One link, told from those that had its key before: its `short_id` and its generation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Counted(pub(super) String, pub(super) u32);
+pub(crate) struct Counted(pub(crate) String, pub(crate) u32);
 
 impl Counted {
-    pub(super) fn of(record: &Record) -> Self {
+    pub(crate) fn of(record: &Record) -> Self {
         Self(short_id(&record.link.key), record.link.version.generation)
     }
 
     /// Its name among top links.
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         format!("{}/{}", self.1, self.0)
     }
 
-    pub(super) fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         let (generation, short_id) = name.split_once('/')?;
         Some(Self(short_id.into(), generation.parse().ok()?))
     }
 
-    pub(super) fn scope(&self) -> String {
+    pub(crate) fn scope(&self) -> String {
         json!(["link", self.0, self.1]).to_string()
     }
 }
 
 /// Some of the links of one owner, or of everyone.
 #[derive(Clone, Copy)]
-pub(super) enum Facet<'a> {
+pub(crate) enum Facet<'a> {
     All,
     Domain(DomainId),
     Tag(&'a str),
 }
 
 impl Facet<'_> {
-    pub(super) fn scope(self, owner: Option<&str>) -> String {
+    pub(crate) fn scope(self, owner: Option<&str>) -> String {
         match self {
             Self::All => json!(["all", owner]),
             Self::Domain(DomainId(id)) => json!(["domain", owner, id]),
@@ -60,15 +63,15 @@ impl Facet<'_> {
 
 /// A day in UTC, counted from 1970. It is written as a date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Day(u32);
+pub(crate) struct Day(u32);
 
 impl Day {
-    pub(super) fn of(time: Timestamp) -> Self {
+    pub(crate) fn of(time: Timestamp) -> Self {
         Self(time.hour() / 24)
     }
 
     /// The start of one of its hours, or with 24 its end.
-    pub(super) fn at(self, hour: u32) -> Timestamp {
+    pub(crate) fn at(self, hour: u32) -> Timestamp {
         Timestamp::from_hour(self.0 * 24 + hour.min(24))
     }
 }
@@ -89,15 +92,15 @@ impl FromStr for Day {
 
 /// What one row has, or what a round adds to it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Figures {
-    pub(super) hours: BTreeMap<u32, Counts>,
+pub(crate) struct Figures {
+    pub(crate) hours: BTreeMap<u32, Counts>,
     /// The day's clicks of the scope's highest links.
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    pub(super) top: Shares,
+    pub(crate) top: Shares,
 }
 
 impl Figures {
-    pub(super) fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         for (&hour, counts) in &other.hours {
             self.hours.entry(hour).or_default().add(counts);
         }
@@ -115,13 +118,13 @@ impl Figures {
 pub(crate) struct DayRow {
     scope: String,
     /// The date, a slash, and the region's number.
-    pub(super) day: String,
+    pub(crate) day: String,
     request_id: String,
     /// The last round of the region's ledger that is in it.
     round: u64,
     /// Then all is in its first hour.
-    pub(super) rolled_up: bool,
-    pub(super) figures: Figures,
+    pub(crate) rolled_up: bool,
+    pub(crate) figures: Figures,
 }
 
 impl Stored for DayRow {
@@ -141,21 +144,21 @@ impl Stored for DayRow {
 
 /// A row's two keys.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Place(String, String);
+pub(crate) struct Place(String, String);
 
 impl Place {
-    pub(super) fn new(scope: String, day: Day, region: RegionId) -> Self {
+    pub(crate) fn new(scope: String, day: Day, region: RegionId) -> Self {
         Self(scope, format!("{day}/{}", region.0))
     }
 
     /// Those whose hours wait to be rolled up.
-    pub(super) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
+    pub(crate) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
         Queue::new(db, format_args!("rollups/{}", region.0))
     }
 }
 
 impl DayRow {
-    pub(super) fn date(&self) -> Option<Day> {
+    pub(crate) fn date(&self) -> Option<Day> {
         self.day.get(..10)?.parse().ok()
     }
 
@@ -192,14 +195,30 @@ impl DayRow {
     }
 }
 
-impl Instance {
-    pub(super) fn rolls_up_at(&self, day: Day) -> Timestamp {
-        day.at(24) + self.settings.hourly_retention
+pub(crate) struct ClickCounts {
+    db: Db,
+    process: Arc<Process>,
+    regions: Arc<Regions>,
+    hourly_retention: Duration,
+}
+
+impl ClickCounts {
+    pub(crate) fn new(replication: &Replication, settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            db: replication.db.clone(),
+            process: replication.process.clone(),
+            regions: replication.regions.clone(),
+            hourly_retention: settings.hourly_retention,
+        })
+    }
+
+    pub(crate) fn rolls_up_at(&self, day: Day) -> Timestamp {
+        day.at(24) + self.hourly_retention
     }
 
     /// Adds a round's figures to a row, unless it has them. Returns the row's counts, and whether
     /// this round may have given it the second hour that is worth rolling up.
-    pub(super) async fn add_once(
+    pub(crate) async fn add_once(
         &self,
         place: &Place,
         round: u64,
@@ -251,7 +270,7 @@ impl Instance {
     }
 
     /// Says whether any were due.
-    pub(super) async fn roll_up_some(&self, region: RegionId) -> Result<bool, StoreError> {
+    pub(crate) async fn roll_up_some(&self, region: RegionId) -> Result<bool, StoreError> {
         let queue = Place::queue(&self.db, region).replicated(region != self.regions.here);
         let Some(parcel) = queue.due(self.process.earliest_now(), 1).await?.pop() else {
             return Ok(false);

@@ -1,17 +1,19 @@
 //! Clicks that a region has accepted and not yet added up, and the receipts of those that it has.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Country, DomainId, Key, OTHER, REFERRER_BYTES_MAX, RegionId, Timestamp};
 use atalho_model::{ApiError, Code, InField, short_id};
 use atalho_protocol::v1;
 use atalho_protocol::v1::Visit;
-use atalho_store::{Db, Kind, PURGE_AT, Queue, Range, StoreError, Stored, Table, all};
+use atalho_replication::{Cluster, Replication};
+use atalho_store::{Db, Kind, PURGE_AT, Process, Queue, Range, StoreError, Stored, Table, all};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::days::Counted;
-use crate::instance::Instance;
+use crate::metrics::Metrics;
 
 /// With the longest slugs and referrers, a piece is 260 KB. An edge's log is known again by its
 /// pieces, so this number is part of the store's format.
@@ -25,18 +27,18 @@ const BACKLOG_MAX: Duration = Duration::from_secs(10 * 60);
 
 /// A link, an hour, a kind of visit by its name, a country, a referrer and a count.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Tally(
-    pub(super) Counted,
-    pub(super) u32,
-    pub(super) String,
-    pub(super) String,
-    pub(super) String,
-    pub(super) u64,
+pub(crate) struct Tally(
+    pub(crate) Counted,
+    pub(crate) u32,
+    pub(crate) String,
+    pub(crate) String,
+    pub(crate) String,
+    pub(crate) u64,
 );
 
 impl Tally {
     /// Keeps what is sound of it. A clock that is ahead puts no click in the future.
-    pub(super) fn check(tally: v1::Tally, now: Timestamp) -> Option<Self> {
+    pub(crate) fn check(tally: v1::Tally, now: Timestamp) -> Option<Self> {
         let (visit, slug) = (Visit::try_from(tally.visit).ok()?, tally.slug.parse().ok()?);
         let link =
             Counted(short_id(&Key { domain: DomainId(tally.domain), slug }), tally.generation);
@@ -66,15 +68,15 @@ impl Tally {
 
 /// Part of a batch or a log. If the same id comes again, only the tallies past those taken count.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Piece {
-    pub(super) id: String,
+pub(crate) struct Piece {
+    pub(crate) id: String,
     /// None keeps the place of one that counts for nothing.
-    pub(super) tallies: Vec<Option<Tally>>,
-    pub(super) remembered_until: Timestamp,
+    pub(crate) tallies: Vec<Option<Tally>>,
+    pub(crate) remembered_until: Timestamp,
 }
 
 impl Piece {
-    pub(super) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
+    pub(crate) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
         Queue::new(db, format_args!("clicks/{}", region.0)).one_to_a_parcel()
     }
 }
@@ -100,7 +102,7 @@ impl Stored for Receipt {
 }
 
 impl Receipt {
-    pub(super) fn new(piece: &Piece, region: RegionId) -> Self {
+    pub(crate) fn new(piece: &Piece, region: RegionId) -> Self {
         let purge_at = piece.remembered_until.seconds_rounded_up();
         Self {
             piece: piece.id.clone(),
@@ -111,7 +113,7 @@ impl Receipt {
     }
 
     /// By any region, as far as the store has told us.
-    pub(super) async fn taken(db: &Db, piece: &str) -> Result<usize, StoreError> {
+    pub(crate) async fn taken(db: &Db, piece: &str) -> Result<usize, StoreError> {
         Ok(db
             .range::<Self>(Range::all(piece))
             .await?
@@ -122,7 +124,26 @@ impl Receipt {
     }
 }
 
-impl Instance {
+pub(crate) struct Inbox {
+    db: Db,
+    process: Arc<Process>,
+    cluster: Arc<Cluster>,
+    metrics: Arc<Metrics>,
+    /// Our own region's, which lives as long as the process so that its lanes stay short.
+    queue: Queue<Piece>,
+}
+
+impl Inbox {
+    pub(crate) fn new(replication: &Replication, metrics: &Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self {
+            db: replication.db.clone(),
+            process: replication.process.clone(),
+            cluster: replication.cluster.clone(),
+            metrics: metrics.clone(),
+            queue: Piece::queue(&replication.db, replication.regions.here),
+        })
+    }
+
     pub(crate) async fn accept_batch(&self, batch: v1::ClickBatch) -> Result<(), ApiError> {
         if batch.cluster != self.cluster.identity().cluster {
             return Err(Code::Conflict.because("the node belongs to another cluster"));
@@ -155,8 +176,8 @@ impl Instance {
         self.accept(tallies.chunks(PIECE_TALLIES).enumerate().map(piece).collect()).await
     }
 
-    pub(super) async fn accept(&self, pieces: Vec<Piece>) -> Result<(), ApiError> {
-        if !self.inbox.0.due(self.process.earliest_now() - BACKLOG_MAX, 1).await?.is_empty() {
+    pub(crate) async fn accept(&self, pieces: Vec<Piece>) -> Result<(), ApiError> {
+        if !self.queue.due(self.process.earliest_now() - BACKLOG_MAX, 1).await?.is_empty() {
             self.metrics.overflow("clicks");
             return Err(Code::Unavailable.because("clicks come faster than they are added up"));
         }
@@ -166,7 +187,7 @@ impl Instance {
             Some(async {
                 // A growing log is sent whole each time, and most of it has been counted.
                 match Receipt::taken(&self.db, &piece.id).await? < piece.tallies.len() {
-                    true => self.inbox.0.push(vec![(Timestamp::ZERO, piece)]).await,
+                    true => self.queue.push(vec![(Timestamp::ZERO, piece)]).await,
                     false => Ok(()),
                 }
             })
@@ -176,21 +197,9 @@ impl Instance {
     }
 }
 
-/// Our own region's, which lives as long as the process so that its lanes stay short.
-pub(crate) struct Inbox(Queue<Piece>);
-
-impl Inbox {
-    pub(crate) fn new(db: &Db, region: RegionId) -> Self {
-        Self(Piece::queue(db, region))
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use atalho_limits::limit;
-    use atalho_store::Process;
     use parking_lot::Mutex;
     use rand::rngs::StdRng;
 
@@ -204,15 +213,15 @@ mod tests {
         let clock = Arc::new(Mutex::new(start));
         let reading = clock.clone();
         let process = Process::new(move || *reading.lock(), StdRng::seed_from_u64(1));
-        // Only a service starts the worker, so nothing is ever added up.
-        let (instance, _folder) = crate::fixture::instance(process).await;
-        instance.process.clock.resume(None, Duration::ZERO);
+        // The fixture does not start the worker, so nothing is ever added up.
+        let (core, _folder) = crate::fixture::start(process, |_| {}).await;
+        core.handles.replication.process.clock.resume(None, Duration::ZERO);
         let accept_after = async |wait: Duration| {
             *clock.lock() = start + wait;
             let tally = v1::Tally { slug: "a".into(), count: 1, ..Default::default() };
             let tallies = vec![Tally::check(tally, start)];
             let piece = Piece { id: "p".into(), tallies, remembered_until: Timestamp::MAX };
-            instance.accept(vec![piece]).await.map_err(|refusal| refusal.code)
+            core.handles.inbox.accept(vec![piece]).await.map_err(|refusal| refusal.code)
         };
         let longest = limit("Wait to be added up").duration();
         assert_eq!(accept_after(Duration::ZERO).await, Ok(()));

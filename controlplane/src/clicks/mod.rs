@@ -1,16 +1,14 @@
-//! Clicks, from a node's batch or an edge's log to the stats.
+//! The tables of clicks.
 //!
-//! Both go into a region's `inbox` as often as they are sent. One worker there, in `fold`, takes
-//! each once and adds it to the rows in `days`, which `stats` reads.
+//! A node's batch and an edge's log go into a region's `inbox` as often as they are sent. One worker
+//! there takes each once, by its `ledger`, and adds it to the rows in `days`.
 
 mod counts;
 mod days;
-mod edge_log;
-mod fold;
 mod inbox;
-mod stats;
+mod ledger;
 
-pub(crate) use days::DayRow;
-pub use edge_log::{LogExcerpt, split_edge_log};
-pub(crate) use fold::Ledger;
-pub(crate) use inbox::{Inbox, Receipt};
+pub(crate) use counts::{BOTS, CLICKS, Counts, REFUSALS, Shares};
+pub(crate) use days::{ClickCounts, Counted, Day, DayRow, Facet, Figures, Place, TOP_LINKS_MAX};
+pub(crate) use inbox::{Inbox, PIECE_TALLIES, Piece, Receipt, Tally};
+pub(crate) use ledger::Ledger;

@@ -1,20 +1,22 @@
 //! One node's stream of deltas and leases.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_model::ApiError;
 use atalho_protocol::v1;
+use atalho_replication::{Cluster, Leases, Log, ReadError, Regions, Writer};
 use atalho_snapshot::Cursor;
+use atalho_store::Db;
 use futures_util::{Stream, TryStreamExt};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::Outbox;
-use crate::fleet::Following;
-use crate::instance::Instance;
-use crate::log::ReadError;
+use crate::fleet::{Followers, Following};
+use crate::handles::Handles;
 
 /// A node asks for a lease again only after it has applied all that came before the last answer.
 /// If that takes it longer than this, it is not keeping up.
@@ -28,7 +30,7 @@ struct Answer {
 }
 
 struct Follower<'a> {
-    instance: &'a Instance,
+    sender: &'a UpdateSender,
     name: String,
     following: Following<'a>,
     last_asked: Option<Instant>,
@@ -36,7 +38,29 @@ struct Follower<'a> {
     closing: &'a CancellationToken,
 }
 
-impl Instance {
+pub(crate) struct UpdateSender {
+    db: Db,
+    cluster: Arc<Cluster>,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    writer: Arc<Writer>,
+    leases: Arc<Leases>,
+    followers: Arc<Followers>,
+}
+
+impl UpdateSender {
+    pub(crate) fn new(handles: &Handles) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            cluster: handles.replication.cluster.clone(),
+            regions: handles.replication.regions.clone(),
+            log: handles.replication.log.clone(),
+            writer: handles.replication.writer.clone(),
+            leases: handles.replication.leases.clone(),
+            followers: handles.followers.clone(),
+        })
+    }
+
     /// No write waits for the nodes of a region that is gone, so they must get no lease.
     pub(crate) fn may_feed(&self) -> Result<(), Status> {
         let regions = &self.regions;
@@ -65,7 +89,7 @@ impl Instance {
         }
         let name = first.name[..first.name.floor_char_boundary(NAME_BYTES_MAX)].to_owned();
         let following = self.followers.greet(&self.db, self.regions.here, &first, key_id);
-        let mut follower = Follower { instance: self, name, following, last_asked: None, closing };
+        let mut follower = Follower { sender: self, name, following, last_asked: None, closing };
         let mut sent = Cursor::from(first.cursor.clone());
         let mut asked_to_go = false;
         let mut answer = follower.hear(first).await?;
@@ -100,7 +124,7 @@ impl Instance {
 
 impl Follower<'_> {
     async fn hear(&mut self, report: v1::Report) -> Result<Option<Answer>, Status> {
-        let Instance { leases, log, writer, .. } = self.instance;
+        let UpdateSender { leases, log, writer, .. } = self.sender;
         let serving = Cursor::from(report.cursor.clone());
         self.following.hear(&report, &serving);
         if report.release {
@@ -110,10 +134,10 @@ impl Follower<'_> {
         leases.hear(report.node, &self.name, serving.clone());
         if !report.renew {
             return Ok(None);
-        } else if self.instance.is_behind_for_good(&serving).await.map_err(ApiError::from)? {
+        } else if self.sender.regions.is_behind_for_good(&serving).await.map_err(ApiError::from)? {
             return Err(Status::out_of_range("the node has deltas that the store does not"));
         }
-        self.instance.may_feed()?;
+        self.sender.may_feed()?;
         let asked_before = self.last_asked.replace(Instant::now());
         let keeps_up = asked_before.is_some_and(|last| last.elapsed() < KEEPING_UP)
             || serving.covers(&log.head());

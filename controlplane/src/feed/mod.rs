@@ -1,28 +1,28 @@
 //! The feed: shards from our own replica, then deltas from the log, over gRPC.
 
-mod audit;
 mod follow;
-mod mirror;
-mod rebuild;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_model::{ApiError, Caller, Role};
+use atalho_model::{ApiError, Caller, Role, caller_and_message};
 use atalho_protocol::v1;
 use atalho_protocol::v1::feed_server;
+use atalho_replication::{Cluster, Log, Regions};
 use atalho_snapshot::{Cursor, Delta, Identity, ShardRange, Slot, View, WriterId};
-use atalho_store::TICK;
-pub(crate) use audit::audit;
+use atalho_store::{Db, Process, TICK};
 use bytes::Bytes;
-pub(crate) use mirror::Mirror;
+pub(crate) use follow::UpdateSender;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::api::open;
-use crate::instance::Instance;
+use crate::clicks::Inbox;
+use crate::feed_replica::Mirror;
+use crate::handles::Handles;
+use crate::metrics::Metrics;
+use crate::repo::policies::{Policies, PolicyRepo};
 
 /// Shards being merged or sent at once, each of which is held in memory. Others wait.
 const EXPORTS_MAX: usize = 2;
@@ -39,11 +39,46 @@ type Outgoing<T> = ReceiverStream<Result<T, Status>>;
 
 #[derive(Clone)]
 pub(crate) struct Feed {
-    instance: Arc<Instance>,
+    db: Db,
+    process: Arc<Process>,
+    cluster: Arc<Cluster>,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    metrics: Arc<Metrics>,
+    policies: Arc<Policies>,
+    policy_repo: Arc<PolicyRepo>,
+    inbox: Arc<Inbox>,
+    feed_bytes_per_second: u64,
+    updates: Arc<UpdateSender>,
     /// None if this control plane is API-only.
     mirror: Option<Arc<Mirror>>,
-    exports: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     stop: CancellationToken,
+}
+
+impl Feed {
+    pub(crate) fn new(
+        handles: &Handles,
+        mirror: Option<Arc<Mirror>>,
+        stop: CancellationToken,
+    ) -> Self {
+        Self {
+            db: handles.replication.db.clone(),
+            process: handles.replication.process.clone(),
+            cluster: handles.replication.cluster.clone(),
+            regions: handles.replication.regions.clone(),
+            log: handles.replication.log.clone(),
+            metrics: handles.metrics.clone(),
+            policies: handles.policies.clone(),
+            policy_repo: handles.policy_repo.clone(),
+            inbox: handles.inbox.clone(),
+            feed_bytes_per_second: handles.settings.feed_bytes_per_second,
+            updates: UpdateSender::new(handles),
+            mirror,
+            permits: Arc::new(Semaphore::new(EXPORTS_MAX)),
+            stop,
+        }
+    }
 }
 
 #[tonic::async_trait]
@@ -58,18 +93,16 @@ impl feed_server::Feed for Feed {
     ) -> Result<Response<v1::Catalog>, Status> {
         let cursor = Cursor::from(from_node(request)?.1.cursor);
         let mirror = self.mirror()?;
-        let instance = &self.instance;
-        let ahead = instance.is_behind_for_good(&cursor).await.map_err(ApiError::from)?;
+        let ahead = self.regions.is_behind_for_good(&cursor).await.map_err(ApiError::from)?;
         let ranges =
             |view: Arc<View>| view.slots().iter().map(Slot::range).map(u64::from).collect();
-        let Identity { cluster, hash_key: [hash_key_low, hash_key_high] } =
-            instance.cluster.identity();
+        let Identity { cluster, hash_key: [hash_key_low, hash_key_high] } = self.cluster.identity();
         Ok(Response::new(v1::Catalog {
             cluster,
             hash_key_low,
             hash_key_high,
             ranges: mirror.view_covering(&Cursor::default()).await.map(ranges).unwrap_or_default(),
-            floor: (&instance.log.floor()).into(),
+            floor: (&self.log.floor()).into(),
             ahead,
         }))
     }
@@ -87,8 +120,11 @@ impl feed_server::Feed for Feed {
         request: Request<v1::FetchRulesRequest>,
     ) -> Result<Response<Self::FetchRulesStream>, Status> {
         let (caller, request) = from_node(request)?;
-        let rules =
-            self.instance.rules_covering(&request.cursor.into()).await.map_err(ApiError::from)?;
+        let rules = self
+            .policy_repo
+            .rules_covering(&request.cursor.into())
+            .await
+            .map_err(ApiError::from)?;
         Ok(self.stream(caller, async move |_, outbox| {
             if rules.digest() == request.digest {
                 return Ok(());
@@ -114,7 +150,7 @@ impl feed_server::Feed for Feed {
     ) -> Result<Response<v1::DigestShardResponse>, Status> {
         let v1::DigestShardRequest { range, cursor } = from_node(request)?.1;
         let range = ShardRange::try_from(range).map_err(Status::invalid_argument)?;
-        let _turn = self.exports.acquire().await;
+        let _turn = self.permits.acquire().await;
         let digest = match self.mirror()?.view_at(&cursor.into()).await {
             Some(view) => Some(off_thread(move || view.digest(range)).await?.0),
             None => None,
@@ -127,9 +163,8 @@ impl feed_server::Feed for Feed {
         request: Request<v1::ClickBatch>,
     ) -> Result<Response<v1::ShipClicksResponse>, Status> {
         let batch = from_node(request)?.1;
-        let instance = &self.instance;
-        instance.may_feed()?;
-        instance.db.unless_away(instance.accept_batch(batch)).await.map_err(ApiError::from)??;
+        self.updates.may_feed()?;
+        self.db.unless_away(self.inbox.accept_batch(batch)).await.map_err(ApiError::from)??;
         Ok(Response::new(v1::ShipClicksResponse {}))
     }
 
@@ -141,22 +176,14 @@ impl feed_server::Feed for Feed {
         self.mirror()?;
         let key_id = caller.key_id.clone();
         Ok(self.stream(caller, async move |feed, outbox| {
-            feed.instance.send_updates(reports, &outbox, &feed.stop, key_id).await
+            feed.updates.send_updates(reports, &outbox, &feed.stop, key_id).await
         }))
     }
 }
 
 impl Feed {
-    pub(crate) fn new(
-        instance: Arc<Instance>,
-        mirror: Option<Arc<Mirror>>,
-        stop: CancellationToken,
-    ) -> Self {
-        Self { instance, mirror, exports: Arc::new(Semaphore::new(EXPORTS_MAX)), stop }
-    }
-
     fn mirror(&self) -> Result<&Mirror, Status> {
-        self.instance.may_feed()?;
+        self.updates.may_feed()?;
         let api_only = || Status::unimplemented("it is API-only, and feeds no nodes");
         self.mirror.as_deref().ok_or_else(api_only)
     }
@@ -174,12 +201,12 @@ impl Feed {
         let (outbox, outgoing) = mpsc::channel(2);
         let sending = send(self.clone(), outbox.clone());
         let stop = self.stop.clone();
-        let instance = self.instance.clone();
-        self.instance.process.spawn(async move {
+        let policies = self.policies.clone();
+        self.process.spawn(async move {
             let revoked = async {
                 loop {
                     tokio::time::sleep(TICK).await;
-                    instance.check_not_revoked(&caller)?;
+                    policies.check_not_revoked(&caller)?;
                 }
             };
             let stopped = async {
@@ -204,7 +231,7 @@ impl Feed {
         outbox: &Outbox<v1::ShardPiece>,
     ) -> Result<(), Status> {
         let range = ShardRange::try_from(request.range).map_err(Status::invalid_argument)?;
-        let _turn = self.exports.acquire().await;
+        let _turn = self.permits.acquire().await;
         let view = self.mirror()?.view_covering(&request.cursor.into()).await;
         let view = view
             .ok_or_else(|| Status::unavailable("the control plane's replica is not up to date"))?;
@@ -220,9 +247,9 @@ impl Feed {
         for mut part in parts.into_iter().flatten().map(Bytes::from) {
             while !part.is_empty() {
                 let data = part.split_to(part.len().min(PIECE_BYTES));
-                self.instance.metrics.sent_shard_bytes.inc_by(data.len() as u64);
+                self.metrics.sent_shard_bytes.inc_by(data.len() as u64);
                 due += Duration::from_secs_f64(
-                    data.len() as f64 / self.instance.settings.feed_bytes_per_second.max(1) as f64,
+                    data.len() as f64 / self.feed_bytes_per_second.max(1) as f64,
                 );
                 tokio::time::sleep_until(due).await;
                 send(outbox, v1::ShardPiece { data, ..Default::default() }).await?;
@@ -234,7 +261,7 @@ impl Feed {
 
 /// The feed holds every owner's links.
 fn from_node<T>(request: Request<T>) -> Result<(Caller, T), Status> {
-    let (caller, message) = open(request)?;
+    let (caller, message) = caller_and_message(request)?;
     caller.must_be(Role::Node)?;
     Ok((caller, message))
 }

@@ -6,21 +6,18 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
+use atalho_replication::{ALIVE_FOR, NodeId};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Db, Kind, Numeral, PURGE_AT, Range, StoreError, Stored, TICK, Table, all};
+use atalho_store::{Db, Kind, Numeral, PURGE_AT, Range, StoreError, Stored, Table, all};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::SLACK;
-use crate::instance::Instance;
-use crate::leases::NodeId;
-use crate::log::ALIVE_FOR;
+use super::{Fleet, SLACK};
 
 /// A node that has been cut off for this long is taken to be gone.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const REWRITTEN_EVERY: Duration = Duration::from_secs(60 * 60);
-const COUNTED_EVERY: Duration = Duration::from_secs(5);
 const TEXT_BYTES_MAX: usize = 256;
 const PROBLEMS_MAX: usize = 8;
 
@@ -32,9 +29,9 @@ pub(crate) struct NodeRow {
     node: String,
     pub(super) name: String,
     pub(super) folder: String,
-    pub(super) key_id: Option<String>,
+    pub(crate) key_id: Option<String>,
     pub(super) lacks_countries: bool,
-    pub(super) problems: Vec<String>,
+    pub(crate) problems: Vec<String>,
     pub(super) started_at: Timestamp,
     writer_id: Numeral,
     /// When it was last heard from, once it has hung up or gone silent.
@@ -68,7 +65,7 @@ impl Stored for NodeRow {
 }
 
 impl NodeRow {
-    pub(super) fn id(&self) -> NodeId {
+    pub(crate) fn id(&self) -> NodeId {
         self.node.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
     }
 
@@ -117,15 +114,15 @@ struct Follower {
 }
 
 impl Follower {
-    fn row(&mut self, instance: &Instance) -> NodeRow {
+    fn row(&mut self, fleet: &Fleet) -> NodeRow {
         let silence = self.heard_at.elapsed();
         if self.streams > 0 && silence < ALIVE_FOR {
             self.row.left_at = None;
         } else if self.row.left_at.is_none() {
-            self.row.left_at = Some(instance.process.now() - silence);
+            self.row.left_at = Some(fleet.process.now() - silence);
             self.row.serving = self.serving.clone();
         }
-        NodeRow { writer_id: Numeral(instance.writer.id().0), ..self.row.clone() }
+        NodeRow { writer_id: Numeral(fleet.writer.id().0), ..self.row.clone() }
     }
 }
 
@@ -162,16 +159,16 @@ impl Followers {
     }
 
     /// Puts what we know now in the place of what the store has.
-    pub(super) fn overlay(&self, instance: &Instance, rows: &mut Vec<NodeRow>) {
+    pub(super) fn overlay(&self, fleet: &Fleet, rows: &mut Vec<NodeRow>) {
         for (&id, follower) in self.0.lock().iter_mut() {
             rows.retain(|row| {
                 row.node != follower.row.node && !(follower.is_stopping && row.id() == id)
             });
-            rows.extend((!follower.is_stopping).then(|| follower.row(instance)));
+            rows.extend((!follower.is_stopping).then(|| follower.row(fleet)));
         }
     }
 
-    pub(super) fn forget(&self, id: NodeId) {
+    pub(crate) fn forget(&self, id: NodeId) {
         self.0.lock().retain(|&other, follower| other != id || follower.streams > 0);
     }
 }
@@ -200,15 +197,7 @@ fn cut(text: &str) -> String {
     text[..text.floor_char_boundary(TEXT_BYTES_MAX)].into()
 }
 
-impl Instance {
-    pub(crate) async fn record_nodes_for_ever(&self) {
-        let workers = &self.process.workers;
-        tokio::join!(
-            workers.every(TICK / 2, "record the nodes", || self.record_nodes()),
-            workers.every(COUNTED_EVERY, "count the nodes", || self.count_nodes()),
-        );
-    }
-
+impl Fleet {
     /// Stores what has changed about our own nodes.
     pub(crate) async fn record_nodes(&self) -> Result<(), StoreError> {
         let (mut changed, mut stopped) = (Vec::new(), Vec::new());
@@ -258,7 +247,7 @@ impl Instance {
     }
 
     /// Sets the gauge, and deletes the rows of the runs that others have succeeded.
-    async fn count_nodes(&self) -> Result<(), StoreError> {
+    pub(crate) async fn count_nodes(&self) -> Result<(), StoreError> {
         let here = self.regions.here;
         let (current, succeeded) = self.current_and_succeeded(here).await?;
         let cut_off = current.iter().filter(|node| node.cut_off_since.is_some()).count();

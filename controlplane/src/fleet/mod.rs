@@ -1,36 +1,36 @@
-//! The nodes of every region, those that have been cut off among them, and the status that shows them.
+//! The nodes of every region, those that have been cut off among them.
 
-mod calls;
 mod followers;
-mod status;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
+use atalho_replication::{
+    ALIVE_FOR, Heartbeat, HeartbeatSender, Log, NodeId, NodeReport, Regions, Replication, Writer,
+};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{StoreError, TICK};
+use atalho_store::{Db, Process, StoreError, TICK};
 pub(crate) use followers::{Followers, Following, NodeRow};
 use tokio::time::Instant;
 
-use crate::instance::Instance;
-use crate::leases::{NodeId, NodeReport};
-use crate::log::{ALIVE_FOR, Heartbeat};
+use crate::metrics::Metrics;
 
 /// For the clocks of two control planes, and the time that a report takes.
-const SLACK: Duration = Duration::from_secs(2);
+pub(crate) const SLACK: Duration = Duration::from_secs(2);
 
 /// All that is known of one run of a node.
 pub(crate) struct Node {
     pub(crate) id: NodeId,
-    name: String,
+    pub(crate) name: String,
     /// The control plane that it follows, or did last.
-    writer: WriterId,
-    is_leased: bool,
-    serving: Cursor,
-    cut_off_since: Option<Timestamp>,
+    pub(crate) writer: WriterId,
+    pub(crate) is_leased: bool,
+    pub(crate) serving: Cursor,
+    pub(crate) cut_off_since: Option<Timestamp>,
     /// None if its control plane has not stored one.
-    row: Option<NodeRow>,
+    pub(crate) row: Option<NodeRow>,
 }
 
 impl Node {
@@ -49,13 +49,44 @@ impl Node {
     }
 }
 
-impl Instance {
+pub(crate) struct Fleet {
+    db: Db,
+    process: Arc<Process>,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    writer: Arc<Writer>,
+    heartbeats: Arc<HeartbeatSender>,
+    metrics: Arc<Metrics>,
+    followers: Arc<Followers>,
+}
+
+impl Fleet {
+    pub(crate) fn new(
+        replication: &Replication,
+        metrics: &Arc<Metrics>,
+        followers: &Arc<Followers>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            db: replication.db.clone(),
+            process: replication.process.clone(),
+            regions: replication.regions.clone(),
+            log: replication.log.clone(),
+            writer: replication.writer.clone(),
+            heartbeats: replication.heartbeats.clone(),
+            metrics: metrics.clone(),
+            followers: followers.clone(),
+        })
+    }
+
     /// The heartbeats of a region's writers, ours as it would be now.
-    async fn heartbeats(&self, region: RegionId) -> Result<Vec<Heartbeat>, StoreError> {
+    pub(crate) async fn heartbeats_of(
+        &self,
+        region: RegionId,
+    ) -> Result<Vec<Heartbeat>, StoreError> {
         let mut all = Heartbeat::all_of(&self.db, region).await?;
         all.iter_mut()
             .filter(|beat| beat.writer() == self.writer.id())
-            .for_each(|ours| *ours = self.heartbeat());
+            .for_each(|ours| *ours = self.heartbeats.current());
         Ok(all)
     }
 
@@ -80,7 +111,7 @@ impl Instance {
     }
 
     async fn runs_of_nodes(&self, region: RegionId) -> Result<Vec<Node>, StoreError> {
-        let heartbeats = self.heartbeats(region).await?;
+        let heartbeats = self.heartbeats_of(region).await?;
         let mut rows = NodeRow::all_of(&self.db, region).await?;
         if region == self.regions.here {
             self.followers.overlay(self, &mut rows);

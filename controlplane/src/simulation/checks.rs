@@ -7,6 +7,7 @@ use std::time::Duration;
 use atalho_link::{Key, Link, Rule};
 use atalho_model::Record;
 use atalho_protocol::v1;
+use atalho_replication::{Roster, Slots};
 use atalho_store::{Row, Stored};
 use serde::Deserialize;
 
@@ -16,7 +17,6 @@ use super::node::Replica;
 use super::planes::Plane;
 use super::twin;
 use super::world::{NAMES, World};
-use crate::region::{Roster, Slots};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -146,7 +146,7 @@ impl World {
         let pushes_arrive = !self.weather.local_faults && !self.weather.peers_are_cut;
         let all_watch = |p: &Arc<Plane>| {
             p.machine.region == region
-                || p.instance().peers.is_connected(plane.instance().writer.id())
+                || p.replication().peers.is_connected(plane.replication().writer.id())
         };
         let pushes_arrive = pushes_arrive && state.planes.iter().all(all_watch);
         for node in state.nodes.iter().filter(|node| node.replica.lock().is_healthy()).cloned() {
@@ -233,7 +233,7 @@ impl World {
     /// Logs and cursors shrink back: no region lists a writer that has stopped.
     pub(super) fn litter(&self) -> Option<String> {
         self.planes().iter().find_map(|plane| {
-            let (log, here) = (&plane.instance().log, plane.instance().regions.here);
+            let (log, here) = (&plane.replication().log, plane.replication().regions.here);
             let listed = log.listings()[&here].writers.len();
             let running = self.planes_in(plane.machine.region).len();
             let named = log.head().only(|region| region == here).iter().count();

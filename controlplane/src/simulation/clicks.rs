@@ -27,14 +27,14 @@ impl World {
         while !self.state.lock().is_gone(region) {
             self.wait(100..3000).await;
             let Some(plane) = self.one_of(&self.planes_in(region)) else { continue };
-            let instance = plane.instance().clone();
+            let inbox = plane.core.handles.inbox.clone();
             let batch = v1::ClickBatch {
-                cluster: instance.cluster.identity().cluster,
+                cluster: plane.replication().cluster.identity().cluster,
                 id: number.to_string(),
                 tallies: SLUGS.map(tally).concat().into(),
             };
             if let Ok(Some(Ok(()))) =
-                plane.machine.process.spawn(async move { instance.accept_batch(batch).await }).await
+                plane.machine.process.spawn(async move { inbox.accept_batch(batch).await }).await
             {
                 self.count("batch of clicks", 1);
                 if self.chance(0.5) {
@@ -78,7 +78,7 @@ impl World {
         let ids = self
             .planes_in(region)
             .into_iter()
-            .map(|plane| format!("/{}", plane.instance().regions.here.0));
+            .map(|plane| format!("/{}", plane.replication().regions.here.0));
         ids.last().unwrap_or_default()
     }
 }

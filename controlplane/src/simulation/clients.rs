@@ -8,7 +8,7 @@ use atalho_protocol::v1;
 use super::planes::Plane;
 use super::rules::HOSTS;
 use super::world::{NAMES, World};
-use crate::service::Service;
+use crate::services::Services;
 
 #[derive(Clone, Debug)]
 pub(super) enum Call {
@@ -35,26 +35,30 @@ const KINDS: usize = 32;
 impl Call {
     pub(super) async fn make(
         self,
-        service: Arc<Service>,
+        services: Arc<Services>,
         caller: Caller,
     ) -> Result<v1::Link, ApiError> {
         let named = |slug| v1::LinkRequest { slug, ..Default::default() };
         match self {
             Self::Create { slug, url, ttl, idempotency_key } => {
                 let link = Some(v1::NewLink { url, slug, ttl, ..Default::default() });
-                service.create(&caller, v1::CreateLinkRequest { link, idempotency_key }).await
+                services
+                    .link_creator
+                    .create(&caller, v1::CreateLinkRequest { link, idempotency_key })
+                    .await
             }
             Self::Edit { slug, url, ttl } => {
                 let changes = Some(v1::LinkChanges { url, ttl, ..Default::default() });
-                service
+                services
+                    .link_updater
                     .update(&caller, v1::UpdateLinkRequest { link: Some(named(slug)), changes })
                     .await
             }
-            Self::Delete(slug) => service.delete(&caller, named(slug)).await,
-            Self::Restore(slug) => service.restore(&caller, named(slug)).await,
-            Self::Block(slug) => service.block(&caller, named(slug)).await,
-            Self::Unblock(slug) => service.unblock(&caller, named(slug)).await,
-            Self::Erase(slug) => service.erase(&caller, named(slug)).await,
+            Self::Delete(slug) => services.link_updater.delete(&caller, named(slug)).await,
+            Self::Restore(slug) => services.link_updater.restore(&caller, named(slug)).await,
+            Self::Block(slug) => services.link_updater.block(&caller, named(slug)).await,
+            Self::Unblock(slug) => services.link_updater.unblock(&caller, named(slug)).await,
+            Self::Erase(slug) => services.link_updater.erase(&caller, named(slug)).await,
         }
     }
 }
@@ -106,7 +110,8 @@ impl World {
 
     async fn call(self: &Arc<Self>, plane: &Arc<Plane>, call: Call, caller: Caller) {
         let (machine, was_open) = (&plane.machine, plane.is_open());
-        let answer = machine.process.spawn(call.clone().make(plane.service.clone(), caller)).await;
+        let answer =
+            machine.process.spawn(call.clone().make(plane.core.services.clone(), caller)).await;
         let Some(answer) = answer.ok().flatten() else { return };
         self.say(format_args!(
             "{}: {call:?}: {:?}",

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::checks::rank;
 use super::planes::GRACE;
 use super::world::{NAMES, World};
-use crate::trail::Page;
+use crate::audit::Page;
 
 fn end(record: &Record) -> Option<Timestamp> {
     record.ended_at(Timestamp::MAX)
@@ -127,8 +127,9 @@ impl World {
             let is_excused = self.weather.local_faults && *id != record.id && is_replaced();
             !ids.contains(id) && !record.link.behaviour.tombstone && !is_excused
         });
-        let is_free =
-            |record: &&Record| end(record).is_some() && plane.service.blocked_by(record).is_none();
+        let is_free = |record: &&Record| {
+            end(record).is_some() && plane.core.services.shared.blocks.blocked_by(record).is_none()
+        };
         let is_reclaimed = |record: &Record| {
             events.iter().any(|event| {
                 event.kind == "link.reclaimed" && event.link_id.as_ref() == Some(&record.id)

@@ -4,22 +4,26 @@ use std::sync::Arc;
 
 use atalho_protocol::v1;
 use atalho_protocol::v1::peer_server::Peer;
+use atalho_replication::{Dialled, Network, NewsStream};
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tonic::{Request, Response, Status};
 
 use super::planes::{Machine, Plane};
-use crate::peer::{Answering, Dialled, Network, NewsStream};
+use crate::peers::PeerService;
 
 /// The longest that a message takes between two regions.
 pub(super) const DELAY_MILLIS: usize = 80;
 
 type Reply<T> = Result<Response<T>, Status>;
 
-impl Network for Arc<Machine> {
+/// The network, as one machine sees it.
+pub(super) struct Interface(pub(super) Arc<Machine>);
+
+impl Network for Interface {
     fn dial(&self, address: &str) -> Result<Dialled, Status> {
-        Ok(Arc::new(Wire { from: self.clone(), address: address.into() }))
+        Ok(Arc::new(Wire { from: self.0.clone(), address: address.into() }))
     }
 }
 
@@ -43,7 +47,7 @@ async fn carry(from: &Machine, to: &Machine, sent: Instant) {
 impl Wire {
     async fn call<T, F>(
         &self,
-        answer: impl FnOnce(Answering) -> F,
+        answer: impl FnOnce(PeerService) -> F,
     ) -> Result<(T, Arc<Plane>), Status>
     where
         T: Send + 'static,
@@ -51,10 +55,14 @@ impl Wire {
     {
         let refused = || Status::unavailable("nobody is there");
         let to =
-            self.from.world.planes().into_iter().find(|p| p.instance().address == self.address);
+            self.from.world.planes().into_iter().find(|p| p.replication().address == self.address);
         let to = to.ok_or_else(refused)?;
         carry(&self.from, &to.machine, Instant::now()).await;
-        let answered = to.machine.process.spawn(answer(Answering(to.service.clone()))).await;
+        let answered = to
+            .machine
+            .process
+            .spawn(answer(PeerService::new(&to.core.handles, &to.core.services)))
+            .await;
         let answered = answered.ok().flatten().ok_or_else(refused)?;
         carry(&to.machine, &self.from, Instant::now()).await;
         Ok((answered?, to))

@@ -14,6 +14,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::planes::Plane;
 use super::world::World;
+use crate::feed::UpdateSender;
 
 pub(super) struct Node {
     pub(super) id: u64,
@@ -45,7 +46,7 @@ impl Node {
     pub(super) async fn run(self: Arc<Self>, world: Arc<World>) {
         loop {
             let mut planes = world.planes_in(self.region);
-            planes.retain(|plane| plane.instance().settings.feeds);
+            planes.retain(|plane| plane.core.handles.settings.feeds);
             if let Some(plane) = world.one_of(&planes) {
                 let followed = async {
                     self.catch_up(&world, &plane).await?;
@@ -70,10 +71,10 @@ impl Node {
     /// Takes a snapshot where deltas will not do. It stands for the shards of a replica that was
     /// built from the store.
     async fn catch_up(&self, world: &World, plane: &Plane) -> Option<()> {
-        let (instance, cursor) = (plane.instance(), self.replica.lock().cursor.clone());
+        let (replication, cursor) = (plane.replication(), self.replica.lock().cursor.clone());
         plane.machine.step(false).await;
-        let ahead = instance.is_behind_for_good(&cursor).await.ok()?;
-        if ahead || !cursor.covers(&instance.log.floor()) {
+        let ahead = replication.regions.is_behind_for_good(&cursor).await.ok()?;
+        if ahead || !cursor.covers(&replication.log.floor()) {
             world.note(
                 if ahead { "rewind" } else { "snapshot" },
                 format_args!("of node {}", self.id),
@@ -84,7 +85,7 @@ impl Node {
                     self.id
                 ));
             }
-            let (in_store, mut replica) = (instance.log.in_store(), self.replica.lock());
+            let (in_store, mut replica) = (replication.log.in_store(), self.replica.lock());
             if ahead {
                 *replica = Replica::default();
             }
@@ -92,18 +93,18 @@ impl Node {
             replica.cursor = replica.cursor.union(&in_store);
         }
         let cursor = self.replica.lock().cursor.clone();
-        let rules = instance.rules_covering(&cursor).await.ok()?;
+        let rules = plane.core.handles.policy_repo.rules_covering(&cursor).await.ok()?;
         self.replica.lock().rules.extend(rules.iter().cloned());
         Some(())
     }
 
     async fn follow(&self, world: &World, plane: &Plane) -> Option<()> {
-        let (instance, closing) = (plane.instance().clone(), plane.closing.clone());
-        let cluster = instance.cluster.identity().cluster;
+        let (sender, closing) = (UpdateSender::new(&plane.core.handles), plane.closing.clone());
+        let cluster = plane.replication().cluster.identity().cluster;
         let ((reports, heard), (outbox, mut updates)) =
             (mpsc::unbounded_channel(), mpsc::channel(2));
         let feeding = async move {
-            let fed = instance
+            let fed = sender
                 .send_updates(UnboundedReceiverStream::new(heard), &outbox, &closing, None)
                 .await;
             if let Err(failure) = fed {

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_replication::{Cluster, Regions, Replication, State};
 use atalho_store::{Db, Process};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::network::Interface;
 use super::world::{NAMES, World};
-use crate::cluster::Cluster;
 use crate::error::StartError;
-use crate::instance::Instance;
 use crate::metrics::Metrics;
-use crate::peer::find_original;
-use crate::region::{Regions, State};
-use crate::service::Service;
+use crate::peers::find_original;
+use crate::server::Core;
 use crate::settings::Settings;
 
 pub(super) const GRACE: Duration = Duration::from_secs(3);
@@ -58,13 +57,13 @@ impl Machine {
         self: &Arc<Self>,
         cluster: &Cluster,
         feeds: bool,
-    ) -> Result<Arc<Instance>, StartError> {
+    ) -> Result<Arc<Core>, StartError> {
         let address = format!("{}-{}", NAMES[self.region], self.world.pick(0..1 << 30));
-        Instance::start(
+        Core::start(
             self.world.settings(self.region, feeds),
             Db::new(self.clone(), self.process.clone()),
             cluster.clone(),
-            (Box::new(self.clone()), address),
+            (Box::new(Interface(self.clone())), address),
             Arc::new(Metrics::register(&mut Default::default())),
         )
         .await
@@ -77,7 +76,7 @@ impl Machine {
     ) -> Result<bool, StartError> {
         let db = Db::new(self.clone(), self.process.clone()).of(cluster.key());
         let ours = Regions::find(&db, cluster, NAMES[self.region]).await?.ours();
-        Ok(find_original(&db, self, &ours, "").await?.is_some())
+        Ok(find_original(&db, &Interface(self.clone()), &ours, "").await?.is_some())
     }
 
     /// Comes before and after everything that the process does to the world.
@@ -117,17 +116,17 @@ impl Machine {
 
 pub(super) struct Plane {
     pub(super) machine: Arc<Machine>,
-    pub(super) service: Arc<Service>,
+    pub(super) core: Arc<Core>,
     pub(super) closing: CancellationToken,
 }
 
 impl Plane {
-    pub(super) fn instance(&self) -> &Arc<Instance> {
-        &self.service.instance
+    pub(super) fn replication(&self) -> &Replication {
+        &self.core.handles.replication
     }
 
     pub(super) fn is_open(&self) -> bool {
-        let regions = &self.instance().regions;
+        let regions = &self.replication().regions;
         regions.ours().slots.len() > 0
             && regions.ours().membership.state(regions.here) == State::Active
     }
@@ -137,10 +136,10 @@ impl Plane {
     }
 
     pub(super) async fn stop(&self) {
-        let nodes = self.instance().leases.reports();
+        let nodes = self.replication().leases.reports();
         self.closing.cancel();
-        self.instance().leases.wait_for_all_to_end().await;
-        drop(timeout(Duration::from_secs(5), self.instance().resign(nodes)).await);
+        self.replication().leases.wait_for_all_to_end().await;
+        drop(timeout(Duration::from_secs(5), self.core.resign(nodes)).await);
         self.crash();
     }
 }
@@ -163,29 +162,33 @@ impl World {
             if let Ok(true) = machine.is_on_a_copy(&cluster).await {
                 self.broken(format!("the store of {} was taken for a copy", NAMES[region]));
             }
-            if let Ok(instance) = machine.start(&cluster, feeds).await
+            if let Ok(core) = machine.start(&cluster, feeds).await
                 && !self.state.lock().is_gone(region)
             {
                 self.note(
                     "start",
-                    format_args!("of {} in {}", instance.writer.id(), NAMES[region]),
+                    format_args!(
+                        "of {} in {}",
+                        core.handles.replication.writer.id(),
+                        NAMES[region]
+                    ),
                 );
-                let service = Service::start(instance.clone());
+                core.start_workers();
                 let closing = CancellationToken::new();
                 self.state.lock().planes.push(Arc::new(Plane {
                     machine: machine.clone(),
-                    service,
+                    core: core.clone(),
                     closing,
                 }));
                 machine.down.cancelled().await;
-                self.count_work_of(&instance);
+                self.count_work_of(&core.handles.metrics);
             }
             machine.crash();
             self.wait(10..2000).await;
         }
     }
 
-    pub(super) fn count_work_of(&self, Instance { metrics, .. }: &Instance) {
+    pub(super) fn count_work_of(&self, metrics: &Metrics) {
         for (what, counter) in [
             ("recovered intent", &metrics.recovered_intents),
             ("forwarded claim", &metrics.forwarded_claims),

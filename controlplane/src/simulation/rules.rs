@@ -14,7 +14,7 @@ impl World {
     pub(super) async fn moderate_somewhere(self: Arc<Self>) {
         let Some(plane) = self.one_of(&self.planes()) else { return };
         let (host, blocks) = (HOSTS[self.pick(0..HOSTS.len())], self.chance(0.55));
-        let (service, region) = (plane.service.clone(), plane.machine.region);
+        let (service, region) = (plane.core.services.moderation.clone(), plane.machine.region);
         let was_open = plane.is_open();
         let call = async move {
             let caller = Caller::internal("mo", Role::Moderator);
@@ -49,7 +49,10 @@ impl World {
         let planes = self.planes();
         let state = self.state.lock();
         let of_planes = planes.iter().map(|plane| {
-            (NAMES[plane.machine.region].to_owned(), plane.instance().policies.rules(Rules::clone))
+            (
+                NAMES[plane.machine.region].to_owned(),
+                plane.core.handles.policies.rules(Rules::clone),
+            )
         });
         let nodes = state.nodes.iter().filter(|node| !state.is_gone(node.region));
         let of_nodes =

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use atalho_model::Record;
 use atalho_protocol::v1::Amendment;
+use atalho_replication::{Cluster, Job, State};
 use atalho_store::{Db, Segment};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::node::Node;
 use super::planes::{Machine, Plane};
 use super::world::{NAMES, World};
-use crate::cluster::Cluster;
-use crate::instance::Job;
-use crate::region::State;
+use crate::workers::Reconciler;
 
 const STORM: Duration = Duration::from_secs(18);
 /// A write whose writer died must reach the nodes within this.
@@ -85,7 +84,7 @@ impl World {
             }
         }
         self.check_burials();
-        self.planes().iter().for_each(|plane| self.count_work_of(plane.instance()));
+        self.planes().iter().for_each(|plane| self.count_work_of(&plane.core.handles.metrics));
     }
 
     fn start_region(self: &Arc<Self>, region: usize, cluster: &Cluster) {
@@ -119,7 +118,7 @@ impl World {
             let mut others = planes.iter().filter(|plane| plane.machine.region != but).peekable();
             others.peek().is_some()
                 && others.all(|plane| {
-                    let membership = plane.instance().regions.membership();
+                    let membership = plane.replication().regions.membership();
                     (0..NAMES.len()).all(|r| {
                         membership.named(NAMES[r]).is_some_and(|id| wanted(r, membership.state(id)))
                     })
@@ -141,7 +140,7 @@ impl World {
         self.amend(others, Amendment { add: vec![], remove: vec![NAMES[region].into()], lost })
             .await;
         let shows_gone = |plane: &Arc<Plane>| {
-            let membership = plane.instance().regions.membership();
+            let membership = plane.replication().regions.membership();
             plane.machine.region != region
                 && membership.named(NAMES[region]).is_some_and(|id| membership.state(id).is_gone())
         };
@@ -160,9 +159,10 @@ impl World {
             else {
                 continue;
             };
-            let (instance, amendment) = (plane.instance().clone(), amendment.clone());
+            let (regions, amendment) =
+                (plane.core.services.region_service.clone(), amendment.clone());
             let amended =
-                plane.machine.process.spawn(async move { instance.amend_regions(amendment).await });
+                plane.machine.process.spawn(async move { regions.change(amendment).await });
             if let Ok(Some(Ok(_))) = amended.await {
                 return;
             }
@@ -204,11 +204,11 @@ impl World {
             }
             (9, Some(plane)) if self.chance(0.5) => plane.machine.pause(),
             (9, Some(plane)) => {
-                self.note("crash", format_args!("of {}", plane.instance().writer.id()));
+                self.note("crash", format_args!("of {}", plane.replication().writer.id()));
                 plane.crash();
             }
             (10, Some(plane)) => {
-                self.note("clean stop", format_args!("of {}", plane.instance().writer.id()));
+                self.note("clean stop", format_args!("of {}", plane.replication().writer.id()));
                 plane.stop().await;
             }
             (11, Some(_)) => {
@@ -244,7 +244,10 @@ impl World {
     /// Each region's auditor scans its store once. The region's nodes stand for its replica, since
     /// the model has no digests to bring them into line with one.
     fn audit_everywhere(&self) {
-        for plane in self.planes().into_iter().filter(|plane| plane.instance().holds(Job::Auditor))
+        for plane in self
+            .planes()
+            .into_iter()
+            .filter(|plane| plane.replication().leadership.is_leader(Job::Reconciling))
         {
             let mut nodes = self.state.lock().nodes.clone();
             nodes.retain(|node| node.region == plane.machine.region);
@@ -257,8 +260,9 @@ impl World {
                 });
                 std::future::ready(records)
             };
-            plane.instance().spawn(async move |instance| {
-                instance.audit(Segment { index: 0, count: 1 }, lacking).await
+            let reconciler = Reconciler::new(&plane.core.handles);
+            plane.machine.process.spawn(async move {
+                reconciler.reconcile(Segment { index: 0, count: 1 }, lacking).await
             });
         }
     }

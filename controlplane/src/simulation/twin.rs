@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use atalho_model::{Caller, Role};
+use atalho_replication::Cluster;
 
 use super::clients::Call;
 use super::planes::Machine;
 use super::world::{NAMES, World};
-use crate::cluster::Cluster;
-use crate::service::Service;
+use crate::services::Services;
 
 /// The site that holds the copy. No replication leads to it, or from it.
 pub(super) const SITE: usize = NAMES.len();
@@ -28,11 +28,14 @@ impl World {
             if let Ok(true) = machine.is_on_a_copy(&cluster).await {
                 self.count("twin found out", 1);
             }
-            if let Ok(instance) = machine.start(&cluster, true).await {
-                self.note("start of a twin", format_args!("as {}", instance.writer.id()));
-                let service = Service::start(instance);
+            if let Ok(core) = machine.start(&cluster, true).await {
+                self.note(
+                    "start of a twin",
+                    format_args!("as {}", core.handles.replication.writer.id()),
+                );
+                core.start_workers();
                 for _ in 0..self.pick(5..60) {
-                    self.write_to_twin(&machine, &service);
+                    self.write_to_twin(&machine, &core.services);
                     self.wait(0..400).await;
                 }
             }
@@ -41,7 +44,7 @@ impl World {
         }
     }
 
-    fn write_to_twin(self: &Arc<Self>, machine: &Machine, service: &Arc<Service>) {
+    fn write_to_twin(self: &Arc<Self>, machine: &Machine, services: &Arc<Services>) {
         let known = self.one_of(&Vec::from_iter(self.state.lock().ledger.told.iter().cloned()));
         let call = match known.filter(|_| self.chance(0.5)) {
             Some(slug) => Call::Edit { slug, url: Some(TARGET.into()), ttl: None },
@@ -51,7 +54,7 @@ impl World {
             }
         };
         let (world, made) =
-            (self.clone(), call.make(service.clone(), Caller::internal("ann", Role::Admin)));
+            (self.clone(), call.make(services.clone(), Caller::internal("ann", Role::Admin)));
         machine
             .process
             .spawn(async move { world.count("write to a twin", made.await.is_ok().into()) });

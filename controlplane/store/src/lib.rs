@@ -18,9 +18,10 @@ pub use backend::{
     BadRow, Kind, Outcome, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError,
     Table, json_field,
 };
-pub use clock::{PROBATION_MAX, Steady};
+pub use clock::{Clock, PROBATION_MAX, Reading, Steady};
 pub use coalesce::Coalesced;
-pub use db::{Db, Numeral, Stored, all, as_text, from_row, json_bytes, text_bytes, to_row};
+pub use db::{Damage, Db, Numeral, Stored, all, as_text, from_row, json_bytes, text_bytes, to_row};
 pub use process::{Process, TICK};
 pub use queue::{Label, Parcel, Queue, QueueRow};
 pub use watched::Watched;
+pub use workers::Workers;

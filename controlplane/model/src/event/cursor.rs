@@ -1,8 +1,9 @@
 //! A reader's position among the events. It means the same at every control plane.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use atalho_link::RegionId;
+use atalho_link::{RegionId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Click totals are many and soon outdated, so they have pages of their own.
@@ -10,6 +11,26 @@ use serde::{Deserialize, Serialize};
 pub enum Series {
     Changes,
     Clicks,
+}
+
+/// How long events are kept.
+#[derive(Clone, Copy)]
+pub struct EventRetention {
+    /// Those that tell of changes.
+    pub changes: Duration,
+    /// Those with totals of clicks.
+    pub clicks: Duration,
+}
+
+impl EventRetention {
+    /// The second after which the store may drop what is recorded `now`.
+    pub fn purge_at(self, series: Series, now: Timestamp) -> u64 {
+        let kept = match series {
+            Series::Changes => self.changes,
+            Series::Clicks => self.clicks,
+        };
+        (now + kept).seconds_rounded_up()
+    }
 }
 
 /// The pages that are numbered together.

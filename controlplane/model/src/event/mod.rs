@@ -5,7 +5,7 @@ mod filter;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_store::{Process, text_bytes};
-pub use cursor::{Bookmark, Lane, Mark, Series};
+pub use cursor::{Bookmark, EventRetention, Lane, Mark, Series};
 pub use filter::{Filter, PREFIX};
 use serde::{Deserialize, Serialize};
 

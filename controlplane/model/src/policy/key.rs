@@ -6,7 +6,6 @@ use atalho_link::Timestamp;
 use atalho_store::Process;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
-use sha2::Digest;
 use subtle::ConstantTimeEq;
 
 use super::Terms;

@@ -22,19 +22,19 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/links/{slug}/stats", params(SlugPath, v1::StatsRequest),
     responses((status = 200, description = "The stats", content((v1::Stats = "application/json"), (String = "text/csv")))))]
 async fn get_link_stats(
-    service: Serving,
+    services: Serving,
     caller: Who,
     Segment(slug): Segment,
     Parameters(request): Parameters<v1::StatsRequest>,
 ) -> Result<Response, ApiError> {
-    get_stats(service, caller, Parameters(v1::StatsRequest { link: Some(slug), ..request })).await
+    get_stats(services, caller, Parameters(v1::StatsRequest { link: Some(slug), ..request })).await
 }
 
 /// Get the stats and the top links of an owner, a tag, a domain or everything
 #[utoipa::path(get, path = "/v1/stats", params(v1::StatsRequest),
     responses((status = 200, description = "The stats", content((v1::Stats = "application/json"), (String = "text/csv")))))]
 async fn get_stats(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::StatsRequest>,
 ) -> Result<Response, ApiError> {
@@ -43,7 +43,7 @@ async fn get_stats(
         Some("csv") => true,
         Some(_) => return Err(ApiError::invalid("format", "expected json or csv")),
     };
-    let stats = service.stats(&caller, request).await?;
+    let stats = services.stats.stats(&caller, request).await?;
     if as_csv {
         Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], stats.to_csv()).into_response())
     } else {
@@ -57,11 +57,12 @@ async fn get_stats(
 #[utoipa::path(post, path = "/v1/edge-logs", request_body(content = inline(Bytes), content_type = "application/octet-stream"),
     responses((status = 200, description = "What became of its lines", body = v1::EdgeLogResult)))]
 async fn send_edge_log(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     request: Request,
 ) -> Answer<v1::EdgeLogResult> {
-    service
+    services
+        .edge_logs
         .accept_edge_log(&caller, v1::EdgeLog { data: read(request).await?.into() })
         .await
         .map(Json)

@@ -20,40 +20,40 @@ pub(super) fn routes() -> Routes {
 /// Show every region, control plane and node, with its lag
 #[utoipa::path(get, path = "/v1/status",
     responses((status = 200, description = "What this control plane knows", body = v1::ClusterStatus)))]
-async fn get_status(State(service): Serving, Extension(caller): Who) -> Answer<v1::ClusterStatus> {
-    service.status(&caller, v1::GetStatusRequest {}).await.map(Json)
+async fn get_status(State(services): Serving, Extension(caller): Who) -> Answer<v1::ClusterStatus> {
+    services.status.status(&caller, v1::GetStatusRequest {}).await.map(Json)
 }
 
 /// Take a node that will not be back out of the status
 #[utoipa::path(delete, path = "/v1/nodes/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "The node", body = v1::NodeStatus)))]
 async fn forget_node(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(id): Segment,
 ) -> Answer<v1::NodeStatus> {
-    service.forget_node(&caller, v1::ForgetNodeRequest { id }).await.map(Json)
+    services.status.forget_node(&caller, v1::ForgetNodeRequest { id }).await.map(Json)
 }
 
 /// Delete a row of the store that the status shows as damaged
 #[utoipa::path(delete, path = "/v1/damaged-rows", params(v1::RowKey),
     responses((status = 200, description = "The row's name", body = v1::DamagedRow)))]
 async fn remove_damaged_row(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(key): Parameters<v1::RowKey>,
 ) -> Answer<v1::DamagedRow> {
-    service.remove_damaged_row(&caller, key).await.map(Json)
+    services.status.remove_damaged_row(&caller, key).await.map(Json)
 }
 
 /// List the regions
 #[utoipa::path(get, path = "/v1/regions",
     responses((status = 200, description = "The regions", body = v1::ListRegionsResponse)))]
 async fn list_regions(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
 ) -> Answer<v1::ListRegionsResponse> {
-    service.list_regions(&caller, v1::ListRegionsRequest {}).await.map(Json)
+    services.region_service.list_regions(&caller, v1::ListRegionsRequest {}).await.map(Json)
 }
 
 /// Add a region
@@ -62,20 +62,20 @@ async fn list_regions(
 #[utoipa::path(post, path = "/v1/regions", request_body = v1::AddRegionRequest,
     responses((status = 200, description = "The regions", body = v1::ListRegionsResponse)))]
 async fn add_region(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Body(request): Body<v1::AddRegionRequest>,
 ) -> Answer<v1::ListRegionsResponse> {
-    service.add_region(&caller, request).await.map(Json)
+    services.region_service.add_region(&caller, request).await.map(Json)
 }
 
 /// Remove regions
 #[utoipa::path(post, path = "/v1/regions:remove", request_body = v1::RemoveRegionsRequest,
     responses((status = 200, description = "The regions", body = v1::ListRegionsResponse)))]
 async fn remove_regions(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Body(request): Body<v1::RemoveRegionsRequest>,
 ) -> Answer<v1::ListRegionsResponse> {
-    service.remove_regions(&caller, request).await.map(Json)
+    services.region_service.remove_regions(&caller, request).await.map(Json)
 }

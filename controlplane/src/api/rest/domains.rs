@@ -21,45 +21,46 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/domains", request_body = v1::DomainSettings,
     responses((status = 201, description = "The domain", body = v1::Domain)))]
 async fn create_domain(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Body(request): Body<v1::DomainSettings>,
 ) -> Result<(StatusCode, Json<v1::Domain>), ApiError> {
-    Ok((StatusCode::CREATED, Json(service.create_domain(&caller, request).await?)))
+    Ok((StatusCode::CREATED, Json(services.domains.create_domain(&caller, request).await?)))
 }
 
 /// List domains
 #[utoipa::path(get, path = "/v1/domains", params(v1::ListDomainsRequest),
     responses((status = 200, description = "A page", body = v1::ListDomainsResponse)))]
 async fn list_domains(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListDomainsRequest>,
 ) -> Answer<v1::ListDomainsResponse> {
-    service.list_domains(&caller, request).await.map(Json)
+    services.domains.list_domains(&caller, request).await.map(Json)
 }
 
 /// Get a domain, by its name, an alias, or `default`
 #[utoipa::path(get, path = "/v1/domains/{domain}", params(("domain" = String, Path)),
     responses((status = 200, description = "The domain", body = v1::Domain)))]
 async fn get_domain(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(domain): Segment,
 ) -> Answer<v1::Domain> {
-    service.get_domain(&caller, v1::DomainRequest { domain }).await.map(Json)
+    services.domains.get_domain(&caller, v1::DomainRequest { domain }).await.map(Json)
 }
 
 /// Change a domain
 #[utoipa::path(patch, path = "/v1/domains/{domain}", params(("domain" = String, Path)), request_body = v1::DomainSettings,
     responses((status = 200, description = "The domain", body = v1::Domain)))]
 async fn update_domain(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(domain): Segment,
     Body(changes): Body<v1::DomainSettings>,
 ) -> Answer<v1::Domain> {
-    service
+    services
+        .domains
         .update_domain(&caller, v1::UpdateDomainRequest { domain, changes: Some(changes) })
         .await
         .map(Json)
@@ -71,11 +72,12 @@ async fn update_domain(
 #[utoipa::path(delete, path = "/v1/domains/{domain}", params(("domain" = String, Path)),
     responses((status = 204, description = "Its hosts get 404")))]
 async fn remove_domain(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(domain): Segment,
 ) -> Result<StatusCode, ApiError> {
-    service
+    services
+        .domains
         .remove_domain(&caller, v1::DomainRequest { domain })
         .await
         .map(|_| StatusCode::NO_CONTENT)
@@ -85,21 +87,21 @@ async fn remove_domain(
 #[utoipa::path(get, path = "/v1/domains/{domain}/pool", params(("domain" = String, Path)),
     responses((status = 200, description = "The pool", body = v1::Pool)))]
 async fn get_pool(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(domain): Segment,
 ) -> Answer<v1::Pool> {
-    service.get_pool(&caller, v1::DomainRequest { domain }).await.map(Json)
+    services.tokens.get_pool(&caller, v1::DomainRequest { domain }).await.map(Json)
 }
 
 /// Generate tokens ahead
 #[utoipa::path(post, path = "/v1/domains/{domain}/pool", params(("domain" = String, Path)), request_body = Count,
     responses((status = 200, description = "The pool", body = v1::Pool)))]
 async fn fill_pool(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(domain): Segment,
     Body(Count { count }): Body<Count>,
 ) -> Answer<v1::Pool> {
-    service.fill_pool(&caller, v1::FillPoolRequest { domain, count }).await.map(Json)
+    services.tokens.fill_pool(&caller, v1::FillPoolRequest { domain, count }).await.map(Json)
 }

@@ -28,12 +28,12 @@ pub(super) fn routes() -> Routes {
     responses((status = 200, description = "A link on each line",
         content((inline(Bytes) = "application/x-ndjson"), (inline(Bytes) = "application/octet-stream")))))]
 async fn export_links(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListLinksRequest>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    let links = service.export_links(&caller, request).await?;
+    let links = services.exports.export_links(&caller, request).await?;
     Ok(lines(links.map_ok(|link| v1::ExportRecord { link: Some(link), policy: None }), &headers))
 }
 
@@ -45,12 +45,12 @@ async fn export_links(
     responses((status = 200, description = "A link or a policy on each line",
         content((inline(Bytes) = "application/x-ndjson"), (inline(Bytes) = "application/octet-stream")))))]
 async fn export(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListLinksRequest>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    Ok(lines(service.export(&caller, request).await?, &headers))
+    Ok(lines(services.exports.export(&caller, request).await?, &headers))
 }
 
 fn lines(

@@ -39,14 +39,15 @@ fn tagged(link: v1::Link) -> Response {
 #[utoipa::path(post, path = "/v1/links", params(IdempotencyKey, DomainQuery), request_body = v1::NewLink,
     responses((status = 201, description = "The link", body = v1::Link)))]
 async fn create_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     IdempotencyKey { idempotency_key }: IdempotencyKey,
     Parameters(DomainQuery { domain }): Parameters<DomainQuery>,
     Body(mut link): Body<v1::NewLink>,
 ) -> Result<Response, ApiError> {
     link.domain = link.domain.or(domain);
-    let link = service
+    let link = services
+        .link_creator
         .create(&caller, v1::CreateLinkRequest { link: Some(link), idempotency_key })
         .await?;
     Ok((StatusCode::CREATED, tagged(link)).into_response())
@@ -58,7 +59,7 @@ async fn create_link(
 #[utoipa::path(post, path = "/v1/links:batch", params(IdempotencyKey, DomainQuery), request_body = v1::BatchCreateLinksRequest,
     responses((status = 200, description = "A result for each, in order", body = v1::BatchCreateLinksResponse)))]
 async fn batch_create_links(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     IdempotencyKey { idempotency_key }: IdempotencyKey,
     Parameters(DomainQuery { domain }): Parameters<DomainQuery>,
@@ -68,41 +69,42 @@ async fn batch_create_links(
         let link: v1::NewLink = parse_object(text.get().as_bytes())?;
         Ok(v1::NewLink { domain: link.domain.or(domain.clone()), ..link })
     });
-    service.create_batch(&caller, batch, idempotency_key).await.map(Json)
+    services.link_creator.create_batch(&caller, batch, idempotency_key).await.map(Json)
 }
 
 /// List links, newest first
 #[utoipa::path(get, path = "/v1/links", params(v1::ListLinksRequest),
     responses((status = 200, description = "A page", body = v1::ListLinksResponse)))]
 async fn list_links(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListLinksRequest>,
 ) -> Answer<v1::ListLinksResponse> {
-    service.list(&caller, request).await.map(Json)
+    services.link_reader.list(&caller, request).await.map(Json)
 }
 
 /// Get a link, in any state
 #[utoipa::path(get, path = "/v1/links/{slug}", params(SlugPath, DomainQuery),
     responses((status = 200, description = "The link", body = v1::Link)))]
 async fn get_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Named(link): Named,
 ) -> Result<Response, ApiError> {
-    service.get(&caller, link).await.map(tagged)
+    services.link_reader.get(&caller, link).await.map(tagged)
 }
 
 /// Change a link
 #[utoipa::path(patch, path = "/v1/links/{slug}", params(SlugPath, LinkQuery, IfMatch), request_body = v1::LinkChanges,
     responses((status = 200, description = "The link", body = v1::Link)))]
 async fn update_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Named(link): Named,
     Body(changes): Body<v1::LinkChanges>,
 ) -> Result<Response, ApiError> {
-    service
+    services
+        .link_updater
         .update(&caller, v1::UpdateLinkRequest { link: Some(link), changes: Some(changes) })
         .await
         .map(tagged)
@@ -114,72 +116,73 @@ async fn update_link(
 #[utoipa::path(delete, path = "/v1/links/{slug}", params(SlugPath, LinkQuery, IfMatch),
     responses((status = 204, description = "It answers 410 from now on")))]
 async fn delete_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Named(link): Named,
 ) -> Result<StatusCode, ApiError> {
-    service.delete(&caller, link).await.map(|_| StatusCode::NO_CONTENT)
+    services.link_updater.delete(&caller, link).await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Revive a deleted or expired link
 #[utoipa::path(post, path = "/v1/links/{slug}/restore", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
     responses((status = 200, description = "The link", body = v1::Link)))]
 async fn restore_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Named(link): Named,
     why: Why,
 ) -> Result<Response, ApiError> {
-    service.restore(&caller, why.of(link)).await.map(tagged)
+    services.link_updater.restore(&caller, why.of(link)).await.map(tagged)
 }
 
 /// Block a link, whatever its owner does
 #[utoipa::path(post, path = "/v1/links/{slug}/block", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
     responses((status = 200, description = "The link", body = v1::Link)))]
 async fn block_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Named(link): Named,
     why: Why,
 ) -> Result<Response, ApiError> {
-    service.block(&caller, why.of(link)).await.map(tagged)
+    services.link_updater.block(&caller, why.of(link)).await.map(tagged)
 }
 
 /// Lift the block of a link
 #[utoipa::path(post, path = "/v1/links/{slug}/unblock", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
     responses((status = 200, description = "The link", body = v1::Link)))]
 async fn unblock_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Named(link): Named,
     why: Why,
 ) -> Result<Response, ApiError> {
-    service.unblock(&caller, why.of(link)).await.map(tagged)
+    services.link_updater.unblock(&caller, why.of(link)).await.map(tagged)
 }
 
 /// Forget a link's target, title, tags and metadata for good
 #[utoipa::path(post, path = "/v1/links/{slug}/erase", params(SlugPath, LinkQuery, IfMatch), request_body = Option<Why>,
     responses((status = 200, description = "The link", body = v1::Link)))]
 async fn erase_link(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Named(link): Named,
     why: Why,
 ) -> Result<Response, ApiError> {
-    service.erase(&caller, why.of(link)).await.map(tagged)
+    services.link_updater.erase(&caller, why.of(link)).await.map(tagged)
 }
 
 /// List what has happened to a link, newest first
 #[utoipa::path(get, path = "/v1/links/{slug}/history", params(SlugPath, HistoryQuery),
     responses((status = 200, description = "A page", body = v1::ListEventsResponse)))]
 async fn get_link_history(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(slug): Segment,
     Parameters(HistoryQuery { domain, page_size, page_token }): Parameters<HistoryQuery>,
 ) -> Answer<v1::ListEventsResponse> {
     let link = Some(v1::LinkRequest { slug, domain, ..Default::default() });
-    service
+    services
+        .link_reader
         .history(&caller, v1::GetLinkHistoryRequest { link, page_size, page_token })
         .await
         .map(Json)
@@ -189,7 +192,7 @@ async fn get_link_history(
 #[utoipa::path(get, path = "/v1/links/{slug}/qr", params(SlugPath, v1::QrRequest),
     responses((status = 200, description = "The code", content((inline(Bytes) = "image/svg+xml"), (inline(Bytes) = "image/png"), (String = "text/plain")))))]
 async fn get_link_qr(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(slug): Segment,
     Parameters(request): Parameters<v1::QrRequest>,
@@ -197,7 +200,7 @@ async fn get_link_qr(
 ) -> Result<Response, ApiError> {
     let wants_png = headers.get(header::ACCEPT).is_some_and(|accepted| accepted == "image/png");
     let format = request.format.clone().or(wants_png.then(|| "png".into()));
-    let code = service.qr(&caller, v1::QrRequest { slug, format, ..request }).await?;
+    let code = services.link_reader.qr(&caller, v1::QrRequest { slug, format, ..request }).await?;
     Ok(([(header::CONTENT_TYPE, code.content_type)], code.data).into_response())
 }
 
@@ -207,11 +210,11 @@ async fn get_link_qr(
 #[utoipa::path(post, path = "/v1/links:update", request_body = v1::BulkRequest,
     responses((status = 200, description = "What was done", body = v1::BulkResponse)))]
 async fn bulk_update_links(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Body(request): Body<v1::BulkRequest>,
 ) -> Answer<v1::BulkResponse> {
-    service.bulk_update(&caller, request).await.map(Json)
+    services.link_updater.bulk_update(&caller, request).await.map(Json)
 }
 
 /// Delete a page of an owner's or a tag's links
@@ -220,9 +223,9 @@ async fn bulk_update_links(
 #[utoipa::path(post, path = "/v1/links:delete", request_body = v1::BulkRequest,
     responses((status = 200, description = "What was done", body = v1::BulkResponse)))]
 async fn bulk_delete_links(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Body(request): Body<v1::BulkRequest>,
 ) -> Answer<v1::BulkResponse> {
-    service.bulk_delete(&caller, request).await.map(Json)
+    services.link_updater.bulk_delete(&caller, request).await.map(Json)
 }

@@ -23,15 +23,15 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::service::Service;
+use crate::services::Services;
 
-type Routes = OpenApiRouter<Arc<Service>>;
-type Serving = State<Arc<Service>>;
+type Routes = OpenApiRouter<Arc<Services>>;
+type Serving = State<Arc<Services>>;
 type Who = Extension<Caller>;
 type Answer<T> = Result<Json<T>, ApiError>;
 
 /// The routes, which need a key, and the two that do not.
-pub(super) fn router(service: Arc<Service>) -> (Router, Router) {
+pub(super) fn router(services: Arc<Services>) -> (Router, Router) {
     let parts = [
         imports::routes(),
         exports::routes(),
@@ -50,7 +50,7 @@ pub(super) fn router(service: Arc<Service>) -> (Router, Router) {
     let describing = Router::new().route("/openapi.json", get(async move || description));
     // Fastly sends no log to a host until it has agreed here. The log itself still needs a key.
     let describing = describing.route("/.well-known/fastly/logging/challenge", get(async || "*\n"));
-    (routes.method_not_allowed_fallback(wrong_method).with_state(service), describing)
+    (routes.method_not_allowed_fallback(wrong_method).with_state(services), describing)
 }
 
 /// Adds what holds for every operation.

@@ -22,68 +22,68 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/hosts/{host}/block", params(("host" = String, Path)), request_body = Option<Why>,
     responses((status = 200, description = "The block", body = v1::Block)))]
 async fn block_host(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(name): Segment,
     Why { reason }: Why,
 ) -> Answer<v1::Block> {
-    service.block_host(&caller, v1::BlockRequest { name, reason }).await.map(Json)
+    services.moderation.block_host(&caller, v1::BlockRequest { name, reason }).await.map(Json)
 }
 
 /// Lift the block of a host
 #[utoipa::path(post, path = "/v1/hosts/{host}/unblock", params(("host" = String, Path)), request_body = Option<Why>,
     responses((status = 200, description = "The block", body = v1::Block)))]
 async fn unblock_host(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(name): Segment,
     Why { reason }: Why,
 ) -> Answer<v1::Block> {
-    service.unblock_host(&caller, v1::BlockRequest { name, reason }).await.map(Json)
+    services.moderation.unblock_host(&caller, v1::BlockRequest { name, reason }).await.map(Json)
 }
 
 /// Stop every link of an owner, and its writes
 #[utoipa::path(post, path = "/v1/owners/{owner}/block", params(("owner" = String, Path)), request_body = Option<Why>,
     responses((status = 200, description = "The block", body = v1::Block)))]
 async fn block_owner(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(name): Segment,
     Why { reason }: Why,
 ) -> Answer<v1::Block> {
-    service.block_owner(&caller, v1::BlockRequest { name, reason }).await.map(Json)
+    services.moderation.block_owner(&caller, v1::BlockRequest { name, reason }).await.map(Json)
 }
 
 /// Lift the block of an owner
 #[utoipa::path(post, path = "/v1/owners/{owner}/unblock", params(("owner" = String, Path)), request_body = Option<Why>,
     responses((status = 200, description = "The block", body = v1::Block)))]
 async fn unblock_owner(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(name): Segment,
     Why { reason }: Why,
 ) -> Answer<v1::Block> {
-    service.unblock_owner(&caller, v1::BlockRequest { name, reason }).await.map(Json)
+    services.moderation.unblock_owner(&caller, v1::BlockRequest { name, reason }).await.map(Json)
 }
 
 /// List the blocked hosts and owners
 #[utoipa::path(get, path = "/v1/blocks", params(v1::ListBlocksRequest),
     responses((status = 200, description = "A page", body = v1::ListBlocksResponse)))]
 async fn list_blocks(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListBlocksRequest>,
 ) -> Answer<v1::ListBlocksResponse> {
-    service.list_blocks(&caller, request).await.map(Json)
+    services.moderation.list_blocks(&caller, request).await.map(Json)
 }
 
 /// List who changed what, newest first
 #[utoipa::path(get, path = "/v1/audit", params(v1::ListEventsRequest),
     responses((status = 200, description = "A page", body = v1::ListEventsResponse)))]
 async fn list_events(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListEventsRequest>,
 ) -> Answer<v1::ListEventsResponse> {
-    service.list_events(&caller, request).await.map(Json)
+    services.audit.list_events(&caller, request).await.map(Json)
 }

@@ -26,11 +26,11 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/keys", request_body = v1::CreateKeyRequest,
     responses((status = 201, description = "The key", body = v1::Key)))]
 async fn create_key(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Body(request): Body<v1::CreateKeyRequest>,
 ) -> Result<(StatusCode, Json<v1::Key>), ApiError> {
-    Ok((StatusCode::CREATED, Json(service.create_key(&caller, request).await?)))
+    Ok((StatusCode::CREATED, Json(services.keys.create_key(&caller, request).await?)))
 }
 
 /// Begin a session
@@ -38,12 +38,12 @@ async fn create_key(
 /// Its token stands for the key for a week.
 #[utoipa::path(post, path = "/v1/sessions", responses((status = 201, description = "The session", body = v1::Session)))]
 async fn create_session(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
 ) -> Result<(StatusCode, Json<v1::Session>), ApiError> {
     Ok((
         StatusCode::CREATED,
-        Json(service.create_session(&caller, v1::CreateSessionRequest {}).await?),
+        Json(services.sessions.create_session(&caller, v1::CreateSessionRequest {}).await?),
     ))
 }
 
@@ -52,44 +52,49 @@ async fn create_session(
 /// The token that makes this call gets 401 from then on.
 #[utoipa::path(delete, path = "/v1/sessions/current", responses((status = 204, description = "The session has ended")))]
 async fn end_session(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
 ) -> Result<StatusCode, ApiError> {
-    service.end_session(&caller, v1::EndSessionRequest {}).await.map(|_| StatusCode::NO_CONTENT)
+    services
+        .sessions
+        .end_session(&caller, v1::EndSessionRequest {})
+        .await
+        .map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Make a code that signs in to the console once
 #[utoipa::path(post, path = "/v1/sign-in-codes", request_body = Option<v1::CreateSignInCodeRequest>,
     responses((status = 201, description = "The code", body = v1::SignInCode)))]
 async fn create_sign_in_code(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Optional(request): Optional<v1::CreateSignInCodeRequest>,
 ) -> Result<(StatusCode, Json<v1::SignInCode>), ApiError> {
-    Ok((StatusCode::CREATED, Json(service.create_sign_in_code(&caller, request).await?)))
+    Ok((StatusCode::CREATED, Json(services.sessions.create_sign_in_code(&caller, request).await?)))
 }
 
 /// List keys
 #[utoipa::path(get, path = "/v1/keys", params(v1::ListKeysRequest),
     responses((status = 200, description = "A page", body = v1::ListKeysResponse)))]
 async fn list_keys(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Parameters(request): Parameters<v1::ListKeysRequest>,
 ) -> Answer<v1::ListKeysResponse> {
-    service.list_keys(&caller, request).await.map(Json)
+    services.keys.list_keys(&caller, request).await.map(Json)
 }
 
 /// Revoke a key
 #[utoipa::path(delete, path = "/v1/keys/{id}", params(("id" = String, Path), Why),
     responses((status = 204, description = "It works no more")))]
 async fn revoke_key(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(id): Segment,
     Parameters(Why { reason }): Parameters<Why>,
 ) -> Result<StatusCode, ApiError> {
-    service
+    services
+        .keys
         .revoke_key(&caller, v1::RevokeKeyRequest { id, reason })
         .await
         .map(|_| StatusCode::NO_CONTENT)
@@ -99,21 +104,25 @@ async fn revoke_key(
 #[utoipa::path(get, path = "/v1/owners/{owner}", params(("owner" = String, Path)),
     responses((status = 200, description = "The owner", body = v1::Owner)))]
 async fn get_owner(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(owner): Segment,
 ) -> Answer<v1::Owner> {
-    service.get_owner(&caller, v1::GetOwnerRequest { owner }).await.map(Json)
+    services.quotas.get_owner(&caller, v1::GetOwnerRequest { owner }).await.map(Json)
 }
 
 /// Set an owner's quota
 #[utoipa::path(put, path = "/v1/owners/{owner}", params(("owner" = String, Path)), request_body = v1::Quota,
     responses((status = 200, description = "The owner", body = v1::Owner)))]
 async fn set_owner(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(owner): Segment,
     Body(quota): Body<v1::Quota>,
 ) -> Answer<v1::Owner> {
-    service.set_owner(&caller, v1::SetOwnerRequest { owner, quota: Some(quota) }).await.map(Json)
+    services
+        .quotas
+        .set_owner(&caller, v1::SetOwnerRequest { owner, quota: Some(quota) })
+        .await
+        .map(Json)
 }

@@ -23,55 +23,56 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/webhooks", request_body = v1::CreateWebhookRequest,
     responses((status = 201, description = "The webhook, with its secret this once", body = v1::Webhook)))]
 async fn create_webhook(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Body(request): Body<v1::CreateWebhookRequest>,
 ) -> Result<(StatusCode, Json<v1::Webhook>), ApiError> {
-    Ok((StatusCode::CREATED, Json(service.create_webhook(&caller, request).await?)))
+    Ok((StatusCode::CREATED, Json(services.webhooks.create_webhook(&caller, request).await?)))
 }
 
 /// List the webhooks
 #[utoipa::path(get, path = "/v1/webhooks",
     responses((status = 200, description = "All of them", body = v1::ListWebhooksResponse)))]
 async fn list_webhooks(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
 ) -> Answer<v1::ListWebhooksResponse> {
-    service.list_webhooks(&caller, v1::ListWebhooksRequest {}).await.map(Json)
+    services.webhooks.list_webhooks(&caller, v1::ListWebhooksRequest {}).await.map(Json)
 }
 
 /// Remove a webhook, and drop what it is owed
 #[utoipa::path(delete, path = "/v1/webhooks/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "The webhook", body = v1::Webhook)))]
 async fn remove_webhook(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(id): Segment,
 ) -> Answer<v1::Webhook> {
-    service.remove_webhook(&caller, v1::RemoveWebhookRequest { id }).await.map(Json)
+    services.webhooks.remove_webhook(&caller, v1::RemoveWebhookRequest { id }).await.map(Json)
 }
 
 /// Let a webhook that is disabled go on from where it was
 #[utoipa::path(post, path = "/v1/webhooks/{id}/enable", params(("id" = String, Path)),
     responses((status = 200, description = "The webhook", body = v1::Webhook)))]
 async fn enable_webhook(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(id): Segment,
 ) -> Answer<v1::Webhook> {
-    service.enable_webhook(&caller, v1::EnableWebhookRequest { id }).await.map(Json)
+    services.webhooks.enable_webhook(&caller, v1::EnableWebhookRequest { id }).await.map(Json)
 }
 
 /// List the events that a webhook would not take, oldest first
 #[utoipa::path(get, path = "/v1/webhooks/{id}/failures", params(("id" = String, Path), v1::ListFailedEventsRequest),
     responses((status = 200, description = "A page", body = v1::ListFailedEventsResponse)))]
 async fn list_failed_events(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(id): Segment,
     Parameters(request): Parameters<v1::ListFailedEventsRequest>,
 ) -> Answer<v1::ListFailedEventsResponse> {
-    service
+    services
+        .webhooks
         .list_failed_events(&caller, v1::ListFailedEventsRequest { id, ..request })
         .await
         .map(Json)
@@ -83,10 +84,14 @@ async fn list_failed_events(
 #[utoipa::path(post, path = "/v1/webhooks/{id}/resend", params(("id" = String, Path)), request_body = Option<v1::ResendEventsRequest>,
     responses((status = 200, description = "What became of them", body = v1::ResendEventsResponse)))]
 async fn resend_events(
-    State(service): Serving,
+    State(services): Serving,
     Extension(caller): Who,
     Segment(id): Segment,
     Optional(request): Optional<v1::ResendEventsRequest>,
 ) -> Answer<v1::ResendEventsResponse> {
-    service.resend_events(&caller, v1::ResendEventsRequest { id, ..request }).await.map(Json)
+    services
+        .webhooks
+        .resend_events(&caller, v1::ResendEventsRequest { id, ..request })
+        .await
+        .map(Json)
 }

@@ -6,8 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use damage::Damage;
-pub use damage::from_row;
+pub use damage::{Damage, from_row};
 use futures_util::stream;
 use futures_util::stream::{Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
 use parking_lot::Mutex;

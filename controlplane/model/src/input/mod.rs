@@ -1,0 +1,185 @@
+//! From what a caller sent to the fields of a link. Creating and editing share every rule.
+
+mod options;
+
+use atalho_link::{APPEND, ForwardQuery, Redirect, Schemes, Target, Timestamp, Ttl};
+use atalho_protocol::v1;
+use options::apply_options;
+pub use options::{OptionFields, differences, field_of};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::auth::check_owner;
+use crate::error::{ApiError, InField, at_most};
+use crate::record::Record;
+
+const TITLE_BYTES_MAX: usize = 2048;
+const TAGS_MAX: usize = 50;
+const TAG_BYTES_MAX: usize = 128;
+const METADATA_BYTES_MAX: usize = 8192;
+/// A page of links nests it deeper, and clients' JSON parsers have limits.
+const METADATA_DEPTH_MAX: usize = 32;
+
+/// The optional fields of a new link, as changes to a link that has none of them.
+pub fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
+    let new = new.clone();
+    v1::LinkChanges {
+        url: None,
+        title: new.title,
+        tags: (!new.tags.is_empty()).then_some(v1::Tags { values: new.tags }),
+        metadata: new.metadata,
+        redirect: new.redirect,
+        forward_query: new.forward_query,
+        starts_at: new.starts_at,
+        expires_at: new.expires_at,
+        ttl: new.ttl,
+        rules: (!new.rules.is_empty()).then_some(v1::Rules { values: new.rules }),
+        split: (!new.split.is_empty()).then_some(v1::Splits { values: new.split }),
+        forward_path: new.forward_path,
+        path_match: new.path_match,
+        expired_url: new.expired_url,
+        password_hash: new.password_hash,
+        paused: new.paused,
+        ..Default::default()
+    }
+}
+
+pub fn parse_target(url: &str, schemes: &Schemes) -> Result<Target, ApiError> {
+    Target::parse(url, schemes).in_field("url")
+}
+
+/// Whether `changes` bring a deleted link back.
+pub fn revives(changes: &v1::LinkChanges) -> bool {
+    changes.ttl.is_some() || changes.expires_at.is_some()
+}
+
+/// Refuses changes that no link could take.
+pub fn check_changes(
+    changes: &v1::LinkChanges,
+    schemes: &Schemes,
+    now: Timestamp,
+) -> Result<(), ApiError> {
+    changes.owner.as_deref().map(check_owner).transpose().in_field("owner")?;
+    apply_changes(changes, &mut Record::blank(now), schemes, now)
+}
+
+/// Applies `changes` to `record`, which is to be thrown away if this fails.
+pub fn apply_changes(
+    changes: &v1::LinkChanges,
+    record: &mut Record,
+    schemes: &Schemes,
+    now: Timestamp,
+) -> Result<(), ApiError> {
+    let behaviour = &mut record.link.behaviour;
+    if let Some(url) = &changes.url {
+        record.link.target = parse_target(url, schemes)?;
+    }
+    if let Some(title) = &changes.title {
+        at_most(title.len(), TITLE_BYTES_MAX, "bytes").in_field("title")?;
+        record.title = Some(title.clone()).filter(|title| !title.is_empty());
+    }
+    if let Some(given) = &changes.tags {
+        record.tags = tags(&given.values).in_field("tags")?;
+    }
+    if !changes.add_tags.is_empty() || !changes.remove_tags.is_empty() {
+        let mut added = tags(&changes.add_tags).in_field("add_tags")?;
+        let removed = tags(&changes.remove_tags).in_field("remove_tags")?;
+        record.tags.retain(|tag| !removed.contains(tag));
+        added.retain(|tag| !record.tags.contains(tag));
+        record.tags.extend(added);
+        at_most(record.tags.len(), TAGS_MAX, "tags").in_field("add_tags")?;
+    }
+    if let Some(text) = &changes.metadata {
+        record.metadata = Some(metadata(text).in_field("metadata")?).filter(|text| text != "{}");
+    }
+    if let Some(status) = changes.redirect {
+        behaviour.redirect = Redirect::from_status(status).in_field("redirect")?;
+    }
+    match changes.forward_query.as_deref() {
+        // That one is among the options.
+        Some(APPEND) => behaviour.forward_query = ForwardQuery::Off,
+        Some(name) => {
+            behaviour.forward_query = name
+                .parse()
+                .map_err(|choices| format!("{choices}, {APPEND}"))
+                .in_field("forward_query")?
+        }
+        None => {}
+    }
+    if let Some(start) = &changes.starts_at {
+        behaviour.starts_at = time_unless("now", start).in_field("starts_at")?;
+    }
+    match (&changes.ttl, &changes.expires_at) {
+        (Some(_), Some(_)) => {
+            return Err(ApiError::invalid("ttl", "give ttl or expires_at, not both"));
+        }
+        (Some(ttl), None) => {
+            let ttl = ttl.parse::<Ttl>().map_err(|cause| format!("{cause}, or never"));
+            behaviour.expires_at = ttl.in_field("ttl")?.expiry_from(now);
+        }
+        (None, Some(end)) => {
+            behaviour.expires_at = time_unless("never", end).in_field("expires_at")?;
+            if behaviour.expires_at.is_some_and(|end| end <= now) {
+                return Err(ApiError::invalid("expires_at", "it is in the past"));
+            }
+        }
+        (None, None) => {}
+    }
+    let times = behaviour.starts_at.zip(behaviour.expires_at);
+    apply_options(changes, &mut record.link, schemes)?;
+    match times {
+        Some((start, end)) if start >= end => Err(ApiError::invalid(
+            "starts_at",
+            format_args!("the link would expire at {end}, before it starts"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn time_unless(word: &str, text: &str) -> Result<Option<Timestamp>, atalho_link::TimeError> {
+    (text != word).then(|| text.parse()).transpose()
+}
+
+pub fn check_tag(tag: &str) -> Result<(), String> {
+    if tag.trim().is_empty() || tag.chars().any(char::is_control) {
+        return Err("a tag must not be blank, or hold a control character".into());
+    }
+    at_most(tag.len(), TAG_BYTES_MAX, "bytes in one tag")
+}
+
+/// The tags in the order given, each once.
+fn tags(given: &[String]) -> Result<Vec<String>, String> {
+    at_most(given.len(), TAGS_MAX, "tags")?;
+    let mut tags = Vec::new();
+    for tag in given {
+        check_tag(tag)?;
+        if !tags.contains(tag) {
+            tags.push(tag.clone());
+        }
+    }
+    Ok(tags)
+}
+
+/// The object as it was written, less its white space.
+fn metadata(text: &str) -> Result<String, String> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    at_most(text.len(), METADATA_BYTES_MAX, "bytes")?;
+    // It must pass both as the raw text in which we send it, and as a client will parse it.
+    let object =
+        serde_json::from_str::<&RawValue>(text).and_then(|raw| serde_json::from_str(raw.get()));
+    let object: Map<_, _> = object.map_err(|cause| format!("expected a JSON object: {cause}"))?;
+    at_most(1 + object.values().map(depth).max().unwrap_or(0), METADATA_DEPTH_MAX, "levels")?;
+    let (mut in_string, mut escaped) = (false, false);
+    let matters = |&character: &char| {
+        in_string ^= character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        in_string || !character.is_ascii_whitespace()
+    };
+    Ok(text.chars().filter(matters).collect())
+}

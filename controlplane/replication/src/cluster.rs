@@ -1,0 +1,144 @@
+//! The row that says whose store this is. It is written once, and again in a copy that becomes a cluster of its own.
+
+use atalho_link::{Key, Timestamp};
+use atalho_snapshot::Identity;
+use atalho_store::{Db, Kind, Numeral, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use rand::rngs::ChaCha20Rng;
+use rand::{RngExt, SeedableRng};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::error::JoinError;
+use crate::region::Slot;
+use crate::tls::PeerIdentity;
+
+/// The layout of the tables.
+const SCHEMA: u32 = 1;
+pub const PARTITION: &str = "cluster";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cluster {
+    list: String,
+    /// The first region. A region that is started before the store has reached it finds no row and
+    /// founds a cluster of its own. Under this key, that cannot overwrite ours.
+    pub founder: String,
+    pub request_id: String,
+    founded_at: Timestamp,
+    schema_version: u32,
+    /// As it was founded.
+    pub(crate) identity: Identity,
+    /// The store is a copy, made or started while its original was running.
+    pub fork: Option<Fork>,
+    /// Keys the hash that puts each key in a slot.
+    pub slot_key: [u64; 2],
+    /// Signs sessions.
+    pub session_key: [u64; 4],
+    pub peer_identity: PeerIdentity,
+    /// A copy into this store has begun, and is not finished.
+    #[serde(default)]
+    pub copying: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Fork {
+    /// The cluster's id from then on.
+    pub(crate) id: u64,
+    pub at: Timestamp,
+}
+
+impl Stored for Cluster {
+    const TABLE: &'static Table = &Table {
+        name: "cluster",
+        conditional: true,
+        partition: "list",
+        sort: "founder",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("founded_at", Kind::Integer),
+            ("schema_version", Kind::Integer),
+            ("identity", Kind::Json),
+            ("fork", Kind::Json),
+            ("slot_key", Kind::Json),
+            ("session_key", Kind::Json),
+            ("peer_identity", Kind::Json),
+            ("copying", Kind::Boolean),
+        ],
+    };
+}
+
+impl Cluster {
+    pub fn new(db: &Db, founder: &str, peer_identity: PeerIdentity) -> Self {
+        let (cluster, hash_key, slot_key) = db.process.draw(|random| random.random());
+        Self {
+            list: PARTITION.into(),
+            founder: founder.into(),
+            request_id: db.process.request_id(),
+            founded_at: db.process.now(),
+            schema_version: SCHEMA,
+            identity: Identity { cluster, hash_key },
+            fork: None,
+            session_key: db.process.draw(|random| random.random()),
+            slot_key,
+            peer_identity,
+            copying: false,
+        }
+    }
+
+    /// What is part of its rows' keys. A fork keeps it.
+    pub fn key(&self) -> Numeral {
+        Numeral(self.identity.cluster)
+    }
+
+    /// What nodes, edges and readers of events know it by. A fork has its own.
+    pub fn identity(&self) -> Identity {
+        Identity {
+            cluster: self.fork.map_or(self.identity.cluster, |fork| fork.id),
+            ..self.identity
+        }
+    }
+
+    /// The same links under a new identity, with which it has no peer, node or session in common with this.
+    pub fn forked(&self, process: &Process) -> Result<Self, JoinError> {
+        let (id, session_key) = process.draw(|random| random.random());
+        Ok(Self {
+            fork: Some(Fork { id, at: process.now() }),
+            session_key,
+            peer_identity: PeerIdentity::generate()?,
+            request_id: process.request_id(),
+            ..self.clone()
+        })
+    }
+
+    /// Of two clusters in one store, the older counts.
+    pub(crate) async fn oldest(db: &Db) -> Result<Option<Self>, StoreError> {
+        let rows = db.whole_range::<Self>(Range::all(PARTITION)).await?;
+        Ok(rows.into_iter().min_by_key(|row| row.founded_at))
+    }
+
+    /// The store's cluster, if it has one that this release can use.
+    pub async fn read(db: &Db) -> Result<Option<Self>, JoinError> {
+        Self::oldest(db).await?.map(Self::unless_newer).transpose()
+    }
+
+    pub fn unless_newer(self) -> Result<Self, JoinError> {
+        match self.schema_version {
+            ..=SCHEMA => Ok(self),
+            found => Err(JoinError::NewerSchema { found, known: SCHEMA }),
+        }
+    }
+
+    /// The id that it has had since it was copied, if it was.
+    pub fn fork_id(&self) -> Option<u64> {
+        self.fork.map(|fork| fork.id)
+    }
+
+    pub fn slot(&self, key: &Key) -> Slot {
+        Slot::of(key, self.slot_key)
+    }
+
+    /// Draws the same for the same `seed` throughout the cluster, and nothing that an outsider can foresee.
+    pub fn secret_generator(&self, seed: &impl Serialize) -> ChaCha20Rng {
+        let seed = serde_json::to_vec(&(self.slot_key, seed)).unwrap_or_default();
+        ChaCha20Rng::from_seed(Sha256::digest(seed).into())
+    }
+}

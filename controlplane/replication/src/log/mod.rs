@@ -1,0 +1,331 @@
+//! The log of changes. Each run of a control plane is a writer with a log of its own in the store,
+//! numbered without gaps. This file reads them all.
+//!
+//! Our region's logs are in our store by definition. Those of other regions get there later, so
+//! for them the head moves only over entries that we have in hand.
+
+mod entry;
+mod follow;
+mod shelf;
+mod table;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use atalho_link::{Key, RegionId};
+use atalho_model::{Position, Record};
+use atalho_snapshot::{Cursor, WriterId};
+use atalho_store::{Db, StoreError, Watched};
+pub use entry::Entry;
+use shelf::Shelf;
+pub(crate) use table::delete_entry;
+pub use table::{read_entries, read_entry, rewrite_entry};
+use tokio::sync::futures::Notified;
+
+use crate::region::{Listed, Listing, Roster};
+
+/// A batch stops growing at this size, which leaves room in a gRPC message for one more entry.
+const BATCH_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("the log no longer reaches back to that cursor")]
+    BelowFloor,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub struct Log {
+    db: Db,
+    here: RegionId,
+    state: Watched<State>,
+}
+
+#[derive(Default)]
+struct State {
+    listings: BTreeMap<RegionId, Listing>,
+    head: Cursor,
+    /// The entries at or before this are gone.
+    floor: Cursor,
+    /// The entries of other regions whose links are in our store.
+    stored: Cursor,
+    shelf: Shelf,
+}
+
+/// A writer, its entries that may not be in our store, and the number of its seal.
+type Unstored = (WriterId, Vec<Arc<Entry>>, Option<u64>);
+
+impl Log {
+    pub(crate) fn new(db: Db, here: RegionId) -> Self {
+        Self { db, here, state: Watched::default() }
+    }
+
+    /// The last entry known of each writer.
+    pub fn head(&self) -> Cursor {
+        self.state.with(|state| state.head.clone())
+    }
+
+    pub fn last(&self, writer: WriterId) -> u64 {
+        self.state.with(|state| state.head.get(writer))
+    }
+
+    pub fn floor(&self) -> Cursor {
+        self.state.with(|state| state.floor.clone())
+    }
+
+    /// What a scan of the store is sure to see, if it begins after this.
+    pub fn in_store(&self) -> Cursor {
+        self.state.with(|state| state.head.only(|region| region == self.here).union(&state.stored))
+    }
+
+    /// Ends when the head has moved or a listing has changed.
+    pub fn changed(&self) -> Notified<'_> {
+        self.state.changed()
+    }
+
+    pub fn listings(&self) -> BTreeMap<RegionId, Listing> {
+        self.state.with(|state| state.listings.clone())
+    }
+
+    /// The writers of a region whose logs are not sealed, oldest first.
+    pub fn open_writers(&self, region: RegionId) -> Vec<(WriterId, Listed)> {
+        self.state.with(|state| {
+            let open =
+                state.writers().filter(|(id, w)| id.region() == region && w.sealed.is_none());
+            open.map(|(id, listed)| (id, listed.clone())).collect()
+        })
+    }
+
+    pub fn is_open(&self, writer: WriterId) -> bool {
+        self.state.with(|state| state.listed(writer).is_some_and(|listed| listed.sealed.is_none()))
+    }
+
+    /// Whether `writer` is listed, as the run that drew `member`.
+    pub(crate) fn lists(&self, writer: WriterId, member: u64) -> bool {
+        self.state.with(|state| state.listed(writer).is_some_and(|listed| listed.is(member)))
+    }
+
+    /// The highest version of `key` that another region has sent, unless it is known to be stored.
+    pub fn received(&self, key: &Key) -> Option<Record> {
+        self.state.with(|state| state.shelf.unstored(key).cloned())
+    }
+
+    pub fn unstored(&self) -> (Cursor, Vec<Unstored>) {
+        self.state.with(|state| {
+            let foreign = state.writers().filter(|(writer, _)| writer.region() != self.here);
+            let waiting = foreign.filter_map(|(writer, listed)| {
+                let sequence = state.stored.get(writer).max(1).checked_add(1)?;
+                let entries = state.shelf.run_from(Position { writer, sequence }).collect();
+                Some((writer, entries, listed.sealed.map(|seal| seal.sequence)))
+            });
+            (state.stored.clone(), waiting.collect())
+        })
+    }
+
+    /// Of each log that `cursor` is behind in, the first entry that it lacks.
+    pub fn first_lacking(&self, cursor: &Cursor) -> Vec<Position> {
+        self.state.with(|state| {
+            let lacking = state.writers().filter_map(|(writer, listed)| {
+                let sequence = cursor.get(writer).max(1).checked_add(1)?;
+                (sequence <= state.end(writer, listed)).then_some(Position { writer, sequence })
+            });
+            lacking.collect()
+        })
+    }
+
+    /// Whether `cursor` has deltas from `region` that we know nothing of.
+    pub(crate) fn lacks(&self, cursor: &Cursor, region: RegionId) -> bool {
+        self.state.with(|state| {
+            let past_its_end = |(writer, sequence): (WriterId, u64)| {
+                let seal = state.listed(writer).and_then(|listed| listed.sealed);
+                seal.is_some_and(|seal| (seal.sequence + 1..Cursor::CLOSED).contains(&sequence))
+            };
+            let retired = state.listings.get(&region).and_then(|listing| listing.retired);
+            let unknown = |writer| Some(writer) > retired && state.listed(writer).is_none();
+            let theirs = cursor.only(|of| of == region);
+            !state.head.covers(&theirs) || theirs.iter().any(|at| past_its_end(at) || unknown(at.0))
+        })
+    }
+
+    /// Whether `cursor` is from before our store was restored. A backup of a running cluster may
+    /// have links that its log lacks, so deltas alone would not put that reader right.
+    pub fn was_restored_since(&self, cursor: &Cursor) -> bool {
+        let ours = cursor.only(|region| region == self.here);
+        self.state.with(|state| {
+            state.listings.get(&self.here).is_some_and(|listing| listing.was_restored_since(&ours))
+        })
+    }
+
+    /// A batch of entries from `first` on, from memory or else the store. Perhaps none.
+    pub async fn entries(&self, first: Position) -> Result<Vec<Arc<Entry>>, StoreError> {
+        let kept = self.state.with(|state| one_batch(state.shelf.run_from(first)));
+        if !kept.is_empty() {
+            return Ok(kept);
+        }
+        let rows = read_entries(&self.db, first).await?;
+        Ok(one_batch(rows.into_iter().map(|row| Entry::new(first.writer, row))))
+    }
+
+    /// The same, where the head says that there are some.
+    pub async fn known_entries(&self, first: Position) -> Result<Vec<Arc<Entry>>, ReadError> {
+        let Position { writer, sequence } = first;
+        match self.entries(first).await? {
+            entries if !entries.is_empty() => Ok(entries),
+            _ if self.state.with(|state| state.is_trimmed(first, self.here)) => {
+                Err(ReadError::BelowFloor)
+            }
+            _ => Err(StoreError::Unavailable(format!(
+                "entry {sequence} of writer {writer} is missing"
+            ))
+            .into()),
+        }
+    }
+
+    /// Reads the ends of a region's logs from the store.
+    pub async fn poll(&self, region: RegionId) -> Result<(), StoreError> {
+        let writers = self.state.with(|state| Vec::from_iter(state.writers().map(|(id, _)| id)));
+        for writer in writers.into_iter().filter(|writer| writer.region() == region) {
+            self.poll_tail(writer).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn poll_tail(&self, writer: WriterId) -> Result<(), StoreError> {
+        while let Some(sequence) = self.last(writer).checked_add(1) {
+            let rows = read_entries(&self.db, Position { writer, sequence }).await?;
+            if rows.is_empty() || !rows.into_iter().all(|row| self.offer(Entry::new(writer, row))) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes an entry known to followers. False if it is another region's, and does not come next
+    /// or finds no room.
+    pub(crate) fn offer(&self, entry: Arc<Entry>) -> bool {
+        let Position { writer, sequence } = entry.position;
+        self.state.change(|state| {
+            match state.head.get(writer) {
+                0 => return false,
+                last if sequence <= last => return true,
+                _ if writer.region() == self.here => state.shelf.add_stored(entry),
+                last if sequence == last + 1 && state.shelf.has_room() => {
+                    state.shelf.add_unstored(entry);
+                }
+                _ => return false,
+            }
+            state.advance(writer, sequence);
+            true
+        })
+    }
+
+    /// Notes that a log of our own region has come this far.
+    pub(crate) fn reached(&self, Position { writer, sequence }: Position) {
+        if (1..sequence).contains(&self.last(writer)) {
+            self.state.change(|state| state.advance(writer, sequence));
+        }
+    }
+
+    pub(crate) fn learn(&self, roster: &Roster) {
+        let news = self.state.with(|state| {
+            let before = (state.head.clone(), state.revisions());
+            for (&region, listing) in &roster.listings {
+                // Another region's copy of our list may be from before a backup was put back.
+                let counts = region != self.here || roster.region() == self.here;
+                let known = state.listings.get(&region).map(|known| known.revision);
+                if counts && known < Some(listing.revision) {
+                    state.listings.insert(region, listing.clone());
+                }
+            }
+            if roster.region() == self.here {
+                state.stored = state.stored.union(&roster.stored);
+            }
+            state.follow_listings(self.here);
+            before != (state.head.clone(), state.revisions())
+        });
+        if news {
+            self.state.wake();
+        }
+    }
+}
+
+impl State {
+    fn writers(&self) -> impl Iterator<Item = (WriterId, &Listed)> {
+        let all = self.listings.values().flat_map(|listing| &listing.writers);
+        all.map(|(&id, listed)| (id, listed))
+    }
+
+    fn listed(&self, writer: WriterId) -> Option<&Listed> {
+        self.listings.get(&writer.region())?.writers.get(&writer)
+    }
+
+    fn revisions(&self) -> u64 {
+        self.listings.values().map(|listing| listing.revision).sum()
+    }
+
+    /// The last entry that we know a writer to have.
+    fn end(&self, writer: WriterId, listed: &Listed) -> u64 {
+        self.head.get(writer).min(listed.sealed.map_or(u64::MAX, |seal| seal.sequence))
+    }
+
+    fn advance(&mut self, writer: WriterId, sequence: u64) {
+        let seal = self.listed(writer).and_then(|listed| listed.sealed);
+        let ends = seal.is_some_and(|seal| seal.sequence <= sequence);
+        self.head.advance(writer, if ends { Cursor::CLOSED } else { sequence });
+    }
+
+    /// Of an entry that is not in the store. One that was there has been trimmed, even if its
+    /// region never gets to tell us so, and the floor rises to it. So it does to one that a backup lacked.
+    fn is_trimmed(&mut self, position: Position, here: RegionId) -> bool {
+        let Position { writer, sequence } = position;
+        let restored = self.listings.get(&writer.region()).and_then(|listing| listing.restored);
+        if self.stored.get(writer) >= sequence || Some(writer) <= restored {
+            self.raise_floor(position, here);
+        }
+        self.floor.get(writer) >= sequence
+    }
+
+    fn raise_floor(&mut self, Position { writer, sequence }: Position, here: RegionId) {
+        if let Some(listing) = self.listings.get_mut(&writer.region()) {
+            listing
+                .writers
+                .entry(writer)
+                .and_modify(|listed| listed.floor = listed.floor.max(sequence));
+            self.follow_listings(here);
+        }
+    }
+
+    fn follow_listings(&mut self, here: RegionId) {
+        let all = |position: &dyn Fn(WriterId, &Listed) -> u64| {
+            let each = self.listings.values().map(|listing| listing.cursor(position));
+            each.fold(Cursor::default(), |all, next| all.union(&next))
+        };
+        let floor = all(&|_, listed| listed.floor);
+        // Whoever is past a later writer's floor has opened the earlier logs.
+        let floor =
+            Cursor::from_iter(floor.iter().map(|(writer, sequence)| (writer, sequence.max(1))));
+        // A log is trimmed only below what every region has stored. One that joins later finds
+        // those links in its copy of the store.
+        let stored = self.stored.union(&floor.only(|region| region != here));
+        let head = self.head.union(&stored).union(&floor);
+        self.head = all(&|writer, listed| match listed.sealed {
+            Some(seal) if writer.region() == here || head.get(writer) >= seal.sequence => {
+                Cursor::CLOSED
+            }
+            _ => head.get(writer).max(1),
+        });
+        self.shelf.settle(&stored);
+        self.floor = floor;
+        self.stored = stored;
+    }
+}
+
+fn one_batch(entries: impl Iterator<Item = Arc<Entry>>) -> Vec<Arc<Entry>> {
+    let mut bytes = 0;
+    let fits = |entry: &Arc<Entry>| {
+        let before = bytes;
+        bytes += entry.bytes;
+        before < BATCH_BYTES
+    };
+    entries.take_while(fits).collect()
+}

@@ -1,0 +1,90 @@
+//! The list of one region's writers. It is part of the region's roster, so that any copy of it
+//! names all the writers up to some moment, however the store reorders rows between regions.
+
+use std::collections::BTreeMap;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_snapshot::{Cursor, WriterId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub(crate) revision: u64,
+    pub writers: BTreeMap<WriterId, Listed>,
+    /// The newest writer to have been taken off the list, with all its log trimmed.
+    pub(crate) retired: Option<WriterId>,
+    /// The store was restored from a backup, and every writer since has a higher id than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) restored: Option<WriterId>,
+}
+
+/// Being listed counts as a writer's entry number 1, which has no row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listed {
+    /// Where its peers reach it.
+    pub address: String,
+    /// The number that its process drew. Two copies of a store could give out one id, but not this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<u64>,
+    /// Its data folder, where its successor on the same machine can be found.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub folder: String,
+    /// Whether it feeds nodes, and so grants leases.
+    pub feeds: bool,
+    /// No reader may count on the entries up to `floor`. Those up to `removed` are really gone.
+    pub floor: u64,
+    pub removed: u64,
+    /// Its log is ended, and its intents are recovered.
+    pub sealed: Option<Seal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    pub sequence: u64,
+    pub at: Timestamp,
+}
+
+impl Listed {
+    pub(crate) fn is(&self, member: u64) -> bool {
+        self.member.is_none_or(|listed| listed == member)
+    }
+}
+
+impl Listing {
+    /// Ids rise whatever the clocks say, and follow the clock so that a store put back from a
+    /// backup does not give one out again.
+    pub(crate) fn enlist(&mut self, region: RegionId, now: Timestamp, listed: Listed) -> WriterId {
+        let id = self.next_id(region, now);
+        self.writers.insert(id, listed);
+        id
+    }
+
+    pub fn mark_restored(&mut self, region: RegionId, now: Timestamp) {
+        /// Takes it past any copy that another region had been sent, and the backup had not.
+        const REVISIONS_SKIPPED: u64 = 1000;
+        self.restored = Some(self.next_id(region, now));
+        self.revision += REVISIONS_SKIPPED;
+    }
+
+    /// Whether `cursor`, which names only this region's writers, was last moved before a restore.
+    pub(crate) fn was_restored_since(&self, cursor: &Cursor) -> bool {
+        cursor.iter().last().is_some_and(|(newest, _)| Some(newest) <= self.restored)
+    }
+
+    fn next_id(&self, region: RegionId, now: Timestamp) -> WriterId {
+        let newest = self.writers.keys().last().copied().max(self.retired).max(self.restored);
+        WriterId::new(region, now).max(WriterId(newest.map_or(0, |newest| newest.0 + 1)))
+    }
+
+    /// A cursor with `position` for each listed writer, and every retired one closed.
+    pub(crate) fn cursor(&self, position: impl Fn(WriterId, &Listed) -> u64) -> Cursor {
+        let listed = self.writers.iter().map(|(&id, listed)| (id, position(id, listed)));
+        listed.chain(self.retired.map(|id| (id, Cursor::CLOSED))).collect()
+    }
+
+    pub(crate) fn retire(&mut self, writer: WriterId) {
+        if self.writers.remove(&writer).is_some() {
+            self.retired = self.retired.max(Some(writer));
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Which regions there are. One of them, the lead, makes every change, so that a store which
+//! replicates by "last writer wins" never has two to choose from.
+
+use std::collections::BTreeMap;
+
+use atalho_link::RegionId;
+use atalho_protocol::v1::Amendment;
+use serde::{Deserialize, Serialize};
+
+use super::slots::{Slot, Slots};
+
+/// A roster grows with this, and each region needs its share of the slots.
+const REGIONS_MAX: usize = 16;
+/// A region that takes over from a lost lead may not know its last changes. It starts a new term,
+/// whose epochs and region ids are above all of those.
+const EPOCHS_PER_TERM: u64 = 1 << 32;
+const IDS_PER_TERM: u64 = 1 << 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    /// Of two memberships, the one with the higher epoch holds.
+    pub epoch: u64,
+    pub lead: RegionId,
+    /// Ids are never used again, so regions that are gone stay here.
+    pub regions: BTreeMap<RegionId, Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub state: State,
+    /// The epoch in which it came to that state.
+    pub(crate) since: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Added, and waiting for its first control plane.
+    Joining,
+    Active,
+    /// It takes no more writes, and the others are reading its last.
+    Leaving,
+    Removed,
+    Lost,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Joining => "joining",
+            Self::Active => "active",
+            Self::Leaving => "leaving",
+            Self::Removed => "removed",
+            Self::Lost => "lost",
+        }
+    }
+
+    pub fn is_gone(self) -> bool {
+        matches!(self, Self::Removed | Self::Lost)
+    }
+
+    /// Whether it may have a write under way.
+    pub(crate) fn may_be_writing(self) -> bool {
+        matches!(self, Self::Active | Self::Leaving)
+    }
+}
+
+/// Checks the name of a region.
+pub fn region_name(text: &str) -> Result<String, &'static str> {
+    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    (plain && (1..=64).contains(&text.len()))
+        .then(|| text.into())
+        .ok_or("expected 1 to 64 letters, digits, dots and dashes")
+}
+
+impl Membership {
+    pub fn founded_by(name: &str) -> Self {
+        let founder = Member { name: name.into(), state: State::Active, since: 1 };
+        Self { epoch: 1, lead: RegionId(0), regions: [(RegionId(0), founder)].into() }
+    }
+
+    pub fn state(&self, region: RegionId) -> State {
+        self.regions.get(&region).map_or(State::Joining, |member| member.state)
+    }
+
+    pub fn name(&self, region: RegionId) -> &str {
+        self.regions.get(&region).map_or("?", |member| &member.name)
+    }
+
+    /// The newest region of that name.
+    pub fn named(&self, name: &str) -> Option<RegionId> {
+        self.regions.iter().rev().find(|(_, member)| member.name == name).map(|(&id, _)| id)
+    }
+
+    pub fn those(&self, wanted: impl Fn(State) -> bool) -> impl Iterator<Item = RegionId> {
+        self.regions.iter().filter(move |(_, member)| wanted(member.state)).map(|(&id, _)| id)
+    }
+
+    /// Where a slot belongs, once it has been handed over.
+    pub fn home(&self, slot: Slot) -> RegionId {
+        let active = self.those(|state| state == State::Active);
+        active.max_by_key(|&region| slot.affinity(region)).unwrap_or(self.lead)
+    }
+
+    pub fn slots_of(&self, region: RegionId) -> Slots {
+        Slot::all().filter(|&slot| self.home(slot) == region).collect()
+    }
+
+    pub(crate) fn set(&mut self, region: RegionId, state: State) {
+        let Some(member) = self.regions.get_mut(&region) else { return };
+        self.epoch += 1;
+        member.state = state;
+        member.since = self.epoch;
+        if self.state(self.lead).is_gone() {
+            let next = self.those(|state| state == State::Active).next();
+            self.lead = next.unwrap_or(self.lead);
+        }
+    }
+
+    /// The membership after an operator's change. Only its lead may store it.
+    pub(crate) fn amended(&self, amendment: &Amendment) -> Result<Self, String> {
+        let mut next = self.clone();
+        for name in &amendment.add {
+            next.add(region_name(name).map_err(|cause| format!("{name:?}: {cause}"))?)?;
+        }
+        for name in &amendment.remove {
+            let region = next.named(name).ok_or_else(|| format!("there is no region {name:?}"))?;
+            match next.state(region) {
+                State::Removed | State::Lost => {}
+                State::Joining => next.set(region, State::Removed),
+                _ if amendment.lost => next.set(region, State::Lost),
+                State::Active => next.set(region, State::Leaving),
+                State::Leaving => {}
+            }
+        }
+        if next.those(|state| state == State::Active).next().is_none() {
+            return Err("that would leave no active region".into());
+        } else if next.lead != self.lead {
+            next.epoch = next.epoch.next_multiple_of(EPOCHS_PER_TERM);
+        }
+        Ok(next)
+    }
+
+    fn add(&mut self, name: String) -> Result<(), String> {
+        let mut names = self.those(|state| !state.is_gone()).map(|region| self.name(region));
+        if let Some(twin) = names.find(|other| *other != name && other.eq_ignore_ascii_case(&name))
+        {
+            return Err(format!("there is a region {twin} already"));
+        }
+        drop(names);
+        match self.named(&name).map(|region| self.state(region)) {
+            Some(State::Leaving) => return Err(format!("region {name} is still leaving")),
+            Some(State::Joining | State::Active) => return Ok(()),
+            _ if self.those(|state| !state.is_gone()).count() >= REGIONS_MAX => {
+                return Err(format!("a cluster has at most {REGIONS_MAX} regions"));
+            }
+            _ => {}
+        }
+        let after_last = self.regions.keys().last().map_or(0, |last| u64::from(last.0) + 1);
+        let id = after_last.max(self.epoch / EPOCHS_PER_TERM * IDS_PER_TERM);
+        let id = RegionId(id.try_into().map_err(|_| "the cluster has used all its region ids")?);
+        self.epoch += 1;
+        self.regions.insert(id, Member { name, state: State::Joining, since: self.epoch });
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(count: u16) -> Membership {
+        let add = (1..count).map(|number| format!("r{number}")).collect();
+        let added = Membership::founded_by("r0").amended(&Amendment { add, ..Default::default() });
+        let mut membership = added.unwrap();
+        (1..count).for_each(|id| membership.set(RegionId(id), State::Active));
+        membership
+    }
+
+    fn removing(names: &[&str], lost: bool) -> Amendment {
+        Amendment { add: vec![], remove: names.iter().map(|&name| name.into()).collect(), lost }
+    }
+
+    #[test]
+    fn every_region_has_slots_and_a_new_one_takes_only_its_own() {
+        for count in 2..=16 {
+            let (before, after) = (of(count - 1), of(count));
+            let moved = Slot::all().filter(|&slot| before.home(slot) != after.home(slot));
+            assert_eq!(Slots::from_iter(moved), after.slots_of(RegionId(count - 1)));
+            let fair = 256 / usize::from(count);
+            assert!((0..count).all(|id| after.slots_of(RegionId(id)).len() > fair / 3));
+        }
+    }
+
+    #[test]
+    fn whoever_takes_over_from_a_lost_lead_outranks_what_it_never_heard() {
+        let adding = |name: &str| Amendment { add: vec![name.into()], ..Default::default() };
+        let unheard = of(3).amended(&adding("x")).unwrap();
+        let taken_over = of(3).amended(&removing(&["r0"], true)).unwrap();
+        assert!(taken_over.lead == RegionId(1) && taken_over.epoch > unheard.epoch);
+        assert!(taken_over.amended(&adding("y")).unwrap().named("y") > unheard.named("x"));
+    }
+
+    #[test]
+    fn the_last_region_stays() {
+        for lost in [false, true] {
+            assert!(of(2).amended(&removing(&["r0", "r1"], lost)).is_err());
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A region's roster: the one row in which it says all that others need to know of it. Only that
+//! region writes it, so whichever copy has the higher revision is the newer.
+
+use std::collections::BTreeMap;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_snapshot::Cursor;
+use atalho_store::{Kind, Numeral, REQUEST_ID, Row, Stored, Table};
+use serde::{Deserialize, Serialize};
+
+use super::listing::Listing;
+use super::membership::{Membership, State};
+use super::slots::Slots;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    cluster: Numeral,
+    region_id: Numeral,
+    pub(crate) request_id: String,
+    pub revision: u64,
+    pub written_at: Timestamp,
+    /// The part of the store in which its conditional puts hold.
+    pub(crate) site: Option<String>,
+    /// The membership by which it writes.
+    pub membership: Membership,
+    /// Where it may claim keys.
+    pub slots: Slots,
+    /// Its own writers, and those of the others as far as `stored` needs them.
+    pub listings: BTreeMap<RegionId, Listing>,
+    /// The entries of other regions that are in its store, and their links too.
+    pub stored: Cursor,
+    pub(crate) checkpoint: Checkpoint,
+    /// Of each other region, the latest checkpoint that `stored` covers.
+    pub(crate) heard: BTreeMap<RegionId, Mark>,
+}
+
+/// A moment in a region's life: by its clocks, and by the membership that it wrote under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub at: Timestamp,
+    pub(crate) epoch: u64,
+}
+
+impl Mark {
+    pub(crate) fn earliest(self, other: Self) -> Self {
+        Self { at: self.at.min(other.at), epoch: self.epoch.min(other.epoch) }
+    }
+}
+
+/// Every write that began before `mark` is over, and what it wrote is within `cursor`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub(crate) mark: Mark,
+    pub(crate) cursor: Cursor,
+}
+
+impl Stored for Roster {
+    const TABLE: &'static Table = &Table {
+        name: "regions",
+        conditional: true,
+        partition: "cluster",
+        sort: "region_id",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("revision", Kind::Integer),
+            ("written_at", Kind::Integer),
+            ("site", Kind::Text),
+            ("membership", Kind::Json),
+            ("slots", Kind::Json),
+            ("listings", Kind::Json),
+            ("stored", Kind::Json),
+            ("checkpoint", Kind::Json),
+            ("heard", Kind::Json),
+        ],
+    };
+}
+
+impl Roster {
+    /// The roster of a region that has not written one. A founder holds every slot.
+    pub fn first(cluster: Numeral, region: RegionId, membership: Membership) -> Self {
+        let founding = membership.regions.len() == 1;
+        Self {
+            cluster,
+            region_id: Numeral(region.0.into()),
+            request_id: String::new(),
+            revision: 0,
+            written_at: Timestamp::ZERO,
+            site: None,
+            slots: if founding { membership.slots_of(region) } else { Slots::default() },
+            membership,
+            listings: BTreeMap::new(),
+            stored: Cursor::default(),
+            checkpoint: Checkpoint::default(),
+            heard: BTreeMap::new(),
+        }
+    }
+
+    pub fn region(&self) -> RegionId {
+        RegionId(self.region_id.0.try_into().unwrap_or(u16::MAX))
+    }
+
+    /// Whether `row` is this roster, or an older one of its region.
+    pub(crate) fn supersedes(&self, row: &Row) -> bool {
+        Self::TABLE.key_of(row).1 == self.region_id.to_string()
+            && row.get("revision").and_then(|number| number.as_u64()) <= Some(self.revision)
+    }
+
+    /// Changes the list of its own writers.
+    pub fn relist<T>(&mut self, change: impl FnOnce(&mut Listing) -> T) -> T {
+        let listing = self.listings.entry(self.region()).or_default();
+        let before = listing.clone();
+        let result = change(listing);
+        listing.revision += u64::from(*listing != before);
+        result
+    }
+
+    /// Takes a newer membership, and lets go of the slots that it moves away.
+    pub(crate) fn adopt(&mut self, membership: &Membership) {
+        if membership.epoch > self.membership.epoch {
+            self.slots = self.slots.intersection(membership.slots_of(self.region()));
+            self.membership = membership.clone();
+        }
+    }
+
+    pub fn heard(&self, region: RegionId) -> Mark {
+        self.heard.get(&region).copied().unwrap_or_default()
+    }
+
+    /// The earliest mark that we have of any other region that writes. None if there is no other.
+    pub fn heard_from_all(&self) -> Option<Mark> {
+        let writing = self.membership.those(State::may_be_writing);
+        writing
+            .filter(|&other| other != self.region())
+            .map(|r| self.heard(r))
+            .reduce(Mark::earliest)
+    }
+}

@@ -1,0 +1,58 @@
+//! Adding and removing regions.
+
+use std::sync::Arc;
+
+use atalho_model::{ApiError, Code};
+use atalho_protocol::v1;
+use atalho_protocol::v1::Amendment;
+
+use crate::peers::{Dialled, Peers, decode, encode};
+use crate::region::Roster;
+use crate::regions::Regions;
+
+/// Changes the membership.
+pub struct RegionAdmin {
+    regions: Arc<Regions>,
+    peers: Arc<Peers>,
+}
+
+impl RegionAdmin {
+    pub(crate) fn new(regions: &Arc<Regions>, peers: &Arc<Peers>) -> Arc<Self> {
+        Arc::new(Self { regions: regions.clone(), peers: peers.clone() })
+    }
+
+    /// Has the lead make a change.
+    pub async fn change(&self, amendment: Amendment) -> Result<(), ApiError> {
+        let refused = |cause| Code::InvalidInput.because(cause);
+        let next = self.regions.membership().amended(&amendment).map_err(refused)?;
+        if next.lead == self.regions.here {
+            self.change_as_primary(&amendment).await?;
+        } else if next.state(self.regions.here).is_gone() {
+            return Err(refused("a region cannot vouch for its own loss; ask another".into()));
+        } else {
+            let ask = |peer: Dialled| {
+                let amendment = amendment.clone();
+                async move { peer.amend(tonic::Request::new(amendment)).await }
+            };
+            self.regions.learn(decode(&self.peers.ask(next.lead, ask).await?)?);
+        }
+        Ok(())
+    }
+
+    pub async fn change_as_primary(&self, amendment: &Amendment) -> Result<v1::Row, ApiError> {
+        let regions = &self.regions;
+        regions.read_all().await?;
+        let amend = |roster: &mut Roster| {
+            roster.adopt(&regions.membership());
+            let next = roster.membership.amended(amendment);
+            let next = next.map_err(|cause| Code::InvalidInput.because(cause))?;
+            if next.lead != regions.here {
+                return Err(Code::Unavailable.because("the lead has just moved to another region"));
+            }
+            roster.adopt(&next);
+            Ok(())
+        };
+        regions.amend(amend).await??;
+        Ok(encode(&*regions.ours()))
+    }
+}

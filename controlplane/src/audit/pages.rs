@@ -1,0 +1,221 @@
+//! Each region's events, in numbered pages, in the order that they were filed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::RegionId;
+use atalho_model::{Event, EventRetention, Lane, Series};
+use atalho_replication::{Log, Regions, Replication};
+use atalho_snapshot::Cursor;
+use atalho_store::{
+    Db, Kind, Numeral, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, TICK, Table,
+};
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+
+use crate::metrics::Metrics;
+use crate::settings::Settings;
+
+pub(crate) const PARTITION_PAGES: u64 = 256;
+
+/// It is written once. Its cursor says where the next begins, so no entry is filed twice.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Page {
+    run: String,
+    pub(crate) page: Numeral,
+    request_id: String,
+    pub(crate) events: Vec<Event>,
+    cursor: Cursor,
+    pub(crate) purge_at: u64,
+}
+
+impl Stored for Page {
+    const TABLE: &'static Table = &Table {
+        name: "events",
+        conditional: true,
+        partition: "run",
+        sort: "page",
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("events", Kind::Json),
+            ("cursor", Kind::Json),
+            (PURGE_AT, Kind::Integer),
+        ],
+    };
+
+    /// Readers would wait at a page that is missing.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"events": [], "cursor": Cursor::default()})
+    }
+}
+
+impl Page {
+    /// The store's partition that has `page`.
+    pub(crate) fn run_of(db: &Db, Lane(region, series): Lane, page: u64) -> String {
+        let series = if series == Series::Clicks { "/clicks" } else { "" };
+        format!("{}/{}{series}/{}", db.cluster, region.0, page / PARTITION_PAGES)
+    }
+
+    /// Some pages from `first` on, out of one partition, and the first page of the next.
+    pub(crate) async fn read(
+        db: &Db,
+        lane: Lane,
+        first: u64,
+        limit: u32,
+    ) -> Result<(Vec<Self>, u64), StoreError> {
+        let after = first.checked_sub(1).map(|page| Numeral(page).into());
+        let pages =
+            db.range(Range { after, limit, ..Range::all(Self::run_of(db, lane, first)) }).await?;
+        Ok((pages, (first / PARTITION_PAGES + 1).saturating_mul(PARTITION_PAGES)))
+    }
+}
+
+/// How far a region's clerk has come. It may be one page behind.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Progress {
+    cluster: Numeral,
+    region_id: Numeral,
+    request_id: String,
+    pub(crate) cursor: Cursor,
+    pub(crate) pages: u64,
+}
+
+impl Stored for Progress {
+    const TABLE: &'static Table = &Table {
+        name: "clerks",
+        conditional: true,
+        partition: "cluster",
+        sort: "region_id",
+        fields: &[(REQUEST_ID, Kind::Text), ("cursor", Kind::Json), ("pages", Kind::Integer)],
+    };
+
+    /// What the log still has is then filed again.
+    fn stand_ins() -> serde_json::Value {
+        serde_json::json!({"cursor": Cursor::default()})
+    }
+}
+
+impl Progress {
+    pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
+        let cluster = db.cluster;
+        let region_id = Numeral(region.0.into());
+        let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
+        Ok(stored.unwrap_or(Self {
+            cluster,
+            region_id,
+            request_id: String::new(),
+            cursor: Cursor::default(),
+            pages: 0,
+        }))
+    }
+
+    /// Ours, and in the logs of `wanted` regions as far as any clerk has come.
+    pub(crate) async fn take_up(
+        db: &Db,
+        here: RegionId,
+        wanted: impl Fn(RegionId) -> bool,
+    ) -> Result<Self, StoreError> {
+        let mut ours = Self::of(db, here).await?;
+        while let Some(page) = db
+            .get::<Page>(
+                &Page::run_of(db, Lane(here, Series::Changes), ours.pages),
+                &Numeral(ours.pages).to_string(),
+            )
+            .await?
+        {
+            ours.cursor = ours.cursor.union(&page.cursor);
+            ours.pages += 1;
+        }
+        for other in db.range::<Self>(Range::all(db.cluster)).await? {
+            ours.cursor =
+                ours.cursor.union(&other.cursor.only(|region| region != here && wanted(region)));
+        }
+        ours.save(db).await.map(|_| ours)
+    }
+
+    /// Files the `events` up to `cursor`. False if another clerk has been at work.
+    pub(crate) async fn advance(
+        &mut self,
+        pages: &EventPages,
+        cursor: Cursor,
+        mut events: Vec<Event>,
+    ) -> Result<bool, StoreError> {
+        let db = &pages.db;
+        if !events.is_empty() {
+            events.iter_mut().for_each(|event| event.urls = None);
+            let lane = Lane(pages.regions.here, Series::Changes);
+            let count = events.len();
+            if !pages.append(lane, self.pages, events, cursor.clone()).await? {
+                return Ok(false);
+            }
+            pages.metrics.events.inc_by(count as u64);
+            self.pages += 1;
+        }
+        self.cursor = cursor;
+        self.save(db).await
+    }
+
+    async fn save(&mut self, db: &Db) -> Result<bool, StoreError> {
+        let expected = std::mem::replace(&mut self.request_id, db.process.request_id());
+        db.swap_over(self, &expected).await
+    }
+}
+
+pub(crate) struct EventPages {
+    db: Db,
+    process: Arc<Process>,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    metrics: Arc<Metrics>,
+    retention: EventRetention,
+}
+
+impl EventPages {
+    pub(crate) fn new(
+        replication: &Replication,
+        settings: &Settings,
+        metrics: &Arc<Metrics>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            db: replication.db.clone(),
+            process: replication.process.clone(),
+            regions: replication.regions.clone(),
+            log: replication.log.clone(),
+            metrics: metrics.clone(),
+            retention: settings.retention(),
+        })
+    }
+
+    /// False if there is such a page already.
+    pub(crate) async fn append(
+        &self,
+        lane: Lane,
+        page: u64,
+        events: Vec<Event>,
+        cursor: Cursor,
+    ) -> Result<bool, StoreError> {
+        let run = Page::run_of(&self.db, lane, page);
+        let request_id = self.process.request_id();
+        let purge_at = self.retention.purge_at(lane.1, self.process.now());
+        self.db
+            .swap(&Page { run, page: Numeral(page), request_id, events, cursor, purge_at }, None)
+            .await
+    }
+
+    /// Gives our region's clerk a moment to file what has been acknowledged.
+    pub(crate) async fn wait_for_consumer(&self) -> Result<(), StoreError> {
+        let here = self.regions.here;
+        self.log.poll(here).await?;
+        let head = self.log.head().only(|region| region == here);
+        let filed = async {
+            while !Progress::of(&self.db, here).await?.cursor.covers(&head) {
+                sleep(LINGER / 4).await;
+            }
+            Ok(())
+        };
+        timeout(2 * TICK, filed).await.unwrap_or(Ok(()))
+    }
+}
+
+/// Once the log consumer has caught up, it lets entries gather for this long, so that they share rows.
+pub(crate) const LINGER: Duration = Duration::from_millis(200);

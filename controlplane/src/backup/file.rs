@@ -1,0 +1,236 @@
+//! A backup: JSON Lines under gzip, which any store can take. A head comes first, then a line for
+//! each row, and last the count of the rows.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::sync::Arc;
+
+use atalho_link::Timestamp;
+use atalho_replication::{Cluster, Heartbeat, Roster};
+use atalho_store::{Process, Row, Store, Stored, Table, from_row};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::repair::Mending;
+use super::{Destination, Source, TransferError};
+use crate::peers::find_running;
+use crate::schema::TABLES;
+use crate::services::erasure::Redaction;
+
+const FORMAT: u32 = 1;
+/// Several times the largest row, and room for a deny file.
+const LINE_BYTES_MAX: u64 = 128 << 20;
+const BATCH_BYTES: usize = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    atalho_backup: u32,
+    id: String,
+    made_at: Timestamp,
+    cluster: Cluster,
+    files: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line<Name> {
+    Row(Name, Row),
+    End(BTreeMap<String, u64>),
+}
+
+/// What a backup holds.
+pub struct Summary {
+    /// When it was begun.
+    pub made_at: Timestamp,
+    /// The count of each table's rows.
+    pub rows: BTreeMap<String, u64>,
+    /// The texts that were given to go along, by name.
+    pub files: BTreeMap<String, String>,
+    /// The id by which nodes know its cluster.
+    pub cluster: u64,
+}
+
+/// Writes all that `store` held when this was called, and perhaps some of what is written meanwhile.
+pub async fn back_up(
+    store: Arc<dyn Store>,
+    files: BTreeMap<String, String>,
+    out: impl Write,
+    on_rows: impl Fn(&'static str, usize),
+) -> Result<Summary, TransferError> {
+    let source = Source::open(store).await?;
+    let erased = Redaction::pending(&source.db).await?;
+    let id = source.db.process.request_id();
+    let made_at = source.db.process.now();
+    let head = Head { atalho_backup: FORMAT, id, made_at, cluster: source.cluster.clone(), files };
+    let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+    write_line(&mut out, &head)?;
+    let shared = Mutex::new((out, BTreeMap::new()));
+    source
+        .read_all(async |table, rows| {
+            let rows = Vec::from_iter(rows.into_iter().filter_map(|row| erased.apply(table, row)));
+            let (out, counts) = &mut *shared.lock();
+            *counts.entry(table.name.into()).or_default() += rows.len() as u64;
+            on_rows(table.name, rows.len());
+            Ok(rows.into_iter().try_for_each(|row| write_line(out, &Line::Row(table.name, row)))?)
+        })
+        .await?;
+    let (mut out, mut rows) = shared.into_inner();
+    rows.retain(|_, count| *count > 0);
+    write_line(&mut out, &Line::<&str>::End(rows.clone()))?;
+    out.into_inner().map_err(io::Error::from)?.finish()?.flush()?;
+    Ok(Summary { made_at, rows, files: head.files, cluster: head.cluster.identity().cluster })
+}
+
+fn write_line(out: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, line)?;
+    out.write_all(b"\n")
+}
+
+/// A backup, to be read once.
+pub struct BackupReader<R> {
+    lines: Lines<R>,
+    head: Head,
+}
+
+impl<R: Read> BackupReader<R> {
+    /// Reads its head.
+    pub fn new(input: R) -> Result<Self, TransferError> {
+        #[derive(Deserialize)]
+        struct Version {
+            atalho_backup: u32,
+        }
+        let mut lines = Lines { input: BufReader::new(GzDecoder::new(input)), last: Vec::new() };
+        match lines.next::<Version>() {
+            Ok(Version { atalho_backup: FORMAT }) => {}
+            Ok(_) => return Err(newer("its format")),
+            Err(TransferError::Unreadable(_)) => {
+                return Err(TransferError::Unreadable(
+                    "it is not a backup of atalho, or its start is damaged".into(),
+                ));
+            }
+            Err(other) => return Err(other),
+        }
+        let mut head: Head = serde_json::from_slice(&lines.last).map_err(damaged)?;
+        head.cluster = head.cluster.unless_newer()?;
+        Ok(Self { lines, head })
+    }
+
+    /// The id by which nodes know its cluster.
+    pub fn cluster(&self) -> u64 {
+        self.head.cluster.identity().cluster
+    }
+
+    /// Reads all of it, and fails unless it is whole.
+    pub async fn check(self) -> Result<Summary, TransferError> {
+        self.read_all(async |_, _| Ok(())).await
+    }
+
+    /// The same. It also gives the address of a control plane of its cluster, if one is found to be running.
+    pub async fn check_and_find_original(self) -> Result<(Summary, Option<String>), TransferError> {
+        let (cluster, mut rosters) = (self.head.cluster.clone(), Vec::new());
+        let summary = self.read_all(async |table, rows| {
+            let rows = rows.iter().filter(|_| table.name == Roster::TABLE.name);
+            rosters.extend(rows.filter_map(|row| from_row::<Roster>(row).ok()));
+            Ok(())
+        });
+        Ok((summary.await?, find_running(&cluster, &rosters).await))
+    }
+
+    /// Makes what is restored a cluster of its own, which has nothing to do with the original.
+    pub fn fork(mut self) -> Result<Self, TransferError> {
+        self.head.cluster = self.head.cluster.forked(&Process::real())?;
+        Ok(self)
+    }
+
+    /// Fills an empty store. After an interruption, the same backup can be restored again. The last
+    /// step before the store can be used is `keep_files`.
+    pub async fn restore(
+        self,
+        store: Arc<dyn Store>,
+        on_rows: impl Fn(&'static str, usize),
+        keep_files: impl FnOnce(&BTreeMap<String, String>) -> io::Result<()>,
+    ) -> Result<Summary, TransferError> {
+        let origin = format!("backup {}", self.head.id);
+        let to = Destination::begin(store, self.head.cluster.clone(), origin).await?;
+        let mut mending = Mending::new(&to.db, self.head.made_at);
+        let summary = self.read_all(async |table, rows| {
+            on_rows(table.name, rows.len());
+            Ok(to.put(table, mending.mend(table, rows)?).await?)
+        });
+        let summary = summary.await?;
+        to.put(Heartbeat::TABLE, mending.into_heartbeats()).await?;
+        keep_files(&summary.files)?;
+        to.finish().await.map(|()| summary)
+    }
+
+    async fn read_all(
+        mut self,
+        mut take: impl AsyncFnMut(&'static Table, Vec<Row>) -> Result<(), TransferError>,
+    ) -> Result<Summary, TransferError> {
+        let mut table = Cluster::TABLE;
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        let mut rows = BTreeMap::<String, u64>::new();
+        let listed = loop {
+            let (name, row) = match self.lines.next::<Line<String>>()? {
+                Line::Row(name, row) => (name, row),
+                Line::End(listed) => break listed,
+            };
+            if name != table.name || bytes >= BATCH_BYTES {
+                take(table, std::mem::take(&mut batch)).await?;
+                let known = TABLES.iter().find(|table| table.name == name);
+                table = known.ok_or_else(|| newer(&format!("its table {name}")))?;
+                bytes = 0;
+            }
+            if let Some(field) =
+                row.keys().find(|field| table.columns().all(|(known, _)| known != *field))
+            {
+                return Err(newer(&format!("the field {field} of its table {name}")));
+            }
+            *rows.entry(name).or_default() += 1;
+            bytes += self.lines.last.len();
+            batch.push(row);
+        };
+        // gzip's checksum is compared only at the very end.
+        if !self.lines.input.fill_buf().map_err(read_failed)?.is_empty() || listed != rows {
+            return Err(damaged("its rows are not those that it lists"));
+        }
+        take(table, batch).await?;
+        let cluster = self.cluster();
+        Ok(Summary { made_at: self.head.made_at, rows, files: self.head.files, cluster })
+    }
+}
+
+struct Lines<R> {
+    input: BufReader<GzDecoder<R>>,
+    last: Vec<u8>,
+}
+
+impl<R: Read> Lines<R> {
+    fn next<T: DeserializeOwned>(&mut self) -> Result<T, TransferError> {
+        self.last.clear();
+        let mut input = self.input.by_ref().take(LINE_BYTES_MAX);
+        input.read_until(b'\n', &mut self.last).map_err(read_failed)?;
+        // The parser's own words could quote a secret.
+        serde_json::from_slice(&self.last).map_err(|_| damaged("a line is not whole"))
+    }
+}
+
+fn read_failed(error: io::Error) -> TransferError {
+    if error.raw_os_error().is_some() { error.into() } else { damaged(error) }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> TransferError {
+    TransferError::Unreadable(format!("it is damaged or cut short: {cause}"))
+}
+
+fn newer(part: &str) -> TransferError {
+    TransferError::Unreadable(format!(
+        "{part} is unknown to this release: it is damaged, or needs a newer atalho"
+    ))
+}

@@ -1,0 +1,152 @@
+//! A backup's tables were read one after another, perhaps long ago, in one region. This makes them
+//! agree with each other and with the present, as they come in the order of [`crate::TABLES`].
+
+use std::time::Duration;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_model::{Lane, Series};
+use atalho_replication::{Heartbeat, Roster};
+use atalho_store::{Db, Numeral, PURGE_AT, Row, StoreError, Stored, Table, to_row};
+use serde_json::Value;
+
+use crate::audit::Page;
+use crate::clicks::{Ledger, Receipt};
+use crate::fleet::NodeRow;
+
+pub(super) struct Mending {
+    db: Db,
+    now: Timestamp,
+    age: Duration,
+    heartbeats: Vec<Heartbeat>,
+    rosters: Vec<Roster>,
+    ledgers: Vec<Ledger>,
+}
+
+impl Mending {
+    pub(super) fn new(db: &Db, made_at: Timestamp) -> Self {
+        let now = db.process.now();
+        Self {
+            db: db.clone(),
+            now,
+            age: now.since(made_at),
+            heartbeats: Vec::new(),
+            rosters: Vec::new(),
+            ledgers: Vec::new(),
+        }
+    }
+
+    /// The rows to store in the place of these.
+    pub(super) fn mend(&mut self, table: &Table, rows: Vec<Row>) -> Result<Vec<Row>, StoreError> {
+        let mended = rows.into_iter().filter_map(|row| self.mend_one(table.name, row).transpose());
+        mended.collect()
+    }
+
+    fn mend_one(&mut self, table: &str, mut row: Row) -> Result<Option<Row>, StoreError> {
+        let purge_at = |row: &Row| row.get(PURGE_AT).and_then(Value::as_u64);
+        if table == Heartbeat::TABLE.name {
+            self.heartbeats.push(self.db.decode(row)?);
+            return Ok(None);
+        } else if table == Roster::TABLE.name {
+            let mut roster: Roster = self.db.decode(row)?;
+            let region = roster.region();
+            roster.relist(|listing| listing.mark_restored(region, self.now));
+            row = to_row(&roster);
+            self.rosters.push(roster);
+        } else if table == Ledger::TABLE.name {
+            self.ledgers.extend(self.db.decode(row.clone()).ok());
+        } else if table == NodeRow::TABLE.name {
+            // Those that are still there introduce themselves again.
+            return Ok(None);
+        } else if table == Receipt::TABLE.name {
+            // Clicks that wait in the queue may have been counted, and only these say so.
+            if let Some(second) = purge_at(&row) {
+                row.insert(PURGE_AT.into(), second.saturating_add(self.age.as_secs()).into());
+            }
+        } else if table == Page::TABLE.name && self.tells_of_later_clicks(&row) {
+            return Ok(None);
+        }
+        Ok(Some(row))
+    }
+
+    /// Such a page would be in the way of the next round's.
+    fn tells_of_later_clicks(&self, page: &Row) -> bool {
+        let (run, number) = Page::TABLE.key_of(page);
+        let Ok(Numeral(number)) = number.to_owned().try_into() else { return false };
+        self.ledgers.iter().filter(|ledger| number >= ledger.pages).any(|ledger| {
+            let region = RegionId(ledger.region_id.0.try_into().unwrap_or(u16::MAX));
+            Page::run_of(&self.db, Lane(region, Series::Clicks), number) == run
+        })
+    }
+
+    /// A heartbeat may have been replicated before the entries that it tells of. So each now tells
+    /// only of those that every other region had stored, and the rest are found by reading on.
+    pub(super) fn into_heartbeats(self) -> Vec<Row> {
+        let mend = |mut heartbeat: Heartbeat| {
+            let region = heartbeat.writer().region();
+            let is_another = |roster: &&Roster| {
+                let is_gone = |known: &Roster| known.membership.state(roster.region()).is_gone();
+                roster.region() != region && !self.rosters.iter().any(is_gone)
+            };
+            for other in self.rosters.iter().filter(is_another) {
+                heartbeat.head = heartbeat.head.intersection(&other.stored);
+            }
+            to_row(&heartbeat)
+        };
+        self.heartbeats.iter().cloned().map(mend).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use atalho_replication::Membership;
+    use atalho_snapshot::{Cursor, WriterId};
+    use atalho_store::{Process, from_row};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn receipts_outlast_the_wait_and_nothing_tells_of_what_the_backup_lacks() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = atalho_store_sqlite::Sqlite::open(&folder.path().join("db")).unwrap();
+        let process =
+            Process::new(|| Timestamp::from_millis(900_000), rand::SeedableRng::seed_from_u64(1));
+        let db = Db::new(Arc::new(store), process);
+        let mut mending = Mending::new(&db, Timestamp::from_millis(100_000));
+        let mut mend = |table, row: Value| {
+            mending.mend(table, vec![serde_json::from_value(row).unwrap()]).unwrap()
+        };
+
+        let writer = WriterId::new(RegionId(1), Timestamp::ZERO);
+        let zero = String::from(Numeral(0));
+        let mut heartbeat = Heartbeat::blank(&db, writer);
+        let mut roster = Roster::first(Numeral(0), RegionId(0), Membership::founded_by("eu"));
+        (heartbeat.head, roster.stored) =
+            (Cursor::from_iter([(writer, 9)]), Cursor::from_iter([(writer, 7)]));
+        assert!(mend(Heartbeat::TABLE, json!(heartbeat)).is_empty());
+        mend(Roster::TABLE, json!(roster));
+
+        mend(
+            Ledger::TABLE,
+            json!({"cluster": zero, "region_id": zero, "request_id": "", "round": 1, "plan": [], "pages": 3}),
+        );
+        assert_eq!(mend(Receipt::TABLE, json!({PURGE_AT: 150}))[0][PURGE_AT], 950);
+        let pages = [
+            (Series::Clicks, 2, 999),
+            (Series::Clicks, 3, 999),
+            (Series::Changes, 3, 999),
+            (Series::Changes, 1, 900),
+        ];
+        let kept = pages.map(|(series, page, purge_at)| {
+            let run = Page::run_of(&db, Lane(RegionId(0), series), page);
+            mend(Page::TABLE, json!({"run": run, "page": Numeral(page), PURGE_AT: purge_at})).len()
+        });
+        assert_eq!(kept, [1, 0, 1, 1], "no row is dropped on the word of the clock");
+        assert_eq!(
+            from_row::<Heartbeat>(&mending.into_heartbeats().remove(0)).unwrap().head.get(writer),
+            7
+        );
+    }
+}

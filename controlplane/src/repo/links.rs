@@ -1,0 +1,182 @@
+//! The path of every write: conditional put, log, wait for the region's healthy nodes.
+
+use std::sync::Arc;
+
+use atalho_link::{Key, Version};
+use atalho_model::{Actor, Event, Intent, Item, Record, short_id};
+use atalho_replication::{Log, Publisher, Regions, Replication, State, Ticket, Writer};
+use atalho_store::{Db, Process, StoreError, Stored};
+
+use super::index::Index;
+use super::key_state::Held;
+use crate::metrics::Metrics;
+
+pub(crate) struct LinkRepo {
+    db: Db,
+    pub(super) process: Arc<Process>,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    writer: Arc<Writer>,
+    publisher: Arc<Publisher>,
+    metrics: Arc<Metrics>,
+    index: Arc<Index>,
+}
+
+impl LinkRepo {
+    pub(crate) fn new(
+        replication: &Replication,
+        metrics: &Arc<Metrics>,
+        index: &Arc<Index>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            db: replication.db.clone(),
+            process: replication.process.clone(),
+            regions: replication.regions.clone(),
+            log: replication.log.clone(),
+            writer: replication.writer.clone(),
+            publisher: replication.publisher.clone(),
+            metrics: metrics.clone(),
+            index: index.clone(),
+        })
+    }
+
+    /// The highest version of `key` in the store and among what other regions have sent.
+    pub(crate) async fn get(&self, key: &Key) -> Result<Held, StoreError> {
+        self.get_or_salvage(key).await?.unless_damaged()
+    }
+
+    /// The same for those who must go on, with what can be made of a damaged row.
+    pub(crate) async fn get_or_salvage(&self, key: &Key) -> Result<Held, StoreError> {
+        // In this order, because what has been sent is forgotten once it is in the store.
+        let received = self.log.received(key);
+        Ok(Held::stored(&self.db, key, &self.regions.name).await?.or_higher(received))
+    }
+
+    /// Makes a record a new write to our own row.
+    pub(crate) fn stamp(&self, record: &mut Record) {
+        record.region = self.regions.name.clone();
+        record.request_id = self.process.request_id();
+    }
+
+    /// Writes a link whose key others may know. Says whether the row was still as `expected`.
+    ///
+    /// The intent goes ahead, so that if we die between the put and the log, recovery still gets
+    /// the row to the nodes. Index rows go even before it: one that points at nothing is skipped.
+    pub(crate) async fn commit(
+        &self,
+        ticket: &Ticket<'_>,
+        intent: &Intent,
+        before: Option<&Record>,
+    ) -> Result<bool, StoreError> {
+        let Intent { record, expected, event } = intent;
+        self.index.add(record, before).await?;
+        ticket.log_ahead([Item::Intent(Box::new(intent.clone()))]).await?;
+        let applied = self.db.swap(record, expected.as_deref()).await?;
+        if applied {
+            self.publisher.publish(&told(record, event.clone())).await;
+        }
+        Ok(applied)
+    }
+
+    /// Claims a token. Says whether it was free.
+    ///
+    /// Nobody knows the token yet, so if we die before the log it is as if it had not been drawn,
+    /// and it needs no intent.
+    pub(crate) async fn commit_token(&self, record: &Record) -> Result<bool, StoreError> {
+        let applied = self.db.swap(record, None).await?;
+        if applied {
+            self.announce(record, Some(Event::creation(record))).await;
+        }
+        Ok(applied)
+    }
+
+    /// For an answer that rests on someone else's write, which may not have come so far: not to
+    /// the log, or not yet to this region's store.
+    pub(crate) async fn read_repair(&self, record: &Record) -> Result<(), StoreError> {
+        self.ensure_stored(record).await?;
+        self.announce(record, None).await;
+        Ok(())
+    }
+
+    /// Logs and indexes a stored link.
+    pub(crate) async fn announce(&self, record: &Record, event: Option<Event>) {
+        let items = told(record, event);
+        futures_util::join!(
+            self.publisher.publish(&items),
+            self.process.workers.insist("list a link", || self.index.add(record, None))
+        );
+    }
+
+    /// Makes sure that our store has `record` or a higher version, if need be in our own row.
+    pub(crate) async fn ensure_stored(&self, record: &Record) -> Result<(), StoreError> {
+        loop {
+            let held = Held::stored(&self.db, &record.link.key, &self.regions.name).await?;
+            if held.covers(record) {
+                return Ok(());
+            }
+            self.index
+                .add(record, held.record.as_ref().filter(|held| held.id == record.id))
+                .await?;
+            let copy = Record { region: self.regions.name.clone(), ..record.clone() };
+            if self.db.swap(&copy, held.expected.as_deref()).await? {
+                self.metrics.copied_links.inc();
+            }
+        }
+    }
+
+    /// Writes another region's tombstone over our own row, if that still has the target.
+    pub(crate) async fn forget_target(&self, tombstone: &Record) -> Result<(), StoreError> {
+        let short_id = short_id(&tombstone.link.key);
+        let region = &self.regions.name;
+        while let Some(row) = self.db.store.get(Record::TABLE, &short_id, region).await?
+            && let Some(ours) = self.db.damage.decode(&row).ok().or_else(|| Record::salvage(row))
+            && tombstone.link.supersedes(Some(ours.link.version))
+        {
+            let copy = Record { region: region.clone(), ..tombstone.clone() };
+            self.db.swap(&copy, Some(&ours.request_id)).await?;
+        }
+        Ok(())
+    }
+
+    /// An owner who could not know of a block may have created the slug anew, and a later generation
+    /// wins whole. So the block is made again on the new link.
+    pub(crate) async fn pass_block_on(&self, blocked: &Record) -> Result<(), StoreError> {
+        let theirs = blocked.link.version;
+        loop {
+            let ticket = self.writer.begin_write();
+            let Held { record, expected, .. } = self.get_or_salvage(&blocked.link.key).await?;
+            let escaped = |held: &Record| {
+                let ours = held.link.version;
+                (ours.generation > theirs.generation && ours.moderated < theirs.moderated)
+                    && (held.owner == blocked.owner && !held.link.behaviour.blocked)
+            };
+            let Some(before) = record.filter(escaped) else { return Ok(()) };
+            let mut record = before.clone();
+            record.link.behaviour.blocked = true;
+            record.link.version = Version {
+                moderated: theirs.moderated,
+                region: self.regions.here,
+                ..before.link.version
+            };
+            self.stamp(&mut record);
+            let event = Event::of_link("link.blocked", &Actor::internal("replication"), &record);
+            let intent = Intent { record, expected, event: Some(event) };
+            self.commit(&ticket, &intent, Some(&before)).await?;
+        }
+    }
+
+    /// For an erasure, since nobody is left there to do it.
+    pub(crate) async fn drop_rows_of_gone_regions(&self, key: &Key) -> Result<(), StoreError> {
+        let membership = self.regions.membership();
+        for (region, name) in membership.those(State::is_gone).map(|id| (id, membership.name(id))) {
+            if membership.named(name) == Some(region) && name != self.regions.name {
+                self.db.delete::<Record>(&short_id(key), name).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn told(record: &Record, event: Option<Event>) -> Vec<Item> {
+    [Item::Link(record.clone())].into_iter().chain(event.map(Item::Event)).collect()
+}

@@ -1,0 +1,185 @@
+//! Every policy in memory: read from the store once, and then kept up to date from the log.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::Rules;
+use atalho_model::{
+    ApiError, ApiKey, Caller, Code, KEY, Policy, Terms, WEBHOOK, Webhook, given, page_size,
+};
+use atalho_snapshot::Cursor;
+use atalho_store::{Coalesced, StoreError, Watched, json_bytes};
+
+use super::sign_outs::SignOuts;
+
+/// Lifted ones count too. Each takes about 500 bytes of memory.
+const POLICIES_MAX: usize = 1_000_000;
+/// A node writes its rules into every manifest. This is about 200,000 blocks.
+const RULE_BYTES_MAX: usize = 32 << 20;
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Policies {
+    pub(super) book: Watched<Book>,
+    pub(super) refreshes: Coalesced,
+
+    /// They travel in the log too, as events.
+    pub(crate) sign_outs: SignOuts,
+}
+
+#[derive(Default)]
+pub(crate) struct Book {
+    all: BTreeMap<String, Policy>,
+    rules: Rules,
+    rule_bytes: usize,
+    /// The entries whose policies are here.
+    pub(super) cursor: Cursor,
+}
+
+impl Policies {
+    pub(crate) fn get(&self, name: &str) -> Option<Policy> {
+        self.book.with(|book| book.all.get(name).cloned())
+    }
+
+    pub(crate) fn rules<T>(&self, look: impl FnOnce(&Rules) -> T) -> T {
+        self.book.with(|book| look(&book.rules))
+    }
+
+    /// Whether any of those whose names begin with `prefix` passes `test`.
+    pub(crate) fn any(&self, prefix: &str, test: impl Fn(&Terms) -> bool) -> bool {
+        self.book.with(|book| book.under(prefix, None).any(|(_, policy)| test(&policy.terms)))
+    }
+
+    /// A page of what `pick` makes of those whose names begin with `prefix`, and the next token.
+    pub(crate) fn page<T>(
+        &self,
+        prefix: &str,
+        (size, token): (Option<u32>, &Option<String>),
+        pick: impl Fn(&Policy) -> Option<T>,
+    ) -> Result<(Vec<T>, Option<String>), ApiError> {
+        let size = page_size(size)? as usize;
+        self.book.with(|book| {
+            let all = book.under(prefix, given(token));
+            let mut picked = all.filter_map(|(name, policy)| Some((name, pick(policy)?)));
+            let (names, page): (Vec<_>, _) = picked.by_ref().take(size).unzip();
+            Ok((page, picked.next().and(names.last()).map(|name| name[prefix.len()..].into())))
+        })
+    }
+
+    /// Only growth is refused, so that a key can always be revoked and a block lifted.
+    pub(super) fn check_room(&self, policy: &Policy) -> Result<(), ApiError> {
+        self.book.with(|book| {
+            let held = book.all.get(&policy.terms.name());
+            let growth = rule_bytes(policy).saturating_sub(held.map_or(0, rule_bytes));
+            check_growth((book.all.len(), book.rule_bytes), held.is_none(), growth)
+        })
+    }
+
+    pub(super) fn merge(&self, policies: impl IntoIterator<Item = Policy>, up_to: &Cursor) {
+        self.book.change(|book| {
+            let mut rules = Vec::new();
+            for policy in policies {
+                let name = policy.terms.name();
+                if book.all.get(&name).is_none_or(|held| held.stamp < policy.stamp) {
+                    rules.extend(policy.rule());
+                    book.rule_bytes += rule_bytes(&policy);
+                    book.rule_bytes -= book.all.insert(name, policy).as_ref().map_or(0, rule_bytes);
+                }
+            }
+            book.rules.extend(rules);
+            book.cursor = book.cursor.union(up_to);
+        });
+    }
+
+    pub(super) async fn wait_for(&self, cursor: &Cursor) -> Result<(), StoreError> {
+        let covered = self.book.until(|book| book.cursor.covers(cursor));
+        let late = |_| StoreError::Unavailable("the log cannot be read to its end".into());
+        tokio::time::timeout(PATIENCE, covered).await.map_err(late)
+    }
+
+    pub(crate) fn api_key(&self, id: &str) -> Option<Arc<ApiKey>> {
+        let Terms::Key(key) = self.get(&format!("{KEY}{id}"))?.terms else { return None };
+        Some(key)
+    }
+
+    /// For a stream, which can outlast the key or the session that opened it.
+    pub(crate) fn check_not_revoked(&self, caller: &Caller) -> Result<(), ApiError> {
+        match caller.key_id.as_ref().and_then(|id| self.api_key(id)) {
+            Some(key) if key.is_revoked() => Err(ApiKey::revoked()),
+            _ if caller.session.as_ref().is_some_and(|id| self.sign_outs.has(id)) => {
+                Err(Code::Unauthenticated.because("the session has ended"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn webhook(&self, id: &str) -> Option<Arc<Webhook>> {
+        self.webhooks().into_iter().find(|webhook| webhook.id == id)
+    }
+
+    pub(crate) fn webhooks(&self) -> Vec<Arc<Webhook>> {
+        let pick = |policy: &Policy| match &policy.terms {
+            Terms::Webhook { webhook, .. } => webhook.clone(),
+            _ => None,
+        };
+        self.page(WEBHOOK, (Some(1000), &None), pick).map(|(all, _)| all).unwrap_or_default()
+    }
+}
+
+impl Book {
+    fn under<'a>(
+        &'a self,
+        prefix: &'a str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = (&'a String, &'a Policy)> + use<'a> {
+        let start = Bound::Excluded(format!("{prefix}{}", after.unwrap_or_default()));
+        self.all
+            .range((start, Bound::Unbounded))
+            .take_while(move |(name, _)| name.starts_with(prefix))
+    }
+}
+
+fn check_growth(
+    (count, bytes): (usize, usize),
+    is_new: bool,
+    growth: usize,
+) -> Result<(), ApiError> {
+    /// Covers a longer stamp, and `false` for `true`.
+    const SLACK_BYTES: usize = 16;
+    let full = if is_new && count >= POLICIES_MAX {
+        format!("{POLICIES_MAX} keys, quotas, domains and blocks")
+    } else if growth > SLACK_BYTES && bytes + growth > RULE_BYTES_MAX {
+        format!("{} MiB of domains and blocks", RULE_BYTES_MAX >> 20)
+    } else {
+        return Ok(());
+    };
+    Err(Code::QuotaExceeded.because(format_args!("a cluster holds at most {full}")))
+}
+
+fn rule_bytes(policy: &Policy) -> usize {
+    policy.rule().map_or(0, |rule| json_bytes(&rule))
+}
+
+#[cfg(test)]
+mod tests {
+    use atalho_limits::limit;
+
+    use super::*;
+
+    #[test]
+    fn a_full_book_takes_nothing_new_and_still_lets_a_block_be_lifted() {
+        let count = limit("Keys, quotas, domains and blocks").value();
+        let bytes = limit("Domains and blocks together").value();
+        let refusal = |held, is_new, growth| check_growth(held, is_new, growth).unwrap_err();
+        assert!(check_growth((count - 1, bytes - 100), true, 100).is_ok());
+        for (refusal, cause) in [
+            (refusal((count, 0), true, 0), format!("{count} keys")),
+            (refusal((0, bytes - 100), true, 101), format!("{} MiB", bytes >> 20)),
+        ] {
+            assert!(refusal.code == Code::QuotaExceeded && refusal.to_string().contains(&cause));
+        }
+        assert!(check_growth((count, bytes), false, 1).is_ok());
+    }
+}

@@ -1,0 +1,188 @@
+//! Policies in the store: loading them, following the log, and committing a change.
+
+mod cache;
+mod salvage;
+mod sign_outs;
+mod table;
+
+use std::hash::Hasher;
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::{Rules, Stamp};
+use atalho_model::{Actor, ApiError, Event, Item, Policy, Terms};
+use atalho_replication::{Log, Publisher, ReadError, Regions, Replication, State, Ticket};
+use atalho_snapshot::Cursor;
+use atalho_store::{Db, Process, REQUEST_ID, Segment, StoreError, Stored};
+pub(crate) use cache::Policies;
+use rand::RngExt;
+use salvage::stand_in;
+use siphasher::sip::SipHasher13;
+pub(crate) use table::PolicyRow;
+use table::{STRIPES, list};
+
+pub(crate) struct PolicyRepo {
+    db: Db,
+    process: Arc<Process>,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    publisher: Arc<Publisher>,
+    policies: Arc<Policies>,
+}
+
+impl PolicyRepo {
+    pub(crate) fn new(replication: &Replication, policies: &Arc<Policies>) -> Arc<Self> {
+        Arc::new(Self {
+            db: replication.db.clone(),
+            process: replication.process.clone(),
+            regions: replication.regions.clone(),
+            log: replication.log.clone(),
+            publisher: replication.publisher.clone(),
+            policies: policies.clone(),
+        })
+    }
+
+    pub(crate) async fn load(&self) -> Result<(), StoreError> {
+        let cursor = self.log.in_store();
+        let rows = futures_util::future::try_join_all(
+            PolicyRow::stripes().map(|stripe| PolicyRow::all_in(&self.db, stripe)),
+        );
+        let mut loaded =
+            Vec::from_iter(rows.await?.into_iter().flatten().map(PolicyRow::into_policy));
+        stand_in(&self.db, &mut loaded).await?;
+        self.policies.merge(loaded, &cursor);
+        Ok(())
+    }
+
+    /// Keeps the cache up to date from the log. It returns only after it has had to read the store again.
+    pub(crate) async fn follow(&self) -> Result<(), StoreError> {
+        loop {
+            let changed = self.log.changed();
+            let mut cursor = self.policies.book.with(|book| book.cursor.clone());
+            match self.log.follow(&cursor, |_| true).await {
+                Ok(steps) if steps.is_empty() => changed.await,
+                Ok(steps) => {
+                    steps.iter().for_each(|step| step.move_on(&mut cursor));
+                    let rows = steps.iter().filter_map(|step| step.row());
+                    self.policies.sign_outs.note(rows.clone().flat_map(|row| &row.events));
+                    self.policies.merge(rows.flat_map(|row| row.policies.clone()), &cursor);
+                }
+                Err(ReadError::BelowFloor) => return self.load().await,
+                Err(ReadError::Store(error)) => return Err(error),
+            }
+        }
+    }
+
+    /// The rules, with at least those of the entries that both `cursor` and our log have.
+    pub(crate) async fn rules_covering(&self, cursor: &Cursor) -> Result<Rules, StoreError> {
+        self.policies.wait_for(&cursor.intersection(&self.log.head())).await?;
+        Ok(self.policies.rules(Rules::clone))
+    }
+
+    /// Returns once we have every policy that our region had acknowledged when this was called.
+    pub(crate) async fn refresh(&self) -> Result<(), StoreError> {
+        let here = self.regions.here;
+        let read = async {
+            self.regions.read_ours().await?;
+            self.log.poll(here).await?;
+            self.policies.wait_for(&self.log.head().only(|region| region == here)).await
+        };
+        self.db.unless_away(self.policies.refreshes.run(read)).await?
+    }
+
+    /// Returns once `terms` are stored, and hold on every healthy node of the region.
+    ///
+    /// They are logged before they are stored, so that recovery can finish this. And again after,
+    /// for whoever read the table in between.
+    pub(crate) async fn commit(
+        &self,
+        ticket: &Ticket<'_>,
+        terms: Terms,
+        event: Option<Event>,
+    ) -> Result<Policy, ApiError> {
+        let held =
+            self.policies.get(&terms.name()).map(|held| held.stamp.0 + Duration::from_millis(1));
+        let stamp = Stamp(
+            ticket.now.max(held.unwrap_or_default()),
+            self.process.draw(|random| random.random()),
+        );
+        let policy = Policy { stamp, terms };
+        self.policies.check_room(&policy)?;
+        ticket
+            .log_ahead([Item::Policy(policy.clone())].into_iter().chain(event.map(Item::Event)))
+            .await?;
+        self.process.workers.insist("store a policy", || self.ensure_stored(&policy)).await;
+        self.policies.merge([policy.clone()], &Cursor::default());
+        self.publisher.publish(&[Item::Policy(policy.clone())]).await;
+        Ok(policy)
+    }
+
+    /// Makes sure that our own row has `policy` or a later state.
+    pub(crate) async fn ensure_stored(
+        &self,
+        Policy { stamp, terms }: &Policy,
+    ) -> Result<(), StoreError> {
+        let db = &self.db;
+        let mut hasher = SipHasher13::new();
+        hasher.write(terms.name().as_bytes());
+        let mut row = PolicyRow {
+            list: list(db, hasher.finish() % STRIPES),
+            name: format!("{} {}", terms.name(), self.regions.name),
+            request_id: String::new(),
+            stamp: *stamp,
+            terms: terms.clone(),
+        };
+        loop {
+            let held = db.store.get(PolicyRow::TABLE, &row.list, &row.name).await?;
+            let expected = held.as_ref().and_then(|held| held.get(REQUEST_ID)?.as_str());
+            // A damaged row is written over.
+            let is_current =
+                |held| db.damage.decode(held).is_ok_and(|held: PolicyRow| held.stamp >= *stamp);
+            row.request_id = db.process.request_id();
+            if held.as_ref().is_some_and(is_current) || db.swap(&row, expected).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// For a block whose own event was lost, so that edges are purged.
+    fn event_of_block(&self, terms: &Terms) -> Option<Event> {
+        let (kind, subject) = match terms {
+            Terms::HostBlock { host, blocked: true, .. } => ("host.blocked", host.to_string()),
+            Terms::OwnerBlock { owner, blocked: true, .. } => ("owner.blocked", owner.clone()),
+            _ => return None,
+        };
+        Some(Event::new(&self.process, kind, &Actor::internal("replication"), subject))
+    }
+
+    /// Spreads the policies that a lost region stored, and whose log entries never left it.
+    pub(crate) async fn adopt(&self, Segment { index, count }: Segment) -> Result<(), StoreError> {
+        let membership = self.regions.membership();
+        let lost = Vec::from_iter(membership.those(|state| state == State::Lost));
+        if lost.is_empty() {
+            return Ok(());
+        }
+        for stripe in PolicyRow::stripes().skip(index as usize).step_by(count as usize) {
+            let rows = PolicyRow::all_in(&self.db, stripe).await?;
+            let ours = rows.iter().filter(|row| row.region() == self.regions.name);
+            let ours = std::collections::BTreeMap::from_iter(
+                ours.map(|row| (row.terms.name(), row.stamp)),
+            );
+            for row in rows {
+                if lost.iter().any(|&region| membership.name(region) == row.region())
+                    && ours.get(&row.terms.name()) < Some(&row.stamp)
+                {
+                    let policy = row.into_policy();
+                    let event = self.event_of_block(&policy.terms).map(Item::Event);
+                    self.publisher
+                        .publish(&Vec::from_iter(
+                            [Item::Policy(policy.clone())].into_iter().chain(event),
+                        ))
+                        .await;
+                    self.ensure_stored(&policy).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

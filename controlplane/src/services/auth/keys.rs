@@ -1,0 +1,132 @@
+//! Creating, listing and revoking API keys.
+
+use std::sync::Arc;
+
+use atalho_model::{
+    ApiError, ApiKey, Caller, Code, Event, InField, KEY, Policy, Role, Terms, check_owner, given,
+    note,
+};
+use atalho_protocol::v1;
+use atalho_store::Process;
+
+use crate::handles::Handles;
+use crate::repo::policies::{Policies, PolicyRepo};
+use crate::services::shared::{Calls, PolicyUpdates, Shared};
+
+const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
+
+fn present(policy: &Policy) -> Option<v1::Key> {
+    let Terms::Key(key) = &policy.terms else { return None };
+    Some(v1::Key {
+        id: key.id.clone(),
+        key: None,
+        owner: key.owner.clone(),
+        role: key.role.name().into(),
+        rate_per_second: key.rate_per_second,
+        name: key.name.clone(),
+        created_at: key.created_at.to_string(),
+        revoked_at: key.revoked_at.map(|time| time.to_string()),
+    })
+}
+
+pub(crate) struct Keys {
+    process: Arc<Process>,
+    policies: Arc<Policies>,
+    policy_repo: Arc<PolicyRepo>,
+    calls: Arc<Calls>,
+    policy_updates: Arc<PolicyUpdates>,
+}
+
+impl Keys {
+    pub(crate) fn new(handles: &Handles, shared: &Shared) -> Arc<Self> {
+        Arc::new(Self {
+            process: handles.replication.process.clone(),
+            policies: handles.policies.clone(),
+            policy_repo: handles.policy_repo.clone(),
+            calls: shared.calls.clone(),
+            policy_updates: shared.policy_updates.clone(),
+        })
+    }
+
+    pub(crate) async fn create_key(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::CreateKeyRequest,
+    ) -> Result<v1::Key, ApiError> {
+        self.calls
+            .run("create_key", caller, Role::Admin, async {
+                let v1::CreateKeyRequest { owner, role, rate_per_second, name } = request;
+                check_owner(&owner).in_field("owner")?;
+                let role = Role::named(&role).in_field("role")?;
+                if rate_per_second.is_some_and(|rate| !RATES.contains(&rate)) {
+                    let cause =
+                        format!("it must be {} to {}, or left out", RATES.start(), RATES.end());
+                    return Err(ApiError::invalid("rate_per_second", cause));
+                }
+                let process = &self.process;
+                let name = note("name", name)?;
+                let text = ApiKey::draw(process);
+                let key = ApiKey {
+                    rate_per_second,
+                    name,
+                    ..ApiKey::new(&text, &owner, role, process.now())
+                };
+                let change = key.into_change(process, &caller.actor());
+                let policy = self.policy_updates.apply(self, |_| Ok(change)).await?;
+                Ok(v1::Key { key: Some(text), ..present(&policy).unwrap_or_default() })
+            })
+            .await
+    }
+
+    pub(crate) async fn list_keys(
+        &self,
+        caller: &Caller,
+        request: v1::ListKeysRequest,
+    ) -> Result<v1::ListKeysResponse, ApiError> {
+        self.calls
+            .run("list_keys", caller, Role::Admin, async {
+                self.policy_repo.refresh().await?;
+                let wanted =
+                    |key: &v1::Key| given(&request.owner).is_none_or(|owner| key.owner == owner);
+                let page = (request.page_size, &request.page_token);
+                let (keys, next_page_token) =
+                    self.policies.page(KEY, page, |policy| present(policy).filter(wanted))?;
+                Ok(v1::ListKeysResponse { keys, next_page_token })
+            })
+            .await
+    }
+
+    pub(crate) async fn revoke_key(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::RevokeKeyRequest,
+    ) -> Result<v1::Key, ApiError> {
+        self.calls
+            .run("revoke_key", caller, Role::Admin, async {
+                let actor = caller.actor();
+                let reason = note("reason", request.reason)?;
+                let revoke = move |this: &Self| {
+                    // Whoever has found a leaked key can give all of it.
+                    let id = ApiKey::id_of(&request.id).unwrap_or(&request.id);
+                    let key = this
+                        .policies
+                        .api_key(id)
+                        .ok_or_else(|| Code::NotFound.because("there is no key with that id"))?;
+                    let is_another = |terms: &Terms| match terms {
+                        Terms::Key(other) => other.is_working_admin() && other.id != id,
+                        _ => false,
+                    };
+                    if key.is_working_admin() && !this.policies.any(KEY, is_another) {
+                        let cause = "it is the last admin key; create another first";
+                        return Err(Code::Conflict.because(cause));
+                    }
+                    let revoked_at = key.revoked_at.or(Some(this.process.now()));
+                    let (terms, event) = ApiKey { revoked_at, ..ApiKey::clone(&key) }
+                        .into_change(&this.process, &actor);
+                    Ok((terms, Event { reason, ..event }))
+                };
+                Ok(present(&self.policy_updates.apply(self, revoke).await?).unwrap_or_default())
+            })
+            .await
+    }
+}

@@ -1,0 +1,89 @@
+//! What is taken out of a row because it tells of an erased link.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use atalho_model::{EntryRow, Event, Record, short_id};
+use atalho_replication::Roster;
+use atalho_store::{Db, Row, StoreError, Stored, Table, from_row, to_row};
+
+use super::Erasure;
+use crate::audit::HistoryRow;
+use crate::repo::index::IndexRow;
+use crate::services::imports::JournalRow;
+
+/// Some erasures. Each also covers the links that had its key before.
+pub(crate) struct Redaction {
+    /// The latest of each key.
+    by_key: BTreeMap<String, Erasure>,
+    link_ids: BTreeSet<String>,
+}
+
+impl Redaction {
+    pub(crate) fn of(erasures: impl Iterator<Item = Erasure>) -> Self {
+        let mut all = Vec::from_iter(erasures);
+        all.sort_by_key(|erasure| (erasure.generation, erasure.changed_at));
+        Self {
+            link_ids: all.iter().map(|erasure| erasure.link_id.clone()).collect(),
+            by_key: all.into_iter().map(|erasure| (erasure.short_id.clone(), erasure)).collect(),
+        }
+    }
+
+    /// Those of every region that are not finished.
+    pub(crate) async fn pending(db: &Db) -> Result<Self, StoreError> {
+        let mut all = Vec::new();
+        for roster in db.range::<Roster>(atalho_store::Range::all(db.cluster)).await? {
+            all.extend(Erasure::queue(db, roster.region()).peek().await?);
+        }
+        Ok(Self::of(all.into_iter()))
+    }
+
+    /// A row of any table, as it will be once these are finished. None if it will be gone.
+    pub(crate) fn apply(&self, table: &Table, row: Row) -> Option<Row> {
+        if self.by_key.is_empty() {
+            Some(row)
+        } else if let Some(mut entry) = read::<EntryRow>(table, &row) {
+            Some(if self.redact_entry(&mut entry) { to_row(&entry) } else { row })
+        } else if let Some(mut history) = read::<HistoryRow>(table, &row) {
+            Some(if self.redact_event(&mut history.event) { to_row(&history) } else { row })
+        } else {
+            let is_gone = read(table, &row).is_some_and(|journal| self.concerns_journal(&journal))
+                || read(table, &row)
+                    .is_some_and(|index: IndexRow| index.tells_of(|id| self.link_ids.contains(id)));
+            (!is_gone).then_some(row)
+        }
+    }
+
+    /// Says whether that changed it. Whoever reads it lacks a version that the tombstone beats anyway.
+    pub(super) fn redact_entry(&self, entry: &mut EntryRow) -> bool {
+        let before = entry.links.len() + entry.intents.len();
+        entry.links.retain(|record| !self.concerns(record));
+        entry.intents.retain(|intent| !self.concerns(&intent.record));
+        let events = entry.events.iter_mut().map(|event| self.redact_event(event));
+        events.filter(|&changed| changed).count() > 0
+            || entry.links.len() + entry.intents.len() < before
+    }
+
+    pub(super) fn concerns_journal(&self, row: &JournalRow) -> bool {
+        row.updated.iter().flatten().any(|record| self.concerns(record))
+    }
+
+    fn concerns(&self, Record { link, .. }: &Record) -> bool {
+        let erasure = self.by_key.get(&short_id(&link.key));
+        !link.behaviour.tombstone
+            && erasure.is_some_and(|erasure| link.version.generation <= erasure.generation)
+    }
+
+    fn redact_event(&self, event: &mut Event) -> bool {
+        let is_erased = event.link_id.as_ref().is_some_and(|id| self.link_ids.contains(id))
+            || self
+                .by_key
+                .get(&event.subject)
+                .is_some_and(|erasure| event.at <= erasure.changed_at);
+        is_erased && event.urls.take().is_some()
+    }
+}
+
+/// None unless the row is of that type, and can be read.
+fn read<T: Stored>(table: &Table, row: &Row) -> Option<T> {
+    (table.name == T::TABLE.name).then(|| from_row(row).ok())?
+}

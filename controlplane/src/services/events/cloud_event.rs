@@ -1,0 +1,77 @@
+//! An event as a CloudEvent.
+
+use atalho_model::{CREATED, Event, PREFIX, key_of};
+use atalho_protocol::v1;
+use atalho_store::{StoreError, all};
+
+use super::reader::EventReader;
+
+impl EventReader {
+    pub(crate) async fn cloud_events(
+        &self,
+        events: impl IntoIterator<Item = Event>,
+    ) -> Result<Vec<v1::CloudEvent>, StoreError> {
+        all(events.into_iter().map(|event| self.cloud_event(event))).await
+    }
+
+    async fn cloud_event(&self, mut event: Event) -> Result<v1::CloudEvent, StoreError> {
+        // The trail's pages hold no target, so that an erasure need not reach them.
+        let held = match &*event.kind {
+            CREATED | "link.edited" => {
+                self.link_repo.get_or_salvage(&key_of(&event.subject)).await?.record
+            }
+            _ => None,
+        };
+        let held = held.filter(|record| {
+            event.link_id.as_ref() == Some(&record.id)
+                && event.owner.as_ref() == Some(&record.owner)
+                && !record.link.behaviour.tombstone
+                && !record.is_placeholder()
+        });
+        let totals = event.totals.take().map(|totals| v1::ClickTotals {
+            day: totals.day,
+            region: self
+                .regions
+                .membership()
+                .regions
+                .get(&totals.region)
+                .map(|member| member.name.clone())
+                .unwrap_or_default(),
+            clicks: totals.clicks,
+            bots: totals.bots,
+        });
+        let v1::Event {
+            id,
+            time,
+            r#type,
+            actor,
+            key_id,
+            subject,
+            link_id,
+            owner,
+            fields,
+            reason,
+            ..
+        } = self.presenter.present_event(event);
+        let url = held.map(|record| record.link.target.to_string());
+        Ok(v1::CloudEvent {
+            specversion: "1.0".into(),
+            id,
+            source: format!("urn:atalho:{:016x}", self.cluster.identity().cluster),
+            r#type: PREFIX.to_owned() + &r#type,
+            subject,
+            time,
+            datacontenttype: "application/json".into(),
+            data: Some(v1::EventData {
+                actor,
+                key_id,
+                link_id,
+                owner,
+                fields,
+                reason,
+                url,
+                totals,
+            }),
+        })
+    }
+}

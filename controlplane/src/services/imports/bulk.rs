@@ -1,0 +1,153 @@
+//! New keys, many at once. They take the steps of any write, each step for all of them together.
+//!
+//! Imports have at most one entry waiting for the log and one slice of puts at the store, so that
+//! is all that another write can queue behind.
+
+use std::time::Duration;
+
+use atalho_model::{ApiError, Intent, Item, Record};
+use atalho_replication::{ENTRY_BYTES, Ticket};
+use atalho_store::StoreError;
+use futures_util::future::{join_all, try_join_all};
+
+use super::batch::ImportWriter;
+use super::row::Row;
+use super::step::Step;
+use super::{Import, Outcome, Placed};
+use crate::repo::Held;
+
+/// Links at the store at once, while nobody else writes and while somebody does.
+const SLICE_ALONE: usize = 1000;
+const SLICE_IN_COMPANY: usize = 100;
+const COMPANY_LASTS: Duration = Duration::from_secs(2);
+
+impl ImportWriter {
+    /// Settles the rows that need no write or only a claim here. Returns the others.
+    pub(super) async fn import_in_bulk<'a>(
+        &self,
+        import: &Import,
+        rows: Vec<Placed<Row<'a>>>,
+        outcomes: &mut Vec<Placed<Outcome>>,
+    ) -> Result<Vec<Placed<Row<'a>>>, ApiError> {
+        let (ticket, mut held) = (self.writes.begin()?, Vec::with_capacity(rows.len()));
+        for slice in rows.chunks(self.slice()) {
+            held.extend(
+                try_join_all(Vec::from_iter(
+                    slice.iter().map(|(_, row)| self.held_if_plain(import, row)),
+                ))
+                .await?,
+            );
+        }
+        let (mut left, mut claiming, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        for ((index, row), held) in rows.into_iter().zip(held) {
+            let Some(held) = held else {
+                left.push((index, row));
+                continue;
+            };
+            let is_ours = || {
+                import.is_dry
+                    || ticket.roster.slots.contains(self.cluster.slot(&row.record.link.key))
+            };
+            let is_plain = held.record.is_none() && !row.depends_on_order() && is_ours();
+            match self.row_planner.step(import, &row, held.record.as_ref()) {
+                Ok(Step::Keep(old)) => outcomes.push((index, import.keep(old))),
+                Ok(Step::Claim(record)) if is_plain => {
+                    claiming.push((index, row));
+                    records.push(*record);
+                }
+                Ok(_) => left.push((index, row)),
+                Err(error) => outcomes.push((index, Err(error))),
+            }
+        }
+        let claimed = if let Some(run) = import.dry_run() {
+            records
+                .iter()
+                .map(|record| run.links.put(record).map(|()| true))
+                .collect::<Result<_, _>>()?
+        } else {
+            self.claim_all(import, &ticket, &records).await?
+        };
+        for ((row, record), is_ours) in claiming.into_iter().zip(records).zip(claimed) {
+            if is_ours { outcomes.push((row.0, Ok(("created", record)))) } else { left.push(row) }
+        }
+        Ok(left)
+    }
+
+    /// What is held under its key. None if it will be refused, which is left to the way of a single link.
+    async fn held_if_plain(
+        &self,
+        import: &Import,
+        row: &Row<'_>,
+    ) -> Result<Option<Held>, StoreError> {
+        let key = &row.record.link.key;
+        let held = import.pretend(key, self.link_repo.get_or_salvage(key).await?)?;
+        let is_clear = self.refuse_shadowing_by(import, row, held.record.as_ref()).await.is_ok();
+        Ok((is_clear && held.damaged.is_empty()).then_some(held))
+    }
+
+    /// Says of each whether its key was still free.
+    async fn claim_all(
+        &self,
+        import: &Import,
+        ticket: &Ticket<'_>,
+        records: &[Record],
+    ) -> Result<Vec<bool>, StoreError> {
+        for slice in records.chunks(self.slice()) {
+            futures_util::try_join!(
+                self.index.add_all(slice, None),
+                import.journal.note_claims(slice, false)
+            )?;
+        }
+        let intent = |record: &Record| {
+            Item::Intent(Box::new(Intent { record: record.clone(), expected: None, event: None }))
+        };
+        for entry in entries(records.iter().map(intent)) {
+            let _logging = self.logging.lock().await;
+            ticket.log_ahead(entry).await?;
+        }
+        let mut puts = Vec::with_capacity(records.len());
+        for slice in records.chunks(self.slice()) {
+            let _storing = self.storing.lock().await;
+            puts.extend(
+                join_all(Vec::from_iter(slice.iter().map(|record| self.db.swap(record, None))))
+                    .await,
+            );
+        }
+        // Whatever has failed, what is stored must be logged.
+        let stored = records.iter().zip(&puts).filter(|(_, put)| matches!(put, Ok(true)));
+        let mut last = None;
+        for entry in entries(stored.map(|(record, _)| Item::Link(record.clone()))) {
+            let _logging = self.logging.lock().await;
+            last = Some(
+                self.process.workers.insist("write to the log", || self.writer.log(&entry)).await,
+            );
+        }
+        if let Some(position) = last {
+            self.publisher.wait_until_served(position).await;
+        }
+        self.metrics
+            .imported_links
+            .inc_by(puts.iter().filter(|put| matches!(put, Ok(true))).count() as u64);
+        puts.into_iter().collect()
+    }
+
+    fn slice(&self) -> usize {
+        let in_company = self.writes.last_call_at().is_some_and(|at| at.elapsed() < COMPANY_LASTS);
+        if in_company { SLICE_IN_COMPANY } else { SLICE_ALONE }
+    }
+}
+
+fn entries(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
+    let (mut entries, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for item in items {
+        bytes += item.weight();
+        match entries.last_mut() {
+            Some(last) if bytes <= ENTRY_BYTES => last.push(item),
+            _ => {
+                bytes = item.weight();
+                entries.push(vec![item]);
+            }
+        }
+    }
+    entries
+}

@@ -1,0 +1,124 @@
+//! Each owner's list of imports.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use atalho_link::Timestamp;
+use atalho_model::{ApiError, Caller, Event, Role};
+use atalho_protocol::v1;
+use atalho_replication::Writer;
+use atalho_store::{Db, Kind, Numeral, PURGE_AT, Process, Range, StoreError, Stored, Table};
+use serde::{Deserialize, Serialize};
+
+use super::Import;
+use super::journal::Journal;
+use crate::handles::Handles;
+use crate::services::shared::{Calls, Shared};
+
+const LISTED_MAX: u32 = 100;
+
+/// One run of an import, in its owner's list.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ImportRow {
+    pub(super) owner_id: String,
+    /// Its time and its id.
+    pub(super) run: String,
+    pub(super) import_id: String,
+    name: String,
+    started_at: Timestamp,
+    purge_at: u64,
+}
+
+impl Stored for ImportRow {
+    const TABLE: &'static Table = &Table {
+        name: "imports",
+        conditional: false,
+        partition: "owner_id",
+        sort: "run",
+        fields: &[
+            ("import_id", Kind::Text),
+            ("name", Kind::Text),
+            ("started_at", Kind::Integer),
+            (PURGE_AT, Kind::Integer),
+        ],
+    };
+}
+
+pub(crate) struct ImportHistory {
+    db: Db,
+    process: Arc<Process>,
+    writer: Arc<Writer>,
+    calls: Arc<Calls>,
+}
+
+impl ImportHistory {
+    pub(crate) fn new(handles: &Handles, shared: &Shared) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            process: handles.replication.process.clone(),
+            writer: handles.replication.writer.clone(),
+            calls: shared.calls.clone(),
+        })
+    }
+
+    pub(super) async fn open_import(
+        &self,
+        Import { journal, caller, now, .. }: &Import,
+        name: String,
+    ) -> Result<(), StoreError> {
+        let run = format!("{}.{}", Numeral(now.millis()), journal.id);
+        let import_id = journal.id.clone();
+        self.tell_of_import("import.started", caller, journal, Some(name.clone())).await?;
+        let row = ImportRow {
+            owner_id: caller.owner.clone(),
+            run,
+            import_id,
+            name,
+            started_at: *now,
+            purge_at: journal.purge_at(),
+        };
+        self.db.put(&[row]).await
+    }
+
+    pub(super) async fn tell_of_import(
+        &self,
+        kind: &str,
+        caller: &Caller,
+        journal: &Journal,
+        name: Option<String>,
+    ) -> Result<(), StoreError> {
+        let event = Event::new(&self.process, kind, &caller.actor(), journal.id.clone());
+        self.writer
+            .log_events(vec![Event { owner: Some(caller.owner.clone()), reason: name, ..event }])
+            .await
+    }
+
+    pub(super) async fn runs_of(&self, caller: &Caller) -> Result<Vec<ImportRow>, StoreError> {
+        self.db
+            .range(Range { descending: true, limit: LISTED_MAX, ..Range::all(&caller.owner) })
+            .await
+    }
+
+    pub(crate) async fn list_imports(
+        &self,
+        caller: &Caller,
+        _: v1::ListImportsRequest,
+    ) -> Result<v1::ListImportsResponse, ApiError> {
+        self.calls
+            .run("list_imports", caller, Role::Editor, async {
+                let mut seen = BTreeSet::new();
+                let latest = self
+                    .runs_of(caller)
+                    .await?
+                    .into_iter()
+                    .filter(|run| seen.insert(run.import_id.clone()));
+                let imports = latest.map(|run| v1::Import {
+                    id: run.import_id,
+                    name: run.name,
+                    started_at: run.started_at.to_string(),
+                });
+                Ok(v1::ListImportsResponse { imports: imports.collect() })
+            })
+            .await
+    }
+}

@@ -1,0 +1,145 @@
+//! Changing all the links of an owner or a tag, a page to a call.
+
+use std::sync::Arc;
+
+use atalho_link::State;
+use atalho_model::{ApiError, Caller, Record, Role, check_changes, given, note, revives};
+use atalho_protocol::v1;
+use futures_util::future::join_all;
+
+use super::change::{Action, Wanted};
+use super::list::Listed;
+use super::update::LinkUpdater;
+
+const PAGE_SIZE: u32 = 200;
+
+type Answer = Result<v1::BulkResponse, ApiError>;
+
+impl LinkUpdater {
+    pub(crate) async fn bulk_update(
+        self: &Arc<Self>,
+        caller: &Caller,
+        mut request: v1::BulkRequest,
+    ) -> Answer {
+        self.calls
+            .run("bulk_update", caller, Role::Editor, async {
+                let changes =
+                    request.changes.take().filter(|changes| *changes != v1::LinkChanges::default());
+                let mut changes = changes.ok_or_else(|| {
+                    ApiError::invalid("changes", "it must name something to change")
+                })?;
+                if let Some(owner) = &changes.owner {
+                    caller.must_act_for(owner)?;
+                }
+                self.passwords
+                    .hash_password(
+                        caller,
+                        None,
+                        (&mut changes.password, &mut changes.password_hash),
+                    )
+                    .await?;
+                check_changes(&changes, &self.schemes, self.process.now())?;
+                self.bulk(caller, request, Action::Edit(Box::new(changes))).await
+            })
+            .await
+    }
+
+    pub(crate) async fn bulk_delete(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BulkRequest,
+    ) -> Answer {
+        self.calls
+            .run("bulk_delete", caller, Role::Editor, async {
+                if request.changes.is_some() {
+                    return Err(ApiError::invalid("changes", "a delete takes none"));
+                }
+                self.bulk(caller, request, Action::Delete).await
+            })
+            .await
+    }
+
+    async fn bulk(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::BulkRequest,
+        action: Action,
+    ) -> Answer {
+        let v1::BulkRequest {
+            mut owner,
+            tag,
+            domain,
+            state,
+            reason,
+            dry_run,
+            page_size,
+            page_token,
+            ..
+        } = request;
+        // A variable that a script forgot to set must not widen a delete.
+        let selectors = [("owner", &owner), ("tag", &tag), ("domain", &domain), ("state", &state)];
+        if let Some((field, _)) = selectors.iter().find(|(_, value)| value.as_deref() == Some("")) {
+            return Err(ApiError::invalid(field, "it is empty"));
+        } else if owner.is_none() && tag.is_none() {
+            return Err(ApiError::invalid("owner", "give owner or tag, to say which links"));
+        } else if caller.role != Role::Admin {
+            // A moderator sees every link, and still changes only its own.
+            if let Some(owner) = &owner {
+                caller.must_act_for(owner)?;
+            }
+            owner = Some(caller.owner.clone());
+        }
+        let spares_deleted = given(&state) != Some(State::Deleted.name())
+            && !matches!(&action, Action::Edit(changes) if !revives(changes));
+        let reason = note("reason", reason)?;
+        let page_size = page_size.or(Some(PAGE_SIZE));
+        let listing = v1::ListLinksRequest {
+            owner,
+            tag,
+            domain,
+            state,
+            page_size,
+            page_token,
+            ..Default::default()
+        };
+        let Listed { mut records, damaged, next_page_token } =
+            self.link_reader.page(caller, &listing).await?;
+        records.retain(|record| !(spares_deleted && record.link.behaviour.deleted));
+        let matched = records.len().try_into().unwrap_or(u32::MAX);
+        let mut response = v1::BulkResponse { matched, next_page_token, ..Default::default() };
+        response.errors.extend(damaged.into_iter().map(|(key, error)| v1::BulkError {
+            short_url: self.resolver.short_url(&key),
+            error: Some(error.into()),
+        }));
+        if dry_run {
+            return Ok(response);
+        }
+        self.writes
+            .run_as(self, caller, records.len(), async move |service, caller| {
+                let change = async |record: &Record| {
+                    // A link that has changed since may no longer be one of those meant.
+                    let wanted = Wanted {
+                        key: record.link.key.clone(),
+                        if_match: Some(record.etag()),
+                        reason: reason.clone(),
+                    };
+                    service.link_editor.change(&caller, &wanted, &action).await
+                };
+                let outcomes =
+                    join_all((0..records.len()).map(|index| change(&records[index]))).await;
+                for (record, outcome) in records.iter().zip(outcomes) {
+                    match outcome {
+                        Ok((_, changed)) => response.changed += u32::from(changed),
+                        Err(error) => {
+                            let short_url = service.resolver.short_url(&record.link.key);
+                            response
+                                .errors
+                                .push(v1::BulkError { short_url, error: Some(error.into()) });
+                        }
+                    }
+                }
+                Ok(response)
+            })
+            .await
+    }
+}

@@ -1,0 +1,351 @@
+//! Changing a link that exists: by its owner, a moderator or an admin.
+
+use std::sync::Arc;
+
+use atalho_link::{Change, Key, Schemes, Timestamp, Ttl};
+use atalho_model::{
+    ApiError, Caller, Code, ERASED, Event, InField, Intent, Lifetimes, Record, Role, apply_changes,
+    check_grace, check_owner, differences, revives,
+};
+use atalho_protocol::v1;
+use atalho_replication::{Regions, Ticket};
+use atalho_store::Db;
+
+use super::countries::CountryCheck;
+use crate::handles::Handles;
+use crate::metrics::Metrics;
+use crate::repo::index::Index;
+use crate::repo::{Held, KnownLinks, LinkRepo};
+use crate::services::erasure::Erasures;
+use crate::services::quotas::Quotas;
+use crate::services::shared::Shares;
+use crate::services::shared::{
+    BlockList, LinkFinder, LoopCheck, NoLoop, Shared, SlugCheck, Writes,
+};
+
+/// Each round has a winner, so this many may race for one link and all succeed.
+const ATTEMPTS_MAX: usize = 100;
+
+pub(crate) enum Action {
+    Edit(Box<v1::LinkChanges>),
+    Delete,
+    Restore,
+    Block,
+    /// Blocks the link with this id, and not one that has its key since.
+    Condemn(String),
+    Unblock,
+    Erase,
+    /// Takes what an owner can set from this record.
+    Become(Box<Record>),
+    /// Undoes the import that created it. Unless that `frees` its key, a cool-down follows.
+    Withdraw {
+        frees: bool,
+    },
+}
+
+/// Which link to change, on what condition, and why.
+pub(crate) struct Wanted {
+    pub(crate) key: Key,
+    pub(crate) if_match: Option<String>,
+    pub(crate) reason: Option<String>,
+}
+
+pub(crate) struct LinkEditor {
+    db: Db,
+    regions: Arc<Regions>,
+    metrics: Arc<Metrics>,
+    index: Arc<Index>,
+    link_repo: Arc<LinkRepo>,
+    tenant_limits: Arc<Shares>,
+    writes: Arc<Writes>,
+    blocks: Arc<BlockList>,
+    finder: Arc<LinkFinder>,
+    loops: Arc<LoopCheck>,
+    slugs: Arc<SlugCheck>,
+    erasures: Arc<Erasures>,
+    quotas: Arc<Quotas>,
+    countries: Arc<CountryCheck>,
+    schemes: Schemes,
+    lifetimes: Lifetimes,
+    default_ttl: Ttl,
+}
+
+impl LinkEditor {
+    pub(crate) fn new(
+        handles: &Handles,
+        shared: &Shared,
+        erasures: &Arc<Erasures>,
+        quotas: &Arc<Quotas>,
+        countries: &Arc<CountryCheck>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            regions: handles.replication.regions.clone(),
+            metrics: handles.metrics.clone(),
+            index: handles.index.clone(),
+            link_repo: handles.link_repo.clone(),
+            tenant_limits: shared.tenant_limits.clone(),
+            writes: shared.writes.clone(),
+            blocks: shared.blocks.clone(),
+            finder: shared.finder.clone(),
+            loops: shared.loops.clone(),
+            slugs: shared.slugs.clone(),
+            erasures: erasures.clone(),
+            quotas: quotas.clone(),
+            countries: countries.clone(),
+            schemes: handles.settings.schemes.clone(),
+            lifetimes: handles.settings.lifetimes(),
+            default_ttl: handles.settings.default_ttl,
+        })
+    }
+
+    /// Returns the link afterwards, and whether it was not so before.
+    pub(crate) async fn change(
+        self: &Arc<Self>,
+        caller: &Caller,
+        wanted: &Wanted,
+        action: &Action,
+    ) -> Result<(Record, bool), ApiError> {
+        let tags = match action {
+            Action::Edit(edit) => {
+                edit.tags.iter().flat_map(|tags| &tags.values).chain(&edit.add_tags).count()
+            }
+            _ => 0,
+        };
+        let _turn = self.tenant_limits.turn_to_write(&caller.owner, tags).await;
+        for _ in 0..ATTEMPTS_MAX {
+            if let Some(outcome) = self.attempt(caller, wanted, action).await? {
+                return Ok(outcome);
+            }
+        }
+        self.metrics.overflow("change_attempts");
+        Err(Code::Unavailable.because("too many others are changing this link"))
+    }
+
+    /// None if someone else changed the link meanwhile.
+    async fn attempt(
+        self: &Arc<Self>,
+        caller: &Caller,
+        wanted: &Wanted,
+        action: &Action,
+    ) -> Result<Option<(Record, bool)>, ApiError> {
+        let ticket = self.writes.begin()?;
+        let (before, held) = self.finder.visible(caller, &wanted.key).await?;
+        let removes_damage =
+            caller.role == Role::Admin && matches!(action, Action::Delete | Action::Erase);
+        let Held { expected, damaged, .. } =
+            if removes_damage { held } else { held.unless_damaged()? };
+        if matches!(
+            action,
+            Action::Edit(_)
+                | Action::Delete
+                | Action::Restore
+                | Action::Become(_)
+                | Action::Withdraw { .. }
+        ) {
+            caller.must_act_for(&before.owner)?;
+        }
+        if wanted.if_match.as_deref().is_some_and(|tags| !matches(tags, &before.etag())) {
+            let detail = format!("the link has changed: its ETag is now {}", before.etag());
+            return Err(Code::PreconditionFailed.because(detail));
+        }
+        let now = ticket.now;
+        let erases = matches!(action, Action::Erase);
+        let mut record = self.after(caller, action, &before, now)?;
+        // A link's history may hold targets even when the link no longer does.
+        if record == before && !erases && damaged.is_empty() {
+            self.link_repo.read_repair(&before).await?;
+            return Ok(Some((before, false)));
+        }
+        if let Action::Edit(_) = action {
+            self.countries.check_countries(&record, Some(&before)).await?;
+        }
+        let _no_loop =
+            self.vet_change(caller, (&before, &record), now, KnownLinks::default()).await?;
+
+        self.next_version(&before, &mut record, erases, now);
+        let event =
+            Event { reason: wanted.reason.clone(), ..event_of(caller, action, &before, &record) };
+        let intent = Intent { record, expected, event: Some(event) };
+        let applied = self.replace(&ticket, &before, &intent).await?;
+        for row in damaged.iter().filter(|row| applied && row.sort != intent.record.region) {
+            self.db.delete::<Record>(&row.partition, &row.sort).await?;
+        }
+        if applied && erases {
+            self.link_repo.drop_rows_of_gone_regions(&wanted.key).await?;
+            self.erasures.begin_erasure(&intent.record).await?;
+        }
+        Ok(applied.then_some((intent.record, true)))
+    }
+
+    /// Makes `record` the version after `before`.
+    pub(crate) fn next_version(
+        &self,
+        before: &Record,
+        record: &mut Record,
+        erases: bool,
+        now: Timestamp,
+    ) {
+        let (old, new) = (before.link.behaviour, record.link.behaviour);
+        let toggles = new.deleted != old.deleted;
+        // Like a block, an erasure must beat whatever the owner does meanwhile in another region.
+        let moderates = new.blocked != old.blocked || erases;
+        let version = &mut record.link.version;
+        let here = self.regions.here;
+        if toggles {
+            *version = version.after(Change::Toggle, now, here);
+        }
+        if moderates {
+            *version = version.after(Change::Moderate, now, here);
+        }
+        if !toggles && !moderates {
+            *version = version.after(Change::Edit, now, here);
+        }
+        self.link_repo.stamp(record);
+    }
+
+    /// Refuses a change that would take another owner's visitors, or close a loop.
+    pub(crate) async fn vet_change(
+        &self,
+        caller: &Caller,
+        (before, after): (&Record, &Record),
+        now: Timestamp,
+        known: KnownLinks,
+    ) -> Result<NoLoop<'_>, ApiError> {
+        self.slugs.refuse_shadowing(caller, after, Some(before)).await?;
+        let leads_anew = after.leads(now)
+            && (after.link.target != before.link.target
+                || after.link.options != before.link.options
+                || after.link.behaviour.starts_at != before.link.behaviour.starts_at
+                || !before.leads(now));
+        // A key that is freed begins to miss, and so to lead wherever its domain's misses do.
+        let may_loop = leads_anew || after.link.behaviour.withdrawn;
+        if may_loop { self.loops.refuse_loop(after, &caller.owner, known).await } else { Ok(None) }
+    }
+
+    /// Puts a new version in the place of `before`. Says whether that was still the latest.
+    pub(crate) async fn replace(
+        self: &Arc<Self>,
+        ticket: &Ticket<'_>,
+        before: &Record,
+        intent: &Intent,
+    ) -> Result<bool, ApiError> {
+        let commit = async { Ok(self.link_repo.commit(ticket, intent, Some(before)).await?) };
+        let applied = self.quotas.within_quota((Some(before), &intent.record), commit).await?;
+        if applied && intent.record.link.behaviour.withdrawn {
+            self.index.remove(before).await?;
+        } else if applied && intent.record.link.behaviour.tombstone {
+            self.index.untag(before).await?;
+        }
+        Ok(applied)
+    }
+
+    pub(crate) fn after(
+        &self,
+        caller: &Caller,
+        action: &Action,
+        before: &Record,
+        now: Timestamp,
+    ) -> Result<Record, ApiError> {
+        let mut record = before.clone();
+        let behaviour = &mut record.link.behaviour;
+        match action {
+            Action::Block => behaviour.blocked = true,
+            Action::Condemn(id) => behaviour.blocked |= *id == before.id,
+            Action::Unblock => behaviour.blocked = false,
+            Action::Delete if before.is_placeholder() => {
+                behaviour.deleted = true;
+                return Ok(record.tombstone());
+            }
+            Action::Delete => behaviour.deleted |= !behaviour.tombstone,
+            Action::Erase => {
+                behaviour.deleted = true;
+                return Ok(record.tombstone());
+            }
+            &Action::Withdraw { frees } => {
+                if behaviour.blocked {
+                    caller.must_be(Role::Moderator)?;
+                }
+                behaviour.deleted = true;
+                behaviour.blocked = false;
+                behaviour.withdrawn = frees;
+                return Ok(record.tombstone());
+            }
+            Action::Become(other) => {
+                check_grace(before, self.lifetimes, now)?;
+                record = before.with_content_of(other);
+            }
+            Action::Restore => {
+                check_grace(before, self.lifetimes, now)?;
+                behaviour.deleted = false;
+                if behaviour.expires_at.is_some_and(|end| end <= now)
+                    && !before.link.options.clauses().paused()
+                {
+                    behaviour.expires_at = self.default_ttl.expiry_from(now);
+                }
+            }
+            Action::Edit(changes) => {
+                check_grace(before, self.lifetimes, now)?;
+                behaviour.deleted &= !revives(changes);
+                apply_changes(changes, &mut record, &self.schemes, now)?;
+                if changes.url.is_some() {
+                    self.blocks.check_target(&record.link, record.link.target.as_str())?;
+                }
+                if let Some(owner) = &changes.owner {
+                    caller.must_act_for(owner)?;
+                    check_owner(owner).in_field("owner")?;
+                    self.blocks.check_not_blocked(owner)?;
+                    record.give_to(owner);
+                }
+            }
+        }
+        if before.outlasts_expiry() && !record.outlasts_expiry() {
+            // It ends only now, and its grace must not be counted from long ago.
+            let expires_at = &mut record.link.behaviour.expires_at;
+            *expires_at = expires_at.map(|end| end.max(now));
+        }
+        let is_new = |&target: &&str| before.link.targets().all(|old| old != target);
+        for target in record.link.targets().filter(is_new) {
+            self.blocks.check_target(&record.link, target)?;
+        }
+        Ok(record)
+    }
+}
+
+fn event_of(caller: &Caller, action: &Action, before: &Record, after: &Record) -> Event {
+    let (old, new) = (&before.link.behaviour, &after.link.behaviour);
+    let kind = match action {
+        Action::Erase => return Event::of_link(ERASED, &caller.actor(), after),
+        Action::Block | Action::Condemn(_) => "link.blocked",
+        Action::Unblock => "link.unblocked",
+        Action::Delete | Action::Withdraw { .. } => "link.deleted",
+        Action::Become(_) if new.deleted && !old.deleted => "link.deleted",
+        Action::Restore => "link.restored",
+        Action::Edit(_) if before.owner != after.owner => "link.transferred",
+        Action::Edit(_) | Action::Become(_) if old.deleted != new.deleted => "link.restored",
+        Action::Edit(_) | Action::Become(_) => "link.edited",
+    };
+    let retargets = before.link.target != after.link.target;
+    let described = [
+        ("title", before.title != after.title),
+        ("tags", before.tags != after.tags),
+        ("metadata", before.metadata != after.metadata),
+        ("owner", before.owner != after.owner),
+    ];
+    let described = described.into_iter().filter_map(|(name, differs)| differs.then_some(name));
+    let mut shown = differences(&before.link, &after.link).peekable();
+    let target = shown.next_if_eq(&"url");
+    Event {
+        fields: target.into_iter().chain(described).chain(shown).map(String::from).collect(),
+        urls: retargets.then(|| [before, after].map(|record| record.link.target.to_string())),
+        ..Event::of_link(kind, &caller.actor(), after)
+    }
+}
+
+/// Whether an `If-Match` list names `etag`. Quotes that a shell ate are forgiven.
+fn matches(if_match: &str, etag: &str) -> bool {
+    if_match
+        .split(',')
+        .map(str::trim)
+        .any(|tag| tag == "*" || tag == etag || tag == etag.trim_matches('"'))
+}

@@ -1,0 +1,350 @@
+//! Creating links.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::{Schemes, Slug, Ttl, Version};
+use atalho_model::{
+    ApiError, Caller, Code, InField, Record, Role, apply_changes, changes_of, check_owner,
+    parse_target,
+};
+use atalho_protocol::v1;
+use atalho_replication::Regions;
+use atalho_store::{Db, Process};
+use futures_util::future::join_all;
+
+use super::claim::Claims;
+use super::countries::CountryCheck;
+use super::idempotency::{Idempotency, Plan};
+use super::password::PasswordHasher;
+use crate::handles::Handles;
+use crate::metrics::Metrics;
+use crate::repo::index::Index;
+use crate::repo::{KnownLinks, LinkRepo};
+use crate::services::quotas::Quotas;
+use crate::services::shared::Shares;
+use crate::services::shared::{
+    Calls, DomainResolver, LoopCheck, Presenter, Shared, SlugCheck, Writes, as_input, taken,
+};
+use crate::services::tokens::{Source, Tokens};
+
+pub(crate) const BATCH_LINKS_MAX: usize = 1000;
+/// With 60 billion tokens taken, this many collisions in a row have one chance in 10^28.
+const ATTEMPTS_MAX: u32 = 16;
+/// A pool whose tokens have been chosen since leaves the other attempts to the generator.
+const POOL_ATTEMPTS_MAX: u32 = 4;
+/// It grows by this much with each attempt, so that all of them last about as long as a write may.
+const TWIN_PAUSE: Duration = Duration::from_millis(75);
+
+pub(crate) struct LinkCreator {
+    db: Db,
+    process: Arc<Process>,
+    regions: Arc<Regions>,
+    metrics: Arc<Metrics>,
+    index: Arc<Index>,
+    link_repo: Arc<LinkRepo>,
+    calls: Arc<Calls>,
+    tenant_limits: Arc<Shares>,
+    writes: Arc<Writes>,
+    resolver: Arc<DomainResolver>,
+    presenter: Arc<Presenter>,
+    loops: Arc<LoopCheck>,
+    slugs: Arc<SlugCheck>,
+    quotas: Arc<Quotas>,
+    tokens: Arc<Tokens>,
+    passwords: Arc<PasswordHasher>,
+    countries: Arc<CountryCheck>,
+    claims: Arc<Claims>,
+    schemes: Schemes,
+    default_ttl: Ttl,
+}
+
+impl LinkCreator {
+    pub(crate) fn new(
+        handles: &Handles,
+        shared: &Shared,
+        quotas: &Arc<Quotas>,
+        tokens: &Arc<Tokens>,
+        passwords: &Arc<PasswordHasher>,
+        countries: &Arc<CountryCheck>,
+        claims: &Arc<Claims>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            process: handles.replication.process.clone(),
+            regions: handles.replication.regions.clone(),
+            metrics: handles.metrics.clone(),
+            index: handles.index.clone(),
+            link_repo: handles.link_repo.clone(),
+            calls: shared.calls.clone(),
+            tenant_limits: shared.tenant_limits.clone(),
+            writes: shared.writes.clone(),
+            resolver: shared.resolver.clone(),
+            presenter: shared.presenter.clone(),
+            loops: shared.loops.clone(),
+            slugs: shared.slugs.clone(),
+            quotas: quotas.clone(),
+            tokens: tokens.clone(),
+            passwords: passwords.clone(),
+            countries: countries.clone(),
+            claims: claims.clone(),
+            schemes: handles.settings.schemes.clone(),
+            default_ttl: handles.settings.default_ttl,
+        })
+    }
+
+    pub(crate) async fn create(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: v1::CreateLinkRequest,
+    ) -> Result<v1::Link, ApiError> {
+        self.calls
+            .run("create", caller, Role::Editor, async {
+                let mut new = request.link.unwrap_or_default();
+                let key = request.idempotency_key.as_deref();
+                let password = (&mut new.password, &mut new.password_hash);
+                self.passwords.hash_password(caller, key.map(|key| (key, 0)), password).await?;
+                let once = Idempotency::of_link(&caller.owner, key, &new)?;
+                self.writes
+                    .run_as(self, caller, 1, async move |service, caller| {
+                        service.create_one(&caller, &new, once).await
+                    })
+                    .await
+            })
+            .await
+    }
+
+    /// An adapter that could not decode a link passes its error on, to take the link's place.
+    pub(crate) async fn create_batch(
+        self: &Arc<Self>,
+        caller: &Caller,
+        batch: impl ExactSizeIterator<Item = Result<v1::NewLink, ApiError>>,
+        idempotency_key: Option<String>,
+    ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
+        self.calls
+            .run("create_batch", caller, Role::Editor, async {
+                if !(1..=BATCH_LINKS_MAX).contains(&batch.len()) {
+                    let cause = format!(
+                        "it has {} links, and must have 1 to {BATCH_LINKS_MAX}",
+                        batch.len()
+                    );
+                    return Err(ApiError::invalid("links", cause));
+                }
+                let (mut batch, key) = (Vec::from_iter(batch), idempotency_key.as_deref());
+                for (index, link) in batch.iter_mut().enumerate() {
+                    let Ok(new) = link else { continue };
+                    let password = (&mut new.password, &mut new.password_hash);
+                    if let Err(error) = self
+                        .passwords
+                        .hash_password(caller, key.map(|key| (key, index)), password)
+                        .await
+                    {
+                        *link = Err(error);
+                    }
+                }
+                let once = Idempotency::of_batch(&caller.owner, key, &batch)?;
+                self.writes
+                    .run_as(self, caller, batch.len(), async move |service, caller| {
+                        service.create_all(&caller, &batch, once).await
+                    })
+                    .await
+            })
+            .await
+    }
+
+    async fn create_all(
+        self: &Arc<Self>,
+        caller: &Caller,
+        batch: &[Result<v1::NewLink, ApiError>],
+        once: Option<Idempotency>,
+    ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
+        if let Some(once) = &once {
+            once.claim_for_batch(&self.db, &self.regions.name).await?;
+        }
+        let create = async |index: usize| {
+            let once = once.as_ref().map(|once| once.for_item(index));
+            let created = async {
+                self.create_one(caller, batch[index].as_ref().map_err(Clone::clone)?, once).await
+            };
+            let result = match created.await {
+                Ok(link) => v1::BatchResult { link: Some(link), error: None },
+                Err(error) => v1::BatchResult { link: None, error: Some(error.into()) },
+            };
+            (index, result)
+        };
+        // All at once, so that they share commits. But of two with one slug, the first goes first.
+        let mut slugs = HashSet::new();
+        let slug = |index: usize| {
+            batch[index].as_ref().ok()?.slug.as_ref()?.parse::<Slug>().ok()?.folded().ok()
+        };
+        let (first, repeats): (Vec<_>, Vec<_>) =
+            (0..batch.len()).partition(|&index| slug(index).is_none_or(|slug| slugs.insert(slug)));
+        let mut results = join_all(first.into_iter().map(&create)).await;
+        for index in repeats {
+            results.push(create(index).await);
+        }
+        results.sort_by_key(|&(index, _)| index);
+        Ok(v1::BatchCreateLinksResponse {
+            results: results.into_iter().map(|(_, result)| result).collect(),
+        })
+    }
+
+    async fn create_one(
+        self: &Arc<Self>,
+        caller: &Caller,
+        new: &v1::NewLink,
+        once: Option<Idempotency>,
+    ) -> Result<v1::Link, ApiError> {
+        let Self { db, regions, process, metrics, index, .. } = &**self;
+        // Before any wait, so that the links of a batch are listed in its order.
+        let id = index.link_id();
+        let _turn = self.tenant_limits.turn_to_write(&caller.owner, new.tags.len()).await;
+        let domain = self.resolver.find_domain(new.domain.as_deref()).await.map_err(as_input)?;
+        let chosen =
+            new.slug.as_deref().map(|slug| domain.key(slug)).transpose().in_field("slug")?;
+        // A token is drawn last, so that bad input and repeats take none from the pool.
+        let key = chosen.clone().unwrap_or_else(|| Slug::from_stored("").into());
+        let mut plan =
+            Plan { id, key, created_at: process.now(), generation: None, recorded_as: None };
+        let prefers_pool = self.tokens.prefers_pool();
+
+        for attempt in 0..ATTEMPTS_MAX {
+            if let Some(once) = &once {
+                once.recall(db, &regions.name, &mut plan).await?;
+            }
+            let (mut record, mut source) = (self.new_record(caller, new, &plan)?, None);
+            if plan.generation.is_none() {
+                self.slugs.check_allowed(caller, &domain, &record)?;
+                self.countries.check_countries(&record, None).await?;
+                if chosen.is_none() {
+                    let (key, from) = self
+                        .tokens
+                        .token(
+                            &domain.served,
+                            &record.owner,
+                            prefers_pool && attempt < POOL_ATTEMPTS_MAX,
+                        )
+                        .await?;
+                    (plan.key, record.link.key, source) = (key.clone(), key, Some(from));
+                }
+            }
+            let ticket = self.writes.begin()?;
+            let held = self.link_repo.get(&plan.key).await?;
+            if source == Some(Source::Generator) {
+                self.tokens.note_draw(&domain.served, held.record.is_some());
+            }
+            let gives_way = |old: &Record| {
+                // A token is reused only on purpose, never for its last owner, and never at the risk of a 503.
+                (chosen.is_some()
+                    || (source != Some(Source::Generator)
+                        && old.owner != record.owner
+                        && self.slugs.has_surely_ended(old, &record.owner, &ticket)))
+                    && match chosen {
+                        Some(_) => self.slugs.may_take_over(
+                            old,
+                            (&record.owner, self.slugs.may_reuse(caller, domain.served.id)),
+                            ticket.now,
+                        ),
+                        None => {
+                            self.slugs.may_take_over(old, (&record.owner, true), ticket.earliest)
+                        }
+                    }
+            };
+            match &held.record {
+                Some(ours) if ours.id == plan.id && caller.sees(&ours.owner) => {
+                    self.link_repo.read_repair(ours).await?;
+                    return Ok(self.presenter.present(ours.clone()));
+                }
+                // It has been given to another owner, so what it is now is not for the caller to see.
+                Some(ours) if ours.id == plan.id => return Ok(self.presenter.present(record)),
+                // Our link has lived and died, and its key has moved on. It must not come back.
+                Some(later)
+                    if plan.generation.is_some_and(|ours| ours < later.link.version.generation) =>
+                {
+                    record.link.behaviour.deleted = true;
+                    return Ok(self.presenter.present(record));
+                }
+                Some(old) if gives_way(old) => {
+                    record.link.version =
+                        old.link.version.next_generation(plan.created_at, regions.here);
+                }
+                Some(_) if chosen.is_none() => {
+                    plan.generation = None;
+                    continue;
+                }
+                // The taker may be a twin of this request, which has recorded its plan by now.
+                Some(_) => match &once {
+                    Some(once) if once.recall(db, &regions.name, &mut plan).await? => continue,
+                    _ => return Err(taken(&plan.key)),
+                },
+                None => {}
+            }
+            self.slugs.check_allowed(caller, &domain, &record)?;
+            if chosen.is_some() {
+                self.slugs.refuse_shadowing(caller, &record, held.record.as_ref()).await?;
+            }
+            // Nobody can have linked to a token that is new.
+            let is_fresh = chosen.is_none() && held.record.is_none();
+            let _no_loop = if is_fresh {
+                None
+            } else {
+                self.loops.refuse_loop(&record, &caller.owner, KnownLinks::default()).await?
+            };
+            let generation = record.link.version.generation;
+            if let Some(once) = &once
+                && !once.record(db, &regions.name, &mut plan, generation).await?
+            {
+                continue;
+            }
+            // A repeat could tell of it after a crash, so then it needs an intent like any known key.
+            match self
+                .claims
+                .claim_within_quota(&ticket, &record, held, is_fresh && once.is_none())
+                .await
+            {
+                Ok(Some(ours)) => return Ok(self.presenter.present(ours)),
+                Ok(None) => {}
+                // The last place may have gone to a twin, whose link is then ours too.
+                Err(full) if full.code == Code::QuotaExceeded && once.is_some() => {
+                    if attempt + 1 < ATTEMPTS_MAX
+                        && self.quotas.twin_may_hold_place(&record).await?
+                    {
+                        tokio::time::sleep(TWIN_PAUSE * (attempt + 1)).await;
+                    } else {
+                        return Err(full);
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        metrics.overflow("create_attempts");
+        Err(Code::Unavailable.because("every attempt to claim a key met another writer"))
+    }
+
+    fn new_record(
+        &self,
+        caller: &Caller,
+        new: &v1::NewLink,
+        plan: &Plan,
+    ) -> Result<Record, ApiError> {
+        let now = plan.created_at;
+
+        let owner = new.owner.as_ref().unwrap_or(&caller.owner);
+        caller.must_act_for(owner)?;
+        check_owner(owner).in_field("owner")?;
+        let mut record = Record {
+            id: plan.id.clone(),
+            created_by: caller.actor(),
+            chosen: new.slug.is_some(),
+            ..Record::blank(now)
+        };
+        record.link.key = plan.key.clone();
+        record.link.version = Version::first(now, self.regions.here);
+        record.link.target = parse_target(&new.url, &self.schemes)?;
+        record.link.behaviour.expires_at = self.default_ttl.expiry_from(now);
+        record.give_to(owner);
+        self.link_repo.stamp(&mut record);
+        apply_changes(&changes_of(new), &mut record, &self.schemes, now).map(|()| record)
+    }
+}

@@ -1,0 +1,92 @@
+//! Getting a link, and its history.
+
+use std::sync::Arc;
+
+use atalho_model::{ApiError, Caller, Event, Role, bad_token, given, page_size};
+use atalho_protocol::v1;
+use atalho_store::{Db, Process, Range};
+
+use crate::audit::{EventPages, HistoryRow};
+use crate::handles::Handles;
+use crate::services::shared::Shares;
+use crate::services::shared::{BlockList, Calls, DomainResolver, LinkFinder, Presenter, Shared};
+use crate::services::stats::ClickStats;
+
+pub(crate) struct LinkReader {
+    db: Db,
+    pub(super) process: Arc<Process>,
+    event_pages: Arc<EventPages>,
+    pub(super) calls: Arc<Calls>,
+    pub(super) tenant_limits: Arc<Shares>,
+    pub(super) resolver: Arc<DomainResolver>,
+    pub(super) blocks: Arc<BlockList>,
+    pub(super) presenter: Arc<Presenter>,
+    pub(super) finder: Arc<LinkFinder>,
+    pub(super) stats: Arc<ClickStats>,
+}
+
+impl LinkReader {
+    pub(crate) fn new(handles: &Handles, shared: &Shared, stats: &Arc<ClickStats>) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            process: handles.replication.process.clone(),
+            event_pages: handles.event_pages.clone(),
+            calls: shared.calls.clone(),
+            tenant_limits: shared.tenant_limits.clone(),
+            resolver: shared.resolver.clone(),
+            blocks: shared.blocks.clone(),
+            presenter: shared.presenter.clone(),
+            finder: shared.finder.clone(),
+            stats: stats.clone(),
+        })
+    }
+
+    pub(crate) async fn get(
+        &self,
+        caller: &Caller,
+        request: v1::LinkRequest,
+    ) -> Result<v1::Link, ApiError> {
+        self.calls
+            .run("get", caller, Role::Viewer, async {
+                let _turn = self.tenant_limits.turn(&caller.owner).await;
+                Ok(self.presenter.present(self.finder.find(caller, &request).await?))
+            })
+            .await
+    }
+
+    pub(crate) async fn history(
+        &self,
+        caller: &Caller,
+        request: v1::GetLinkHistoryRequest,
+    ) -> Result<v1::ListEventsResponse, ApiError> {
+        self.calls
+            .run("history", caller, Role::Viewer, async {
+                let limit = page_size(request.page_size)?;
+                let after = given(&request.page_token).map(String::from);
+                let _turn = self.tenant_limits.turn(&caller.owner).await;
+                let record = self.finder.find(caller, &request.link.unwrap_or_default()).await?;
+                match &after {
+                    Some(place)
+                        if place.len() > 128
+                            || !place.bytes().all(|byte| byte.is_ascii_graphic()) =>
+                    {
+                        return Err(bad_token());
+                    }
+                    Some(_) => {}
+                    None => self.event_pages.wait_for_consumer().await?,
+                }
+                let range = Range { partition: record.id.clone(), after, descending: true, limit };
+                let rows = self.db.range::<HistoryRow>(range).await?;
+                let next_page_token = rows.get(limit as usize - 1).map(|last| last.place.clone());
+                let creation = next_page_token
+                    .is_none()
+                    .then(|| Event { owner: None, ..Event::creation(&record) });
+                let events = rows.into_iter().map(|row| row.event).chain(creation);
+                Ok(v1::ListEventsResponse {
+                    events: events.map(|event| self.presenter.present_event(event)).collect(),
+                    next_page_token,
+                })
+            })
+            .await
+    }
+}

@@ -1,0 +1,52 @@
+//! Changing a key, a quota, a domain, a block or a webhook.
+
+use std::sync::Arc;
+
+use atalho_model::{ApiError, Event, Policy, Terms};
+
+use super::loops::LoopCheck;
+use super::writes::Writes;
+use crate::handles::Handles;
+use crate::repo::policies::PolicyRepo;
+
+pub(crate) struct PolicyUpdates {
+    policy_repo: Arc<PolicyRepo>,
+    writes: Arc<Writes>,
+    loops: Arc<LoopCheck>,
+    /// Held from reading a policy to writing it, so that two changes here do not undo each other.
+    updating: tokio::sync::Mutex<()>,
+}
+
+impl PolicyUpdates {
+    pub(crate) fn new(
+        handles: &Handles,
+        writes: &Arc<Writes>,
+        loops: &Arc<LoopCheck>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            policy_repo: handles.policy_repo.clone(),
+            writes: writes.clone(),
+            loops: loops.clone(),
+            updating: Default::default(),
+        })
+    }
+
+    /// Changes a policy. `decide` sees every one that the region has acknowledged.
+    pub(crate) async fn apply<S: Send + Sync + 'static>(
+        self: &Arc<Self>,
+        service: &Arc<S>,
+        decide: impl FnOnce(&S) -> Result<(Terms, Event), ApiError> + Send + 'static,
+    ) -> Result<Policy, ApiError> {
+        let deciding = service.clone();
+        self.writes
+            .run(self, 0, async move |this| {
+                let _updating = this.updating.lock().await;
+                let ticket = this.writes.begin()?;
+                this.policy_repo.refresh().await?;
+                let (terms, event) = decide(&deciding)?;
+                let _no_loop = this.loops.refuse_loop_of_domains(&terms).await?;
+                this.policy_repo.commit(&ticket, terms, Some(event)).await
+            })
+            .await
+    }
+}

@@ -1,0 +1,146 @@
+//! What `atalho status` shows: every region, writer and node, as this control plane knows them.
+
+use std::collections::BTreeSet;
+
+use atalho_link::{RegionId, Timestamp};
+use atalho_protocol::v1;
+use atalho_replication::{ALIVE_FOR, Heartbeat, Listed, Slots};
+use atalho_snapshot::{Cursor, WriterId};
+use atalho_store::{Numeral, StoreError};
+
+use super::ClusterStatus;
+use crate::fleet::{Node, SLACK};
+
+impl ClusterStatus {
+    pub(crate) async fn region_list(&self) -> v1::ListRegionsResponse {
+        let membership = self.regions.membership();
+        let mut regions = Vec::new();
+        let alone = membership.regions.len() == 1;
+        let newest = membership
+            .regions
+            .iter()
+            .filter(|&(&id, member)| membership.named(&member.name) == Some(id));
+        for (&id, member) in Vec::from_iter(newest) {
+            let roster = self.regions.roster(id).filter(|_| !member.state.is_gone());
+            let count = |slots: Slots| slots.len().try_into().unwrap_or(u32::MAX);
+            regions.push(v1::Region {
+                name: member.name.clone(),
+                state: member.state.name().into(),
+                lead: id == membership.lead,
+                slots: roster.as_ref().map_or(0, |roster| count(roster.slots)),
+                slots_due: count(membership.slots_of(id)),
+                lag_seconds: match &roster {
+                    Some(roster) => self.lag(&roster.stored, |of| of != id).await,
+                    None => None,
+                },
+                heard_seconds: roster.filter(|_| !alone).map(|roster| self.age(roster.written_at)),
+            });
+        }
+        v1::ListRegionsResponse { regions }
+    }
+
+    pub(super) async fn report(&self) -> Result<v1::ClusterStatus, StoreError> {
+        self.regions.read_all().await?;
+        self.db.damage.recheck(&*self.db.store).await?;
+        let membership = self.regions.membership();
+        let (mut writers, mut nodes, mut damaged) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for region in Vec::from_iter(membership.those(|state| !state.is_gone())) {
+            let (heartbeats, name) =
+                (self.fleet.heartbeats_of(region).await?, membership.name(region));
+            for (id, listed) in self.log.open_writers(region) {
+                let heartbeat = heartbeats.iter().find(|beat| beat.writer() == id);
+                damaged.extend(heartbeat.iter().flat_map(|beat| beat.health.damaged_rows.clone()));
+                writers.push(self.present_writer((id, listed), name, heartbeat).await);
+            }
+            for node in self.fleet.nodes(region).await? {
+                nodes.push(self.present_node(node, name).await);
+            }
+        }
+        nodes.sort_by(|a, b| (&a.region, &a.name).cmp(&(&b.region, &b.name)));
+        let damaged_row = |[table, partition, sort, cause]: [String; 4]| v1::DamagedRow {
+            table,
+            partition,
+            sort,
+            cause,
+        };
+        Ok(v1::ClusterStatus {
+            region: self.regions.name.clone(),
+            regions: self.region_list().await.regions,
+            writers,
+            nodes,
+            edges: self.edge_states.statuses().await?,
+            sinks: self.sink_states.statuses().await?,
+            damaged_rows: damaged.into_iter().map(damaged_row).collect(),
+        })
+    }
+
+    async fn present_writer(
+        &self,
+        (id, listed): (WriterId, Listed),
+        region: &str,
+        heartbeat: Option<&Heartbeat>,
+    ) -> v1::WriterStatus {
+        let connected = id == self.writer.id() || self.peers.is_connected(id);
+        let is_silent = |beat: &Heartbeat| {
+            !connected && self.process.now().since(beat.written_at) > ALIVE_FOR + SLACK
+        };
+        let problems = match heartbeat {
+            Some(beat) if beat.fenced || is_silent(beat) => {
+                vec![format!("it has not been heard from since {}", beat.written_at)]
+            }
+            Some(beat) => beat.health.problems.clone(),
+            None => vec!["it has made no report".into()],
+        };
+        v1::WriterStatus {
+            id: id.to_string(),
+            region: region.into(),
+            address: listed.address,
+            feeds: listed.feeds,
+            connected,
+            lag_seconds: match heartbeat {
+                Some(beat) => self.lag(&beat.head, |_| true).await,
+                None => None,
+            },
+            heard_seconds: heartbeat.map(|beat| self.age(beat.written_at)),
+            problems,
+        }
+    }
+
+    pub(super) async fn present_node(&self, node: Node, region: &str) -> v1::NodeStatus {
+        let (key_id, mut problems) =
+            node.row.map(|row| (row.key_id, row.problems)).unwrap_or_default();
+        if let Some(id) =
+            key_id.filter(|id| self.policies.api_key(id).is_some_and(|key| key.is_revoked()))
+        {
+            problems.insert(0, format!("its key {id} has been revoked"));
+        }
+        let state = match (node.cut_off_since, node.is_leased) {
+            (Some(_), _) => "cut_off",
+            (None, false) => "behind",
+            (None, true) => "healthy",
+        };
+        v1::NodeStatus {
+            id: Numeral(node.id).into(),
+            name: node.name,
+            region: region.into(),
+            writer: node.writer.to_string(),
+            leased: node.is_leased,
+            lag_seconds: self.lag(&node.serving, |_| true).await,
+            state: state.into(),
+            cut_off_since: node.cut_off_since.map(|since| since.to_string()),
+            problems,
+        }
+    }
+
+    async fn lag(&self, cursor: &Cursor, of: impl Fn(RegionId) -> bool) -> Option<f64> {
+        let mut lag = 0.0_f64;
+        for first in self.log.first_lacking(cursor).into_iter().filter(|p| of(p.writer.region())) {
+            lag = lag.max(self.age(self.log.entries(first).await.ok()?.first()?.row.written_at));
+        }
+        Some(lag)
+    }
+
+    fn age(&self, time: Timestamp) -> f64 {
+        self.process.now().since(time).as_secs_f64()
+    }
+}

@@ -1,0 +1,328 @@
+//! The jobs that send a region's events to each sink, at least once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::Timestamp;
+use atalho_model::{Actor, Bookmark, Event, Filter};
+use atalho_outbound::{Sink, Undelivered};
+use atalho_replication::{Cluster, Job, Leadership, Regions, Runner, Worker};
+use atalho_store::{Db, Process, Range, StoreError, TICK};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::delivery::{FailedEvents, Poster, REPORT_EVERY, SinkRow, SinkStates, Tries};
+use crate::handles::Handles;
+use crate::metrics::Metrics;
+use crate::repo::policies::Policies;
+use crate::services::Services;
+use crate::services::events::{EventReader, POLL, Webhooks};
+
+const RETRY_MAX: Duration = Duration::from_secs(30);
+const RETRY_AFTER_MAX: Duration = Duration::from_secs(5 * 60);
+/// While some events fail, later ones are read and tried beside them, up to this many.
+const IN_HAND_MAX: usize = 1000;
+
+/// A sink, what it wants, and where it begins.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub(super) sink: Arc<dyn Sink>,
+    pub(super) filter: Filter,
+    pub(super) start: Bookmark,
+    pub(super) webhook_id: Option<String>,
+}
+
+/// Keeps one worker running for each sink while we are the leader, and none otherwise.
+pub(crate) struct Dispatcher {
+    db: Db,
+    process: Arc<Process>,
+    cluster: Arc<Cluster>,
+    regions: Arc<Regions>,
+    leadership: Arc<Leadership>,
+    metrics: Arc<Metrics>,
+    policies: Arc<Policies>,
+    failed_events: Arc<FailedEvents>,
+    sink_states: Arc<SinkStates>,
+    event_reader: Arc<EventReader>,
+    webhooks: Arc<Webhooks>,
+    sinks: Vec<Arc<dyn Sink>>,
+    runner: Arc<Runner>,
+    /// By the name of the sink.
+    running: Mutex<BTreeMap<String, AbortOnDropHandle<Option<()>>>>,
+}
+
+impl Dispatcher {
+    pub(crate) fn new(handles: &Handles, services: &Services) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            process: handles.replication.process.clone(),
+            cluster: handles.replication.cluster.clone(),
+            regions: handles.replication.regions.clone(),
+            leadership: handles.replication.leadership.clone(),
+            metrics: handles.metrics.clone(),
+            policies: handles.policies.clone(),
+            failed_events: handles.failed_events.clone(),
+            sink_states: handles.sink_states.clone(),
+            event_reader: services.event_reader.clone(),
+            webhooks: services.webhooks.clone(),
+            sinks: handles.settings.sinks.clone(),
+            runner: handles.replication.runner.clone(),
+            running: Mutex::default(),
+        })
+    }
+}
+
+impl Worker for Dispatcher {
+    const NAME: &str = "start the sinks' workers";
+
+    fn pause(&self) -> Duration {
+        POLL
+    }
+
+    async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
+        let fixed = |sink: &Arc<dyn Sink>| Route {
+            sink: sink.clone(),
+            filter: Filter::default(),
+            start: Bookmark::default(),
+            webhook_id: None,
+        };
+        let routes = self.sinks.iter().map(fixed).chain(self.webhook_routes());
+        let routes = routes.filter(|_| self.leadership.is_leader(Job::Maintenance));
+        let mut before = std::mem::take(&mut *self.running.lock());
+        for (name, route) in routes.map(|route| (route.sink.name(), route)) {
+            let start = || {
+                let worker = Arc::new(SinkWorker { dispatcher: self.clone(), route });
+                AbortOnDropHandle::new(self.process.spawn(self.runner.run(worker)))
+            };
+            // An alert on its increase needs the zero before the first.
+            drop(self.metrics.failed_events.get_or_create(&[("sink", name.clone())]));
+            self.running.lock().insert(name.clone(), before.remove(&name).unwrap_or_else(start));
+        }
+        for (name, _) in before {
+            if self.sink_states.is_removed(&name) {
+                let (partition, sort) =
+                    (self.db.cluster.to_string(), format!("{} {name}", self.regions.name));
+                // One that stays is shown nowhere.
+                drop(self.db.delete::<SinkRow>(&partition, &sort).await);
+            }
+            self.metrics.sink_lag_seconds.remove(&[("sink", name)]);
+        }
+        Ok(())
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn webhook_routes(&self) -> impl Iterator<Item = Route> {
+        let all = self.policies.webhooks().into_iter();
+        all.filter(|webhook| webhook.why_disabled(self.cluster.fork_id()).is_none()).map(
+            |webhook| {
+                let (filter, start) = (webhook.filter.clone(), webhook.start.clone());
+                Route {
+                    webhook_id: Some(webhook.id.clone()),
+                    sink: Arc::new(Poster::new(webhook, self.process.clone())),
+                    filter,
+                    start,
+                }
+            },
+        )
+    }
+}
+
+/// Sends to one sink.
+struct SinkWorker {
+    dispatcher: Arc<Dispatcher>,
+    route: Route,
+}
+
+impl Worker for SinkWorker {
+    const NAME: &str = "keep a sink's cursor";
+
+    fn pause(&self) -> Duration {
+        TICK
+    }
+
+    async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
+        Courier::take_up(&self.dispatcher, &self.route).await?.run().await
+    }
+}
+
+struct Courier<'a> {
+    dispatcher: &'a Dispatcher,
+    route: &'a Route,
+    row: SinkRow,
+    stored: SinkRow,
+    /// The events after the row's bookmark that have been read, and have not arrived.
+    in_hand: Vec<Event>,
+    tries: BTreeMap<String, Tries>,
+}
+
+impl<'a> Courier<'a> {
+    async fn take_up(dispatcher: &'a Dispatcher, route: &'a Route) -> Result<Self, StoreError> {
+        let Dispatcher { db, regions, .. } = dispatcher;
+        let name = route.sink.name();
+        let cluster = db.cluster;
+        let sink = format!("{} {name}", regions.name);
+        let rows = db.range::<SinkRow>(Range::all(db.cluster)).await?;
+        let stored = rows.iter().find(|row| row.sink == sink).cloned().unwrap_or_else(|| SinkRow {
+            cluster,
+            sink,
+            request_id: String::new(),
+            written_at: Timestamp::ZERO,
+            bookmark: route.start.clone(),
+            waiting_since: None,
+            failure: None,
+        });
+        // What a region that is gone has not sent falls to us.
+        let mut row = stored.clone();
+        for other in
+            rows.iter().filter(|row| row.sink.split_once(' ').is_some_and(|(_, sink)| sink == name))
+        {
+            row.bookmark.catch_up_with(&other.bookmark, &regions.in_our_care());
+        }
+        Ok(Self { dispatcher, route, row, stored, in_hand: Vec::new(), tries: BTreeMap::new() })
+    }
+
+    /// Ends when another control plane has written the row, or other regions are in our care.
+    async fn run(mut self) -> Result<(), StoreError> {
+        let dispatcher = self.dispatcher;
+        if self.route.webhook_id.is_none()
+            && dispatcher.sink_states.belongs_to_the_original(&self.stored)
+        {
+            return std::future::pending().await;
+        }
+        let care = dispatcher.regions.in_our_care();
+        let (mut read, mut pause) = (self.row.bookmark.clone(), POLL);
+        while dispatcher.regions.in_our_care() == care {
+            let began = Instant::now();
+            let mut has_moved = false;
+            if self.in_hand.len() < IN_HAND_MAX {
+                let (events, after) = dispatcher.event_reader.read_on(read.clone(), &care).await?;
+                has_moved = std::mem::replace(&mut read, after) != read;
+                self.in_hand
+                    .extend(events.into_iter().filter(|event| self.route.filter.admits(event)));
+            }
+            self.row.waiting_since = self.in_hand.iter().map(|event| event.at).min();
+            let before = self.in_hand.len();
+            let asked = self.send().await?;
+            if self.in_hand.is_empty() {
+                self.row.bookmark = read.clone();
+            }
+            if !self.report().await? {
+                break;
+            }
+            pause = if self.in_hand.len() < before.max(1) {
+                POLL
+            } else {
+                (pause * 3 / 2).min(RETRY_MAX)
+            };
+            if !self.in_hand.is_empty() {
+                sleep(pause.saturating_sub(began.elapsed()).max(asked.min(RETRY_AFTER_MAX))).await;
+            } else if !has_moved {
+                sleep(POLL).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Offers the sink the events in hand, once. Returns how long it has asked us to wait.
+    async fn send(&mut self) -> Result<Duration, StoreError> {
+        let (metrics, name) = (&self.dispatcher.metrics, self.route.sink.name());
+        let mut undelivered = Vec::new();
+        if !self.in_hand.is_empty() {
+            // The links that have failed go last, so that the others get their turn.
+            let failing = self.in_hand.iter().filter(|event| self.tries.contains_key(&event.id));
+            let failing = BTreeSet::from_iter(failing.map(|event| event.subject.clone()));
+            self.in_hand.sort_by_key(|event| failing.contains(&event.subject));
+            // Anew for each try, since a link may have been erased meanwhile.
+            let mut left = self.dispatcher.event_reader.cloud_events(self.in_hand.clone()).await?;
+            undelivered = self.route.sink.deliver(&mut left).await.err().unwrap_or_default();
+            let left = BTreeSet::from_iter(
+                left.into_iter().map(|event| event.id).filter(|_| !undelivered.is_empty()),
+            );
+            let arrived = self.in_hand.extract_if(.., |event| !left.contains(&event.id)).count();
+            metrics
+                .delivered_events
+                .get_or_create(&[("sink", name.clone())])
+                .inc_by(arrived as u64);
+            self.tries.retain(|id, _| left.contains(id));
+            self.tries.values_mut().for_each(|tries| tries.is_singled_out |= arrived > 0);
+        }
+        let Some(cause) = undelivered.first().map(|first| first.refusal.cause.clone()) else {
+            if self.row.failure.take().is_some() {
+                tracing::info!("can send events to {name} again");
+            }
+            return Ok(Duration::ZERO);
+        };
+        metrics.delivery_failures.get_or_create(&[("sink", name.clone())]).inc();
+        if self.row.failure.replace(cause.clone()).is_none() {
+            tracing::warn!("cannot send events to {name}: {cause}");
+        }
+        let asked = undelivered.iter().filter_map(|one| one.refusal.retry_after).max();
+        for one in undelivered {
+            self.count_failure(one).await?;
+        }
+        Ok(asked.unwrap_or_default())
+    }
+
+    /// Disables a webhook that says it is gone, and sets aside an event that it will not take.
+    async fn count_failure(
+        &mut self,
+        Undelivered { event_id, refusal }: Undelivered,
+    ) -> Result<(), StoreError> {
+        let (dispatcher, name) = (self.dispatcher, self.route.sink.name());
+        let (Some(webhook_id), Some(event_id)) = (&self.route.webhook_id, event_id) else {
+            return Ok(());
+        };
+        if refusal.status == Some(410) {
+            tracing::warn!("{name} answered 410, and is disabled");
+            let disabled = self
+                .dispatcher
+                .webhooks
+                .set_disabled(webhook_id, Actor::internal("events"), Some(refusal.cause))
+                .await;
+            disabled.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+            // Whoever starts couriers ends this one, unless the webhook is enabled again first.
+            sleep(4 * POLL).await;
+            return Ok(());
+        }
+        let Some(index) = self.in_hand.iter().position(|event| event.id == event_id) else {
+            return Ok(());
+        };
+        let tries = self.tries.entry(event_id).or_default();
+        tries.count += 1;
+        if tries.are_over(&refusal, dispatcher.process.earliest_now().since(self.in_hand[index].at))
+        {
+            tracing::warn!(
+                "event {} is set aside, since {name} will not take it: {}",
+                self.in_hand[index].id,
+                refusal.cause
+            );
+            dispatcher
+                .failed_events
+                .set_aside(webhook_id, self.in_hand[index].clone(), refusal.cause, tries.count)
+                .await?;
+            dispatcher.metrics.failed_events.get_or_create(&[("sink", name)]).inc();
+            self.in_hand.remove(index);
+        }
+        Ok(())
+    }
+
+    /// False if another control plane has written the row.
+    async fn report(&mut self) -> Result<bool, StoreError> {
+        let Dispatcher { db, metrics, process, .. } = self.dispatcher;
+        let lag = self.row.waiting_since.map_or(0, |since| process.now().since(since).as_secs());
+        metrics
+            .sink_lag_seconds
+            .get_or_create(&[("sink", self.route.sink.name())])
+            .set(lag.cast_signed());
+        if self.row == self.stored && process.now().since(self.row.written_at) < REPORT_EVERY {
+            return Ok(true);
+        }
+        self.row.request_id = process.request_id();
+        self.row.written_at = process.now();
+        let expected = std::mem::replace(&mut self.stored, self.row.clone()).request_id;
+        db.swap_over(&self.row, &expected).await
+    }
+}

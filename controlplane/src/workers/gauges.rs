@@ -1,0 +1,82 @@
+//! Keeps the metrics that no work of ours would set, since they tell of work that is not done.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use atalho_replication::{Regions, State, Worker};
+use atalho_store::{Db, Process, StoreError, TICK};
+
+use crate::handles::Handles;
+use crate::metrics::{Metrics, worker_label};
+
+pub(crate) struct Gauges {
+    db: Db,
+    process: Arc<Process>,
+    regions: Arc<Regions>,
+    metrics: Arc<Metrics>,
+    /// Whether the clock was doubted in the last round.
+    was_in_doubt: AtomicBool,
+}
+
+impl Gauges {
+    pub(crate) fn new(handles: &Handles) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            process: handles.replication.process.clone(),
+            regions: handles.replication.regions.clone(),
+            metrics: handles.metrics.clone(),
+            was_in_doubt: AtomicBool::new(false),
+        })
+    }
+}
+
+impl Worker for Gauges {
+    const NAME: &str = "set the gauges";
+
+    fn pause(&self) -> Duration {
+        TICK
+    }
+
+    async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
+        let (metrics, workers) = (&self.metrics, &self.process.workers);
+        metrics.store_away.set(self.db.is_away().into());
+        metrics.damaged_rows.set(self.db.damage.rows().len().cast_signed() as i64);
+        for ([chore, cause], count) in workers.take_failures() {
+            metrics
+                .worker_failures
+                .get_or_create(&[("worker", worker_label(chore)), ("cause", cause)])
+                .inc_by(count);
+        }
+        let failing = workers.failing();
+        for chore in workers.chores() {
+            let is_failing = failing.iter().any(|(other, _)| *other == chore);
+            metrics
+                .worker_failing
+                .get_or_create(&[("worker", worker_label(chore))])
+                .set(is_failing.into());
+        }
+        let clock = self.process.clock.read();
+        metrics.clock_doubt_seconds.set(clock.doubt().as_secs().cast_signed());
+        match (clock.problem(), self.was_in_doubt.swap(!clock.doubt().is_zero(), Relaxed)) {
+            (Some(problem), false) => tracing::warn!("{problem}"),
+            (None, true) => tracing::info!("the clock is believed again"),
+            _ => {}
+        }
+        self.gauge_regions();
+        Ok(())
+    }
+}
+
+impl Gauges {
+    fn gauge_regions(&self) {
+        let (ours, gauges) = (self.regions.ours(), &self.metrics.region_lag_seconds);
+        gauges.clear();
+        for region in ours.membership.those(|state| state == State::Active) {
+            let lag = self.process.now().since(ours.heard(region).at).as_secs();
+            let lag = if region == self.regions.here { 0 } else { lag.cast_signed() };
+            gauges.get_or_create(&[("of", ours.membership.name(region).into())]).set(lag);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The job that reads a region's log and does what each change leaves to be done: it files events,
+//! puts each link's next step on the agenda, and queues new targets for the scanner.
+//!
+//! So a write pays for none of that, and a crash loses none of it. The log is not trimmed until the
+//! clerk has passed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use atalho_link::RegionId;
+use atalho_model::{CREATED, Due, EntryRow, Event, Lifetimes};
+use atalho_replication::{Job, Leadership, Log, ReadError, Regions, Worker};
+use atalho_snapshot::Cursor;
+use atalho_store::{Db, Process, Queue, StoreError, TICK, Watched};
+use tokio::time::{sleep, timeout};
+
+use super::lifecycle::lifecycle_queue;
+use super::url_scanner::Suspect;
+use crate::audit::{EventPages, LINGER, LinkHistory, Progress};
+use crate::handles::Handles;
+use crate::services::Services;
+use crate::services::erasure::Erasures;
+
+/// A page of events is one row. One entry's events always fit it.
+const PAGE_BYTES: usize = 128 << 10;
+
+pub(crate) struct LogConsumer {
+    db: Db,
+    process: Arc<Process>,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    leadership: Arc<Leadership>,
+    consumed: Arc<Watched<Cursor>>,
+    event_pages: Arc<EventPages>,
+    history: Arc<LinkHistory>,
+    erasures: Arc<Erasures>,
+    lifetimes: Lifetimes,
+    /// Whether there is a URL scanner.
+    scans: bool,
+}
+
+impl LogConsumer {
+    pub(crate) fn new(handles: &Handles, services: &Services) -> Arc<Self> {
+        Arc::new(Self {
+            db: handles.replication.db.clone(),
+            process: handles.replication.process.clone(),
+            regions: handles.replication.regions.clone(),
+            log: handles.replication.log.clone(),
+            leadership: handles.replication.leadership.clone(),
+            consumed: handles.replication.consumed.clone(),
+            event_pages: handles.event_pages.clone(),
+            history: handles.history.clone(),
+            erasures: services.erasures.clone(),
+            lifetimes: handles.settings.lifetimes(),
+            scans: handles.settings.scanner.is_some(),
+        })
+    }
+}
+
+impl Worker for LogConsumer {
+    const NAME: &str = "record the log's events";
+
+    fn pause(&self) -> Duration {
+        TICK
+    }
+
+    async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
+        self.consume_while_leader().await
+    }
+}
+
+impl LogConsumer {
+    async fn consume_while_leader(&self) -> Result<(), StoreError> {
+        let care = self.regions.in_our_care();
+        let here = self.regions.here;
+        let wanted = |region: RegionId| care.contains(&region);
+        let agenda = lifecycle_queue(&self.db, here);
+        let scans = Suspect::queue(&self.db, here, false);
+        let mut progress = Progress::take_up(&self.db, here, wanted).await?;
+        while self.leadership.is_leader(Job::Maintenance) && self.regions.in_our_care() == care {
+            self.consumed.change(|filed| *filed = progress.cursor.clone());
+            let changed = self.log.changed();
+            let mut cursor = progress.cursor.union(&self.log.floor().only(wanted));
+            let head = self.log.head().only(wanted);
+            let steps = match self.log.follow(&cursor, wanted).await {
+                Err(ReadError::Store(error)) => return Err(error),
+                Err(ReadError::BelowFloor) => break,
+                Ok(steps) => steps,
+            };
+            if steps.is_empty() {
+                drop(timeout(TICK, changed).await);
+                continue;
+            }
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            for step in &steps {
+                bytes +=
+                    step.row().iter().flat_map(|row| &row.events).map(Event::weight).sum::<usize>();
+                if bytes > PAGE_BYTES && !rows.is_empty() {
+                    break;
+                }
+                rows.extend(step.row());
+                step.move_on(&mut cursor);
+            }
+            let mut events = Vec::from_iter(rows.iter().flat_map(|row| row.events.iter().cloned()));
+            // They come writer by writer.
+            events.sort_by_key(|event| event.at);
+            self.follow_up(&rows, &events, &agenda, &scans).await?;
+            if !progress.advance(&self.event_pages, cursor, events).await? {
+                break;
+            }
+            if progress.cursor.covers(&head) {
+                sleep(LINGER).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// All of this is safe to repeat.
+    async fn follow_up<'a>(
+        &self,
+        rows: &[&'a EntryRow],
+        events: &[Event],
+        agenda: &Queue<Due>,
+        scans: &Queue<Suspect>,
+    ) -> Result<(), StoreError> {
+        // A link that is logged without an event is a copy of one that was logged with it, or an import's.
+        let first_hand = |row: &&'a EntryRow| {
+            let told = BTreeSet::from_iter(row.events.iter().flat_map(|event| &event.link_id));
+            row.links
+                .iter()
+                .filter(move |record| told.contains(&record.id) || record.is_as_imported())
+        };
+        let by_id = BTreeMap::from_iter(events.iter().map(|event| (&event.id, event)));
+        let (mut steps, mut suspects) = (Vec::new(), Vec::new());
+        for record in rows.iter().flat_map(first_hand) {
+            let is_new = by_id.get(&record.id).is_some_and(|event| event.kind == CREATED);
+            let sets = |field: &str| {
+                is_new
+                    || by_id
+                        .get(&record.request_id)
+                        .is_some_and(|event| event.fields.iter().any(|name| name == field))
+            };
+            steps.extend(Due::first(record, sets("expires_at"), self.lifetimes));
+            if self.scans
+                && (record.is_as_imported()
+                    || ["url", "rules", "split", "expired_url"].into_iter().any(sets))
+            {
+                suspects
+                    .push((atalho_link::Timestamp::ZERO, Suspect::new(record, self.process.now())));
+            }
+        }
+        let record = async {
+            self.history.record(events).await?;
+            self.erasures.follow_erasures(events).await
+        };
+        futures_util::try_join!(agenda.push(steps), scans.push(suspects), record).map(drop)
+    }
+}
