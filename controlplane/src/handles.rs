@@ -12,8 +12,8 @@ use crate::delivery::{FailedEvents, SinkStates};
 use crate::fleet::{Fleet, Followers};
 use crate::metrics::Metrics;
 use crate::purge::EdgeStates;
-use crate::repo::index::Index;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::index::LinkIndex;
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::repo::{LinkRepo, SpentTokens};
 use crate::settings::Settings;
 
@@ -24,9 +24,9 @@ pub(crate) struct Handles {
     pub(crate) replication: Replication,
     /// Every table of the store.
     pub(crate) tables: &'static [&'static Table],
-    pub(crate) index: Arc<Index>,
+    pub(crate) index: Arc<LinkIndex>,
     pub(crate) link_repo: Arc<LinkRepo>,
-    pub(crate) policies: Arc<Policies>,
+    pub(crate) policies: Arc<PolicyCache>,
     pub(crate) policy_repo: Arc<PolicyRepo>,
     pub(crate) spent_tokens: Arc<SpentTokens>,
     pub(crate) event_pages: Arc<EventPages>,
@@ -53,7 +53,7 @@ impl Handles {
     ) -> Self {
         let policies = Arc::default();
         let followers = Arc::default();
-        let index = Arc::new(Index::new(replication.db.clone()));
+        let index = Arc::new(LinkIndex::new(replication.db.clone()));
         let link_repo = LinkRepo::new(&replication, &metrics, &index);
         let policy_repo = PolicyRepo::new(&replication, &policies);
         let spent_tokens = SpentTokens::new(&replication);

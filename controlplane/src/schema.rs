@@ -1,10 +1,10 @@
 //! The list of all tables, and preparing a store for a control plane's start.
 
 use atalho_model::{EntryRow, Record};
-use atalho_replication::{Cluster, Heartbeat, PARTITION, PeerIdentity, Roster};
-use atalho_store::{Db, Kind, Numeral, QueueRow, REQUEST_ID, Range, Stored, Table};
+use atalho_replication::{Cluster, Heartbeat, PARTITION, PeerIdentity, RegionState};
+use atalho_store::{Db, HexKey, Kind, QueueRow, REQUEST_ID, Range, Stored, Table};
 
-use crate::audit::{HistoryRow, Page, Progress};
+use crate::audit::{ConsumerOffset, EventPage, HistoryRow};
 use crate::clicks::{DayRow, Ledger, Receipt};
 use crate::delivery::{FailedEventRow, SinkRow};
 use crate::error::StartError;
@@ -27,9 +27,9 @@ pub const TABLES: &[&Table] = &[
     Cluster::TABLE,
     SinkRow::TABLE,
     PurgeRow::TABLE,
-    Progress::TABLE,
+    ConsumerOffset::TABLE,
     Heartbeat::TABLE,
-    Roster::TABLE,
+    RegionState::TABLE,
     EntryRow::TABLE,
     PolicyRow::TABLE,
     Record::TABLE,
@@ -41,7 +41,7 @@ pub const TABLES: &[&Table] = &[
     DayRow::TABLE,
     Ledger::TABLE,
     Receipt::TABLE,
-    Page::TABLE,
+    EventPage::TABLE,
     HistoryRow::TABLE,
     FailedEventRow::TABLE,
     SpentToken::TABLE,
@@ -68,7 +68,8 @@ pub(crate) async fn join_cluster(db: &Db, settings: &Settings) -> Result<Cluster
             Some(cluster) => return Ok(cluster),
             None => {}
         }
-        db.swap(&Cluster::new(db, &settings.region, PeerIdentity::generate()?), None).await?;
+        db.compare_and_set(&Cluster::new(db, &settings.region, PeerIdentity::generate()?), None)
+            .await?;
         found = Cluster::read(db).await?;
     }
 }
@@ -87,6 +88,7 @@ async fn check_there_is_one(db: &Db) -> Result<(), StartError> {
     let rows = db.store.range(FOUNDED, Range::all(PARTITION)).await.map_err(missing)?;
     let oldest = rows.iter().min_by_key(|row| row.get("founded_at").and_then(|at| at.as_u64()));
     let id = oldest.and_then(|row| row.get("identity")?.get("cluster")?.as_u64()).unwrap_or(0);
-    let rosters = db.store.range(Roster::TABLE, Range::all(Numeral(id))).await.map_err(missing)?;
-    if rosters.is_empty() { Err(StartError::NothingToJoin(String::new())) } else { Ok(()) }
+    let region_states =
+        db.store.range(RegionState::TABLE, Range::all(HexKey(id))).await.map_err(missing)?;
+    if region_states.is_empty() { Err(StartError::NothingToJoin(String::new())) } else { Ok(()) }
 }

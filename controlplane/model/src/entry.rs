@@ -2,7 +2,7 @@
 
 use atalho_link::Timestamp;
 use atalho_snapshot::WriterId;
-use atalho_store::{Kind, Numeral, Process, REQUEST_ID, Stored, Table, as_text, json_bytes};
+use atalho_store::{HexKey, Kind, Process, REQUEST_ID, Stored, Table, as_text, json_bytes};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
@@ -25,7 +25,7 @@ impl Position {
     }
 
     pub fn sort(self) -> String {
-        Numeral(self.sequence).into()
+        HexKey(self.sequence).into()
     }
 }
 
@@ -47,14 +47,14 @@ impl Intent {
 
 /// What an entry holds some of.
 #[derive(Clone)]
-pub enum Item {
+pub enum LogItem {
     Link(Record),
     Intent(Box<Intent>),
     Policy(Policy),
     Event(Event),
 }
 
-impl Item {
+impl LogItem {
     /// At least the bytes that it takes as JSON.
     pub fn weight(&self) -> usize {
         match self {
@@ -69,7 +69,7 @@ impl Item {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct EntryRow {
     run: String,
-    pub sequence: Numeral,
+    pub sequence: HexKey,
     pub request_id: String,
     pub written_at: Timestamp,
     #[serde(default, skip_serializing_if = "Vec::is_empty", with = "as_text")]
@@ -105,7 +105,7 @@ impl Stored for EntryRow {
         ],
     };
 
-    fn stand_ins() -> serde_json::Value {
+    fn fallback_fields() -> serde_json::Value {
         serde_json::json!({"written_at": 0, "links": "[]", "intents": "[]", "policies": [], "events": [], "is_damaged": true})
     }
 }
@@ -114,7 +114,7 @@ impl EntryRow {
     pub fn empty(process: &Process, position: Position) -> Self {
         Self {
             run: position.partition(),
-            sequence: Numeral(position.sequence),
+            sequence: HexKey(position.sequence),
             request_id: process.request_id(),
             written_at: process.now(),
             links: Vec::new(),
@@ -126,12 +126,12 @@ impl EntryRow {
         }
     }
 
-    pub fn push(&mut self, item: Item) {
+    pub fn push(&mut self, item: LogItem) {
         match item {
-            Item::Link(record) => self.links.push(record),
-            Item::Intent(intent) => self.intents.push(*intent),
-            Item::Policy(policy) => self.policies.push(policy),
-            Item::Event(event) => self.events.push(event),
+            LogItem::Link(record) => self.links.push(record),
+            LogItem::Intent(intent) => self.intents.push(*intent),
+            LogItem::Policy(policy) => self.policies.push(policy),
+            LogItem::Event(event) => self.events.push(event),
         }
     }
 }

@@ -16,21 +16,21 @@ mod reuse;
 
 pub use auth::{Actor, Caller, Role, TokenId, caller_and_message, check_owner};
 pub use digest::sha256;
-pub use entry::{EntryRow, Intent, Item, PARTITION_ENTRIES, Position};
+pub use entry::{EntryRow, Intent, LogItem, PARTITION_ENTRIES, Position};
 pub use error::{ApiError, Code, InField, PROBLEM_TYPE, at_most};
 pub use event::{
-    Bookmark, CLICKED, CREATED, ERASED, Event, EventRetention, Filter, Lane, Mark, PREFIX,
-    SIGNED_OUT, Series, Totals, note,
+    CLICKED, CREATED, ERASED, Event, EventCursor, EventFilter, EventPartition, EventRetention,
+    PageOffset, SIGNED_OUT, Series, TYPE_PREFIX, Totals, note,
 };
 pub use input::{
     OptionFields, apply_changes, changes_of, check_changes, check_tag, differences, field_of,
     parse_target, revives,
 };
-pub use lifecycle::{Due, Lifetimes, Step, phase};
+pub use lifecycle::{LifecycleStep, LifecycleTask, Lifetimes, phase};
 pub use paging::{EXAMINED_MAX, bad_token, given, page_size};
 pub use policy::{
-    ApiKey, BLOCK, DOMAIN, KEY, Policy, QUOTA, ShortDomain, Terms, WEBHOOK, Webhook, domain_name,
-    name_in, public_name, strictest,
+    ApiKey, BLOCK, DOMAIN, KEY, Policy, PolicyKind, QUOTA, ShortDomain, WEBHOOK, Webhook,
+    domain_name, name_in, public_name, strictest_policy,
 };
 pub use public_url::PublicUrl;
 pub use record::{Imported, Record, key_of, short_id};

@@ -23,17 +23,18 @@ pub struct Lifetimes {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum LifecycleStep {
     Warn,
     /// Nodes see to this by their own clocks, so it is only recorded. Grace begins.
     Expire,
     /// Grace ends, the target is forgotten, and cool-down begins.
-    Bury,
+    #[serde(rename = "bury")]
+    Tombstone,
     /// Cool-down ends, and a token goes into the pool.
     Release,
 }
 
-impl Step {
+impl LifecycleStep {
     /// When it falls due for `record`, if ever.
     pub fn time(self, record: &Record, lifetimes: Lifetimes) -> Option<Timestamp> {
         // A link that is paused does not expire.
@@ -43,7 +44,7 @@ impl Step {
         match self {
             Self::Warn => Some(expiry? - WARNING),
             Self::Expire => expiry,
-            Self::Bury => Some(end? + lifetimes.grace),
+            Self::Tombstone => Some(end? + lifetimes.grace),
             Self::Release => Some(end? + lifetimes.grace + lifetimes.cooldown),
         }
     }
@@ -52,7 +53,7 @@ impl Step {
         match self {
             Self::Warn => "link.expiring",
             Self::Expire => "link.expired",
-            Self::Bury => "link.grace_ended",
+            Self::Tombstone => "link.grace_ended",
             Self::Release => "link.reclaimed",
         }
     }
@@ -60,9 +61,9 @@ impl Step {
 
 /// A link's `short_id`, the request id of one of its versions, and that version's next step.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Due(pub String, pub String, pub Step, pub Timestamp);
+pub struct LifecycleTask(pub String, pub String, pub LifecycleStep, pub Timestamp);
 
-impl Due {
+impl LifecycleTask {
     /// The first step for a version that has just been written. One that has `set_expiry` is warned
     /// of even if that is less than a day away.
     pub fn first(
@@ -71,23 +72,28 @@ impl Due {
         lifetimes: Lifetimes,
     ) -> Option<(Timestamp, Self)> {
         let behaviour = &record.link.behaviour;
-        let is_ahead =
-            |step: Step| step.time(record, lifetimes) > Some(record.link.version.changed_at());
+        let is_ahead = |step: LifecycleStep| {
+            step.time(record, lifetimes) > Some(record.link.version.changed_at())
+        };
         let step = if behaviour.withdrawn {
             return None;
         } else if behaviour.tombstone {
-            Step::Release
-        } else if behaviour.deleted || !(is_ahead(Step::Expire) || set_expiry) {
-            Step::Bury
-        } else if set_expiry || is_ahead(Step::Warn) {
-            Step::Warn
+            LifecycleStep::Release
+        } else if behaviour.deleted || !(is_ahead(LifecycleStep::Expire) || set_expiry) {
+            LifecycleStep::Tombstone
+        } else if set_expiry || is_ahead(LifecycleStep::Warn) {
+            LifecycleStep::Warn
         } else {
-            Step::Expire
+            LifecycleStep::Expire
         };
         Self::new(record, step, lifetimes)
     }
 
-    pub fn new(record: &Record, step: Step, lifetimes: Lifetimes) -> Option<(Timestamp, Self)> {
+    pub fn new(
+        record: &Record,
+        step: LifecycleStep,
+        lifetimes: Lifetimes,
+    ) -> Option<(Timestamp, Self)> {
         let at = step.time(record, lifetimes)?;
         Some((at, Self(short_id(&record.link.key), record.request_id.clone(), step, at)))
     }
@@ -95,12 +101,12 @@ impl Due {
 
 /// Where a link that nothing blocks stands at `now`, if its end is near or past.
 pub fn phase(record: &Record, lifetimes: Lifetimes, now: Timestamp) -> Option<&'static str> {
-    let is_past = |step: Step| step.time(record, lifetimes).is_some_and(|at| at <= now);
+    let is_past = |step: LifecycleStep| step.time(record, lifetimes).is_some_and(|at| at <= now);
     if record.ended_at(now).is_none() {
-        (is_past(Step::Warn) && !is_past(Step::Expire)).then_some("expiring")
-    } else if !is_past(Step::Bury) && !record.link.behaviour.tombstone {
+        (is_past(LifecycleStep::Warn) && !is_past(LifecycleStep::Expire)).then_some("expiring")
+    } else if !is_past(LifecycleStep::Tombstone) && !record.link.behaviour.tombstone {
         Some("grace")
     } else {
-        Some(if is_past(Step::Release) { "reusable" } else { "cooldown" })
+        Some(if is_past(LifecycleStep::Release) { "reusable" } else { "cooldown" })
     }
 }

@@ -3,7 +3,7 @@
 use atalho_link::Timestamp;
 
 use crate::error::{ApiError, Code};
-use crate::lifecycle::{Lifetimes, Step};
+use crate::lifecycle::{LifecycleStep, Lifetimes};
 use crate::record::Record;
 
 /// An owner may use its own dead slug again at once. Another, if it `may_reuse`, after the cool-down,
@@ -16,7 +16,9 @@ pub fn may_take_over(
     now: Timestamp,
 ) -> bool {
     let cooled = || {
-        Step::Release.time(old, lifetimes).is_some_and(|at| at <= now) && may_reuse && !is_stopped
+        LifecycleStep::Release.time(old, lifetimes).is_some_and(|at| at <= now)
+            && may_reuse
+            && !is_stopped
     };
     // With a target for after its expiry, it is dead to its owner and has not ended for others.
     let behaviour = &old.link.behaviour;
@@ -45,7 +47,7 @@ pub fn has_surely_ended(
 
 /// Fails if it is too late to change or to revive `record`.
 pub fn check_grace(record: &Record, lifetimes: Lifetimes, now: Timestamp) -> Result<(), ApiError> {
-    let detail = match Step::Bury.time(record, lifetimes) {
+    let detail = match LifecycleStep::Tombstone.time(record, lifetimes) {
         Some(end) if end <= now => format!("the link's grace period ended at {end}"),
         _ if record.link.behaviour.tombstone => "the link's data has been erased".into(),
         _ => return Ok(()),

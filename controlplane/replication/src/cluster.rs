@@ -2,7 +2,7 @@
 
 use atalho_link::{Key, Timestamp};
 use atalho_snapshot::Identity;
-use atalho_store::{Db, Kind, Numeral, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
@@ -85,8 +85,8 @@ impl Cluster {
     }
 
     /// What is part of its rows' keys. A fork keeps it.
-    pub fn key(&self) -> Numeral {
-        Numeral(self.identity.cluster)
+    pub fn key(&self) -> HexKey {
+        HexKey(self.identity.cluster)
     }
 
     /// What nodes, edges and readers of events know it by. A fork has its own.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use atalho_store::{BadRow, Db, Process};
 use serde::{Deserialize, Serialize};
 
-use crate::region::State;
+use crate::region::MemberState;
 use crate::regions::Regions;
 
 /// A heartbeat must stay a small row.
@@ -28,7 +28,7 @@ pub struct HealthCheck {
     process: Arc<Process>,
     regions: Arc<Regions>,
     /// The store has turned out to hold an older cluster than ours.
-    pub(crate) is_stray: AtomicBool,
+    pub(crate) is_superseded: AtomicBool,
 }
 
 impl HealthCheck {
@@ -37,7 +37,7 @@ impl HealthCheck {
             db: regions.db.clone(),
             process: regions.db.process.clone(),
             regions: regions.clone(),
-            is_stray: AtomicBool::new(false),
+            is_superseded: AtomicBool::new(false),
         })
     }
 
@@ -49,19 +49,19 @@ impl HealthCheck {
         })
     }
 
-    pub fn why_region_takes_no_writes(&self, state: State) -> Option<String> {
-        if self.is_stray.load(Relaxed) {
+    pub fn why_region_takes_no_writes(&self, state: MemberState) -> Option<String> {
+        if self.is_superseded.load(Relaxed) {
             return Some("the store belongs to an older cluster; see the log".into());
         }
         let name = &self.regions.name;
-        (state != State::Active)
+        (state != MemberState::Active)
             .then(|| format!("region {name} is {}, and takes no writes", state.name()))
     }
 
     pub(crate) fn report(&self) -> Health {
         let failing = self.process.workers.failing().into_iter();
         let failing =
-            failing.map(|(chore, cause)| format!("cannot {chore}: {cause:.CAUSE_CHARACTERS_MAX$}"));
+            failing.map(|(task, cause)| format!("cannot {task}: {cause:.CAUSE_CHARACTERS_MAX$}"));
         let problems = self
             .why_no_writes()
             .into_iter()

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Db, Kind, Numeral, REQUEST_ID, Range, Steady, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, REQUEST_ID, Range, SteadyTime, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::health::Health;
 use crate::leases::NodeReport;
-use crate::region::Mark;
+use crate::region::Watermark;
 
 /// A writer grants leases and runs jobs only for this long after it began a heartbeat. Others wait
 /// as long after they saw it, so no two clocks are ever compared.
@@ -19,7 +19,7 @@ pub const ALIVE_FOR: Duration = Duration::from_secs(3);
 pub struct Heartbeat {
     /// The ids of the cluster and the region.
     pub(crate) list: String,
-    pub(crate) writer_id: Numeral,
+    pub(crate) writer_id: HexKey,
     pub request_id: String,
     pub written_at: Timestamp,
     /// It has stopped, or is taken for dead: its leases are over, and its next heartbeat fails.
@@ -27,12 +27,13 @@ pub struct Heartbeat {
     /// Every intent before this entry has been carried through, and its outcome logged.
     pub oldest_open: u64,
     /// Every write that it began before this is over.
-    pub(crate) mark: Mark,
+    #[serde(rename = "mark")]
+    pub(crate) watermark: Watermark,
     /// What it has of the logs, and what every node with a lease from it has.
     pub head: Cursor,
     pub(crate) serving: Cursor,
     pub nodes: Vec<NodeReport>,
-    pub(crate) clock: Option<Steady>,
+    pub(crate) clock: Option<SteadyTime>,
     #[serde(default)]
     pub health: Health,
 }
@@ -58,8 +59,8 @@ impl Stored for Heartbeat {
     };
 
     /// As in one that promises nothing.
-    fn stand_ins() -> serde_json::Value {
-        serde_json::json!({"mark": Mark::default(), "head": Cursor::default(), "serving": Cursor::default(), "nodes": [], "clock": null, "health": {}})
+    fn fallback_fields() -> serde_json::Value {
+        serde_json::json!({"mark": Watermark::default(), "head": Cursor::default(), "serving": Cursor::default(), "nodes": [], "clock": null, "health": {}})
     }
 }
 
@@ -68,12 +69,12 @@ impl Heartbeat {
     pub fn blank(db: &Db, writer: WriterId) -> Self {
         Self {
             list: list_of(db, writer.region()),
-            writer_id: Numeral(writer.0),
+            writer_id: HexKey(writer.0),
             request_id: db.process.request_id(),
             written_at: db.process.now(),
             fenced: false,
             oldest_open: 1,
-            mark: Mark::default(),
+            watermark: Watermark::default(),
             head: Cursor::default(),
             serving: Cursor::default(),
             nodes: Vec::new(),
@@ -83,7 +84,7 @@ impl Heartbeat {
     }
 
     /// The time that a region had come to, by a writer that is alive or else by the last.
-    pub(crate) fn steady_time(all: &[Self]) -> Option<Steady> {
+    pub(crate) fn steady_time(all: &[Self]) -> Option<SteadyTime> {
         let latest = all.iter().max_by_key(|beat| (!beat.fenced, beat.writer()))?;
         Some(latest.clock.unwrap_or(latest.written_at.into()))
     }
@@ -109,7 +110,7 @@ impl Heartbeat {
         let expected = last.as_ref().map(|last| last.request_id.clone());
         let last = last.unwrap_or_else(|| Self::blank(db, writer));
         let fenced = Self { fenced: true, request_id: db.process.request_id(), ..last };
-        Ok(db.swap(&fenced, expected.as_deref()).await?.then_some(fenced))
+        Ok(db.compare_and_set(&fenced, expected.as_deref()).await?.then_some(fenced))
     }
 }
 

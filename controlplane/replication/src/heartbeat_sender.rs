@@ -11,7 +11,7 @@ use crate::leases::{Leases, NodeReport};
 use crate::local_peers::LocalPeers;
 use crate::log::Log;
 use crate::metrics::ReplicationMetrics;
-use crate::region::{Listed, Roster};
+use crate::region::{RegionState, WriterInfo};
 use crate::regions::Regions;
 use crate::writer::Writer;
 
@@ -27,7 +27,7 @@ pub struct HeartbeatSender {
     health: Arc<HealthCheck>,
     metrics: ReplicationMetrics,
     /// What the region is told of each writer of ours.
-    listed: Listed,
+    listed: WriterInfo,
     /// Our heartbeat in the store. Held while one is written.
     last: tokio::sync::Mutex<Option<Heartbeat>>,
 }
@@ -40,7 +40,7 @@ impl HeartbeatSender {
         local_peers: &Arc<LocalPeers>,
         health: &Arc<HealthCheck>,
         metrics: &ReplicationMetrics,
-        listed: Listed,
+        listed: WriterInfo,
     ) -> Arc<Self> {
         Arc::new(Self {
             db: regions.db.clone(),
@@ -59,14 +59,14 @@ impl HeartbeatSender {
 
     /// What we would report now.
     pub fn current(&self) -> Heartbeat {
-        let (writer, mark, oldest_open) = self.writer.progress();
+        let (writer, watermark, oldest_open) = self.writer.progress();
         let head = self.log.head();
         let serving = self.leases.serving(head.clone());
         let nodes = self.leases.reports();
         let health = self.health.report();
         Heartbeat {
             oldest_open,
-            mark,
+            watermark,
             head,
             serving,
             nodes,
@@ -77,28 +77,28 @@ impl HeartbeatSender {
 
     /// Stores a heartbeat, under a new writer if ours is over. One with `parting` nodes fences us
     /// for good.
-    pub async fn beat(&self, parting: Option<Vec<NodeReport>>) -> Result<(), StoreError> {
+    pub async fn beat(&self, stopping: Option<Vec<NodeReport>>) -> Result<(), StoreError> {
         let mut stored = self.last.lock().await;
         if stored.as_ref().is_some_and(|last| last.fenced) {
             return Err(StoreError::Unavailable("the control plane is stopping".into()));
         }
         loop {
             if self.writer.is_over() {
-                if parting.is_some() {
+                if stopping.is_some() {
                     return Ok(());
                 }
-                self.enlist().await?;
+                self.register().await?;
                 *stored = None;
             }
             let until = Instant::now() + ALIVE_FOR;
             let mut heartbeat = self.current();
-            if let Some(nodes) = parting.clone() {
+            if let Some(nodes) = stopping.clone() {
                 heartbeat.fenced = true;
                 heartbeat.nodes = nodes;
             }
             let expected = stored.as_ref().map(|last| &*last.request_id);
             let writer = heartbeat.writer();
-            if !self.db.swap(&heartbeat, expected).await? || !self.log.is_open(writer) {
+            if !self.db.compare_and_set(&heartbeat, expected).await? || !self.log.is_open(writer) {
                 self.writer.end(writer);
                 continue;
             }
@@ -115,14 +115,15 @@ impl HeartbeatSender {
         }
     }
 
-    async fn enlist(&self) -> Result<(), StoreError> {
+    async fn register(&self) -> Result<(), StoreError> {
         let here = self.regions.here;
         let now = self.process.now();
 
-        let enlist = |roster: &mut Roster| {
-            roster.relist(|listing| listing.enlist(here, now, self.listed.clone()))
+        let register = |region_state: &mut RegionState| {
+            region_state
+                .update_registry(|registry| registry.register(here, now, self.listed.clone()))
         };
-        self.writer.begin(self.regions.amend(enlist).await?);
+        self.writer.begin(self.regions.update(register).await?);
         Ok(())
     }
 }

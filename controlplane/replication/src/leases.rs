@@ -106,13 +106,13 @@ impl Leases {
     }
 
     /// Gives the nodes that have lost their lease, as one does whose overlay is full, time to reach `head`.
-    pub async fn wait_for_stragglers(&self, head: Cursor, patience: Duration) {
+    pub async fn wait_for_stragglers(&self, head: Cursor, wait_max: Duration) {
         let lags = |lease: &Lease| {
             lease.until <= Instant::now()
                 && lease.heard_at.elapsed() < LEASE
                 && !lease.serving.covers(&head)
         };
-        drop(tokio::time::timeout(patience, self.0.until(|all| !all.values().any(lags))).await);
+        drop(tokio::time::timeout(wait_max, self.0.until(|all| !all.values().any(lags))).await);
     }
 
     pub async fn wait_for_all_to_end(&self) {
@@ -139,7 +139,6 @@ fn held(all: &BTreeMap<NodeId, Lease>) -> impl Iterator<Item = &Lease> {
 mod tests {
     use atalho_limits::limit;
     use atalho_snapshot::WriterId;
-
     use futures_util::FutureExt;
 
     use super::*;

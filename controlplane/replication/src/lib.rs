@@ -24,19 +24,22 @@ mod worker;
 mod workers;
 mod writer;
 
-pub use cluster::{Cluster, PARTITION};
+pub use cluster::{Cluster, Fork, PARTITION};
 pub use error::JoinError;
-pub use health::HealthCheck;
+pub use health::{Health, HealthCheck};
 pub use heartbeat::{ALIVE_FOR, Heartbeat};
 pub use heartbeat_sender::HeartbeatSender;
 pub use leadership::{Job, Leadership};
 pub use leases::{Leases, NodeId, NodeReport};
 pub use local_peers::LocalPeers;
-pub use log::{Entry, Log, ReadError, read_entries, read_entry, rewrite_entry};
+pub use log::{Entry, Log, LogStep, ReadError, read_entries, read_entry, rewrite_entry};
 pub use metrics::ReplicationMetrics;
-pub use peers::{Dialled, Grpc, Network, NewsStream, PeerAuth, Peers, decode, encode, within};
+pub use peers::{Grpc, Network, NewsStream, PeerAuth, PeerHandle, Peers, decode, encode, within};
 pub use publisher::Publisher;
-pub use region::{Listed, Membership, Roster, Seal, Slots, State, region_name};
+pub use region::{
+    Member, MemberState, Membership, RegionState, Seal, Slot, Slots, Watermark, WriterInfo,
+    WriterRegistry, region_name,
+};
 pub use region_admin::RegionAdmin;
 pub use regions::Regions;
 pub use start::Replication;
@@ -45,4 +48,4 @@ pub use worker::{Runner, Worker};
 pub use workers::{
     Checkpointer, ClusterWatcher, FailureDetector, LogAppender, LogTrimmer, PeerWatcher,
 };
-pub use writer::{Append, ENTRY_BYTES, Ticket, Writer};
+pub use writer::{Append, ENTRY_BYTES, WriteGuard, Writer};

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 
 use crate::heartbeat::{ALIVE_FOR, Heartbeat};
 use crate::log::Log;
-use crate::region::{Listed, Mark};
+use crate::region::{Watermark, WriterInfo};
 use crate::regions::Regions;
 
-pub(crate) struct Sibling {
+pub(crate) struct LocalPeer {
     pub(crate) heartbeat: Option<Heartbeat>,
     /// When we first saw that heartbeat, or that there was none.
     pub(crate) seen_at: Instant,
@@ -21,7 +21,7 @@ pub(crate) struct Sibling {
     served: Option<Position>,
 }
 
-impl Sibling {
+impl LocalPeer {
     fn is_fenced(&self) -> bool {
         self.heartbeat.as_ref().is_some_and(|beat| beat.fenced)
     }
@@ -37,7 +37,7 @@ pub struct LocalPeers {
     db: Db,
     regions: Arc<Regions>,
     log: Arc<Log>,
-    pub(crate) known: Watched<BTreeMap<WriterId, Sibling>>,
+    pub(crate) known: Watched<BTreeMap<WriterId, LocalPeer>>,
 }
 
 impl LocalPeers {
@@ -52,16 +52,16 @@ impl LocalPeers {
 
     pub(crate) fn observe(&self, writer: WriterId, heartbeat: Option<Heartbeat>) {
         let id = |beat: &Option<Heartbeat>| beat.as_ref().map(|beat| beat.request_id.clone());
-        self.update(writer, |sibling| {
-            if id(&sibling.heartbeat) != id(&heartbeat) && !sibling.is_fenced() {
-                sibling.heartbeat = heartbeat;
-                sibling.seen_at = Instant::now();
+        self.update(writer, |local_peer| {
+            if id(&local_peer.heartbeat) != id(&heartbeat) && !local_peer.is_fenced() {
+                local_peer.heartbeat = heartbeat;
+                local_peer.seen_at = Instant::now();
             }
         });
     }
 
     pub(crate) fn told(&self, writer: WriterId, served: Position) {
-        self.update(writer, |sibling| sibling.served = sibling.served.max(Some(served)));
+        self.update(writer, |local_peer| local_peer.served = local_peer.served.max(Some(served)));
     }
 
     pub fn heartbeat(&self, writer: WriterId) -> Option<Heartbeat> {
@@ -69,25 +69,26 @@ impl LocalPeers {
     }
 
     pub(crate) fn is_fenced(&self, writer: WriterId) -> bool {
-        self.known.with(|all| all.get(&writer).is_some_and(Sibling::is_fenced))
+        self.known.with(|all| all.get(&writer).is_some_and(LocalPeer::is_fenced))
     }
 
     /// The earliest of the marks of `writers`. None if one of them has made none.
-    pub(crate) fn mark_of(&self, writers: &[(WriterId, Listed)]) -> Option<Mark> {
-        let marks = writers.iter().map(|&(id, _)| self.heartbeat(id).map(|beat| beat.mark));
-        marks.collect::<Option<Vec<_>>>()?.into_iter().reduce(Mark::earliest)
+    pub(crate) fn watermark_of(&self, writers: &[(WriterId, WriterInfo)]) -> Option<Watermark> {
+        let marks = writers.iter().map(|&(id, _)| self.heartbeat(id).map(|beat| beat.watermark));
+        marks.collect::<Option<Vec<_>>>()?.into_iter().reduce(Watermark::earliest)
     }
 
-    fn update(&self, writer: WriterId, change: impl FnOnce(&mut Sibling)) {
-        let new = || Sibling { heartbeat: None, seen_at: Instant::now(), served: None };
+    fn update(&self, writer: WriterId, change: impl FnOnce(&mut LocalPeer)) {
+        let new = || LocalPeer { heartbeat: None, seen_at: Instant::now(), served: None };
         self.known.change(|all| change(all.entry(writer).or_insert_with(new)));
     }
 
     /// When each that is not fenced will have been silent for too long.
     pub(crate) fn deadlines(&self, ours: WriterId) -> Vec<(WriterId, Instant)> {
         self.known.with(|all| {
-            let others = all.iter().filter(|&(&id, sibling)| id != ours && !sibling.is_fenced());
-            others.map(|(&id, sibling)| (id, sibling.seen_at + ALIVE_FOR)).collect()
+            let others =
+                all.iter().filter(|&(&id, local_peer)| id != ours && !local_peer.is_fenced());
+            others.map(|(&id, local_peer)| (id, local_peer.seen_at + ALIVE_FOR)).collect()
         })
     }
 
@@ -98,7 +99,8 @@ impl LocalPeers {
     pub async fn wait_until_served(&self, position: Position, ours: &[WriterId]) {
         let open = self.log.open_writers(self.regions.here);
         for (id, _) in open.iter().filter(|(id, listed)| listed.feeds && !ours.contains(id)) {
-            let done = |sibling: &Sibling| sibling.is_fenced() || sibling.serves(position);
+            let done =
+                |local_peer: &LocalPeer| local_peer.is_fenced() || local_peer.serves(position);
             let over = || !self.log.is_open(*id);
             self.known.until(|all| all.get(id).is_some_and(done) || over()).await;
         }

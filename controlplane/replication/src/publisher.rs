@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atalho_model::{Item, Position};
+use atalho_model::{LogItem, Position};
 use atalho_store::Process;
 
 use crate::leases::Leases;
@@ -36,14 +36,14 @@ impl Publisher {
     }
 
     /// Logs what has been stored, and waits until the region's healthy nodes have it.
-    pub async fn publish(&self, items: &[Item]) {
+    pub async fn publish(&self, items: &[LogItem]) {
         let position =
-            self.process.workers.insist("write to the log", || self.writer.log(items)).await;
+            self.process.workers.retry("write to the log", || self.writer.log(items)).await;
         self.wait_until_served(position).await;
     }
 
     pub async fn wait_until_served(&self, position: Position) {
-        self.process.workers.insist("read the region's state", || self.regions.read_ours()).await;
+        self.process.workers.retry("read the region's state", || self.regions.read_ours()).await;
         self.leases.wait_for(position).await;
         self.local_peers.wait_until_served(position, &[position.writer, self.writer.id()]).await;
     }

@@ -6,8 +6,8 @@ use atalho_model::{ApiError, Code};
 use atalho_protocol::v1;
 use atalho_protocol::v1::Amendment;
 
-use crate::peers::{Dialled, Peers, decode, encode};
-use crate::region::Roster;
+use crate::peers::{PeerHandle, Peers, decode, encode};
+use crate::region::RegionState;
 use crate::regions::Regions;
 
 /// Changes the membership.
@@ -24,17 +24,17 @@ impl RegionAdmin {
     /// Has the lead make a change.
     pub async fn change(&self, amendment: Amendment) -> Result<(), ApiError> {
         let refused = |cause| Code::InvalidInput.because(cause);
-        let next = self.regions.membership().amended(&amendment).map_err(refused)?;
-        if next.lead == self.regions.here {
+        let next = self.regions.membership().updated(&amendment).map_err(refused)?;
+        if next.primary == self.regions.here {
             self.change_as_primary(&amendment).await?;
         } else if next.state(self.regions.here).is_gone() {
             return Err(refused("a region cannot vouch for its own loss; ask another".into()));
         } else {
-            let ask = |peer: Dialled| {
+            let ask = |peer: PeerHandle| {
                 let amendment = amendment.clone();
                 async move { peer.amend(tonic::Request::new(amendment)).await }
             };
-            self.regions.learn(decode(&self.peers.ask(next.lead, ask).await?)?);
+            self.regions.learn(decode(&self.peers.ask(next.primary, ask).await?)?);
         }
         Ok(())
     }
@@ -42,17 +42,17 @@ impl RegionAdmin {
     pub async fn change_as_primary(&self, amendment: &Amendment) -> Result<v1::Row, ApiError> {
         let regions = &self.regions;
         regions.read_all().await?;
-        let amend = |roster: &mut Roster| {
-            roster.adopt(&regions.membership());
-            let next = roster.membership.amended(amendment);
+        let amend = |region_state: &mut RegionState| {
+            region_state.adopt(&regions.membership());
+            let next = region_state.membership.updated(amendment);
             let next = next.map_err(|cause| Code::InvalidInput.because(cause))?;
-            if next.lead != regions.here {
+            if next.primary != regions.here {
                 return Err(Code::Unavailable.because("the lead has just moved to another region"));
             }
-            roster.adopt(&next);
+            region_state.adopt(&next);
             Ok(())
         };
-        regions.amend(amend).await??;
+        regions.update(amend).await??;
         Ok(encode(&*regions.ours()))
     }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use atalho_link::RegionId;
 use atalho_snapshot::Cursor;
-use atalho_store::{Coalesced, Db, Numeral, Range, Row, StoreError, Watched};
+use atalho_store::{Coalesced, Db, HexKey, Range, Row, StoreError, Watched};
 
 use crate::cluster::Cluster;
 use crate::error::JoinError;
 use crate::log::Log;
-use crate::region::{Membership, Roster, State};
+use crate::region::{MemberState, Membership, RegionState};
 
 pub struct Regions {
     pub here: RegionId,
@@ -18,15 +18,18 @@ pub struct Regions {
     pub(crate) db: Db,
     pub(crate) log: Arc<Log>,
     /// Ours is always among them.
-    pub rosters: Watched<BTreeMap<RegionId, Arc<Roster>>>,
+    pub region_states: Watched<BTreeMap<RegionId, Arc<RegionState>>>,
     reads: Coalesced,
 }
 
 impl Regions {
     /// Finds the region called `name`, and reads every roster.
     pub async fn find(db: &Db, cluster: &Cluster, name: &str) -> Result<Self, JoinError> {
-        let rosters = db.whole_range::<Roster>(Range::all(db.cluster)).await?;
-        let latest = rosters.iter().map(|roster| &roster.membership).max_by_key(|m| m.epoch);
+        let region_states = db.whole_range::<RegionState>(Range::all(db.cluster)).await?;
+        let latest = region_states
+            .iter()
+            .map(|region_state| &region_state.membership)
+            .max_by_key(|m| m.epoch);
         let membership =
             latest.cloned().unwrap_or_else(|| Membership::founded_by(&cluster.founder));
         let Some(here) = membership.named(name).filter(|&id| !membership.state(id).is_gone())
@@ -43,12 +46,12 @@ impl Regions {
             name: name.into(),
             db: db.clone(),
             log: Arc::new(Log::new(db.clone(), here)),
-            rosters: Watched::new(
-                [(here, Arc::new(Roster::first(db.cluster, here, membership)))].into(),
+            region_states: Watched::new(
+                [(here, Arc::new(RegionState::first(db.cluster, here, membership)))].into(),
             ),
             reads: Coalesced::default(),
         };
-        rosters.into_iter().for_each(|roster| regions.learn(roster));
+        region_states.into_iter().for_each(|region_state| regions.learn(region_state));
         match (&regions.ours().site, db.store.site()) {
             (Some(theirs), Some(ours)) if *theirs != ours => {
                 Err(JoinError::OtherSite { region: name.into(), theirs: theirs.clone(), ours })
@@ -57,56 +60,59 @@ impl Regions {
         }
     }
 
-    pub fn ours(&self) -> Arc<Roster> {
-        self.rosters.with(|rosters| rosters[&self.here].clone())
+    pub fn ours(&self) -> Arc<RegionState> {
+        self.region_states.with(|region_states| region_states[&self.here].clone())
     }
 
-    pub fn roster(&self, region: RegionId) -> Option<Arc<Roster>> {
-        self.rosters.with(|rosters| rosters.get(&region).cloned())
+    pub fn region_state(&self, region: RegionId) -> Option<Arc<RegionState>> {
+        self.region_states.with(|region_states| region_states.get(&region).cloned())
     }
 
     /// The newest that any region has told of. Ours may not have adopted it yet.
     pub fn membership(&self) -> Membership {
-        self.rosters.with(|rosters| {
-            let all = rosters.values().map(|roster| &roster.membership);
-            all.max_by_key(|m| m.epoch).unwrap_or(&rosters[&self.here].membership).clone()
+        self.region_states.with(|region_states| {
+            let all = region_states.values().map(|region_state| &region_state.membership);
+            all.max_by_key(|m| m.epoch).unwrap_or(&region_states[&self.here].membership).clone()
         })
     }
 
     /// Whose queues and logs our workers see to: our own and, in the lead, those of regions gone.
-    pub fn in_our_care(&self) -> Vec<RegionId> {
+    pub fn owned(&self) -> Vec<RegionId> {
         let membership = &self.ours().membership;
-        let inherited = membership.those(State::is_gone).filter(|_| membership.lead == self.here);
+        let inherited =
+            membership.those(MemberState::is_gone).filter(|_| membership.primary == self.here);
         [self.here].into_iter().chain(inherited).collect()
     }
 
-    pub(crate) fn learn(&self, roster: Roster) {
-        let region = roster.region();
-        if self.roster(region).is_some_and(|known| known.revision >= roster.revision) {
+    pub(crate) fn learn(&self, region_state: RegionState) {
+        let region = region_state.region();
+        if self.region_state(region).is_some_and(|known| known.revision >= region_state.revision) {
             return;
         }
         // The log first, so that whoever sees a roster finds its writers there.
-        self.log.learn(&roster);
-        self.rosters.change(|rosters| {
-            if rosters.get(&region).is_none_or(|known| known.revision < roster.revision) {
-                rosters.insert(region, Arc::new(roster));
+        self.log.learn(&region_state);
+        self.region_states.change(|region_states| {
+            if region_states.get(&region).is_none_or(|known| known.revision < region_state.revision)
+            {
+                region_states.insert(region, Arc::new(region_state));
             }
         });
     }
 
     pub async fn read_all(&self) -> Result<(), StoreError> {
-        let known =
-            |row: &Row| self.rosters.with(|all| all.values().any(|known| known.supersedes(row)));
-        let rosters = self.db.all_but(&self.db.cluster.to_string(), known).await?;
-        rosters.into_iter().for_each(|roster| self.learn(roster));
+        let known = |row: &Row| {
+            self.region_states.with(|all| all.values().any(|known| known.supersedes(row)))
+        };
+        let region_states = self.db.all_but(&self.db.cluster.to_string(), known).await?;
+        region_states.into_iter().for_each(|region_state| self.learn(region_state));
         Ok(())
     }
 
     /// Our roster, at least as new as it was when this was called. Callers share reads.
-    pub async fn read_ours(&self) -> Result<Arc<Roster>, StoreError> {
+    pub async fn read_ours(&self) -> Result<Arc<RegionState>, StoreError> {
         let read = async {
             let partition = self.db.cluster.to_string();
-            let sort = Numeral(self.here.0.into()).to_string();
+            let sort = HexKey(self.here.0.into()).to_string();
             let known = self.ours();
             if let Some(changed) = self.db.get_unless(&partition, &sort, &known.request_id).await? {
                 self.learn(changed);
@@ -118,10 +124,10 @@ impl Regions {
     }
 
     /// Changes our roster. `change` may run again, also on a roster that it has changed already.
-    pub async fn amend<T>(&self, change: impl Fn(&mut Roster) -> T) -> Result<T, StoreError> {
+    pub async fn update<T>(&self, change: impl Fn(&mut RegionState) -> T) -> Result<T, StoreError> {
         loop {
             let before = self.ours();
-            let mut next = Roster::clone(&before);
+            let mut next = RegionState::clone(&before);
             let result = change(&mut next);
             if next == *before || self.replace(&before, next).await? {
                 return Ok(result);
@@ -132,8 +138,8 @@ impl Regions {
     /// Stores `next` if our roster is still `before`, and says whether it was.
     pub(crate) async fn replace(
         &self,
-        before: &Roster,
-        mut next: Roster,
+        before: &RegionState,
+        mut next: RegionState,
     ) -> Result<bool, StoreError> {
         let process = &self.db.process;
         next.request_id = process.request_id();
@@ -141,7 +147,7 @@ impl Regions {
         next.written_at = process.now();
         next.site = self.db.store.site();
         let expected = (before.revision > 0).then_some(&*before.request_id);
-        if self.db.swap(&next, expected).await? {
+        if self.db.compare_and_set(&next, expected).await? {
             self.learn(next);
             return Ok(true);
         } else if self.read_ours().await?.revision == before.revision {
@@ -158,7 +164,7 @@ impl Regions {
             return Ok(true);
         }
         let ours = self.ours();
-        let mut whole = ours.membership.those(State::is_gone).chain([self.here]);
+        let mut whole = ours.membership.those(MemberState::is_gone).chain([self.here]);
         let Some(region) = whole.find(|&region| self.log.lacks(cursor, region)) else {
             return Ok(false);
         };

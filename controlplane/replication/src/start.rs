@@ -19,7 +19,7 @@ use crate::log::Log;
 use crate::metrics::ReplicationMetrics;
 use crate::peers::{Network, PeerAuth, Peers};
 use crate::publisher::Publisher;
-use crate::region::Listed;
+use crate::region::WriterInfo;
 use crate::region_admin::RegionAdmin;
 use crate::regions::Regions;
 use crate::worker::Runner;
@@ -75,7 +75,7 @@ impl Replication {
         db: &Db,
         cluster: Cluster,
         region: &str,
-        listed: Listed,
+        listed: WriterInfo,
         network: Box<dyn Network>,
         metrics: ReplicationMetrics,
     ) -> Result<(Self, mpsc::Receiver<Append>), JoinError> {

@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use atalho_model::{Event, Item, Position};
+use atalho_model::{Event, LogItem, Position};
 use atalho_snapshot::WriterId;
 use atalho_store::{Process, StoreError, Watched};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use crate::region::{Mark, Roster};
+use crate::region::{RegionState, Watermark};
 use crate::regions::Regions;
 
 /// Appends share an entry up to this size, which fits a DynamoDB item.
@@ -22,7 +22,7 @@ const QUEUE_ITEMS: usize = 4096;
 
 /// Items that go into one entry.
 pub struct Append {
-    pub(crate) items: Vec<Item>,
+    pub(crate) items: Vec<LogItem>,
     /// What is logged ahead of a write must go into the log of the writer under which it began.
     pub(crate) only_as: Option<WriterId>,
     pub(crate) bytes: usize,
@@ -31,27 +31,27 @@ pub struct Append {
 
 pub struct Writer {
     queue: mpsc::Sender<Append>,
-    pub(crate) life: Watched<Life>,
+    pub(crate) state: Watched<WriterState>,
     process: Arc<Process>,
     regions: Arc<Regions>,
 }
 
-pub(crate) struct Life {
+pub(crate) struct WriterState {
     pub(crate) id: WriterId,
     over: bool,
     pub(crate) last_sequence: u64,
     alive_until: Option<Instant>,
     /// The writes under way, oldest first: when each began, and the entry that came next then.
-    tickets: BTreeMap<u64, (Mark, u64)>,
-    tickets_issued: u64,
+    guards: BTreeMap<u64, (Watermark, u64)>,
+    guards_issued: u64,
 }
 
 /// A write under way. Until it is dropped, the region's checkpoints stay behind it, and recovery
 /// would repeat its intent.
-pub struct Ticket<'a> {
+pub struct WriteGuard<'a> {
     /// The time and the roster by which the write must judge.
     pub now: atalho_link::Timestamp,
-    pub roster: std::sync::Arc<Roster>,
+    pub region_state: std::sync::Arc<RegionState>,
     /// The time by which it must judge whether a link may be replaced or forgotten.
     pub earliest: atalho_link::Timestamp,
     of: &'a Writer,
@@ -59,16 +59,19 @@ pub struct Ticket<'a> {
     number: u64,
 }
 
-impl Ticket<'_> {
+impl WriteGuard<'_> {
     /// Logs what recovery must see through if we die. An error means that it is not in the log.
-    pub async fn log_ahead(&self, items: impl IntoIterator<Item = Item>) -> Result<(), StoreError> {
+    pub async fn log_ahead(
+        &self,
+        items: impl IntoIterator<Item = LogItem>,
+    ) -> Result<(), StoreError> {
         self.of.append(items.into_iter().collect(), Some(self.writer)).await.map(drop)
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for WriteGuard<'_> {
     fn drop(&mut self) {
-        self.of.life.with(|life| life.tickets.remove(&self.number));
+        self.of.state.with(|state| state.guards.remove(&self.number));
     }
 }
 
@@ -76,40 +79,40 @@ impl Writer {
     /// It counts as over until the first heartbeat lists it.
     pub(crate) fn new(regions: &Arc<Regions>) -> (Self, mpsc::Receiver<Append>) {
         let (queue, appends) = mpsc::channel(QUEUE_ITEMS);
-        let life = Watched::new(Life {
+        let state = Watched::new(WriterState {
             id: WriterId(0),
             over: true,
             last_sequence: 0,
             alive_until: None,
-            tickets: BTreeMap::new(),
-            tickets_issued: 0,
+            guards: BTreeMap::new(),
+            guards_issued: 0,
         });
         (
-            Self { queue, life, process: regions.db.process.clone(), regions: regions.clone() },
+            Self { queue, state, process: regions.db.process.clone(), regions: regions.clone() },
             appends,
         )
     }
 
     pub fn id(&self) -> WriterId {
-        self.life.with(|life| life.id)
+        self.state.with(|state| state.id)
     }
 
     /// Until when nobody can have fenced us.
     pub fn alive_until(&self) -> Option<Instant> {
-        self.life.with(|life| life.alive_until)
+        self.state.with(|state| state.alive_until)
     }
 
     /// An error means that it is not in the log.
-    pub async fn log(&self, items: &[Item]) -> Result<Position, StoreError> {
+    pub async fn log(&self, items: &[LogItem]) -> Result<Position, StoreError> {
         self.append(items.into(), None).await
     }
 
     async fn append(
         &self,
-        items: Vec<Item>,
+        items: Vec<LogItem>,
         only_as: Option<WriterId>,
     ) -> Result<Position, StoreError> {
-        let bytes = items.iter().map(Item::weight).sum();
+        let bytes = items.iter().map(LogItem::weight).sum();
         let (reply, answer) = oneshot::channel();
         // If it cannot be queued it is dropped, and with it the way to answer.
         drop(self.queue.send(Append { items, only_as, bytes, reply }).await);
@@ -119,63 +122,63 @@ impl Writer {
     }
 
     /// Our id, a mark that no write under way is before, and the first entry that any could use.
-    pub(super) fn progress(&self) -> (WriterId, Mark, u64) {
-        self.life.with(|life| {
-            let now = mark(&self.regions.ours(), &self.process);
-            let next = life.last_sequence + 1;
-            match life.tickets.values().next() {
-                Some(&(began, first)) => (life.id, now.earliest(began), next.min(first)),
-                None => (life.id, now, next),
+    pub(super) fn progress(&self) -> (WriterId, Watermark, u64) {
+        self.state.with(|state| {
+            let now = watermark(&self.regions.ours(), &self.process);
+            let next = state.last_sequence + 1;
+            match state.guards.values().next() {
+                Some(&(began, first)) => (state.id, now.earliest(began), next.min(first)),
+                None => (state.id, now, next),
             }
         })
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.life.with(|life| life.over)
+        self.state.with(|state| state.over)
     }
 
     /// The writes of the writer before are recovery's business now.
     pub(super) fn begin(&self, id: WriterId) {
-        self.life.change(|life| {
-            life.id = id;
-            life.over = false;
-            life.last_sequence = 1;
-            life.tickets.clear();
+        self.state.change(|state| {
+            state.id = id;
+            state.over = false;
+            state.last_sequence = 1;
+            state.guards.clear();
         });
     }
 
     pub(super) fn live_until(&self, until: Instant) {
-        self.life.with(|life| life.alive_until = (!life.over).then_some(until));
+        self.state.with(|state| state.alive_until = (!state.over).then_some(until));
     }
 
     pub(crate) fn end(&self, id: WriterId) {
-        self.life.with(|life| {
-            if life.id == id && !life.over {
+        self.state.with(|state| {
+            if state.id == id && !state.over {
                 tracing::warn!("writer {id} was taken for dead, and goes on under a new id");
-                life.over = true;
-                life.alive_until = None;
+                state.over = true;
+                state.alive_until = None;
             }
         });
     }
 }
 
-fn mark(roster: &Roster, process: &Process) -> Mark {
-    Mark { at: process.earliest_now(), epoch: roster.membership.epoch }
+fn watermark(region_state: &RegionState, process: &Process) -> Watermark {
+    Watermark { at: process.earliest_now(), epoch: region_state.membership.epoch }
 }
 
 impl Writer {
     /// Begins a write, before anything is read for it.
-    pub fn begin_write(&self) -> Ticket<'_> {
-        self.life.with(|life| {
-            let roster = self.regions.ours();
-            let mark = mark(&roster, &self.process);
-            life.tickets_issued += 1;
-            life.tickets.insert(life.tickets_issued, (mark, life.last_sequence + 1));
-            let (writer, number) = (life.id, life.tickets_issued);
-            Ticket {
-                now: self.process.now().max(mark.at),
-                earliest: mark.at,
-                roster,
+    pub fn begin_write(&self) -> WriteGuard<'_> {
+        self.state.with(|state| {
+            let region_state = self.regions.ours();
+            let watermark = watermark(&region_state, &self.process);
+            state.guards_issued += 1;
+            state.guards.insert(state.guards_issued, (watermark, state.last_sequence + 1));
+            let (writer, number) = (state.id, state.guards_issued);
+            WriteGuard {
+                now: self.process.now().max(watermark.at),
+                earliest: watermark.at,
+                region_state,
                 of: self,
                 writer,
                 number,
@@ -187,7 +190,7 @@ impl Writer {
     pub async fn log_events(&self, events: Vec<Event>) -> Result<(), StoreError> {
         /// With the longest slugs, this many are 50 KB.
         const EVENTS_PER_APPEND: usize = 50;
-        let items = Vec::from_iter(events.into_iter().map(Item::Event));
+        let items = Vec::from_iter(events.into_iter().map(LogItem::Event));
         let appends = Vec::from_iter(items.chunks(EVENTS_PER_APPEND).map(|items| self.log(items)));
         futures_util::future::try_join_all(appends).await.map(drop)
     }

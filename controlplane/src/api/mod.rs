@@ -1,10 +1,10 @@
 //! REST and gRPC on one port. Both adapters only translate: every rule is in the service.
 
+mod auth;
 mod body;
+mod connections;
 mod console;
-mod gate;
 mod grpc;
-mod places;
 mod rest;
 mod server;
 
@@ -16,13 +16,13 @@ use atalho_protocol::v1::{
     links_server, moderation_server, owners_server,
 };
 use atalho_protocol::{DESCRIPTORS, MESSAGE_BYTES_MAX};
+pub(crate) use auth::AuthLayer;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
-pub(crate) use gate::Gate;
-pub use places::Port;
+pub use connections::Port;
 pub use server::serve_ops;
 pub(crate) use server::{LAST_CALL, Tls, serve};
 use tonic::service::Routes;
@@ -34,7 +34,7 @@ use crate::services::Services;
 /// Health and reflection need no key, and take no more than a name.
 const OPEN_MESSAGE_BYTES_MAX: usize = 4 << 10;
 
-pub(crate) async fn router(services: Arc<Services>, feed: Feed, gate: Arc<Gate>) -> Router {
+pub(crate) async fn router(services: Arc<Services>, feed: Feed, auth: Arc<AuthLayer>) -> Router {
     let adapter = || grpc::Adapter(services.clone());
     // Each server is a type of its own, and no trait has their setting.
     macro_rules! routes {
@@ -56,7 +56,7 @@ pub(crate) async fn router(services: Arc<Services>, feed: Feed, gate: Arc<Gate>)
         feed_server::FeedServer::new(feed),
     );
     let (rest, description) = rest::router(services);
-    let guarded = grpc.merge(rest).route_layer(from_fn_with_state(gate, gate::admit));
+    let guarded = grpc.merge(rest).route_layer(from_fn_with_state(auth, auth::admit));
 
     let (reporter, health) = tonic_health::server::health_reporter();
     for name in [

@@ -25,7 +25,7 @@ use tokio_util::task::TaskTracker;
 use tower::Layer;
 
 use super::body;
-use super::places::{Party, Place, Places, Port};
+use super::connections::{Client, ConnectionEntry, ConnectionLimiter, Port};
 use crate::metrics::Metrics;
 
 /// As on a node. A slow client can make us hold this much without a key.
@@ -56,10 +56,10 @@ pub(crate) enum Tls {
 impl Tls {
     /// The first byte tells whether the client speaks TLS.
     async fn first_byte(&self, stream: &TcpStream) -> Option<u8> {
-        let patience =
+        let wait_max =
             if matches!(self, Self::Everybody(_)) { HANDSHAKE_TIMEOUT } else { HEAD_TIMEOUT };
         let mut first = [0];
-        timeout(patience, stream.peek(&mut first)).await.ok()?.ok().map(|_| first[0])
+        timeout(wait_max, stream.peek(&mut first)).await.ok()?.ok().map(|_| first[0])
     }
 
     /// None if the client is too slow, or will not do as it must.
@@ -90,7 +90,7 @@ impl Tls {
 
 /// How far a connection has come.
 #[derive(Clone, Default)]
-struct Progress {
+struct ConnectionProgress {
     asked: CancellationToken,
     answered: CancellationToken,
 }
@@ -110,10 +110,11 @@ pub(crate) async fn serve(
     stop: CancellationToken,
 ) {
     let server = Arc::new(Server::new(tls, router, stop.clone()));
-    let (connections, places) = (TaskTracker::new(), Places::new(port.connections_max()));
+    let (connections, limiter) =
+        (TaskTracker::new(), ConnectionLimiter::new(port.connections_max()));
     let make_room = |bound| {
         metrics.iter().for_each(|metrics| metrics.overflow(bound));
-        places.evict();
+        limiter.evict();
     };
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let (stream, peer) = match accepted {
@@ -129,14 +130,14 @@ pub(crate) async fn serve(
                 continue;
             }
         };
-        if places.are_full() {
+        if limiter.are_full() {
             make_room("connections");
         }
-        let (server, tenancy) = (server.clone(), places.take().await);
+        let (server, permit) = (server.clone(), limiter.take().await);
         connections.spawn(async move {
-            let conversation = server.converse(stream, peer, tenancy.place.clone());
-            tenancy.evicted.run_until_cancelled(conversation).await;
-            drop(tenancy);
+            let serving = server.serve_connection(stream, peer, permit.entry.clone());
+            permit.evicted.run_until_cancelled(serving).await;
+            drop(permit);
         });
     }
     drop(listener);
@@ -167,54 +168,60 @@ impl Server {
             .max_header_list_size(HEAD_BYTES_MAX)
             .keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_EVERY);
-        let note_request = |Extension(place): Extension<Arc<Place>>,
-                            Extension(progress): Extension<Progress>,
+        let note_request = |Extension(entry): Extension<Arc<ConnectionEntry>>,
+                            Extension(progress): Extension<ConnectionProgress>,
                             request: Request| {
-            place.hear(None);
+            entry.hear(None);
             progress.asked.cancel();
             async { body::lingering(request) }
         };
-        let note_answer =
-            move |version: Version, progress: Extension<Progress>, mut response: Response| {
-                progress.answered.cancel();
-                if stopping.is_cancelled() && version < Version::HTTP_2 {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                }
-                async { response }
-            };
+        let note_answer = move |version: Version,
+                                progress: Extension<ConnectionProgress>,
+                                mut response: Response| {
+            progress.answered.cancel();
+            if stopping.is_cancelled() && version < Version::HTTP_2 {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            async { response }
+        };
         let router = router.layer((map_response(note_answer), map_request(note_request)));
         Self { http, tls, router, closed: CancellationToken::new() }
     }
 
-    async fn converse(&self, stream: TcpStream, peer: SocketAddr, place: Arc<Place>) -> Option<()> {
+    async fn serve_connection(
+        &self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        entry: Arc<ConnectionEntry>,
+    ) -> Option<()> {
         drop(stream.set_nodelay(true));
-        let progress = Progress::default();
+        let progress = ConnectionProgress::default();
         // hyper's own timeout starts only once it knows which HTTP this is, and HTTP/2 has none.
         let mut silence = pin!(async {
             if timeout(HEAD_TIMEOUT, progress.asked.cancelled()).await.is_ok() {
                 std::future::pending().await
             }
         });
-        let mut dismissal = pin!(async {
+        let mut closing = pin!(async {
             self.closed.cancelled().await;
             drop(timeout(FIRST_CALL, progress.answered.cancelled()).await);
         });
         let first = self.closed.run_until_cancelled(self.tls.first_byte(&stream)).await??;
         let stream = tokio::select! {
             stream = self.tls.open(stream, first) => TokioIo::new(stream?),
-            () = &mut dismissal => return None,
+            () = &mut closing => return None,
         };
         if matches!(self.tls, Tls::Everybody(_)) {
             // Only the cluster's own key gets through that handshake.
-            place.hear(Some(Party::Cluster));
+            entry.hear(Some(Client::Cluster));
         }
-        let extensions = (Extension(peer), Extension(place), Extension(progress.clone()));
+        let extensions = (Extension(peer), Extension(entry), Extension(progress.clone()));
         let services = TowerToHyperService::new(extensions.layer(self.router.clone()));
         let mut connection = pin!(self.http.serve_connection(stream, services));
         tokio::select! {
             ended = &mut connection => return ended.ok(),
             () = &mut silence => return None,
-            () = dismissal => connection.as_mut().graceful_shutdown(),
+            () = closing => connection.as_mut().graceful_shutdown(),
         }
         connection.await.ok()
     }

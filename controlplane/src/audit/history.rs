@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use atalho_model::{CREATED, Event, EventRetention, Series, key_of};
 use atalho_replication::Replication;
-use atalho_store::{Db, Kind, Numeral, PURGE_AT, Process, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +56,7 @@ impl LinkHistory {
         let purge_at = self.retention.purge_at(Series::Changes, self.process.now());
         let mut rows = Vec::from_iter(
             events.iter().filter(|event| event.kind != CREATED).filter_map(|event| {
-                let place = format!("{}.{}", Numeral(event.at.millis()), event.id);
+                let place = format!("{}.{}", HexKey(event.at.millis()), event.id);
                 Some(HistoryRow {
                     link_id: event.link_id.clone()?,
                     place,

@@ -5,4 +5,4 @@ mod history;
 mod pages;
 
 pub(crate) use history::{HistoryRow, LinkHistory};
-pub(crate) use pages::{EventPages, LINGER, PARTITION_PAGES, Page, Progress};
+pub(crate) use pages::{ConsumerOffset, EventPage, EventPages, LINGER, PARTITION_PAGES};

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::RegionId;
-use atalho_model::{Event, EventRetention, Lane, Series};
+use atalho_model::{Event, EventPartition, EventRetention, Series};
 use atalho_replication::{Log, Regions, Replication};
 use atalho_snapshot::Cursor;
 use atalho_store::{
-    Db, Kind, Numeral, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, TICK, Table,
+    Db, HexKey, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, TICK, Table,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
@@ -20,16 +20,16 @@ pub(crate) const PARTITION_PAGES: u64 = 256;
 
 /// It is written once. Its cursor says where the next begins, so no entry is filed twice.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Page {
+pub(crate) struct EventPage {
     run: String,
-    pub(crate) page: Numeral,
+    pub(crate) page: HexKey,
     request_id: String,
     pub(crate) events: Vec<Event>,
     cursor: Cursor,
     pub(crate) purge_at: u64,
 }
 
-impl Stored for Page {
+impl Stored for EventPage {
     const TABLE: &'static Table = &Table {
         name: "events",
         conditional: true,
@@ -44,14 +44,18 @@ impl Stored for Page {
     };
 
     /// Readers would wait at a page that is missing.
-    fn stand_ins() -> serde_json::Value {
+    fn fallback_fields() -> serde_json::Value {
         serde_json::json!({"events": [], "cursor": Cursor::default()})
     }
 }
 
-impl Page {
+impl EventPage {
     /// The store's partition that has `page`.
-    pub(crate) fn run_of(db: &Db, Lane(region, series): Lane, page: u64) -> String {
+    pub(crate) fn run_of(
+        db: &Db,
+        EventPartition(region, series): EventPartition,
+        page: u64,
+    ) -> String {
         let series = if series == Series::Clicks { "/clicks" } else { "" };
         format!("{}/{}{series}/{}", db.cluster, region.0, page / PARTITION_PAGES)
     }
@@ -59,28 +63,29 @@ impl Page {
     /// Some pages from `first` on, out of one partition, and the first page of the next.
     pub(crate) async fn read(
         db: &Db,
-        lane: Lane,
+        partition: EventPartition,
         first: u64,
         limit: u32,
     ) -> Result<(Vec<Self>, u64), StoreError> {
-        let after = first.checked_sub(1).map(|page| Numeral(page).into());
-        let pages =
-            db.range(Range { after, limit, ..Range::all(Self::run_of(db, lane, first)) }).await?;
+        let after = first.checked_sub(1).map(|page| HexKey(page).into());
+        let pages = db
+            .range(Range { after, limit, ..Range::all(Self::run_of(db, partition, first)) })
+            .await?;
         Ok((pages, (first / PARTITION_PAGES + 1).saturating_mul(PARTITION_PAGES)))
     }
 }
 
 /// How far a region's clerk has come. It may be one page behind.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Progress {
-    cluster: Numeral,
-    region_id: Numeral,
+pub(crate) struct ConsumerOffset {
+    cluster: HexKey,
+    region_id: HexKey,
     request_id: String,
     pub(crate) cursor: Cursor,
     pub(crate) pages: u64,
 }
 
-impl Stored for Progress {
+impl Stored for ConsumerOffset {
     const TABLE: &'static Table = &Table {
         name: "clerks",
         conditional: true,
@@ -90,15 +95,15 @@ impl Stored for Progress {
     };
 
     /// What the log still has is then filed again.
-    fn stand_ins() -> serde_json::Value {
+    fn fallback_fields() -> serde_json::Value {
         serde_json::json!({"cursor": Cursor::default()})
     }
 }
 
-impl Progress {
+impl ConsumerOffset {
     pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
         let cluster = db.cluster;
-        let region_id = Numeral(region.0.into());
+        let region_id = HexKey(region.0.into());
         let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
         Ok(stored.unwrap_or(Self {
             cluster,
@@ -110,16 +115,16 @@ impl Progress {
     }
 
     /// Ours, and in the logs of `wanted` regions as far as any clerk has come.
-    pub(crate) async fn take_up(
+    pub(crate) async fn resume(
         db: &Db,
         here: RegionId,
         wanted: impl Fn(RegionId) -> bool,
     ) -> Result<Self, StoreError> {
         let mut ours = Self::of(db, here).await?;
         while let Some(page) = db
-            .get::<Page>(
-                &Page::run_of(db, Lane(here, Series::Changes), ours.pages),
-                &Numeral(ours.pages).to_string(),
+            .get::<EventPage>(
+                &EventPage::run_of(db, EventPartition(here, Series::Changes), ours.pages),
+                &HexKey(ours.pages).to_string(),
             )
             .await?
         {
@@ -143,9 +148,9 @@ impl Progress {
         let db = &pages.db;
         if !events.is_empty() {
             events.iter_mut().for_each(|event| event.urls = None);
-            let lane = Lane(pages.regions.here, Series::Changes);
+            let partition = EventPartition(pages.regions.here, Series::Changes);
             let count = events.len();
-            if !pages.append(lane, self.pages, events, cursor.clone()).await? {
+            if !pages.append(partition, self.pages, events, cursor.clone()).await? {
                 return Ok(false);
             }
             pages.metrics.events.inc_by(count as u64);
@@ -157,7 +162,7 @@ impl Progress {
 
     async fn save(&mut self, db: &Db) -> Result<bool, StoreError> {
         let expected = std::mem::replace(&mut self.request_id, db.process.request_id());
-        db.swap_over(self, &expected).await
+        db.compare_and_set_over(self, &expected).await
     }
 }
 
@@ -189,16 +194,19 @@ impl EventPages {
     /// False if there is such a page already.
     pub(crate) async fn append(
         &self,
-        lane: Lane,
+        partition: EventPartition,
         page: u64,
         events: Vec<Event>,
         cursor: Cursor,
     ) -> Result<bool, StoreError> {
-        let run = Page::run_of(&self.db, lane, page);
+        let run = EventPage::run_of(&self.db, partition, page);
         let request_id = self.process.request_id();
-        let purge_at = self.retention.purge_at(lane.1, self.process.now());
+        let purge_at = self.retention.purge_at(partition.1, self.process.now());
         self.db
-            .swap(&Page { run, page: Numeral(page), request_id, events, cursor, purge_at }, None)
+            .compare_and_set(
+                &EventPage { run, page: HexKey(page), request_id, events, cursor, purge_at },
+                None,
+            )
             .await
     }
 
@@ -208,7 +216,7 @@ impl EventPages {
         self.log.poll(here).await?;
         let head = self.log.head().only(|region| region == here);
         let filed = async {
-            while !Progress::of(&self.db, here).await?.cursor.covers(&head) {
+            while !ConsumerOffset::of(&self.db, here).await?.cursor.covers(&head) {
                 sleep(LINGER / 4).await;
             }
             Ok(())

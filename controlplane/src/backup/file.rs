@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
 
 use atalho_link::Timestamp;
-use atalho_replication::{Cluster, Heartbeat, Roster};
+use atalho_replication::{Cluster, Heartbeat, RegionState};
 use atalho_store::{Process, Row, Store, Stored, Table, from_row};
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::repair::Mending;
+use super::repair::RestoreRepair;
 use super::{Destination, Source, TransferError};
 use crate::peers::find_running;
 use crate::schema::TABLES;
@@ -38,7 +38,7 @@ struct Head {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line<Name> {
+enum BackupLine<Name> {
     Row(Name, Row),
     End(BTreeMap<String, u64>),
 }
@@ -76,12 +76,14 @@ pub async fn back_up(
             let (out, counts) = &mut *shared.lock();
             *counts.entry(table.name.into()).or_default() += rows.len() as u64;
             on_rows(table.name, rows.len());
-            Ok(rows.into_iter().try_for_each(|row| write_line(out, &Line::Row(table.name, row)))?)
+            Ok(rows
+                .into_iter()
+                .try_for_each(|row| write_line(out, &BackupLine::Row(table.name, row)))?)
         })
         .await?;
     let (mut out, mut rows) = shared.into_inner();
     rows.retain(|_, count| *count > 0);
-    write_line(&mut out, &Line::<&str>::End(rows.clone()))?;
+    write_line(&mut out, &BackupLine::<&str>::End(rows.clone()))?;
     out.into_inner().map_err(io::Error::from)?.finish()?.flush()?;
     Ok(Summary { made_at, rows, files: head.files, cluster: head.cluster.identity().cluster })
 }
@@ -132,13 +134,13 @@ impl<R: Read> BackupReader<R> {
 
     /// The same. It also gives the address of a control plane of its cluster, if one is found to be running.
     pub async fn check_and_find_original(self) -> Result<(Summary, Option<String>), TransferError> {
-        let (cluster, mut rosters) = (self.head.cluster.clone(), Vec::new());
+        let (cluster, mut region_states) = (self.head.cluster.clone(), Vec::new());
         let summary = self.read_all(async |table, rows| {
-            let rows = rows.iter().filter(|_| table.name == Roster::TABLE.name);
-            rosters.extend(rows.filter_map(|row| from_row::<Roster>(row).ok()));
+            let rows = rows.iter().filter(|_| table.name == RegionState::TABLE.name);
+            region_states.extend(rows.filter_map(|row| from_row::<RegionState>(row).ok()));
             Ok(())
         });
-        Ok((summary.await?, find_running(&cluster, &rosters).await))
+        Ok((summary.await?, find_running(&cluster, &region_states).await))
     }
 
     /// Makes what is restored a cluster of its own, which has nothing to do with the original.
@@ -157,13 +159,13 @@ impl<R: Read> BackupReader<R> {
     ) -> Result<Summary, TransferError> {
         let origin = format!("backup {}", self.head.id);
         let to = Destination::begin(store, self.head.cluster.clone(), origin).await?;
-        let mut mending = Mending::new(&to.db, self.head.made_at);
+        let mut repairs = RestoreRepair::new(&to.db, self.head.made_at);
         let summary = self.read_all(async |table, rows| {
             on_rows(table.name, rows.len());
-            Ok(to.put(table, mending.mend(table, rows)?).await?)
+            Ok(to.put(table, repairs.repair(table, rows)?).await?)
         });
         let summary = summary.await?;
-        to.put(Heartbeat::TABLE, mending.into_heartbeats()).await?;
+        to.put(Heartbeat::TABLE, repairs.into_heartbeats()).await?;
         keep_files(&summary.files)?;
         to.finish().await.map(|()| summary)
     }
@@ -177,9 +179,9 @@ impl<R: Read> BackupReader<R> {
         let mut bytes = 0;
         let mut rows = BTreeMap::<String, u64>::new();
         let listed = loop {
-            let (name, row) = match self.lines.next::<Line<String>>()? {
-                Line::Row(name, row) => (name, row),
-                Line::End(listed) => break listed,
+            let (name, row) = match self.lines.next::<BackupLine<String>>()? {
+                BackupLine::Row(name, row) => (name, row),
+                BackupLine::End(listed) => break listed,
             };
             if name != table.name || bytes >= BATCH_BYTES {
                 take(table, std::mem::take(&mut batch)).await?;

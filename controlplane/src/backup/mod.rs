@@ -6,7 +6,7 @@ mod repair;
 
 use std::sync::Arc;
 
-use atalho_replication::{Cluster, JoinError, Roster};
+use atalho_replication::{Cluster, JoinError, RegionState};
 use atalho_store::{Db, Process, REQUEST_ID, Row, Segment, Store, StoreError, Stored, Table};
 pub use copy::copy_store;
 pub use file::{BackupReader, Summary, back_up};
@@ -119,7 +119,7 @@ impl Destination {
         begun.request_id = origin.clone();
         let is_ours = match Cluster::read(&db).await? {
             Some(theirs) => theirs.request_id == origin,
-            None => db.swap(&begun, None).await?,
+            None => db.compare_and_set(&begun, None).await?,
         };
         if !is_ours {
             return Err(TransferError::Occupied);
@@ -129,8 +129,8 @@ impl Destination {
     }
 
     async fn put(&self, table: &'static Table, mut rows: Vec<Row>) -> Result<(), StoreError> {
-        if table.name == Roster::TABLE.name {
-            rows.iter_mut().for_each(|roster| drop(roster.remove("site")));
+        if table.name == RegionState::TABLE.name {
+            rows.iter_mut().for_each(|region_state| drop(region_state.remove("site")));
         }
         match rows.len() {
             0 => Ok(()),
@@ -145,7 +145,7 @@ impl Destination {
     /// An earlier run may have left another version of the row.
     async fn replace(&self, table: &'static Table, row: Row) -> Result<(), StoreError> {
         let mut expected: Option<String> = None;
-        while !self.db.swap_row(table, || row.clone(), expected.as_deref()).await? {
+        while !self.db.compare_and_set_row(table, || row.clone(), expected.as_deref()).await? {
             let (partition, sort) = table.key_of(&row);
             let held = self.db.store.get(table, partition, sort).await?;
             expected = held.and_then(|held| Some(held.get(REQUEST_ID)?.as_str()?.to_owned()));
@@ -154,7 +154,7 @@ impl Destination {
     }
 
     async fn finish(self) -> Result<(), TransferError> {
-        let is_ours = self.db.swap(&self.cluster, Some(&self.origin)).await?;
+        let is_ours = self.db.compare_and_set(&self.cluster, Some(&self.origin)).await?;
         if is_ours { Ok(()) } else { Err(TransferError::Occupied) }
     }
 }

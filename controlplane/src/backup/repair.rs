@@ -4,25 +4,25 @@
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_model::{Lane, Series};
-use atalho_replication::{Heartbeat, Roster};
-use atalho_store::{Db, Numeral, PURGE_AT, Row, StoreError, Stored, Table, to_row};
+use atalho_model::{EventPartition, Series};
+use atalho_replication::{Heartbeat, RegionState};
+use atalho_store::{Db, HexKey, PURGE_AT, Row, StoreError, Stored, Table, to_row};
 use serde_json::Value;
 
-use crate::audit::Page;
+use crate::audit::EventPage;
 use crate::clicks::{Ledger, Receipt};
 use crate::fleet::NodeRow;
 
-pub(super) struct Mending {
+pub(super) struct RestoreRepair {
     db: Db,
     now: Timestamp,
     age: Duration,
     heartbeats: Vec<Heartbeat>,
-    rosters: Vec<Roster>,
+    region_states: Vec<RegionState>,
     ledgers: Vec<Ledger>,
 }
 
-impl Mending {
+impl RestoreRepair {
     pub(super) fn new(db: &Db, made_at: Timestamp) -> Self {
         let now = db.process.now();
         Self {
@@ -30,28 +30,29 @@ impl Mending {
             now,
             age: now.since(made_at),
             heartbeats: Vec::new(),
-            rosters: Vec::new(),
+            region_states: Vec::new(),
             ledgers: Vec::new(),
         }
     }
 
     /// The rows to store in the place of these.
-    pub(super) fn mend(&mut self, table: &Table, rows: Vec<Row>) -> Result<Vec<Row>, StoreError> {
-        let mended = rows.into_iter().filter_map(|row| self.mend_one(table.name, row).transpose());
-        mended.collect()
+    pub(super) fn repair(&mut self, table: &Table, rows: Vec<Row>) -> Result<Vec<Row>, StoreError> {
+        let repaired =
+            rows.into_iter().filter_map(|row| self.repair_one(table.name, row).transpose());
+        repaired.collect()
     }
 
-    fn mend_one(&mut self, table: &str, mut row: Row) -> Result<Option<Row>, StoreError> {
+    fn repair_one(&mut self, table: &str, mut row: Row) -> Result<Option<Row>, StoreError> {
         let purge_at = |row: &Row| row.get(PURGE_AT).and_then(Value::as_u64);
         if table == Heartbeat::TABLE.name {
             self.heartbeats.push(self.db.decode(row)?);
             return Ok(None);
-        } else if table == Roster::TABLE.name {
-            let mut roster: Roster = self.db.decode(row)?;
-            let region = roster.region();
-            roster.relist(|listing| listing.mark_restored(region, self.now));
-            row = to_row(&roster);
-            self.rosters.push(roster);
+        } else if table == RegionState::TABLE.name {
+            let mut region_state: RegionState = self.db.decode(row)?;
+            let region = region_state.region();
+            region_state.update_registry(|registry| registry.mark_restored(region, self.now));
+            row = to_row(&region_state);
+            self.region_states.push(region_state);
         } else if table == Ledger::TABLE.name {
             self.ledgers.extend(self.db.decode(row.clone()).ok());
         } else if table == NodeRow::TABLE.name {
@@ -62,7 +63,7 @@ impl Mending {
             if let Some(second) = purge_at(&row) {
                 row.insert(PURGE_AT.into(), second.saturating_add(self.age.as_secs()).into());
             }
-        } else if table == Page::TABLE.name && self.tells_of_later_clicks(&row) {
+        } else if table == EventPage::TABLE.name && self.tells_of_later_clicks(&row) {
             return Ok(None);
         }
         Ok(Some(row))
@@ -70,29 +71,30 @@ impl Mending {
 
     /// Such a page would be in the way of the next round's.
     fn tells_of_later_clicks(&self, page: &Row) -> bool {
-        let (run, number) = Page::TABLE.key_of(page);
-        let Ok(Numeral(number)) = number.to_owned().try_into() else { return false };
+        let (run, number) = EventPage::TABLE.key_of(page);
+        let Ok(HexKey(number)) = number.to_owned().try_into() else { return false };
         self.ledgers.iter().filter(|ledger| number >= ledger.pages).any(|ledger| {
             let region = RegionId(ledger.region_id.0.try_into().unwrap_or(u16::MAX));
-            Page::run_of(&self.db, Lane(region, Series::Clicks), number) == run
+            EventPage::run_of(&self.db, EventPartition(region, Series::Clicks), number) == run
         })
     }
 
     /// A heartbeat may have been replicated before the entries that it tells of. So each now tells
     /// only of those that every other region had stored, and the rest are found by reading on.
     pub(super) fn into_heartbeats(self) -> Vec<Row> {
-        let mend = |mut heartbeat: Heartbeat| {
+        let repair = |mut heartbeat: Heartbeat| {
             let region = heartbeat.writer().region();
-            let is_another = |roster: &&Roster| {
-                let is_gone = |known: &Roster| known.membership.state(roster.region()).is_gone();
-                roster.region() != region && !self.rosters.iter().any(is_gone)
+            let is_another = |region_state: &&RegionState| {
+                let is_gone =
+                    |known: &RegionState| known.membership.state(region_state.region()).is_gone();
+                region_state.region() != region && !self.region_states.iter().any(is_gone)
             };
-            for other in self.rosters.iter().filter(is_another) {
+            for other in self.region_states.iter().filter(is_another) {
                 heartbeat.head = heartbeat.head.intersection(&other.stored);
             }
             to_row(&heartbeat)
         };
-        self.heartbeats.iter().cloned().map(mend).collect()
+        self.heartbeats.iter().cloned().map(repair).collect()
     }
 }
 
@@ -114,25 +116,26 @@ mod tests {
         let process =
             Process::new(|| Timestamp::from_millis(900_000), rand::SeedableRng::seed_from_u64(1));
         let db = Db::new(Arc::new(store), process);
-        let mut mending = Mending::new(&db, Timestamp::from_millis(100_000));
-        let mut mend = |table, row: Value| {
-            mending.mend(table, vec![serde_json::from_value(row).unwrap()]).unwrap()
+        let mut repairs = RestoreRepair::new(&db, Timestamp::from_millis(100_000));
+        let mut repair = |table, row: Value| {
+            repairs.repair(table, vec![serde_json::from_value(row).unwrap()]).unwrap()
         };
 
         let writer = WriterId::new(RegionId(1), Timestamp::ZERO);
-        let zero = String::from(Numeral(0));
+        let zero = String::from(HexKey(0));
         let mut heartbeat = Heartbeat::blank(&db, writer);
-        let mut roster = Roster::first(Numeral(0), RegionId(0), Membership::founded_by("eu"));
-        (heartbeat.head, roster.stored) =
+        let mut region_state =
+            RegionState::first(HexKey(0), RegionId(0), Membership::founded_by("eu"));
+        (heartbeat.head, region_state.stored) =
             (Cursor::from_iter([(writer, 9)]), Cursor::from_iter([(writer, 7)]));
-        assert!(mend(Heartbeat::TABLE, json!(heartbeat)).is_empty());
-        mend(Roster::TABLE, json!(roster));
+        assert!(repair(Heartbeat::TABLE, json!(heartbeat)).is_empty());
+        repair(RegionState::TABLE, json!(region_state));
 
-        mend(
+        repair(
             Ledger::TABLE,
             json!({"cluster": zero, "region_id": zero, "request_id": "", "round": 1, "plan": [], "pages": 3}),
         );
-        assert_eq!(mend(Receipt::TABLE, json!({PURGE_AT: 150}))[0][PURGE_AT], 950);
+        assert_eq!(repair(Receipt::TABLE, json!({PURGE_AT: 150}))[0][PURGE_AT], 950);
         let pages = [
             (Series::Clicks, 2, 999),
             (Series::Clicks, 3, 999),
@@ -140,12 +143,13 @@ mod tests {
             (Series::Changes, 1, 900),
         ];
         let kept = pages.map(|(series, page, purge_at)| {
-            let run = Page::run_of(&db, Lane(RegionId(0), series), page);
-            mend(Page::TABLE, json!({"run": run, "page": Numeral(page), PURGE_AT: purge_at})).len()
+            let run = EventPage::run_of(&db, EventPartition(RegionId(0), series), page);
+            repair(EventPage::TABLE, json!({"run": run, "page": HexKey(page), PURGE_AT: purge_at}))
+                .len()
         });
         assert_eq!(kept, [1, 0, 1, 1], "no row is dropped on the word of the clock");
         assert_eq!(
-            from_row::<Heartbeat>(&mending.into_heartbeats().remove(0)).unwrap().head.get(writer),
+            from_row::<Heartbeat>(&repairs.into_heartbeats().remove(0)).unwrap().head.get(writer),
             7
         );
     }

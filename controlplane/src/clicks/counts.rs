@@ -19,12 +19,12 @@ pub(crate) const REFUSALS: [Visit; 4] =
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Counts {
-    pub(crate) visits: Shares,
+    pub(crate) visits: Breakdown,
     /// Of clicks alone, less those that have none.
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    pub(crate) countries: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    pub(crate) referrers: Shares,
+    #[serde(default, skip_serializing_if = "Breakdown::is_empty")]
+    pub(crate) countries: Breakdown,
+    #[serde(default, skip_serializing_if = "Breakdown::is_empty")]
+    pub(crate) referrers: Breakdown,
 }
 
 impl Counts {
@@ -59,9 +59,9 @@ impl Counts {
 
 /// Counts by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Shares(BTreeMap<String, u64>);
+pub(crate) struct Breakdown(BTreeMap<String, u64>);
 
-impl Shares {
+impl Breakdown {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn trimming_keeps_the_highest_and_the_total() {
-        let mut shares = Shares::default();
+        let mut shares = Breakdown::default();
         [("a", 1), ("b", 5), (OTHER, 9), ("c", 2), ("d", 3), ("", 7)]
             .iter()
             .for_each(|&(name, count)| shares.add(name, count));

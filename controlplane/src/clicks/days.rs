@@ -9,11 +9,13 @@ use std::time::Duration;
 use atalho_link::{DomainId, RegionId, TimeError, Timestamp};
 use atalho_model::{Record, short_id};
 use atalho_replication::{Regions, Replication};
-use atalho_store::{Db, Kind, Process, Queue, REQUEST_ID, Range, StoreError, Stored, Table, all};
+use atalho_store::{
+    Db, Kind, Process, Queue, REQUEST_ID, Range, StoreError, Stored, Table, try_join_bounded,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::counts::{Counts, Shares};
+use super::counts::{Breakdown, Counts};
 use crate::settings::Settings;
 
 pub(crate) const TOP_LINKS_MAX: usize = 100;
@@ -95,8 +97,8 @@ impl FromStr for Day {
 pub(crate) struct Figures {
     pub(crate) hours: BTreeMap<u32, Counts>,
     /// The day's clicks of the scope's highest links.
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    pub(crate) top: Shares,
+    #[serde(default, skip_serializing_if = "Breakdown::is_empty")]
+    pub(crate) top: Breakdown,
 }
 
 impl Figures {
@@ -144,9 +146,9 @@ impl Stored for DayRow {
 
 /// A row's two keys.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Place(String, String);
+pub(crate) struct DayKey(String, String);
 
-impl Place {
+impl DayKey {
     pub(crate) fn new(scope: String, day: Day, region: RegionId) -> Self {
         Self(scope, format!("{day}/{}", region.0))
     }
@@ -163,9 +165,9 @@ impl DayRow {
     }
 
     /// Rewrites a row, unless `change` says that it need not be. Returns what the row then holds.
-    async fn amend(
+    async fn update(
         db: &Db,
-        Place(scope, day): &Place,
+        DayKey(scope, day): &DayKey,
         mut change: impl FnMut(&mut Self) -> bool,
     ) -> Result<Self, StoreError> {
         loop {
@@ -188,7 +190,7 @@ impl DayRow {
             row.figures.hours.values_mut().for_each(Counts::trim);
             row.figures.top.trim(TOP_LINKS_MAX);
             row.request_id = db.process.request_id();
-            if db.swap(&row, expected.as_deref()).await? {
+            if db.compare_and_set(&row, expected.as_deref()).await? {
                 return Ok(row);
             }
         }
@@ -220,7 +222,7 @@ impl ClickCounts {
     /// this round may have given it the second hour that is worth rolling up.
     pub(crate) async fn add_once(
         &self,
-        place: &Place,
+        place: &DayKey,
         round: u64,
         added: &Figures,
     ) -> Result<(Counts, bool), StoreError> {
@@ -240,7 +242,7 @@ impl ClickCounts {
             }
             lacks
         };
-        let figures = DayRow::amend(&self.db, place, change).await?.figures;
+        let figures = DayRow::update(&self.db, place, change).await?.figures;
         Ok((figures.whole_day(), hours_before < 2 && figures.hours.len() >= 2))
     }
 
@@ -261,9 +263,10 @@ impl ClickCounts {
     async fn erase_scope(&self, scope: String) -> Result<(), StoreError> {
         let range = Range { limit: 64, ..Range::all(&scope) };
         while let rows @ [_, ..] = &*self.db.store.range(DayRow::TABLE, range.clone()).await? {
-            all(rows
-                .iter()
-                .map(|row| self.db.delete::<DayRow>(&scope, DayRow::TABLE.key_of(row).1)))
+            try_join_bounded(
+                rows.iter()
+                    .map(|row| self.db.delete::<DayRow>(&scope, DayRow::TABLE.key_of(row).1)),
+            )
             .await?;
         }
         Ok(())
@@ -271,16 +274,16 @@ impl ClickCounts {
 
     /// Says whether any were due.
     pub(crate) async fn roll_up_some(&self, region: RegionId) -> Result<bool, StoreError> {
-        let queue = Place::queue(&self.db, region).replicated(region != self.regions.here);
-        let Some(parcel) = queue.due(self.process.earliest_now(), 1).await?.pop() else {
+        let queue = DayKey::queue(&self.db, region).replicated(region != self.regions.here);
+        let Some(batch) = queue.due(self.process.earliest_now(), 1).await?.pop() else {
             return Ok(false);
         };
         let roll = |row: &mut DayRow| row.round > 0 && !std::mem::replace(&mut row.rolled_up, true);
-        let roll_up = async |place| match DayRow::amend(&self.db, place, roll).await {
+        let roll_up = async |place| match DayRow::update(&self.db, place, roll).await {
             Err(StoreError::BadRow(_)) => Ok(()),
             row => row.map(drop),
         };
-        all(parcel.items.iter().map(roll_up)).await?;
-        queue.remove(&parcel).await.map(|()| true)
+        try_join_bounded(batch.items.iter().map(roll_up)).await?;
+        queue.remove(&batch).await.map(|()| true)
     }
 }

@@ -8,7 +8,9 @@ use atalho_model::{ApiError, Code, InField, short_id};
 use atalho_protocol::v1;
 use atalho_protocol::v1::Visit;
 use atalho_replication::{Cluster, Replication};
-use atalho_store::{Db, Kind, PURGE_AT, Process, Queue, Range, StoreError, Stored, Table, all};
+use atalho_store::{
+    Db, Kind, PURGE_AT, Process, Queue, Range, StoreError, Stored, Table, try_join_bounded,
+};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +79,7 @@ pub(crate) struct Piece {
 
 impl Piece {
     pub(crate) fn queue(db: &Db, region: RegionId) -> Queue<Self> {
-        Queue::new(db, format_args!("clicks/{}", region.0)).one_to_a_parcel()
+        Queue::new(db, format_args!("clicks/{}", region.0)).one_per_batch()
     }
 }
 
@@ -192,7 +194,7 @@ impl Inbox {
                 }
             })
         });
-        all(pieces).await?;
+        try_join_bounded(pieces).await?;
         Ok(())
     }
 }
@@ -201,9 +203,8 @@ impl Inbox {
 mod tests {
     use atalho_limits::limit;
     use parking_lot::Mutex;
-    use rand::rngs::StdRng;
-
     use rand::SeedableRng;
+    use rand::rngs::StdRng;
 
     use super::*;
 

@@ -1,17 +1,17 @@
 //! A region's progress in adding up clicks.
 
 use atalho_link::RegionId;
-use atalho_store::{Db, Kind, Label, Numeral, REQUEST_ID, StoreError, Stored, Table};
+use atalho_store::{BatchHandle, Db, HexKey, Kind, REQUEST_ID, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ledger {
-    cluster: Numeral,
-    pub(crate) region_id: Numeral,
+    cluster: HexKey,
+    pub(crate) region_id: HexKey,
     request_id: String,
     pub(crate) round: u64,
     /// Its parcels, each with the count of tallies that were taken before. Empty once it is done.
-    pub(crate) plan: Vec<(Label, usize)>,
+    pub(crate) plan: Vec<(BatchHandle, usize)>,
     /// Of click totals, in the rounds that are done.
     pub(crate) pages: u64,
 }
@@ -31,7 +31,7 @@ impl Stored for Ledger {
     };
 
     /// The round's pieces are then taken again, unless they have their receipts.
-    fn stand_ins() -> serde_json::Value {
+    fn fallback_fields() -> serde_json::Value {
         serde_json::json!({"plan": []})
     }
 }
@@ -39,7 +39,7 @@ impl Stored for Ledger {
 impl Ledger {
     pub(crate) async fn of(db: &Db, region: RegionId) -> Result<Self, StoreError> {
         let cluster = db.cluster;
-        let region_id = Numeral(region.0.into());
+        let region_id = HexKey(region.0.into());
         let stored = db.get(&cluster.to_string(), &region_id.to_string()).await?;
         Ok(stored.unwrap_or(Self {
             cluster,
@@ -54,6 +54,6 @@ impl Ledger {
     /// False if another worker has been at it.
     pub(crate) async fn save(&mut self, db: &Db) -> Result<bool, StoreError> {
         let expected = std::mem::replace(&mut self.request_id, db.process.request_id());
-        db.swap_over(self, &expected).await
+        db.compare_and_set_over(self, &expected).await
     }
 }

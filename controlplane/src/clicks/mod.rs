@@ -8,7 +8,7 @@ mod days;
 mod inbox;
 mod ledger;
 
-pub(crate) use counts::{BOTS, CLICKS, Counts, REFUSALS, Shares};
-pub(crate) use days::{ClickCounts, Counted, Day, DayRow, Facet, Figures, Place, TOP_LINKS_MAX};
+pub(crate) use counts::{BOTS, Breakdown, CLICKS, Counts, REFUSALS};
+pub(crate) use days::{ClickCounts, Counted, Day, DayKey, DayRow, Facet, Figures, TOP_LINKS_MAX};
 pub(crate) use inbox::{Inbox, PIECE_TALLIES, Piece, Receipt, Tally};
 pub(crate) use ledger::Ledger;

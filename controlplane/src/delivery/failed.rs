@@ -7,7 +7,7 @@ use atalho_link::Timestamp;
 use atalho_model::{CLICKED, Event, EventRetention, Series};
 use atalho_outbound::Refusal;
 use atalho_replication::Replication;
-use atalho_store::{Db, Kind, Numeral, PURGE_AT, Process, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Settings;
@@ -90,7 +90,7 @@ impl FailedEvents {
     ) -> Result<(), StoreError> {
         let row = FailedEventRow {
             webhook_id: webhook_id.into(),
-            place: format!("{}.{}", Numeral(event.at.millis()), event.id),
+            place: format!("{}.{}", HexKey(event.at.millis()), event.id),
             purge_at: self.retention.purge_at(
                 if event.kind == CLICKED { Series::Clicks } else { Series::Changes },
                 self.process.now(),

@@ -6,4 +6,4 @@ mod webhook_sink;
 
 pub(crate) use failed::{FailedEventRow, FailedEvents, Tries};
 pub(crate) use sinks::{REPORT_EVERY, SinkRow, SinkStates};
-pub(crate) use webhook_sink::{Poster, secret_text};
+pub(crate) use webhook_sink::{WebhookSink, secret_text};

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_model::Bookmark;
+use atalho_model::EventCursor;
 use atalho_outbound::Sink;
 use atalho_protocol::v1;
 use atalho_replication::{Cluster, Replication};
-use atalho_store::{Db, Kind, Numeral, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
 use super::failed::FailedEvents;
-use crate::repo::policies::Policies;
+use crate::repo::policies::PolicyCache;
 use crate::settings::Settings;
 
 /// A courier writes its row at least this often. One that is silent for long has been unconfigured.
@@ -20,13 +20,14 @@ pub(crate) const REPORT_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SinkRow {
-    pub(crate) cluster: Numeral,
+    pub(crate) cluster: HexKey,
     /// The region, a space, and the sink.
     pub(crate) sink: String,
     pub(crate) request_id: String,
     pub(crate) written_at: Timestamp,
     /// Every event up to here has arrived.
-    pub(crate) bookmark: Bookmark,
+    #[serde(rename = "bookmark")]
+    pub(crate) cursor: EventCursor,
     /// The time of the oldest that is being sent.
     pub(crate) waiting_since: Option<Timestamp>,
     pub(crate) failure: Option<String>,
@@ -48,8 +49,8 @@ impl Stored for SinkRow {
     };
 
     /// Every event that is kept is then sent again.
-    fn stand_ins() -> serde_json::Value {
-        serde_json::json!({"bookmark": Bookmark::START})
+    fn fallback_fields() -> serde_json::Value {
+        serde_json::json!({"bookmark": EventCursor::START})
     }
 }
 
@@ -57,7 +58,7 @@ pub(crate) struct SinkStates {
     db: Db,
     process: Arc<Process>,
     cluster: Arc<Cluster>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     failed_events: Arc<FailedEvents>,
     sinks: Vec<Arc<dyn Sink>>,
 }
@@ -66,7 +67,7 @@ impl SinkStates {
     pub(crate) fn new(
         replication: &Replication,
         settings: &Settings,
-        policies: &Arc<Policies>,
+        policies: &Arc<PolicyCache>,
         failed_events: &Arc<FailedEvents>,
     ) -> Arc<Self> {
         Arc::new(Self {

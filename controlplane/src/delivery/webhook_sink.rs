@@ -21,7 +21,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 const POSTS_AT_ONCE: usize = 8;
 const SECRET_PREFIX: &str = "whsec_";
 
-pub(crate) struct Poster {
+pub(crate) struct WebhookSink {
     webhook: Arc<Webhook>,
     process: Arc<Process>,
     endpoint: OnceCell<Endpoint>,
@@ -32,7 +32,7 @@ pub(crate) fn secret_text(key: &[u8]) -> String {
 }
 
 #[tonic::async_trait]
-impl Sink for Poster {
+impl Sink for WebhookSink {
     fn name(&self) -> String {
         format!("webhook {}", self.webhook.id)
     }
@@ -71,7 +71,7 @@ impl Sink for Poster {
     }
 }
 
-impl Poster {
+impl WebhookSink {
     pub(crate) fn new(webhook: Arc<Webhook>, process: Arc<Process>) -> Self {
         Self { webhook, process, endpoint: OnceCell::new() }
     }

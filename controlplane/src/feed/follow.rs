@@ -29,7 +29,7 @@ struct Answer {
     after: Cursor,
 }
 
-struct Follower<'a> {
+struct NodeStream<'a> {
     sender: &'a UpdateSender,
     name: String,
     following: Following<'a>,
@@ -88,8 +88,8 @@ impl UpdateSender {
             return Err(Status::failed_precondition("the node belongs to another cluster"));
         }
         let name = first.name[..first.name.floor_char_boundary(NAME_BYTES_MAX)].to_owned();
-        let following = self.followers.greet(&self.db, self.regions.here, &first, key_id);
-        let mut follower = Follower { sender: self, name, following, last_asked: None, closing };
+        let following = self.followers.register(&self.db, self.regions.here, &first, key_id);
+        let mut follower = NodeStream { sender: self, name, following, last_asked: None, closing };
         let mut sent = Cursor::from(first.cursor.clone());
         let mut asked_to_go = false;
         let mut answer = follower.hear(first).await?;
@@ -106,15 +106,15 @@ impl UpdateSender {
                     asked_to_go = true;
                     drop(outbox.send(Ok(v1::Update { closing: true, ..Default::default() })).await);
                 }
-                room = outbox.reserve(), if behind || answer.is_some() => {
-                    let Ok(room) = room else { return Ok(()) };
+                capacity = outbox.reserve(), if behind || answer.is_some() => {
+                    let Ok(capacity) = capacity else { return Ok(()) };
                     let deltas = self.log.read(&mut sent).await.map_err(|error| match error {
                         ReadError::BelowFloor => Status::out_of_range(error.to_string()),
                         ReadError::Store(_) => Status::unavailable(error.to_string()),
                     })?;
                     let lease = answer.take_if(|answer| sent.covers(&answer.after)).map(|answer| answer.lease);
                     let lease_millis = lease.map(|lease| lease.as_millis().try_into().unwrap_or(0));
-                    room.send(Ok(v1::Update { deltas, lease_millis, closing: false }));
+                    capacity.send(Ok(v1::Update { deltas, lease_millis, closing: false }));
                 }
                 () = changed, if !behind => {}
             }
@@ -122,7 +122,7 @@ impl UpdateSender {
     }
 }
 
-impl Follower<'_> {
+impl NodeStream<'_> {
     async fn hear(&mut self, report: v1::Report) -> Result<Option<Answer>, Status> {
         let UpdateSender { leases, log, writer, .. } = self.sender;
         let serving = Cursor::from(report.cursor.clone());

@@ -19,10 +19,10 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::clicks::Inbox;
-use crate::feed_replica::Mirror;
+use crate::feed_replica::FeedReplica;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 
 /// Shards being merged or sent at once, each of which is held in memory. Others wait.
 const EXPORTS_MAX: usize = 2;
@@ -32,7 +32,7 @@ const RULES_PER_PIECE: usize = 32;
 /// A node that takes no piece for this long loses its turn.
 const STALL: Duration = Duration::from_secs(20);
 /// How long after a stop a node can still give its lease back.
-const FAREWELL: Duration = Duration::from_millis(250);
+const RELEASE_TIMEOUT: Duration = Duration::from_millis(250);
 
 type Outbox<T> = mpsc::Sender<Result<T, Status>>;
 type Outgoing<T> = ReceiverStream<Result<T, Status>>;
@@ -45,13 +45,13 @@ pub(crate) struct Feed {
     regions: Arc<Regions>,
     log: Arc<Log>,
     metrics: Arc<Metrics>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     inbox: Arc<Inbox>,
     feed_bytes_per_second: u64,
     updates: Arc<UpdateSender>,
     /// None if this control plane is API-only.
-    mirror: Option<Arc<Mirror>>,
+    feed_replica: Option<Arc<FeedReplica>>,
     permits: Arc<Semaphore>,
     stop: CancellationToken,
 }
@@ -59,7 +59,7 @@ pub(crate) struct Feed {
 impl Feed {
     pub(crate) fn new(
         handles: &Handles,
-        mirror: Option<Arc<Mirror>>,
+        feed_replica: Option<Arc<FeedReplica>>,
         stop: CancellationToken,
     ) -> Self {
         Self {
@@ -74,7 +74,7 @@ impl Feed {
             inbox: handles.inbox.clone(),
             feed_bytes_per_second: handles.settings.feed_bytes_per_second,
             updates: UpdateSender::new(handles),
-            mirror,
+            feed_replica,
             permits: Arc::new(Semaphore::new(EXPORTS_MAX)),
             stop,
         }
@@ -92,7 +92,7 @@ impl feed_server::Feed for Feed {
         request: Request<v1::DescribeRequest>,
     ) -> Result<Response<v1::Catalog>, Status> {
         let cursor = Cursor::from(from_node(request)?.1.cursor);
-        let mirror = self.mirror()?;
+        let feed_replica = self.feed_replica()?;
         let ahead = self.regions.is_behind_for_good(&cursor).await.map_err(ApiError::from)?;
         let ranges =
             |view: Arc<View>| view.slots().iter().map(Slot::range).map(u64::from).collect();
@@ -101,7 +101,11 @@ impl feed_server::Feed for Feed {
             cluster,
             hash_key_low,
             hash_key_high,
-            ranges: mirror.view_covering(&Cursor::default()).await.map(ranges).unwrap_or_default(),
+            ranges: feed_replica
+                .view_covering(&Cursor::default())
+                .await
+                .map(ranges)
+                .unwrap_or_default(),
             floor: (&self.log.floor()).into(),
             ahead,
         }))
@@ -150,8 +154,8 @@ impl feed_server::Feed for Feed {
     ) -> Result<Response<v1::DigestShardResponse>, Status> {
         let v1::DigestShardRequest { range, cursor } = from_node(request)?.1;
         let range = ShardRange::try_from(range).map_err(Status::invalid_argument)?;
-        let _turn = self.permits.acquire().await;
-        let digest = match self.mirror()?.view_at(&cursor.into()).await {
+        let _permit = self.permits.acquire().await;
+        let digest = match self.feed_replica()?.view_at(&cursor.into()).await {
             Some(view) => Some(off_thread(move || view.digest(range)).await?.0),
             None => None,
         };
@@ -173,7 +177,7 @@ impl feed_server::Feed for Feed {
         request: Request<Streaming<v1::Report>>,
     ) -> Result<Response<Self::FollowStream>, Status> {
         let (caller, reports) = from_node(request)?;
-        self.mirror()?;
+        self.feed_replica()?;
         let key_id = caller.key_id.clone();
         Ok(self.stream(caller, async move |feed, outbox| {
             feed.updates.send_updates(reports, &outbox, &feed.stop, key_id).await
@@ -182,10 +186,10 @@ impl feed_server::Feed for Feed {
 }
 
 impl Feed {
-    fn mirror(&self) -> Result<&Mirror, Status> {
+    fn feed_replica(&self) -> Result<&FeedReplica, Status> {
         self.updates.may_feed()?;
         let api_only = || Status::unimplemented("it is API-only, and feeds no nodes");
-        self.mirror.as_deref().ok_or_else(api_only)
+        self.feed_replica.as_deref().ok_or_else(api_only)
     }
 
     /// Runs `send` until it ends, the node hangs up, its key is revoked or we stop.
@@ -211,7 +215,7 @@ impl Feed {
             };
             let stopped = async {
                 stop.cancelled().await;
-                tokio::time::sleep(FAREWELL).await;
+                tokio::time::sleep(RELEASE_TIMEOUT).await;
             };
             let ended = tokio::select! {
                 ended = sending => ended,
@@ -231,8 +235,8 @@ impl Feed {
         outbox: &Outbox<v1::ShardPiece>,
     ) -> Result<(), Status> {
         let range = ShardRange::try_from(request.range).map_err(Status::invalid_argument)?;
-        let _turn = self.permits.acquire().await;
-        let view = self.mirror()?.view_covering(&request.cursor.into()).await;
+        let _permit = self.permits.acquire().await;
+        let view = self.feed_replica()?.view_covering(&request.cursor.into()).await;
         let view = view
             .ok_or_else(|| Status::unavailable("the control plane's replica is not up to date"))?;
         let cursor = view.cursor().into();

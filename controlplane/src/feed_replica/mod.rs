@@ -17,11 +17,11 @@ use tokio::time::{Instant, timeout};
 const HISTORY_VIEWS: usize = 64;
 pub(crate) const HISTORY_AGE: Duration = Duration::from_secs(1);
 /// How long a request waits for the replica to reach its cursor.
-const PATIENCE: Duration = Duration::from_secs(2);
+const WAIT_MAX: Duration = Duration::from_secs(2);
 
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-pub(crate) struct Mirror {
+pub(crate) struct FeedReplica {
     pub(super) folder: PathBuf,
     pub(super) options: Options,
     pub(super) identity: Identity,
@@ -29,7 +29,7 @@ pub(crate) struct Mirror {
     history: watch::Sender<VecDeque<(Instant, Arc<View>)>>,
 }
 
-impl Mirror {
+impl FeedReplica {
     pub(crate) fn new(folder: PathBuf, options: Options, identity: Identity) -> Self {
         // Nobody looks links up here, so nothing is mapped.
         let options = Options { memory_bytes: 0, ..options };
@@ -48,7 +48,7 @@ impl Mirror {
         let mut history = self.history.subscribe();
         let covered =
             history.wait_for(|views| views.back().is_some_and(|(_, v)| v.cursor().covers(cursor)));
-        timeout(PATIENCE, covered).await.ok()?.ok()?.back().map(|(_, view)| view.clone())
+        timeout(WAIT_MAX, covered).await.ok()?.ok()?.back().map(|(_, view)| view.clone())
     }
 
     pub(super) async fn view_at(&self, cursor: &Cursor) -> Option<Arc<View>> {

@@ -11,24 +11,29 @@ use atalho_store::{Db, Segment, Stored};
 use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Failure, Mirror};
+use super::{Failure, FeedReplica};
 
 const SEGMENTS: u32 = 8;
 
-pub(crate) async fn rebuild(mirror: &Arc<Mirror>, db: &Db, log: &Log) -> Result<Replica, Failure> {
+pub(crate) async fn rebuild(
+    feed_replica: &Arc<FeedReplica>,
+    db: &Db,
+    log: &Log,
+) -> Result<Replica, Failure> {
     // The scan is no picture of one moment, but the deltas after this cursor put right whatever it
     // misses.
     let cursor = log.in_store();
     let (pages, mut scanned) = mpsc::channel::<Vec<Link>>(SEGMENTS as usize);
     let (finished, was_finished) = oneshot::channel();
 
-    let mirror = mirror.clone();
+    let feed_replica = feed_replica.clone();
     let building = tokio::task::spawn_blocking(move || -> Result<Replica, Failure> {
-        match std::fs::remove_dir_all(&mirror.folder) {
+        match std::fs::remove_dir_all(&feed_replica.folder) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
             _ => {}
         }
-        let mut builder = Builder::new(&mirror.folder, mirror.identity, &mirror.options)?;
+        let mut builder =
+            Builder::new(&feed_replica.folder, feed_replica.identity, &feed_replica.options)?;
         while let Some(links) = scanned.blocking_recv() {
             links.iter().try_for_each(|link| builder.push(link, 0))?;
         }
@@ -36,7 +41,7 @@ pub(crate) async fn rebuild(mirror: &Arc<Mirror>, db: &Db, log: &Log) -> Result<
             return Err("the scan was cut short".into());
         }
         builder.finish(&cursor, drop, drop)?;
-        Ok(mirror.open()?)
+        Ok(feed_replica.open()?)
     });
 
     let scans =

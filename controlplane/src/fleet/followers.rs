@@ -8,7 +8,9 @@ use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
 use atalho_replication::{ALIVE_FOR, NodeId};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Db, Kind, Numeral, PURGE_AT, Range, StoreError, Stored, Table, all};
+use atalho_store::{
+    Db, HexKey, Kind, PURGE_AT, Range, StoreError, Stored, Table, try_join_bounded,
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -33,7 +35,7 @@ pub(crate) struct NodeRow {
     pub(super) lacks_countries: bool,
     pub(crate) problems: Vec<String>,
     pub(super) started_at: Timestamp,
-    writer_id: Numeral,
+    writer_id: HexKey,
     /// When it was last heard from, once it has hung up or gone silent.
     pub(super) left_at: Option<Timestamp>,
     /// What it had then.
@@ -92,7 +94,9 @@ impl NodeRow {
     ) -> Result<(), StoreError> {
         let rows = Self::all_of(db, region).await?;
         let unwanted = Vec::from_iter(rows.iter().filter(|row| unwanted(row)));
-        all(unwanted.into_iter().map(|row| db.delete::<Self>(&row.list, &row.node))).await.map(drop)
+        try_join_bounded(unwanted.into_iter().map(|row| db.delete::<Self>(&row.list, &row.node)))
+            .await
+            .map(drop)
     }
 }
 
@@ -122,7 +126,7 @@ impl Follower {
             self.row.left_at = Some(fleet.process.now() - silence);
             self.row.serving = self.serving.clone();
         }
-        NodeRow { writer_id: Numeral(fleet.writer.id().0), ..self.row.clone() }
+        NodeRow { writer_id: HexKey(fleet.writer.id().0), ..self.row.clone() }
     }
 }
 
@@ -130,7 +134,7 @@ impl Follower {
 pub(crate) struct Following<'a>(&'a Followers, NodeId);
 
 impl Followers {
-    pub(crate) fn greet(
+    pub(crate) fn register(
         &self,
         db: &Db,
         region: RegionId,
@@ -139,14 +143,14 @@ impl Followers {
     ) -> Following<'_> {
         let row = NodeRow {
             list: list_of(db, region),
-            node: format!("{} {}", Numeral(first.node), Numeral(db.process.member)),
+            node: format!("{} {}", HexKey(first.node), HexKey(db.process.member)),
             name: cut(&first.name),
             folder: cut(if first.folder.is_empty() { &first.name } else { &first.folder }),
             key_id,
             lacks_countries: first.lacks_countries,
             problems: Vec::new(),
             started_at: db.process.now() - Duration::from_millis(first.uptime_millis),
-            writer_id: Numeral(0),
+            writer_id: HexKey(0),
             left_at: None,
             serving: Cursor::default(),
             written_at: Timestamp::ZERO,

@@ -179,8 +179,11 @@ impl Fleet {
         behind.retain(|node| !node.is_leased && lacks(node));
         let membership = self.regions.membership();
         for region in membership.those(|state| !state.is_gone()).filter(|&region| region != here) {
-            let heard =
-                self.regions.roster(region).map(|roster| roster.written_at).unwrap_or_default();
+            let heard = self
+                .regions
+                .region_state(region)
+                .map(|region_state| region_state.written_at)
+                .unwrap_or_default();
             let is_in_reach = self.process.now().since(heard) < ALIVE_FOR + SLACK;
             behind.extend(
                 self.nodes(region)

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_protocol::{deepest_cause, v1};
-use atalho_replication::{Cluster, Grpc, Heartbeat, Listed, Network, Roster, decode, within};
+use atalho_replication::{
+    Cluster, Grpc, Heartbeat, Network, RegionState, WriterInfo, decode, within,
+};
 use atalho_store::{Db, Process, Range, Store, StoreError};
 use futures_util::future::join_all;
 
@@ -37,8 +39,8 @@ pub async fn reach_peers(store: Arc<dyn Store>) -> Result<Option<Vec<Reach>>, St
     if cluster.copying {
         return Err(StartError::HalfCopied);
     }
-    let rosters = db.whole_range::<Roster>(Range::all(cluster.key())).await?;
-    let open = writers(&rosters)
+    let region_states = db.whole_range::<RegionState>(Range::all(cluster.key())).await?;
+    let open = writers(&region_states)
         .filter(|(_, writer)| writer.sealed.is_none() && !writer.address.is_empty());
     let tries = open.map(async |(region, writer)| Reach {
         region: region.into(),
@@ -49,8 +51,11 @@ pub async fn reach_peers(store: Arc<dyn Store>) -> Result<Option<Vec<Reach>>, St
 }
 
 /// The address of a control plane of `cluster` that is running, on this machine or where `rosters` say. It makes no call.
-pub(crate) async fn find_running(cluster: &Cluster, rosters: &[Roster]) -> Option<String> {
-    let mut addresses = addresses(writers(rosters).map(|(_, writer)| writer));
+pub(crate) async fn find_running(
+    cluster: &Cluster,
+    region_states: &[RegionState],
+) -> Option<String> {
+    let mut addresses = addresses(writers(region_states).map(|(_, writer)| writer));
     addresses.extend(advertised(cluster));
     let tries = addresses
         .into_iter()
@@ -81,12 +86,12 @@ fn advertised(cluster: &Cluster) -> Vec<String> {
 pub(crate) async fn find_original(
     db: &Db,
     network: &dyn Network,
-    ours: &Roster,
+    ours: &RegionState,
     own_address: &str,
 ) -> Result<Option<String>, StoreError> {
     let region = ours.region();
     let listed =
-        ours.listings.get(&region).into_iter().flat_map(|listing| listing.writers.values());
+        ours.registries.get(&region).into_iter().flat_map(|registry| registry.writers.values());
     let mut addresses = addresses(listed);
     addresses.remove(own_address);
     let heartbeats = async || {
@@ -97,7 +102,7 @@ pub(crate) async fn find_original(
     let has_beaten = async |address: String| {
         let request = tonic::Request::new(v1::IdentifyRequest { beat: true });
         let answer = within(IDENTIFY_TIMEOUT, network.dial(&address).ok()?.identify(request)).await;
-        let theirs: Roster = decode(answer.ok()?.get_ref()).ok()?;
+        let theirs: RegionState = decode(answer.ok()?.get_ref()).ok()?;
         (theirs.region() == region).then_some(address)
     };
     let beaten = join_all(Vec::from_iter(addresses.into_iter().map(has_beaten)))
@@ -110,21 +115,24 @@ pub(crate) async fn find_original(
 }
 
 /// The writers of the regions that are not gone, each with its region's name.
-fn writers(rosters: &[Roster]) -> impl Iterator<Item = (&str, &Listed)> {
-    let latest =
-        rosters.iter().map(|roster| &roster.membership).max_by_key(|membership| membership.epoch);
-    rosters.iter().flat_map(move |roster| {
-        let region = roster.region();
-        let membership = latest.unwrap_or(&roster.membership);
-        let listing = roster.listings.get(&region).filter(|_| !membership.state(region).is_gone());
-        let all = listing.into_iter().flat_map(|listing| listing.writers.values());
+fn writers(region_states: &[RegionState]) -> impl Iterator<Item = (&str, &WriterInfo)> {
+    let latest = region_states
+        .iter()
+        .map(|region_state| &region_state.membership)
+        .max_by_key(|membership| membership.epoch);
+    region_states.iter().flat_map(move |region_state| {
+        let region = region_state.region();
+        let membership = latest.unwrap_or(&region_state.membership);
+        let registry =
+            region_state.registries.get(&region).filter(|_| !membership.state(region).is_gone());
+        let all = registry.into_iter().flat_map(|registry| registry.writers.values());
         all.map(move |writer| (membership.name(region), writer))
     })
 }
 
 /// Where those writers listened, and where their successors in the same folders of this machine do.
-fn addresses<'a>(writers: impl Iterator<Item = &'a Listed>) -> BTreeSet<String> {
-    let both = |writer: &Listed| {
+fn addresses<'a>(writers: impl Iterator<Item = &'a WriterInfo>) -> BTreeSet<String> {
+    let both = |writer: &WriterInfo| {
         let folder = Some(Path::new(&writer.folder)).filter(|folder| folder.is_absolute());
         [Some(writer.address.clone()), folder.and_then(|folder| DataFolder(folder).peer_address())]
     };

@@ -111,7 +111,7 @@ impl Watcher {
         let mut tick = std::pin::pin!(sleep(TICK));
         loop {
             let logged = log.changed();
-            let amended = regions.rosters.changed();
+            let updated = regions.region_states.changed();
             if writer.id() != self.sent.writer || !log.is_open(writer.id()) {
                 return Err(Status::not_found("that writer is not here"));
             }
@@ -129,10 +129,10 @@ impl Watcher {
                 self.served = self.served.max(news.served);
                 return Ok(news);
             }
-            let roster = regions.ours();
-            if roster.revision > self.revision {
-                self.revision = roster.revision;
-                news.roster = Some(encode(&*roster));
+            let region_state = regions.ours();
+            if region_state.revision > self.revision {
+                self.revision = region_state.revision;
+                news.roster = Some(encode(&*region_state));
             }
             if log.last(self.sent.writer) > self.sent.sequence {
                 let first = Position { sequence: self.sent.sequence + 1, ..self.sent };
@@ -150,7 +150,7 @@ impl Watcher {
             tokio::select! {
                 biased;
                 () = logged => {}
-                () = amended => {}
+                () = updated => {}
                 () = serving, if known > self.served => {}
                 () = &mut tick => return Ok(news),
             }

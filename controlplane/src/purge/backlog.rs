@@ -26,13 +26,13 @@ struct Purge {
 }
 
 /// When a purge is due, and a number of its own.
-type Place = (Instant, u64);
+type DueKey = (Instant, u64);
 
 pub(crate) struct Backlog {
     limits: Limits,
     everything: Tag,
     /// By urgency.
-    waiting: [BTreeMap<Place, Purge>; 2],
+    waiting: [BTreeMap<DueKey, Purge>; 2],
     /// Those that have not been sent once. Another change to the same needs no purge of its own.
     unsent: HashSet<(usize, Tag)>,
     /// Of each reading with purges left, the cursor before it and their count.
@@ -43,9 +43,9 @@ pub(crate) struct Backlog {
 }
 
 /// The purges of one request.
-pub(crate) struct Batch(Vec<(usize, Place, Tag)>);
+pub(crate) struct PurgeRequest(Vec<(usize, DueKey, Tag)>);
 
-impl Batch {
+impl PurgeRequest {
     pub(crate) fn tags(&self) -> Vec<Tag> {
         let tags = std::collections::BTreeSet::from_iter(self.0.iter().map(|&(.., tag)| tag));
         tags.into_iter().collect()
@@ -98,19 +98,19 @@ impl Backlog {
     }
 
     /// The next request, takedowns first, if it may go. It is charged for whether it works or not.
-    pub(crate) fn next(&mut self) -> Option<Batch> {
+    pub(crate) fn next(&mut self) -> Option<PurgeRequest> {
         let now = Instant::now();
         self.ready_at().filter(|&at| at <= now)?;
         let due = self.waiting.iter().enumerate().flat_map(|(class, waiting)| {
             waiting.range(..=(now, u64::MAX)).map(move |(&place, purge)| (class, place, purge.tag))
         });
-        let batch = Batch(due.take(self.limits.batch).collect());
+        let batch = PurgeRequest(due.take(self.limits.batch).collect());
         self.paid_at = self.paid_at.max(now) + self.cost(batch.0.len());
         Some(batch)
     }
 
     /// Nothing may have been added since the batch was taken.
-    pub(crate) fn succeeded(&mut self, Batch(purges): Batch) {
+    pub(crate) fn succeeded(&mut self, PurgeRequest(purges): PurgeRequest) {
         for (class, place, tag) in purges {
             let Some(purge) = self.waiting[class].remove(&place) else { continue };
             if purge.times_done == 0 {

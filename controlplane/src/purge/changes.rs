@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use atalho_link::{DomainId, OwnerMark, Version};
-use atalho_model::{CREATED, EntryRow, Terms, key_of};
+use atalho_model::{CREATED, EntryRow, PolicyKind, key_of};
 use atalho_snapshot::{Tag, Tagger};
 
 use super::backlog::Urgency;
@@ -30,8 +30,8 @@ pub(crate) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urg
         let link = || tagger.link(key_of(&event.subject).borrowed());
         let changes = |names: &[&str]| event.fields.iter().any(|field| names.contains(&&**field));
         // A domain's change is in the same entry, and has its number.
-        let domains = row.policies.iter().filter_map(|policy| match &policy.terms {
-            Terms::Domain(domain) => Some(domain.served.id),
+        let domains = row.policies.iter().filter_map(|policy| match &policy.kind {
+            PolicyKind::Domain(domain) => Some(domain.served.id),
             _ => None,
         });
         let domain = |id| (Urgency::Edit, tagger.domain(id));

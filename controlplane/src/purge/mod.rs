@@ -13,7 +13,7 @@ use atalho_link::Timestamp;
 use atalho_protocol::v1;
 use atalho_replication::Replication;
 use atalho_snapshot::Cursor;
-use atalho_store::{Db, Kind, Numeral, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
 pub(crate) use backlog::{Backlog, Urgency};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ pub(crate) const REPORT_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PurgeRow {
-    pub(crate) cluster: Numeral,
+    pub(crate) cluster: HexKey,
     /// The region, a space, and the edge.
     pub(crate) edge: String,
     pub(crate) request_id: String,
@@ -49,7 +49,7 @@ impl Stored for PurgeRow {
     };
 
     /// From no place at all, everything is purged.
-    fn stand_ins() -> serde_json::Value {
+    fn fallback_fields() -> serde_json::Value {
         serde_json::json!({"cursor": Cursor::default()})
     }
 }

@@ -5,7 +5,7 @@ use atalho_model::{Record, short_id};
 use atalho_store::{BadRow, Db, REQUEST_ID, Range, StoreError, Stored};
 
 /// What the store holds for one key.
-pub(crate) struct Held {
+pub(crate) struct KeyState {
     /// The highest version among the regions' rows.
     pub(crate) record: Option<Record>,
     /// The request id in our own region's row, which a conditional put must name.
@@ -14,7 +14,7 @@ pub(crate) struct Held {
     pub(crate) damaged: Vec<BadRow>,
 }
 
-impl Held {
+impl KeyState {
     pub(crate) async fn stored(db: &Db, key: &Key, region: &str) -> Result<Self, StoreError> {
         let mut held = Self { record: None, expected: None, damaged: Vec::new() };
         for row in db.store.range(Record::TABLE, Range::all(short_id(key))).await? {

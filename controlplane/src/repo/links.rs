@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use atalho_link::{Key, Version};
-use atalho_model::{Actor, Event, Intent, Item, Record, short_id};
-use atalho_replication::{Log, Publisher, Regions, Replication, State, Ticket, Writer};
+use atalho_model::{Actor, Event, Intent, LogItem, Record, short_id};
+use atalho_replication::{Log, MemberState, Publisher, Regions, Replication, WriteGuard, Writer};
 use atalho_store::{Db, Process, StoreError, Stored};
 
-use super::index::Index;
-use super::key_state::Held;
+use super::index::LinkIndex;
+use super::key_state::KeyState;
 use crate::metrics::Metrics;
 
 pub(crate) struct LinkRepo {
@@ -19,14 +19,14 @@ pub(crate) struct LinkRepo {
     writer: Arc<Writer>,
     publisher: Arc<Publisher>,
     metrics: Arc<Metrics>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
 }
 
 impl LinkRepo {
     pub(crate) fn new(
         replication: &Replication,
         metrics: &Arc<Metrics>,
-        index: &Arc<Index>,
+        index: &Arc<LinkIndex>,
     ) -> Arc<Self> {
         Arc::new(Self {
             db: replication.db.clone(),
@@ -41,15 +41,15 @@ impl LinkRepo {
     }
 
     /// The highest version of `key` in the store and among what other regions have sent.
-    pub(crate) async fn get(&self, key: &Key) -> Result<Held, StoreError> {
+    pub(crate) async fn get(&self, key: &Key) -> Result<KeyState, StoreError> {
         self.get_or_salvage(key).await?.unless_damaged()
     }
 
     /// The same for those who must go on, with what can be made of a damaged row.
-    pub(crate) async fn get_or_salvage(&self, key: &Key) -> Result<Held, StoreError> {
+    pub(crate) async fn get_or_salvage(&self, key: &Key) -> Result<KeyState, StoreError> {
         // In this order, because what has been sent is forgotten once it is in the store.
         let received = self.log.received(key);
-        Ok(Held::stored(&self.db, key, &self.regions.name).await?.or_higher(received))
+        Ok(KeyState::stored(&self.db, key, &self.regions.name).await?.or_higher(received))
     }
 
     /// Makes a record a new write to our own row.
@@ -64,14 +64,14 @@ impl LinkRepo {
     /// the row to the nodes. Index rows go even before it: one that points at nothing is skipped.
     pub(crate) async fn commit(
         &self,
-        ticket: &Ticket<'_>,
+        guard: &WriteGuard<'_>,
         intent: &Intent,
         before: Option<&Record>,
     ) -> Result<bool, StoreError> {
         let Intent { record, expected, event } = intent;
         self.index.add(record, before).await?;
-        ticket.log_ahead([Item::Intent(Box::new(intent.clone()))]).await?;
-        let applied = self.db.swap(record, expected.as_deref()).await?;
+        guard.log_ahead([LogItem::Intent(Box::new(intent.clone()))]).await?;
+        let applied = self.db.compare_and_set(record, expected.as_deref()).await?;
         if applied {
             self.publisher.publish(&told(record, event.clone())).await;
         }
@@ -83,7 +83,7 @@ impl LinkRepo {
     /// Nobody knows the token yet, so if we die before the log it is as if it had not been drawn,
     /// and it needs no intent.
     pub(crate) async fn commit_token(&self, record: &Record) -> Result<bool, StoreError> {
-        let applied = self.db.swap(record, None).await?;
+        let applied = self.db.compare_and_set(record, None).await?;
         if applied {
             self.announce(record, Some(Event::creation(record))).await;
         }
@@ -103,14 +103,14 @@ impl LinkRepo {
         let items = told(record, event);
         futures_util::join!(
             self.publisher.publish(&items),
-            self.process.workers.insist("list a link", || self.index.add(record, None))
+            self.process.workers.retry("list a link", || self.index.add(record, None))
         );
     }
 
     /// Makes sure that our store has `record` or a higher version, if need be in our own row.
     pub(crate) async fn ensure_stored(&self, record: &Record) -> Result<(), StoreError> {
         loop {
-            let held = Held::stored(&self.db, &record.link.key, &self.regions.name).await?;
+            let held = KeyState::stored(&self.db, &record.link.key, &self.regions.name).await?;
             if held.covers(record) {
                 return Ok(());
             }
@@ -118,7 +118,7 @@ impl LinkRepo {
                 .add(record, held.record.as_ref().filter(|held| held.id == record.id))
                 .await?;
             let copy = Record { region: self.regions.name.clone(), ..record.clone() };
-            if self.db.swap(&copy, held.expected.as_deref()).await? {
+            if self.db.compare_and_set(&copy, held.expected.as_deref()).await? {
                 self.metrics.copied_links.inc();
             }
         }
@@ -133,7 +133,7 @@ impl LinkRepo {
             && tombstone.link.supersedes(Some(ours.link.version))
         {
             let copy = Record { region: region.clone(), ..tombstone.clone() };
-            self.db.swap(&copy, Some(&ours.request_id)).await?;
+            self.db.compare_and_set(&copy, Some(&ours.request_id)).await?;
         }
         Ok(())
     }
@@ -143,8 +143,8 @@ impl LinkRepo {
     pub(crate) async fn pass_block_on(&self, blocked: &Record) -> Result<(), StoreError> {
         let theirs = blocked.link.version;
         loop {
-            let ticket = self.writer.begin_write();
-            let Held { record, expected, .. } = self.get_or_salvage(&blocked.link.key).await?;
+            let guard = self.writer.begin_write();
+            let KeyState { record, expected, .. } = self.get_or_salvage(&blocked.link.key).await?;
             let escaped = |held: &Record| {
                 let ours = held.link.version;
                 (ours.generation > theirs.generation && ours.moderated < theirs.moderated)
@@ -161,14 +161,16 @@ impl LinkRepo {
             self.stamp(&mut record);
             let event = Event::of_link("link.blocked", &Actor::internal("replication"), &record);
             let intent = Intent { record, expected, event: Some(event) };
-            self.commit(&ticket, &intent, Some(&before)).await?;
+            self.commit(&guard, &intent, Some(&before)).await?;
         }
     }
 
     /// For an erasure, since nobody is left there to do it.
     pub(crate) async fn drop_rows_of_gone_regions(&self, key: &Key) -> Result<(), StoreError> {
         let membership = self.regions.membership();
-        for (region, name) in membership.those(State::is_gone).map(|id| (id, membership.name(id))) {
+        for (region, name) in
+            membership.those(MemberState::is_gone).map(|id| (id, membership.name(id)))
+        {
             if membership.named(name) == Some(region) && name != self.regions.name {
                 self.db.delete::<Record>(&short_id(key), name).await?;
             }
@@ -177,6 +179,6 @@ impl LinkRepo {
     }
 }
 
-fn told(record: &Record, event: Option<Event>) -> Vec<Item> {
-    [Item::Link(record.clone())].into_iter().chain(event.map(Item::Event)).collect()
+fn told(record: &Record, event: Option<Event>) -> Vec<LogItem> {
+    [LogItem::Link(record.clone())].into_iter().chain(event.map(LogItem::Event)).collect()
 }

@@ -1,14 +1,14 @@
 //! Links and policies in the store, and the protocol by which a change to either is committed.
 
 pub(crate) mod index;
-pub(crate) mod key_state;
+mod key_state;
 mod links;
 pub(crate) mod policies;
 mod routing;
 mod scratch;
 mod spent_tokens;
 
-pub(crate) use key_state::Held;
+pub(crate) use key_state::KeyState;
 pub(crate) use links::LinkRepo;
 pub(crate) use routing::{KnownLinks, NO_SLUG, host_of};
 pub(crate) use scratch::Scratch;

@@ -62,7 +62,7 @@ pub(crate) struct Destination {
     /// The visitor gets a page or a file, and is sent nowhere.
     pub(crate) is_page: bool,
     /// Where the domain sends the visitor if there is no link, or it has not started.
-    pub(crate) detour: Option<String>,
+    pub(crate) fallback: Option<String>,
 }
 
 impl LinkRepo {
@@ -93,11 +93,11 @@ impl LinkRepo {
         };
         let tail = |bytes: usize| path.get(path.len() - bytes..).unwrap_or_default();
         let record = || known.all.get(known.last_found.as_ref()?)?.clone();
-        let detour = routed.domain.and_then(|domain| domain.fallbacks(routed.path).next());
+        let fallback = routed.domain.and_then(|domain| domain.fallbacks(routed.path).next());
         Ok(Destination {
             link: routed.below_slug.and_then(|bytes| Some((record()?, tail(bytes).into()))),
             is_page: matches!(routed.route, Route::Preview | Route::File(..)),
-            detour: detour.map(|(url, keeps_path)| {
+            fallback: fallback.map(|(url, keeps_path)| {
                 format!("{url}{}", if keeps_path { tail(routed.path.len()) } else { "" })
             }),
         })

@@ -56,7 +56,7 @@ impl SpentTokens {
             request_id: self.process.request_id(),
             purge_at: (id.ends + CLOCK_ERROR).seconds_rounded_up(),
         };
-        self.db.swap(&row, None).await
+        self.db.compare_and_set(&row, None).await
     }
 
     /// Stores another region's sign-outs, since its own rows may be slow to come.

@@ -16,7 +16,7 @@ use crate::error::StartError;
 use crate::folder::{DataFolder, write_private};
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::policies::{Policies, PolicyRepo, PolicyRow};
+use crate::repo::policies::{PolicyCache, PolicyRepo, PolicyRow};
 use crate::schema::join_cluster;
 use crate::settings::Settings;
 
@@ -26,7 +26,7 @@ pub(crate) struct AdminKey {
     cluster: Arc<Cluster>,
     regions: Arc<Regions>,
     writer: Arc<Writer>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     data: PathBuf,
     /// Whether it was told to join a cluster, and to found none.
@@ -67,7 +67,7 @@ impl AdminKey {
                 Some(text) if !is_known(&text) && is_whole => {
                     return Err(StartError::ForeignKey(path));
                 }
-                None if self.regions.ours().listings.len() <= 1 && !self.joins => {
+                None if self.regions.ours().registries.len() <= 1 && !self.joins => {
                     tracing::warn!(
                         "there is no admin key in {}; if it is lost, `atalho key recover` makes a new one",
                         path.display()
@@ -86,10 +86,10 @@ impl AdminKey {
 
     async fn commit(&self, text: &str, actor: &str) -> Result<(), StartError> {
         let key = ApiKey::new(text, OwnerMark::UNMARKED, Role::Admin, self.process.now());
-        let (terms, event) = key.into_change(&self.process, &Actor::internal(actor));
+        let (kind, event) = key.into_change(&self.process, &Actor::internal(actor));
         Ok(self
             .policy_repo
-            .commit(&self.writer.begin_write(), terms, Some(event))
+            .commit(&self.writer.begin_write(), kind, Some(event))
             .await
             .map(drop)?)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atalho_replication::{Cluster, Listed, Network, NodeReport, Replication};
+use atalho_replication::{Cluster, Network, NodeReport, Replication, WriterInfo};
 use atalho_store::{Db, StoreError};
 
 use super::workers::{start_maintenance, start_replication};
@@ -30,7 +30,8 @@ impl Core {
         metrics: Arc<Metrics>,
     ) -> Result<Arc<Self>, StartError> {
         let (member, folder) = (Some(db.process.member), settings.data.display().to_string());
-        let listed = Listed { address, feeds: settings.feeds, member, folder, ..Listed::default() };
+        let listed =
+            WriterInfo { address, feeds: settings.feeds, member, folder, ..WriterInfo::default() };
         let opening = Replication::open(
             &db,
             cluster,

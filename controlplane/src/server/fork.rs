@@ -29,7 +29,7 @@ pub(crate) async fn unless_copied(
     );
     // They go first, since after a crash they would belong to another cluster than the store.
     DataFolder(&settings.data).remove_derived_parts()?;
-    db.swap(&cluster.forked(&db.process)?, Some(&cluster.request_id)).await?;
+    db.compare_and_set(&cluster.forked(&db.process)?, Some(&cluster.request_id)).await?;
     // Another control plane on this copy may have been first.
     Cluster::read(db).await?.ok_or_else(|| StartError::NothingToJoin(String::new()))
 }

@@ -27,7 +27,7 @@ use workers::start_the_rest;
 use crate::api;
 use crate::error::StartError;
 use crate::feed::Feed;
-use crate::feed_replica::Mirror;
+use crate::feed_replica::FeedReplica;
 use crate::folder::DataFolder;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
@@ -65,7 +65,7 @@ pub struct Launcher {
 /// A running control plane. Dropping it stops it as a crash would.
 pub struct ControlPlane {
     core: Arc<Core>,
-    mirror: Option<Arc<Mirror>>,
+    feed_replica: Option<Arc<FeedReplica>>,
     stop_api: CancellationToken,
     stop_feed: CancellationToken,
     stop_peers: CancellationToken,
@@ -135,9 +135,12 @@ impl Launcher {
         folder.claim_for(cluster.identity());
         let unusable = |cause| StartError::Refused(format!("the peers' key is unusable: {cause}"));
         let tls = api::Tls::Everybody(cluster.peer_identity.acceptor().map_err(unusable)?);
-        let mirror =
-            Mirror::new(folder.control_replica(), settings.replica.clone(), cluster.identity());
-        let replica = settings.feeds.then(|| mirror.open()).transpose()?;
+        let feed_replica = FeedReplica::new(
+            folder.control_replica(),
+            settings.replica.clone(),
+            cluster.identity(),
+        );
+        let replica = settings.feeds.then(|| feed_replica.open()).transpose()?;
         let network = Box::new(Grpc(cluster.peer_identity.clone()));
         let address = self.peer_address.clone();
         let core =
@@ -147,7 +150,7 @@ impl Launcher {
         let Core { handles, services } = &*core;
         let mut plane = ControlPlane {
             core: core.clone(),
-            mirror: replica.is_some().then(|| Arc::new(mirror)),
+            feed_replica: replica.is_some().then(|| Arc::new(feed_replica)),
             stop_api: CancellationToken::new(),
             stop_feed: CancellationToken::new(),
             stop_peers: CancellationToken::new(),
@@ -168,11 +171,16 @@ impl Launcher {
         ));
         AdminKey::new(handles).ensure().await?;
         services.domains.announce_public_url().await?;
-        start_the_rest(handles, services, plane.mirror.clone().zip(replica), &mut plane.background);
+        start_the_rest(
+            handles,
+            services,
+            plane.feed_replica.clone().zip(replica),
+            &mut plane.background,
+        );
 
-        let feed = Feed::new(handles, plane.mirror.clone(), plane.stop_feed.clone());
-        let gate = api::Gate::new(handles, services, &self.local_node_key);
-        let router = api::router(services.clone(), feed, gate).await;
+        let feed = Feed::new(handles, plane.feed_replica.clone(), plane.stop_feed.clone());
+        let auth = api::AuthLayer::new(handles, services, &self.local_node_key);
+        let router = api::router(services.clone(), feed, auth).await;
         let (listener, tls) = (listen(&self.api)?, self.api_tls.clone());
         plane.api.spawn(api::serve(
             listener,
@@ -208,14 +216,17 @@ impl ControlPlane {
     /// A probe that fails, with the reason, unless it takes writes and, if it feeds nodes, can feed a new one.
     pub fn readiness(&self) -> impl Fn() -> Result<(), String> + Send + Sync + use<> {
         let health = self.core.handles.replication.health.clone();
-        let mirror = self.mirror.clone();
+        let feed_replica = self.feed_replica.clone();
         let stop = self.stop_api.clone();
         move || {
             if stop.is_cancelled() {
                 Err("the control plane is stopping".into())
             } else if let Some(cause) = health.why_no_writes() {
                 Err(cause)
-            } else if mirror.as_ref().is_some_and(|mirror| mirror.view().is_none()) {
+            } else if feed_replica
+                .as_ref()
+                .is_some_and(|feed_replica| feed_replica.view().is_none())
+            {
                 Err("the control plane is building its replica".into())
             } else {
                 Ok(())

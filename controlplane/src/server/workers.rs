@@ -9,7 +9,7 @@ use atalho_snapshot::Replica;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::feed_replica::Mirror;
+use crate::feed_replica::FeedReplica;
 use crate::handles::Handles;
 use crate::services::Services;
 use crate::workers::{
@@ -54,7 +54,7 @@ pub(super) fn start_maintenance(handles: &Handles, services: &Services) {
 pub(super) fn start_the_rest(
     handles: &Handles,
     services: &Services,
-    feed: Option<(Arc<Mirror>, Replica)>,
+    feed: Option<(Arc<FeedReplica>, Replica)>,
     joined: &mut JoinSet<()>,
 ) {
     let Replication { process, runner, .. } = &handles.replication;
@@ -71,9 +71,9 @@ pub(super) fn start_the_rest(
         process.spawn(runner.run_as_leader(Job::Purging, Purger::new(handles, edge)));
     }
     joined.spawn(runner.run(Dispatcher::new(handles, services)));
-    if let Some((mirror, opened)) = feed {
-        let reconciler = ReplicaReconciler::new(Reconciler::new(handles), mirror.clone());
+    if let Some((feed_replica, opened)) = feed {
+        let reconciler = ReplicaReconciler::new(Reconciler::new(handles), feed_replica.clone());
         joined.spawn(runner.run_as_leader(Job::Reconciling, reconciler));
-        joined.spawn(runner.run(ReplicaUpdater::new(handles, mirror, opened)));
+        joined.spawn(runner.run(ReplicaUpdater::new(handles, feed_replica, opened)));
     }
 }

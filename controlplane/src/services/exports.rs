@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use atalho_model::{ApiError, Caller, Code, Record, Role, given};
 use atalho_protocol::v1;
-use atalho_store::{Db, Segment, all};
+use atalho_store::{Db, Segment, try_join_bounded};
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -14,20 +14,19 @@ use super::moderation::Moderation;
 use super::shared::Shared;
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
-use crate::repo::policies::{Policies, PolicyRepo};
-use crate::services::links::LinkReader;
-use crate::services::shared::Shares;
-use crate::services::shared::{Calls, Presenter, READS_MAX};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
+use crate::services::links::read::LinkReader;
+use crate::services::shared::{Calls, Presenter, READS_MAX, TenantLimits};
 
 type Export<T> = Result<BoxStream<'static, Result<T, ApiError>>, ApiError>;
 
 pub(crate) struct Exports {
     db: Db,
     link_repo: Arc<LinkRepo>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     calls: Arc<Calls>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     presenter: Arc<Presenter>,
     domains: Arc<Domains>,
     moderation: Arc<Moderation>,
@@ -88,7 +87,7 @@ impl Exports {
     ) -> Export<v1::ExportRecord> {
         let request =
             v1::ListLinksRequest { page_size: request.page_size.or(Some(READS_MAX)), ..request };
-        let place = self.tenant_limits.of(&caller.owner).room_for_an_export()?;
+        let place = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
         let start = async {
             let policies =
                 if is_whole { self.exported_policies(caller).await? } else { Vec::new() };
@@ -185,7 +184,7 @@ impl Exports {
                 held.filter(is_this).map(|record| self.presenter.present_for_export(record)),
             )
         });
-        Ok((all(latest).await?.into_iter().flatten().collect(), next))
+        Ok((try_join_bounded(latest).await?.into_iter().flatten().collect(), next))
     }
 }
 

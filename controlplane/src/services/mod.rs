@@ -21,16 +21,17 @@ use std::sync::Arc;
 use auth::{Keys, Sessions};
 use domains::Domains;
 use erasure::Erasures;
-use events::{AuditTrail, EventReader, EventStreams, Webhooks};
+use events::reader::EventReader;
+use events::webhooks::Webhooks;
+use events::{AuditTrail, EventStreams};
 use exports::Exports;
 pub use imports::imported_link;
-use imports::{
-    ImportHistory, ImportLimits, ImportUndo, ImportWriter, Imports, PolicyImporter, RowPlanner,
-    RowReader,
-};
-use links::{
-    Claims, CountryCheck, LinkCreator, LinkEditor, LinkReader, LinkUpdater, PasswordHasher,
-};
+use imports::row::RowReader;
+use imports::write::ImportWriter;
+use imports::{ImportHistory, ImportLimits, ImportUndo, Imports, PolicyImporter, RowPlanner};
+use links::read::LinkReader;
+use links::update::LinkUpdater;
+use links::{Claims, CountryCheck, LinkCreator, LinkEditor, PasswordHasher};
 use moderation::Moderation;
 use quotas::Quotas;
 pub(crate) use quotas::UsageRow;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use atalho_link::{Host, OwnerMark};
 use atalho_model::{
-    ApiError, BLOCK, Caller, Code, Event, InField, Policy, Role, Terms, check_owner, note,
+    ApiError, BLOCK, Caller, Code, Event, InField, Policy, PolicyKind, Role, check_owner, note,
 };
 use atalho_protocol::v1;
 use atalho_store::Process;
@@ -13,14 +13,14 @@ use atalho_store::Process;
 use super::shared::Shared;
 use crate::fleet::Fleet;
 use crate::handles::Handles;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::services::shared::{BlockList, Calls, PolicyUpdates};
 
 type Answer = Result<v1::Block, ApiError>;
 
 pub(crate) struct Moderation {
     process: Arc<Process>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     fleet: Arc<Fleet>,
     calls: Arc<Calls>,
@@ -131,9 +131,9 @@ impl Moderation {
         v1::ExportedBlock { kind, name, reason }: &v1::ExportedBlock,
     ) -> Result<bool, ApiError> {
         let (blocked, reason) = (true, note("reason", reason.clone())?);
-        let terms = match &**kind {
-            "host" => Terms::HostBlock { host: host_to_block(name)?, blocked, reason },
-            "owner" => check_owner_to_block(name).map(|()| Terms::OwnerBlock {
+        let kind = match &**kind {
+            "host" => PolicyKind::HostBlock { host: host_to_block(name)?, blocked, reason },
+            "owner" => check_owner_to_block(name).map(|()| PolicyKind::OwnerBlock {
                 owner: name.clone(),
                 blocked,
                 reason,
@@ -142,7 +142,7 @@ impl Moderation {
         };
         Ok(self
             .policies
-            .get(&terms.name())
+            .get(&kind.name())
             .and_then(|held| present(&held))
             .is_some_and(|held| held.blocked))
     }
@@ -173,7 +173,7 @@ impl Moderation {
             reason: reason.clone(),
             ..Event::new(&self.process, kind, &caller.actor(), host.to_string())
         };
-        let amended = self.policy_updates.apply(self, move |this| {
+        let updated = self.policy_updates.apply(self, move |this| {
             // Lifting it would seem to work, and change nothing.
             let above = host.as_str().split_once('.').and_then(|(_, parent)| {
                 this.blocks.blocked_host_of(format!("x://{parent}").as_bytes())
@@ -185,10 +185,10 @@ impl Moderation {
             match above.filter(|_| !blocked && !is_own) {
                 Some(above) => Err(Code::Conflict
                     .because(format_args!("it is blocked as part of {above}; unblock that"))),
-                None => Ok((Terms::HostBlock { host, blocked, reason }, event)),
+                None => Ok((PolicyKind::HostBlock { host, blocked, reason }, event)),
             }
         });
-        self.present_change(&amended.await?).await
+        self.present_change(&updated.await?).await
     }
 
     async fn set_owner_block(
@@ -202,10 +202,10 @@ impl Moderation {
         let reason = note("reason", reason)?;
         let event = Event::new(&self.process, kind, &caller.actor(), owner.clone());
         let event = Event { owner: Some(owner.clone()), reason: reason.clone(), ..event };
-        let amended = self
+        let updated = self
             .policy_updates
-            .apply(self, move |_| Ok((Terms::OwnerBlock { owner, blocked, reason }, event)));
-        self.present_change(&amended.await?).await
+            .apply(self, move |_| Ok((PolicyKind::OwnerBlock { owner, blocked, reason }, event)));
+        self.present_change(&updated.await?).await
     }
 
     async fn present_change(&self, policy: &Policy) -> Answer {
@@ -227,10 +227,12 @@ fn check_owner_to_block(owner: &str) -> Result<(), ApiError> {
         .in_field("owner")
 }
 
-fn present(Policy { stamp, terms }: &Policy) -> Option<v1::Block> {
-    let (kind, name, blocked, reason) = match terms.clone() {
-        Terms::HostBlock { host, blocked, reason } => ("host", host.to_string(), blocked, reason),
-        Terms::OwnerBlock { owner, blocked, reason } => ("owner", owner, blocked, reason),
+fn present(Policy { stamp, kind }: &Policy) -> Option<v1::Block> {
+    let (kind, name, blocked, reason) = match kind.clone() {
+        PolicyKind::HostBlock { host, blocked, reason } => {
+            ("host", host.to_string(), blocked, reason)
+        }
+        PolicyKind::OwnerBlock { owner, blocked, reason } => ("owner", owner, blocked, reason),
         _ => return None,
     };
     Some(v1::Block {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use atalho_link::Timestamp;
 use atalho_model::{
-    ApiError, Caller, Code, Event, InField, QUOTA, Record, Role, Terms, check_owner,
+    ApiError, Caller, Code, Event, InField, PolicyKind, QUOTA, Record, Role, check_owner,
 };
 use atalho_protocol::v1;
 use atalho_replication::Regions;
@@ -21,9 +21,10 @@ use tokio::sync::oneshot;
 
 use super::shared::Shared;
 use crate::handles::Handles;
-use crate::repo::policies::Policies;
-use crate::services::shared::Shares;
-use crate::services::shared::{BlockList, Calls, LinkFinder, PolicyUpdates, WRITE_DEADLINE};
+use crate::repo::policies::PolicyCache;
+use crate::services::shared::{
+    BlockList, Calls, LinkFinder, PolicyUpdates, TenantLimits, WRITE_DEADLINE,
+};
 
 /// A count that has stood for this long has no write under way behind it.
 const SETTLED_AFTER: Duration = Duration::from_secs(15);
@@ -64,10 +65,10 @@ impl Stored for UsageRow {
 
 /// The changes that wait for each owner's row, so that one write serves them all.
 #[derive(Default)]
-pub(crate) struct Usage(Mutex<HashMap<String, Arc<Line>>>);
+pub(crate) struct Usage(Mutex<HashMap<String, Arc<UsageQueue>>>);
 
 #[derive(Default)]
-struct Line {
+struct UsageQueue {
     waiting: Mutex<Vec<(Change, Reply)>>,
     writing: tokio::sync::Mutex<()>,
     counting: tokio::sync::Mutex<()>,
@@ -82,7 +83,7 @@ enum Change {
 type Reply = oneshot::Sender<Result<(), ApiError>>;
 
 impl Usage {
-    fn line(&self, owner: &str) -> Arc<Line> {
+    fn line(&self, owner: &str) -> Arc<UsageQueue> {
         self.0.lock().entry(owner.into()).or_default().clone()
     }
 }
@@ -101,9 +102,9 @@ pub(crate) struct Quotas {
     db: Db,
     process: Arc<Process>,
     regions: Arc<Regions>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     calls: Arc<Calls>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     blocks: Arc<BlockList>,
     finder: Arc<LinkFinder>,
     policy_updates: Arc<PolicyUpdates>,
@@ -127,15 +128,15 @@ impl Quotas {
     }
 
     /// How many more links an owner may have. It is below zero if the quota has been lowered, and None if there is none.
-    pub(crate) async fn room_of(&self, owner: &str) -> Result<Option<i64>, StoreError> {
+    pub(crate) async fn capacity_of(&self, owner: &str) -> Result<Option<i64>, StoreError> {
         let Some(max) = self.max_links(owner) else { return Ok(None) };
         let (_, used) = self.read_usage(owner).await?;
         Ok(Some(i64::try_from(max).unwrap_or(i64::MAX).saturating_sub(used)))
     }
 
     pub(crate) fn max_links(&self, owner: &str) -> Option<u64> {
-        match self.policies.get(&format!("{QUOTA}{owner}"))?.terms {
-            Terms::Quota { max_links, .. } => max_links,
+        match self.policies.get(&format!("{QUOTA}{owner}"))?.kind {
+            PolicyKind::Quota { max_links, .. } => max_links,
             _ => None,
         }
     }
@@ -216,10 +217,13 @@ impl Quotas {
     }
 
     /// Whether the place that `record` was refused may be held by a write of the same link.
-    pub(crate) async fn twin_may_hold_place(&self, record: &Record) -> Result<bool, StoreError> {
+    pub(crate) async fn duplicate_may_hold_place(
+        &self,
+        record: &Record,
+    ) -> Result<bool, StoreError> {
         let (ours, _) = self.read_usage(&record.owner).await?;
-        let patience = if ours.last_link == record.id { WRITE_DEADLINE } else { USUAL_WRITE };
-        Ok(!ours.counted && self.process.now().since(ours.written_at) < patience)
+        let wait_max = if ours.last_link == record.id { WRITE_DEADLINE } else { USUAL_WRITE };
+        Ok(!ours.counted && self.process.now().since(ours.written_at) < wait_max)
     }
 
     /// Our region's row, and the sum of all.
@@ -243,7 +247,7 @@ impl Quotas {
         row.links += added;
         row.written_at = db.process.now();
         row.counted = counted;
-        db.swap_over(&row, &expected).await
+        db.compare_and_set_over(&row, &expected).await
     }
 
     /// Unless `forced`, it leaves a count alone that someone else is taking or has taken.
@@ -283,7 +287,7 @@ impl Quotas {
                 if !caller.sees(&owner) {
                     return Err(Code::NotFound.because(format_args!("there is no owner {owner:?}")));
                 }
-                let _turn = self.tenant_limits.turn(&caller.owner).await;
+                let _permit = self.tenant_limits.permit(&caller.owner).await;
                 self.present_owner(owner.clone()).await
             })
             .await
@@ -304,8 +308,8 @@ impl Quotas {
                     fields: vec!["max_links".into()],
                     ..Event::new(process, "owner.edited", &caller.actor(), owner.clone())
                 };
-                let terms = Terms::Quota { owner: owner.clone(), max_links };
-                self.policy_updates.apply(self, |_| Ok((terms, event))).await?;
+                let kind = PolicyKind::Quota { owner: owner.clone(), max_links };
+                self.policy_updates.apply(self, |_| Ok((kind, event))).await?;
                 if max_links.is_some() {
                     // It goes on if the caller hangs up.
                     let (this, owner) = (self.clone(), owner.clone());
@@ -340,10 +344,10 @@ mod tests {
         for (age, waiting) in [(2, vec!["twin"]), (11, vec![])] {
             let (mut row, _) = service.read_usage("ann").await.unwrap();
             row.written_at = Timestamp::from_millis(now.millis() - age * 1000);
-            assert!(service.db.swap_over(&row, &row.request_id).await.unwrap());
+            assert!(service.db.compare_and_set_over(&row, &row.request_id).await.unwrap());
             for id in ["twin", "other"] {
                 let record = Record { id: id.into(), owner: "ann".into(), ..Record::blank(now) };
-                let waits = service.twin_may_hold_place(&record).await.unwrap();
+                let waits = service.duplicate_may_hold_place(&record).await.unwrap();
                 assert_eq!(waits, waiting.contains(&id), "{id} after {age} s");
             }
         }

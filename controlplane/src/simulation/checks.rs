@@ -7,7 +7,7 @@ use std::time::Duration;
 use atalho_link::{Key, Link, Rule};
 use atalho_model::Record;
 use atalho_protocol::v1;
-use atalho_replication::{Roster, Slots};
+use atalho_replication::{RegionState, Slots};
 use atalho_store::{Row, Stored};
 use serde::Deserialize;
 
@@ -64,7 +64,7 @@ impl World {
         if row.values().any(|value| value.to_string().contains(twin::TARGET)) {
             self.broken(format!("{table} of {} has a write of the twin", NAMES[region]));
         }
-        if table == Roster::TABLE.name {
+        if table == RegionState::TABLE.name {
             let slots = Slots::deserialize(&row["slots"]).unwrap();
             if std::mem::replace(&mut ledger.slots[region], slots) != slots {
                 self.note("move of slots", format_args!("{} has {}", NAMES[region], slots.len()));
@@ -102,7 +102,7 @@ impl World {
                     .max_by_key(|other| rank(&other.link))
                     .filter(|hidden| !hidden.link.behaviour.tombstone)
                 {
-                    self.check_time_of_burial(&record, hidden);
+                    self.check_time_of_tombstone(&record, hidden);
                 }
             }
             ledger.versions.entry(record.etag()).or_insert((record, region));
@@ -234,7 +234,7 @@ impl World {
     pub(super) fn litter(&self) -> Option<String> {
         self.planes().iter().find_map(|plane| {
             let (log, here) = (&plane.replication().log, plane.replication().regions.here);
-            let listed = log.listings()[&here].writers.len();
+            let listed = log.registries()[&here].writers.len();
             let running = self.planes_in(plane.machine.region).len();
             let named = log.head().only(|region| region == here).iter().count();
             (listed > running || named > running + 1).then(|| {

@@ -27,7 +27,7 @@ impl World {
     }
 
     /// A worker clears no target before its grace is over by the true time.
-    pub(super) fn check_time_of_burial(&self, tombstone: &Record, hidden: &Record) {
+    pub(super) fn check_time_of_tombstone(&self, tombstone: &Record, hidden: &Record) {
         let skew = i64::try_from(self.weather.skew_millis).unwrap();
         let is_erasure = hidden.link.version.moderated != tombstone.link.version.moderated;
         let is_due = tombstone

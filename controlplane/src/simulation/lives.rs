@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::checks::rank;
 use super::planes::GRACE;
 use super::world::{NAMES, World};
-use crate::audit::Page;
+use crate::audit::EventPage;
 
 fn end(record: &Record) -> Option<Timestamp> {
     record.ended_at(Timestamp::MAX)
@@ -19,7 +19,7 @@ fn end(record: &Record) -> Option<Timestamp> {
 
 impl World {
     /// A worker's tombstone hides no change that a person made, however the clocks and cuts fall.
-    pub(super) fn check_burials(&self) {
+    pub(super) fn check_tombstones(&self) {
         let state = self.state.lock();
         let versions = &state.ledger.versions;
         let is_acknowledged = |record: &Record| {
@@ -105,7 +105,7 @@ impl World {
     pub(super) fn unfinished_life(&self) -> Option<String> {
         let plane = self.planes().pop()?;
         let region = plane.machine.region;
-        let pages = self.site(region, |site| site.table(Page::TABLE));
+        let pages = self.site(region, |site| site.table(EventPage::TABLE));
         let events = Vec::from_iter(
             pages.iter().flat_map(|page| Vec::<Event>::deserialize(&page["events"]).unwrap()),
         );

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use atalho_protocol::v1;
 use atalho_protocol::v1::peer_server::Peer;
-use atalho_replication::{Dialled, Network, NewsStream};
+use atalho_replication::{Network, NewsStream, PeerHandle};
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -22,7 +22,7 @@ type Reply<T> = Result<Response<T>, Status>;
 pub(super) struct Interface(pub(super) Arc<Machine>);
 
 impl Network for Interface {
-    fn dial(&self, address: &str) -> Result<Dialled, Status> {
+    fn dial(&self, address: &str) -> Result<PeerHandle, Status> {
         Ok(Arc::new(Wire { from: self.0.clone(), address: address.into() }))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_replication::{Cluster, Regions, Replication, State};
+use atalho_replication::{Cluster, MemberState, Regions, Replication};
 use atalho_store::{Db, Process};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -128,7 +128,7 @@ impl Plane {
     pub(super) fn is_open(&self) -> bool {
         let regions = &self.replication().regions;
         regions.ours().slots.len() > 0
-            && regions.ours().membership.state(regions.here) == State::Active
+            && regions.ours().membership.state(regions.here) == MemberState::Active
     }
 
     pub(super) fn crash(&self) {

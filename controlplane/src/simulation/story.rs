@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use atalho_model::Record;
 use atalho_protocol::v1::Amendment;
-use atalho_replication::{Cluster, Job, State};
+use atalho_replication::{Cluster, Job, MemberState};
 use atalho_store::{Db, Segment};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -83,7 +83,7 @@ impl World {
                 self.await_end_of(|| self.litter()).await;
             }
         }
-        self.check_burials();
+        self.check_tombstones();
         self.planes().iter().for_each(|plane| self.count_work_of(&plane.core.handles.metrics));
     }
 
@@ -103,8 +103,8 @@ impl World {
 
     async fn operate(self: Arc<Self>, cluster: Cluster) {
         for (region, name) in NAMES.into_iter().enumerate().skip(1) {
-            let patience = if self.chance(0.7) { 100 } else { 8000 };
-            self.wait(0..patience).await;
+            let wait_max = if self.chance(0.7) { 100 } else { 8000 };
+            self.wait(0..wait_max).await;
             self.amend(0..region, Amendment { add: vec![name.into()], ..Default::default() }).await;
             self.fill_site(region, 0);
             self.start_region(region, &cluster);
@@ -113,7 +113,7 @@ impl World {
             return;
         }
         self.wait(4000..16_000).await;
-        let all_are = |wanted: fn(usize, State) -> bool, but: usize| {
+        let all_are = |wanted: fn(usize, MemberState) -> bool, but: usize| {
             let planes = self.planes();
             let mut others = planes.iter().filter(|plane| plane.machine.region != but).peekable();
             others.peek().is_some()
@@ -124,7 +124,7 @@ impl World {
                     })
                 })
         };
-        while !all_are(|_, state| state == State::Active, usize::MAX) {
+        while !all_are(|_, state| state == MemberState::Active, usize::MAX) {
             self.wait(200..400).await;
         }
         let (region, lost) = (self.pick(0..NAMES.len()), self.chance(0.5));
@@ -161,9 +161,9 @@ impl World {
             };
             let (regions, amendment) =
                 (plane.core.services.region_service.clone(), amendment.clone());
-            let amended =
+            let updated =
                 plane.machine.process.spawn(async move { regions.change(amendment).await });
-            if let Ok(Some(Ok(_))) = amended.await {
+            if let Ok(Some(Ok(_))) = updated.await {
                 return;
             }
         }

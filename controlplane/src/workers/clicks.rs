@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_model::{Actor, CLICKED, Event, Lane, Record, Series, Totals, key_of};
+use atalho_model::{Actor, CLICKED, Event, EventPartition, Record, Series, Totals, key_of};
 use atalho_replication::{Job, Leadership, Regions, Worker};
-use atalho_store::{Db, Parcel, Process, Queue, StoreError, all};
+use atalho_store::{Db, MessageBatch, Process, Queue, StoreError, try_join_bounded};
 use prometheus_client::metrics::gauge::Gauge;
 
 use crate::audit::EventPages;
 use crate::clicks::{
-    BOTS, CLICKS, ClickCounts, Counted, Counts, Day, Facet, Figures, Ledger, Piece, Place, Receipt,
-    Tally,
+    BOTS, CLICKS, ClickCounts, Counted, Counts, Day, DayKey, Facet, Figures, Ledger, Piece,
+    Receipt, Tally,
 };
 use crate::handles::Handles;
 use crate::metrics::Metrics;
@@ -40,7 +40,7 @@ pub(crate) struct ClickAggregator {
     event_pages: Arc<EventPages>,
     click_counts: Arc<ClickCounts>,
     click_event_retention: Duration,
-    rollups: Queue<Place>,
+    rollups: Queue<DayKey>,
 }
 
 impl ClickAggregator {
@@ -55,7 +55,7 @@ impl ClickAggregator {
             event_pages: handles.event_pages.clone(),
             click_counts: handles.click_counts.clone(),
             click_event_retention: handles.settings.click_event_retention,
-            rollups: Place::queue(&handles.replication.db, handles.replication.regions.here),
+            rollups: DayKey::queue(&handles.replication.db, handles.replication.regions.here),
         })
     }
 }
@@ -74,7 +74,7 @@ impl Worker for ClickAggregator {
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
         let mut is_behind = true;
         while std::mem::take(&mut is_behind) && self.leadership.is_leader(Job::Maintenance) {
-            for region in self.regions.in_our_care() {
+            for region in self.regions.owned() {
                 let inbox = Piece::queue(&self.db, region).replicated(region != self.regions.here);
                 let ledger = Ledger::of(&self.db, region).await?;
                 let round = Round { worker: self, region, ledger, inbox, rollups: &self.rollups };
@@ -91,14 +91,14 @@ struct Round<'a> {
     region: RegionId,
     ledger: Ledger,
     inbox: Queue<Piece>,
-    rollups: &'a Queue<Place>,
+    rollups: &'a Queue<DayKey>,
 }
 
 /// What became of one link's day.
 struct Added {
     record: Option<Record>,
     totals: Counts,
-    rollup: Option<(Timestamp, Place)>,
+    rollup: Option<(Timestamp, DayKey)>,
 }
 
 impl Round<'_> {
@@ -106,16 +106,16 @@ impl Round<'_> {
     async fn run(mut self) -> Result<bool, StoreError> {
         let ClickAggregator { db, metrics, process, .. } = self.worker;
         let is_resumed = !self.ledger.plan.is_empty();
-        let parcels = if is_resumed { self.resume().await? } else { self.plan().await? };
-        if parcels.is_empty() && !is_resumed {
+        let batches = if is_resumed { self.resume().await? } else { self.plan().await? };
+        if batches.is_empty() && !is_resumed {
             return Ok(false);
         }
-        let oldest = parcels.iter().map(|(parcel, _)| parcel.due).min().unwrap_or(Timestamp::MAX);
+        let oldest = batches.iter().map(|(batch, _)| batch.due).min().unwrap_or(Timestamp::MAX);
         metrics.click_lag_seconds.set(process.earliest_now().since(oldest).as_secs().cast_signed());
 
-        let pieces = parcels
+        let pieces = batches
             .iter()
-            .flat_map(|(parcel, taken)| parcel.items.iter().map(move |piece| (piece, *taken)));
+            .flat_map(|(batch, taken)| batch.items.iter().map(move |piece| (piece, *taken)));
         let news = Vec::from_iter(pieces.filter(|(piece, taken)| piece.tallies.len() > *taken));
         self.ledger.pages += self
             .add(by_link(news.iter().flat_map(|(piece, taken)| &piece.tallies[*taken..]).flatten()))
@@ -128,43 +128,46 @@ impl Round<'_> {
         self.ledger.plan.clear();
         if self.ledger.save(db).await? {
             // One that stays is known by its receipt.
-            all(parcels.iter().map(|(parcel, _)| self.inbox.remove(parcel))).await?;
+            try_join_bounded(batches.iter().map(|(batch, _)| self.inbox.remove(batch))).await?;
         }
-        Ok(is_resumed || parcels.len() >= ROUND_PIECES as usize)
+        Ok(is_resumed || batches.len() >= ROUND_PIECES as usize)
     }
 
-    async fn plan(&mut self) -> Result<Vec<(Parcel<Piece>, usize)>, StoreError> {
+    async fn plan(&mut self) -> Result<Vec<(MessageBatch<Piece>, usize)>, StoreError> {
         let db = &self.worker.db;
         // All are due, even those from a control plane whose clock is ahead.
-        let parcels = self.inbox.due(Timestamp::MAX, ROUND_PIECES).await?;
-        let receipts = parcels.iter().map(async |parcel| match parcel.items.first() {
+        let batches = self.inbox.due(Timestamp::MAX, ROUND_PIECES).await?;
+        let receipts = batches.iter().map(async |batch| match batch.items.first() {
             Some(piece) => Receipt::taken(db, &piece.id).await,
             None => Ok(0),
         });
-        let mut taken = all(receipts).await?;
+        let mut taken = try_join_bounded(receipts).await?;
         let mut in_this_round = BTreeMap::new();
-        for (parcel, taken) in parcels.iter().zip(&mut taken) {
-            for piece in &parcel.items {
+        for (batch, taken) in batches.iter().zip(&mut taken) {
+            for piece in &batch.items {
                 let so_far = in_this_round.entry(&piece.id).or_insert(*taken);
                 *taken = *so_far;
                 *so_far = piece.tallies.len().max(*so_far);
             }
         }
         self.ledger.round += 1;
-        self.ledger.plan = parcels.iter().map(Parcel::label).zip(taken.iter().copied()).collect();
-        if parcels.is_empty() || !self.ledger.save(db).await? {
+        self.ledger.plan =
+            batches.iter().map(MessageBatch::handle).zip(taken.iter().copied()).collect();
+        if batches.is_empty() || !self.ledger.save(db).await? {
             return Ok(Vec::new());
         }
-        Ok(parcels.into_iter().zip(taken).collect())
+        Ok(batches.into_iter().zip(taken).collect())
     }
 
     /// A parcel is missing only if the round is done, or its region was lost with it.
-    async fn resume(&self) -> Result<Vec<(Parcel<Piece>, usize)>, StoreError> {
-        let parcels = all(self.ledger.plan.iter().map(|(label, _)| self.inbox.get(label))).await?;
-        Ok(parcels
+    async fn resume(&self) -> Result<Vec<(MessageBatch<Piece>, usize)>, StoreError> {
+        let batches =
+            try_join_bounded(self.ledger.plan.iter().map(|(handle, _)| self.inbox.get(handle)))
+                .await?;
+        Ok(batches
             .into_iter()
             .zip(&self.ledger.plan)
-            .filter_map(|(parcel, (_, taken))| Some((parcel?, *taken)))
+            .filter_map(|(batch, (_, taken))| Some((batch?, *taken)))
             .collect())
     }
 
@@ -175,9 +178,9 @@ impl Round<'_> {
         let (mut groups, mut rollups, mut pages) = (BTreeMap::<_, Figures>::new(), Vec::new(), 0);
         for links in links.chunks(PAGE_EVENTS) {
             let mut events = Vec::new();
-            let added = all(links
-                .iter()
-                .map(|((link, day), figures)| self.add_to_link(link, *day, figures)))
+            let added = try_join_bounded(
+                links.iter().map(|((link, day), figures)| self.add_to_link(link, *day, figures)),
+            )
             .await?;
             for (((link, day), figures), Added { record, totals, rollup }) in
                 links.iter().zip(added)
@@ -200,7 +203,7 @@ impl Round<'_> {
                 self.worker
                     .event_pages
                     .append(
-                        Lane(self.region, Series::Clicks),
+                        EventPartition(self.region, Series::Clicks),
                         self.ledger.pages + pages,
                         events,
                         Default::default(),
@@ -214,7 +217,9 @@ impl Round<'_> {
             let writes = groups
                 .iter()
                 .map(|((scope, day), figures)| self.add_to(scope.clone(), *day, figures));
-            rollups.extend(all(writes).await?.into_iter().filter_map(|added| added.rollup));
+            rollups.extend(
+                try_join_bounded(writes).await?.into_iter().filter_map(|added| added.rollup),
+            );
         }
         self.rollups.push(rollups).await.map(|()| pages)
     }
@@ -241,7 +246,7 @@ impl Round<'_> {
         day: Day,
         figures: &Figures,
     ) -> Result<Added, StoreError> {
-        let place = Place::new(scope, day, self.region);
+        let place = DayKey::new(scope, day, self.region);
         let (totals, has_hours) =
             match self.worker.click_counts.add_once(&place, self.ledger.round, figures).await {
                 // Its own stats say that they cannot be had, and all others go on.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_model::{Actor, Bookmark, Event, Filter};
+use atalho_model::{Actor, Event, EventCursor, EventFilter};
 use atalho_outbound::{Sink, Undelivered};
 use atalho_replication::{Cluster, Job, Leadership, Regions, Runner, Worker};
 use atalho_store::{Db, Process, Range, StoreError, TICK};
@@ -13,24 +13,25 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::delivery::{FailedEvents, Poster, REPORT_EVERY, SinkRow, SinkStates, Tries};
+use crate::delivery::{FailedEvents, REPORT_EVERY, SinkRow, SinkStates, Tries, WebhookSink};
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::policies::Policies;
+use crate::repo::policies::PolicyCache;
 use crate::services::Services;
-use crate::services::events::{EventReader, POLL, Webhooks};
+use crate::services::events::reader::{EventReader, POLL};
+use crate::services::events::webhooks::Webhooks;
 
 const RETRY_MAX: Duration = Duration::from_secs(30);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(5 * 60);
 /// While some events fail, later ones are read and tried beside them, up to this many.
-const IN_HAND_MAX: usize = 1000;
+const PENDING_MAX: usize = 1000;
 
 /// A sink, what it wants, and where it begins.
 #[derive(Clone)]
-pub(super) struct Route {
+pub(super) struct Subscription {
     pub(super) sink: Arc<dyn Sink>,
-    pub(super) filter: Filter,
-    pub(super) start: Bookmark,
+    pub(super) filter: EventFilter,
+    pub(super) start: EventCursor,
     pub(super) webhook_id: Option<String>,
 }
 
@@ -42,7 +43,7 @@ pub(crate) struct Dispatcher {
     regions: Arc<Regions>,
     leadership: Arc<Leadership>,
     metrics: Arc<Metrics>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     failed_events: Arc<FailedEvents>,
     sink_states: Arc<SinkStates>,
     event_reader: Arc<EventReader>,
@@ -82,10 +83,10 @@ impl Worker for Dispatcher {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        let fixed = |sink: &Arc<dyn Sink>| Route {
+        let fixed = |sink: &Arc<dyn Sink>| Subscription {
             sink: sink.clone(),
-            filter: Filter::default(),
-            start: Bookmark::default(),
+            filter: EventFilter::default(),
+            start: EventCursor::default(),
             webhook_id: None,
         };
         let routes = self.sinks.iter().map(fixed).chain(self.webhook_routes());
@@ -114,14 +115,14 @@ impl Worker for Dispatcher {
 }
 
 impl Dispatcher {
-    pub(super) fn webhook_routes(&self) -> impl Iterator<Item = Route> {
+    pub(super) fn webhook_routes(&self) -> impl Iterator<Item = Subscription> {
         let all = self.policies.webhooks().into_iter();
         all.filter(|webhook| webhook.why_disabled(self.cluster.fork_id()).is_none()).map(
             |webhook| {
                 let (filter, start) = (webhook.filter.clone(), webhook.start.clone());
-                Route {
+                Subscription {
                     webhook_id: Some(webhook.id.clone()),
-                    sink: Arc::new(Poster::new(webhook, self.process.clone())),
+                    sink: Arc::new(WebhookSink::new(webhook, self.process.clone())),
                     filter,
                     start,
                 }
@@ -133,7 +134,7 @@ impl Dispatcher {
 /// Sends to one sink.
 struct SinkWorker {
     dispatcher: Arc<Dispatcher>,
-    route: Route,
+    route: Subscription,
 }
 
 impl Worker for SinkWorker {
@@ -144,22 +145,25 @@ impl Worker for SinkWorker {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        Courier::take_up(&self.dispatcher, &self.route).await?.run().await
+        SinkRun::resume(&self.dispatcher, &self.route).await?.run().await
     }
 }
 
-struct Courier<'a> {
+struct SinkRun<'a> {
     dispatcher: &'a Dispatcher,
-    route: &'a Route,
+    route: &'a Subscription,
     row: SinkRow,
     stored: SinkRow,
     /// The events after the row's bookmark that have been read, and have not arrived.
-    in_hand: Vec<Event>,
+    pending: Vec<Event>,
     tries: BTreeMap<String, Tries>,
 }
 
-impl<'a> Courier<'a> {
-    async fn take_up(dispatcher: &'a Dispatcher, route: &'a Route) -> Result<Self, StoreError> {
+impl<'a> SinkRun<'a> {
+    async fn resume(
+        dispatcher: &'a Dispatcher,
+        route: &'a Subscription,
+    ) -> Result<Self, StoreError> {
         let Dispatcher { db, regions, .. } = dispatcher;
         let name = route.sink.name();
         let cluster = db.cluster;
@@ -170,7 +174,7 @@ impl<'a> Courier<'a> {
             sink,
             request_id: String::new(),
             written_at: Timestamp::ZERO,
-            bookmark: route.start.clone(),
+            cursor: route.start.clone(),
             waiting_since: None,
             failure: None,
         });
@@ -179,9 +183,9 @@ impl<'a> Courier<'a> {
         for other in
             rows.iter().filter(|row| row.sink.split_once(' ').is_some_and(|(_, sink)| sink == name))
         {
-            row.bookmark.catch_up_with(&other.bookmark, &regions.in_our_care());
+            row.cursor.catch_up_with(&other.cursor, &regions.owned());
         }
-        Ok(Self { dispatcher, route, row, stored, in_hand: Vec::new(), tries: BTreeMap::new() })
+        Ok(Self { dispatcher, route, row, stored, pending: Vec::new(), tries: BTreeMap::new() })
     }
 
     /// Ends when another control plane has written the row, or other regions are in our care.
@@ -192,32 +196,32 @@ impl<'a> Courier<'a> {
         {
             return std::future::pending().await;
         }
-        let care = dispatcher.regions.in_our_care();
-        let (mut read, mut pause) = (self.row.bookmark.clone(), POLL);
-        while dispatcher.regions.in_our_care() == care {
+        let owned = dispatcher.regions.owned();
+        let (mut read, mut pause) = (self.row.cursor.clone(), POLL);
+        while dispatcher.regions.owned() == owned {
             let began = Instant::now();
             let mut has_moved = false;
-            if self.in_hand.len() < IN_HAND_MAX {
-                let (events, after) = dispatcher.event_reader.read_on(read.clone(), &care).await?;
+            if self.pending.len() < PENDING_MAX {
+                let (events, after) = dispatcher.event_reader.read_on(read.clone(), &owned).await?;
                 has_moved = std::mem::replace(&mut read, after) != read;
-                self.in_hand
+                self.pending
                     .extend(events.into_iter().filter(|event| self.route.filter.admits(event)));
             }
-            self.row.waiting_since = self.in_hand.iter().map(|event| event.at).min();
-            let before = self.in_hand.len();
+            self.row.waiting_since = self.pending.iter().map(|event| event.at).min();
+            let before = self.pending.len();
             let asked = self.send().await?;
-            if self.in_hand.is_empty() {
-                self.row.bookmark = read.clone();
+            if self.pending.is_empty() {
+                self.row.cursor = read.clone();
             }
             if !self.report().await? {
                 break;
             }
-            pause = if self.in_hand.len() < before.max(1) {
+            pause = if self.pending.len() < before.max(1) {
                 POLL
             } else {
                 (pause * 3 / 2).min(RETRY_MAX)
             };
-            if !self.in_hand.is_empty() {
+            if !self.pending.is_empty() {
                 sleep(pause.saturating_sub(began.elapsed()).max(asked.min(RETRY_AFTER_MAX))).await;
             } else if !has_moved {
                 sleep(POLL).await;
@@ -230,18 +234,18 @@ impl<'a> Courier<'a> {
     async fn send(&mut self) -> Result<Duration, StoreError> {
         let (metrics, name) = (&self.dispatcher.metrics, self.route.sink.name());
         let mut undelivered = Vec::new();
-        if !self.in_hand.is_empty() {
+        if !self.pending.is_empty() {
             // The links that have failed go last, so that the others get their turn.
-            let failing = self.in_hand.iter().filter(|event| self.tries.contains_key(&event.id));
+            let failing = self.pending.iter().filter(|event| self.tries.contains_key(&event.id));
             let failing = BTreeSet::from_iter(failing.map(|event| event.subject.clone()));
-            self.in_hand.sort_by_key(|event| failing.contains(&event.subject));
+            self.pending.sort_by_key(|event| failing.contains(&event.subject));
             // Anew for each try, since a link may have been erased meanwhile.
-            let mut left = self.dispatcher.event_reader.cloud_events(self.in_hand.clone()).await?;
+            let mut left = self.dispatcher.event_reader.cloud_events(self.pending.clone()).await?;
             undelivered = self.route.sink.deliver(&mut left).await.err().unwrap_or_default();
             let left = BTreeSet::from_iter(
                 left.into_iter().map(|event| event.id).filter(|_| !undelivered.is_empty()),
             );
-            let arrived = self.in_hand.extract_if(.., |event| !left.contains(&event.id)).count();
+            let arrived = self.pending.extract_if(.., |event| !left.contains(&event.id)).count();
             metrics
                 .delivered_events
                 .get_or_create(&[("sink", name.clone())])
@@ -287,24 +291,24 @@ impl<'a> Courier<'a> {
             sleep(4 * POLL).await;
             return Ok(());
         }
-        let Some(index) = self.in_hand.iter().position(|event| event.id == event_id) else {
+        let Some(index) = self.pending.iter().position(|event| event.id == event_id) else {
             return Ok(());
         };
         let tries = self.tries.entry(event_id).or_default();
         tries.count += 1;
-        if tries.are_over(&refusal, dispatcher.process.earliest_now().since(self.in_hand[index].at))
+        if tries.are_over(&refusal, dispatcher.process.earliest_now().since(self.pending[index].at))
         {
             tracing::warn!(
                 "event {} is set aside, since {name} will not take it: {}",
-                self.in_hand[index].id,
+                self.pending[index].id,
                 refusal.cause
             );
             dispatcher
                 .failed_events
-                .set_aside(webhook_id, self.in_hand[index].clone(), refusal.cause, tries.count)
+                .set_aside(webhook_id, self.pending[index].clone(), refusal.cause, tries.count)
                 .await?;
             dispatcher.metrics.failed_events.get_or_create(&[("sink", name)]).inc();
-            self.in_hand.remove(index);
+            self.pending.remove(index);
         }
         Ok(())
     }
@@ -323,6 +327,6 @@ impl<'a> Courier<'a> {
         self.row.request_id = process.request_id();
         self.row.written_at = process.now();
         let expected = std::mem::replace(&mut self.stored, self.row.clone()).request_id;
-        db.swap_over(&self.row, &expected).await
+        db.compare_and_set_over(&self.row, &expected).await
     }
 }

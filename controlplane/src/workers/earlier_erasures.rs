@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use crate::audit::HistoryRow;
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
-use crate::repo::index::{Index, IndexRow};
+use crate::repo::index::{IndexRow, LinkIndex};
 use crate::services::Services;
 use crate::services::erasure::Erasures;
 
@@ -40,7 +40,7 @@ impl Stored for Done {
 pub(crate) struct EarlierErasures {
     db: Db,
     leadership: Arc<Leadership>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
     erasures: Arc<Erasures>,
     scan_rate: NonZero<u32>,

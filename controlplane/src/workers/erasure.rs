@@ -7,7 +7,7 @@ use std::time::Duration;
 use atalho_link::Timestamp;
 use atalho_model::{Caller, Role, key_of};
 use atalho_replication::{Regions, Worker};
-use atalho_store::{Db, Parcel, StoreError, TICK};
+use atalho_store::{Db, MessageBatch, StoreError, TICK};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -15,20 +15,20 @@ use crate::audit::LinkHistory;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
 use crate::repo::LinkRepo;
-use crate::repo::index::Index;
+use crate::repo::index::LinkIndex;
 use crate::services::Services;
 use crate::services::erasure::{Erasure, Erasures, Redaction};
-use crate::services::links::{Action, LinkEditor, Wanted};
+use crate::services::links::{Action, ChangeRequest, LinkEditor};
 use crate::services::shared::Writes;
 
 /// Erasures that one search of the store looks for.
-const PARCELS_MAX: u32 = 10_000;
+const BATCHES_MAX: u32 = 10_000;
 /// The worker rests this many times as long as a search took, so that a large store is not kept busy.
 const REST_FACTOR: u32 = 50;
 const REST_MAX: Duration = Duration::from_secs(4 * 60 * 60);
 
-fn links_in<'a>(parcels: impl IntoIterator<Item = &'a Parcel<Erasure>>) -> i64 {
-    let erasures = parcels.into_iter().flat_map(|parcel| &parcel.items);
+fn links_in<'a>(batches: impl IntoIterator<Item = &'a MessageBatch<Erasure>>) -> i64 {
+    let erasures = batches.into_iter().flat_map(|batch| &batch.items);
     BTreeSet::from_iter(erasures.map(|erasure| &erasure.link_id))
         .len()
         .try_into()
@@ -40,7 +40,7 @@ pub(crate) struct ErasureWorker {
     db: Db,
     regions: Arc<Regions>,
     metrics: Arc<Metrics>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
     history: Arc<LinkHistory>,
     writes: Arc<Writes>,
@@ -97,24 +97,24 @@ impl ErasureWorker {
         self: &Arc<Self>,
         searched_at: &mut BTreeMap<String, Instant>,
     ) -> Result<bool, StoreError> {
-        let mut parcels = Vec::new();
+        let mut batches = Vec::new();
         let ours = Erasure::queue(&self.db, self.regions.here);
-        for region in self.regions.in_our_care() {
+        for region in self.regions.owned() {
             let queue = Erasure::queue(&self.db, region).replicated(region != self.regions.here);
-            parcels.extend(queue.due(Timestamp::MAX, PARCELS_MAX).await?);
+            batches.extend(queue.due(Timestamp::MAX, BATCHES_MAX).await?);
         }
-        let erasures = || parcels.iter().flat_map(|parcel| &parcel.items);
-        self.metrics.pending_erasures.set(links_in(&parcels));
+        let erasures = || batches.iter().flat_map(|batch| &batch.items);
+        self.metrics.pending_erasures.set(links_in(&batches));
         let heard = self.regions.ours().heard_from_all();
-        let is_settled = |parcel: &&Parcel<Erasure>| {
+        let is_settled = |batch: &&MessageBatch<Erasure>| {
             let has_waited = |erasure: &Erasure| {
                 searched_at
                     .get(&erasure.link_id)
                     .is_some_and(|at| at.elapsed() >= self.erasures.settling_time())
             };
-            heard.is_none_or(|heard| heard.at > parcel.due) && parcel.items.iter().all(has_waited)
+            heard.is_none_or(|heard| heard.at > batch.due) && batch.items.iter().all(has_waited)
         };
-        let (settled, waiting): (Vec<_>, Vec<_>) = parcels.iter().partition(is_settled);
+        let (settled, waiting): (Vec<_>, Vec<_>) = batches.iter().partition(is_settled);
         let new = Vec::from_iter(
             erasures().filter(|erasure| !searched_at.contains_key(&erasure.link_id)),
         );
@@ -128,16 +128,16 @@ impl ErasureWorker {
             self.erase_again_if_undone(erasure).await?;
         }
         self.erasures.redact_store(&Redaction::of(erasures().cloned())).await?;
-        for erasure in Vec::from_iter(settled.iter().flat_map(|parcel| &parcel.items)) {
+        for erasure in Vec::from_iter(settled.iter().flat_map(|batch| &batch.items)) {
             self.history.erase(&erasure.link_id).await?;
             self.index.settle(&erasure.link_id).await?;
         }
         if !settled.is_empty() {
             self.db.store.overwrite_deleted().await?;
         }
-        for parcel in settled {
-            ours.remove(parcel).await?;
-            parcel.items.iter().for_each(|erasure| _ = searched_at.remove(&erasure.link_id));
+        for batch in settled {
+            ours.remove(batch).await?;
+            batch.items.iter().for_each(|erasure| _ = searched_at.remove(&erasure.link_id));
         }
         self.metrics.pending_erasures.set(links_in(waiting));
         searched_at
@@ -154,7 +154,7 @@ impl ErasureWorker {
         else {
             return Ok(());
         };
-        let wanted = Wanted { key, if_match: Some(back.etag()), reason: None };
+        let wanted = ChangeRequest { key, if_match: Some(back.etag()), reason: None };
         let caller = Caller::internal("replication", Role::Admin);
         let erased = self.writes.run(self, 1, async move |service| {
             service.link_editor.change(&caller, &wanted, &Action::Erase).await

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::feed_replica::{Failure, HISTORY_AGE, Mirror, rebuild};
+use crate::feed_replica::{Failure, FeedReplica, HISTORY_AGE, rebuild};
 use crate::handles::Handles;
 use crate::metrics::Metrics;
 
@@ -26,13 +26,17 @@ pub(crate) struct ReplicaUpdater {
     metrics: Arc<Metrics>,
     keys_taken: Arc<AtomicU64>,
     is_compacting_late: Arc<AtomicBool>,
-    mirror: Arc<Mirror>,
+    feed_replica: Arc<FeedReplica>,
     /// What the next round follows. None while there is none that can be.
     replica: Mutex<Option<Replica>>,
 }
 
 impl ReplicaUpdater {
-    pub(crate) fn new(handles: &Handles, mirror: Arc<Mirror>, opened: Replica) -> Arc<Self> {
+    pub(crate) fn new(
+        handles: &Handles,
+        feed_replica: Arc<FeedReplica>,
+        opened: Replica,
+    ) -> Arc<Self> {
         Arc::new(Self {
             db: handles.replication.db.clone(),
             process: handles.replication.process.clone(),
@@ -41,7 +45,7 @@ impl ReplicaUpdater {
             metrics: handles.metrics.clone(),
             keys_taken: handles.keys_taken.clone(),
             is_compacting_late: handles.is_compacting_late.clone(),
-            mirror,
+            feed_replica,
             replica: Mutex::new(Some(opened)),
         })
     }
@@ -59,11 +63,11 @@ impl Worker for ReplicaUpdater {
         if let Some(replica) = opened {
             let Err(reason) = self.keep_up(Arc::new(replica)).await;
             self.is_compacting_late.store(false, Relaxed);
-            self.mirror.forget_views();
+            self.feed_replica.forget_views();
             tracing::info!("building the replica that feeds the nodes from the store: {reason}");
         }
         self.metrics.rebuilds.inc();
-        let rebuilt = rebuild(&self.mirror, &self.db, &self.log).await;
+        let rebuilt = rebuild(&self.feed_replica, &self.db, &self.log).await;
         *self.replica.lock() =
             Some(rebuilt.map_err(|error| StoreError::Unavailable(error.to_string()))?);
         Ok(())
@@ -77,7 +81,7 @@ impl ReplicaUpdater {
         if replica.view().identity().is_none() {
             return Err("there is none yet".into());
         }
-        replica.join(self.mirror.identity)?;
+        replica.join(self.feed_replica.identity)?;
 
         let _upkeep = Upkeep::start(&replica)?;
         let mut counted_at = None;
@@ -90,7 +94,7 @@ impl ReplicaUpdater {
             if self
                 .process
                 .workers
-                .insist("read the end of the log", || self.regions.is_behind_for_good(&cursor))
+                .retry("read the end of the log", || self.regions.is_behind_for_good(&cursor))
                 .await
             {
                 return Err("it has deltas that the store does not".into());
@@ -101,7 +105,7 @@ impl ReplicaUpdater {
                 counted_at = Some(Instant::now());
             }
             self.is_compacting_late.store(replica.is_pressed(), Relaxed);
-            self.mirror.remember(view);
+            self.feed_replica.remember(view);
             let changed = log.changed();
             if cursor.covers(&log.head()) {
                 drop(timeout(HISTORY_AGE, changed).await);
@@ -114,8 +118,8 @@ impl ReplicaUpdater {
             };
             if let Err(error) = applied {
                 let error = StoreError::Unavailable(error.to_string());
-                let chore = "keep up the replica that feeds the nodes";
-                sleep(self.process.workers.failed(chore, &error, RETRY)).await;
+                let task = "keep up the replica that feeds the nodes";
+                sleep(self.process.workers.failed(task, &error, RETRY)).await;
             }
         }
     }

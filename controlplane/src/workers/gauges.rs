@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use atalho_replication::{Regions, State, Worker};
+use atalho_replication::{MemberState, Regions, Worker};
 use atalho_store::{Db, Process, StoreError, TICK};
 
 use crate::handles::Handles;
@@ -43,18 +43,18 @@ impl Worker for Gauges {
         let (metrics, workers) = (&self.metrics, &self.process.workers);
         metrics.store_away.set(self.db.is_away().into());
         metrics.damaged_rows.set(self.db.damage.rows().len().cast_signed() as i64);
-        for ([chore, cause], count) in workers.take_failures() {
+        for ([task, cause], count) in workers.take_failures() {
             metrics
                 .worker_failures
-                .get_or_create(&[("worker", worker_label(chore)), ("cause", cause)])
+                .get_or_create(&[("worker", worker_label(task)), ("cause", cause)])
                 .inc_by(count);
         }
         let failing = workers.failing();
-        for chore in workers.chores() {
-            let is_failing = failing.iter().any(|(other, _)| *other == chore);
+        for task in workers.tasks() {
+            let is_failing = failing.iter().any(|(other, _)| *other == task);
             metrics
                 .worker_failing
-                .get_or_create(&[("worker", worker_label(chore))])
+                .get_or_create(&[("worker", worker_label(task))])
                 .set(is_failing.into());
         }
         let clock = self.process.clock.read();
@@ -73,7 +73,7 @@ impl Gauges {
     fn gauge_regions(&self) {
         let (ours, gauges) = (self.regions.ours(), &self.metrics.region_lag_seconds);
         gauges.clear();
-        for region in ours.membership.those(|state| state == State::Active) {
+        for region in ours.membership.those(|state| state == MemberState::Active) {
             let lag = self.process.now().since(ours.heard(region).at).as_secs();
             let lag = if region == self.regions.here { 0 } else { lag.cast_signed() };
             gauges.get_or_create(&[("of", ours.membership.name(region).into())]).set(lag);

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_model::{Actor, ApiError, Code, Due, Event, Intent, Lifetimes, Record, Step, key_of};
+use atalho_model::{
+    Actor, ApiError, Code, Event, Intent, LifecycleStep, LifecycleTask, Lifetimes, Record, key_of,
+};
 use atalho_replication::{Regions, Worker, Writer};
 use atalho_store::{Db, Process, Queue, StoreError, TICK};
 use futures_util::future::try_join_all;
@@ -14,16 +16,16 @@ use tokio::time::{Instant, sleep};
 
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::index::Index;
-use crate::repo::{Held, LinkRepo};
+use crate::repo::index::LinkIndex;
+use crate::repo::{KeyState, LinkRepo};
 use crate::services::Services;
 use crate::services::links::LinkEditor;
 use crate::services::shared::{BlockList, Writes};
 use crate::services::tokens::Tokens;
 
-const PARCELS_PER_READ: u32 = 16;
+const BATCHES_PER_READ: u32 = 16;
 /// Links between two rests, and those of them that are at the store at once.
-const LINKS_PER_SPELL: usize = 200;
+const LINKS_PER_BATCH: usize = 200;
 const LINKS_AT_ONCE: usize = 16;
 /// After a failure. It does not grow with the wait, since a short life's warning is a day late at once.
 const RETRY: Duration = Duration::from_secs(3);
@@ -35,7 +37,7 @@ const POSTPONED_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Default)]
 struct Outcome {
     event: Option<Event>,
-    next: Option<(Timestamp, Due)>,
+    next: Option<(Timestamp, LifecycleTask)>,
     freed: Option<Record>,
 }
 
@@ -45,7 +47,7 @@ pub(crate) struct Lifecycle {
     regions: Arc<Regions>,
     writer: Arc<Writer>,
     metrics: Arc<Metrics>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
     writes: Arc<Writes>,
     blocks: Arc<BlockList>,
@@ -53,7 +55,7 @@ pub(crate) struct Lifecycle {
     link_editor: Arc<LinkEditor>,
     lifetimes: Lifetimes,
     /// Where later steps go.
-    ours: Queue<Due>,
+    ours: Queue<LifecycleTask>,
 }
 
 impl Lifecycle {
@@ -88,9 +90,10 @@ impl Worker for Lifecycle {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        for region in self.regions.in_our_care() {
-            let agenda = lifecycle_queue(&self.db, region).replicated(region != self.regions.here);
-            while self.writes.may_work() && self.work_through(&agenda, &self.ours).await? {}
+        for region in self.regions.owned() {
+            let schedule =
+                lifecycle_queue(&self.db, region).replicated(region != self.regions.here);
+            while self.writes.may_work() && self.run_due(&schedule, &self.ours).await? {}
         }
         Ok(())
     }
@@ -98,22 +101,22 @@ impl Worker for Lifecycle {
 
 impl Lifecycle {
     /// Takes the steps of a few parcels. Says whether there were any.
-    async fn work_through(
+    async fn run_due(
         self: &Arc<Self>,
-        agenda: &Queue<Due>,
-        ours: &Queue<Due>,
+        schedule: &Queue<LifecycleTask>,
+        ours: &Queue<LifecycleTask>,
     ) -> Result<bool, StoreError> {
         let now = self.process.earliest_now();
-        let parcels = agenda.due(now, PARCELS_PER_READ).await?;
-        let Some(oldest) = parcels.iter().map(|parcel| parcel.due).min() else { return Ok(false) };
+        let batches = schedule.due(now, BATCHES_PER_READ).await?;
+        let Some(oldest) = batches.iter().map(|batch| batch.due).min() else { return Ok(false) };
         self.metrics.life_lag_seconds.set(now.since(oldest).as_secs().cast_signed());
-        let all = Vec::from_iter(parcels.iter().flat_map(|parcel| &parcel.items));
-        for spell in all.chunks(LINKS_PER_SPELL) {
+        let all = Vec::from_iter(batches.iter().flat_map(|batch| &batch.items));
+        for batch in all.chunks(LINKS_PER_BATCH) {
             let began = Instant::now();
-            let steps = Vec::from_iter(spell.iter().map(|due| self.take(due)));
+            let steps = Vec::from_iter(batch.iter().map(|due| self.take(due)));
             let outcomes = stream::iter(steps).buffered(LINKS_AT_ONCE).collect::<Vec<_>>().await;
             let (mut events, mut next, mut freed) = (Vec::new(), Vec::new(), Vec::new());
-            for (outcome, due) in outcomes.into_iter().zip(spell) {
+            for (outcome, due) in outcomes.into_iter().zip(batch) {
                 // One bad row must not hold up the others.
                 let outcome = outcome.unwrap_or_else(|error| {
                     let pause = if error.code == Code::Damaged { RETRY_DAMAGED } else { RETRY };
@@ -126,7 +129,10 @@ impl Lifecycle {
                     }
                     self.metrics.life_steps.get_or_create(&[("event", "failed")]).inc();
                     Outcome {
-                        next: Some((self.process.earliest_now() + pause, Due::clone(due))),
+                        next: Some((
+                            self.process.earliest_now() + pause,
+                            LifecycleTask::clone(due),
+                        )),
                         ..Outcome::default()
                     }
                 });
@@ -142,24 +148,24 @@ impl Lifecycle {
             // Half of the time is the callers', however slow the store.
             sleep(began.elapsed().min(TICK)).await;
         }
-        try_join_all(Vec::from_iter(parcels.iter().map(|parcel| agenda.remove(parcel)))).await?;
+        try_join_all(Vec::from_iter(batches.iter().map(|batch| schedule.remove(batch)))).await?;
         Ok(true)
     }
 
     async fn take(
         self: &Arc<Self>,
-        Due(short_id, request_id, step, planned): &Due,
+        LifecycleTask(short_id, request_id, step, planned): &LifecycleTask,
     ) -> Result<Outcome, ApiError> {
-        let ticket = self.writes.begin()?;
+        let guard = self.writes.begin()?;
         let step = *step;
         let lifetimes = self.lifetimes;
-        let Held { record: Some(record), expected, .. } =
+        let KeyState { record: Some(record), expected, .. } =
             self.link_repo.get(&key_of(short_id)).await?
         else {
             return Ok(Outcome::default());
         };
         let Some(at) = step.time(&record, lifetimes) else { return Ok(Outcome::default()) };
-        let only_tells = matches!(step, Step::Warn | Step::Expire);
+        let only_tells = matches!(step, LifecycleStep::Warn | LifecycleStep::Expire);
         if record.request_id != *request_id {
             // A version from after the step was due has not planned it again.
             let overtaken = only_tells && at == *planned && at <= record.link.version.changed_at();
@@ -172,17 +178,21 @@ impl Lifecycle {
             });
         }
         let again = |when| Outcome {
-            next: Due::new(&record, step, lifetimes).map(|(_, due)| (when, due)),
+            next: LifecycleTask::new(&record, step, lifetimes).map(|(_, due)| (when, due)),
             ..Outcome::default()
         };
-        let unheard = ticket.roster.heard_from_all().is_some_and(|heard| heard.at <= at);
-        if at > ticket.earliest {
+        let unheard = guard.region_state.heard_from_all().is_some_and(|heard| heard.at <= at);
+        if at > guard.earliest {
             // A setting has changed since this was planned.
             return Ok(again(at));
         } else if only_tells {
-            let next = Due::new(
+            let next = LifecycleTask::new(
                 &record,
-                if step == Step::Warn { Step::Expire } else { Step::Bury },
+                if step == LifecycleStep::Warn {
+                    LifecycleStep::Expire
+                } else {
+                    LifecycleStep::Tombstone
+                },
                 lifetimes,
             );
             return Ok(Outcome { event: Some(self.event(step, &record, at)), next, freed: None });
@@ -191,8 +201,8 @@ impl Lifecycle {
             return Ok(Outcome::default());
         } else if unheard || self.blocks.blocked_by(&record).is_some() {
             // Another region may have revived it at the last moment, or a rule holds it as it is.
-            return Ok(again(later(at, ticket.earliest)));
-        } else if step == Step::Release {
+            return Ok(again(later(at, guard.earliest)));
+        } else if step == LifecycleStep::Release {
             self.index.remove(&record).await?;
             let event = Some(self.event(step, &record, at));
             return Ok(Outcome { event, next: None, freed: Some(record) });
@@ -204,21 +214,24 @@ impl Lifecycle {
         let intent =
             Intent { event: Some(self.event(step, &record, at)), record: tombstone, expected };
         // A task of its own, so that another step's failure cannot cut it short.
-        drop(ticket);
+        drop(guard);
         let retry = again(Timestamp::ZERO);
-        let buried = self.writes.run(self, 1, async move |service| {
-            let ticket = service.writes.begin()?;
-            service.link_editor.replace(&ticket, &record, &intent).await
+        let applied = self.writes.run(self, 1, async move |service| {
+            let guard = service.writes.begin()?;
+            service.link_editor.replace(&guard, &record, &intent).await
         });
-        Ok(if buried.await? { Outcome::default() } else { retry })
+        Ok(if applied.await? { Outcome::default() } else { retry })
     }
 
-    fn event(&self, step: Step, record: &Record, at: Timestamp) -> Event {
+    fn event(&self, step: LifecycleStep, record: &Record, at: Timestamp) -> Event {
         self.metrics.life_steps.get_or_create(&[("event", step.event())]).inc();
         let event = Event::of_link(step.event(), &Actor::internal("lifecycle"), record);
         // A short life is warned of at once, and the event then comes just after its cause.
-        let time =
-            if step == Step::Warn { at.max(event.at + Duration::from_millis(1)) } else { at };
+        let time = if step == LifecycleStep::Warn {
+            at.max(event.at + Duration::from_millis(1))
+        } else {
+            at
+        };
         Event { id: format!("{}.{}.{:x}", record.id, step as u8, at.millis()), at: time, ..event }
     }
 }
@@ -229,6 +242,6 @@ fn later(at: Timestamp, now: Timestamp) -> Timestamp {
 }
 
 /// The steps that wait for their time in a region.
-pub(crate) fn lifecycle_queue(db: &Db, region: RegionId) -> Queue<Due> {
+pub(crate) fn lifecycle_queue(db: &Db, region: RegionId) -> Queue<LifecycleTask> {
     Queue::new(db, format_args!("agenda/{}", region.0))
 }

@@ -9,15 +9,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::RegionId;
-use atalho_model::{CREATED, Due, EntryRow, Event, Lifetimes};
+use atalho_model::{CREATED, EntryRow, Event, LifecycleTask, Lifetimes};
 use atalho_replication::{Job, Leadership, Log, ReadError, Regions, Worker};
 use atalho_snapshot::Cursor;
 use atalho_store::{Db, Process, Queue, StoreError, TICK, Watched};
 use tokio::time::{sleep, timeout};
 
 use super::lifecycle::lifecycle_queue;
-use super::url_scanner::Suspect;
-use crate::audit::{EventPages, LINGER, LinkHistory, Progress};
+use super::url_scanner::ScanTask;
+use crate::audit::{ConsumerOffset, EventPages, LINGER, LinkHistory};
 use crate::handles::Handles;
 use crate::services::Services;
 use crate::services::erasure::Erasures;
@@ -72,13 +72,13 @@ impl Worker for LogConsumer {
 
 impl LogConsumer {
     async fn consume_while_leader(&self) -> Result<(), StoreError> {
-        let care = self.regions.in_our_care();
+        let owned = self.regions.owned();
         let here = self.regions.here;
-        let wanted = |region: RegionId| care.contains(&region);
-        let agenda = lifecycle_queue(&self.db, here);
-        let scans = Suspect::queue(&self.db, here, false);
-        let mut progress = Progress::take_up(&self.db, here, wanted).await?;
-        while self.leadership.is_leader(Job::Maintenance) && self.regions.in_our_care() == care {
+        let wanted = |region: RegionId| owned.contains(&region);
+        let schedule = lifecycle_queue(&self.db, here);
+        let scans = ScanTask::queue(&self.db, here, false);
+        let mut progress = ConsumerOffset::resume(&self.db, here, wanted).await?;
+        while self.leadership.is_leader(Job::Maintenance) && self.regions.owned() == owned {
             self.consumed.change(|filed| *filed = progress.cursor.clone());
             let changed = self.log.changed();
             let mut cursor = progress.cursor.union(&self.log.floor().only(wanted));
@@ -105,7 +105,7 @@ impl LogConsumer {
             let mut events = Vec::from_iter(rows.iter().flat_map(|row| row.events.iter().cloned()));
             // They come writer by writer.
             events.sort_by_key(|event| event.at);
-            self.follow_up(&rows, &events, &agenda, &scans).await?;
+            self.follow_up(&rows, &events, &schedule, &scans).await?;
             if !progress.advance(&self.event_pages, cursor, events).await? {
                 break;
             }
@@ -121,19 +121,19 @@ impl LogConsumer {
         &self,
         rows: &[&'a EntryRow],
         events: &[Event],
-        agenda: &Queue<Due>,
-        scans: &Queue<Suspect>,
+        schedule: &Queue<LifecycleTask>,
+        scans: &Queue<ScanTask>,
     ) -> Result<(), StoreError> {
         // A link that is logged without an event is a copy of one that was logged with it, or an import's.
-        let first_hand = |row: &&'a EntryRow| {
+        let original = |row: &&'a EntryRow| {
             let told = BTreeSet::from_iter(row.events.iter().flat_map(|event| &event.link_id));
             row.links
                 .iter()
                 .filter(move |record| told.contains(&record.id) || record.is_as_imported())
         };
         let by_id = BTreeMap::from_iter(events.iter().map(|event| (&event.id, event)));
-        let (mut steps, mut suspects) = (Vec::new(), Vec::new());
-        for record in rows.iter().flat_map(first_hand) {
+        let (mut steps, mut scan_tasks) = (Vec::new(), Vec::new());
+        for record in rows.iter().flat_map(original) {
             let is_new = by_id.get(&record.id).is_some_and(|event| event.kind == CREATED);
             let sets = |field: &str| {
                 is_new
@@ -141,19 +141,21 @@ impl LogConsumer {
                         .get(&record.request_id)
                         .is_some_and(|event| event.fields.iter().any(|name| name == field))
             };
-            steps.extend(Due::first(record, sets("expires_at"), self.lifetimes));
+            steps.extend(LifecycleTask::first(record, sets("expires_at"), self.lifetimes));
             if self.scans
                 && (record.is_as_imported()
                     || ["url", "rules", "split", "expired_url"].into_iter().any(sets))
             {
-                suspects
-                    .push((atalho_link::Timestamp::ZERO, Suspect::new(record, self.process.now())));
+                scan_tasks.push((
+                    atalho_link::Timestamp::ZERO,
+                    ScanTask::new(record, self.process.now()),
+                ));
             }
         }
         let record = async {
             self.history.record(events).await?;
             self.erasures.follow_erasures(events).await
         };
-        futures_util::try_join!(agenda.push(steps), scans.push(suspects), record).map(drop)
+        futures_util::try_join!(schedule.push(steps), scans.push(scan_tasks), record).map(drop)
     }
 }

@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::purge::{Backlog, PurgeRow, REPORT_EVERY, Urgency, changes};
 
 /// Past this a node is not answering, and the repeat will see to what it served meanwhile.
-const NODES_PATIENCE: Duration = Duration::from_millis(300);
+const NODES_TIMEOUT: Duration = Duration::from_millis(300);
 /// Another region's own repeat comes after this, and so covers a change that we got sooner.
 const LATE_AFTER: Duration = Duration::from_secs(2);
 /// Batches of the log that are read before a request, so that a takedown among them goes first.
@@ -71,7 +71,7 @@ impl Worker for Purger {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        PurgeRun::take_up(self, &*self.edge).await?.run().await
+        PurgeRun::resume(self, &*self.edge).await?.run().await
     }
 }
 
@@ -90,7 +90,7 @@ struct PurgeRun<'a> {
 }
 
 impl<'a> PurgeRun<'a> {
-    async fn take_up(purger: &'a Purger, edge: &'a dyn Edge) -> Result<Self, StoreError> {
+    async fn resume(purger: &'a Purger, edge: &'a dyn Edge) -> Result<Self, StoreError> {
         let db = &purger.db;
         let name = format!("{} {}", purger.regions.name, edge.name());
         let stored = db.get(&db.cluster.to_string(), &name).await?;
@@ -190,7 +190,7 @@ impl<'a> PurgeRun<'a> {
         // Sooner, the edge would fetch the old answer again.
         let waits =
             Vec::from_iter(positions.into_values().map(|position| self.wait_for_nodes(position)));
-        drop(timeout(NODES_PATIENCE, join_all(waits)).await);
+        drop(timeout(NODES_TIMEOUT, join_all(waits)).await);
         if self.backlog.add(&self.read, tags) {
             self.purger.metrics.overflow("purges");
         }
@@ -259,7 +259,7 @@ impl<'a> PurgeRun<'a> {
         let written_at = db.process.now();
         let failure = self.failure.clone();
         let row = PurgeRow { request_id, written_at, cursor, backlog, failure, ..old.clone() };
-        let is_ours = db.swap_over(&row, &old.request_id).await?;
+        let is_ours = db.compare_and_set_over(&row, &old.request_id).await?;
         self.row = row;
         Ok(is_ours)
     }

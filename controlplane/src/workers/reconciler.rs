@@ -9,14 +9,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_model::{Event, Record, short_id};
-use atalho_replication::{Job, Leadership, Regions, Roster, State, Worker};
+use atalho_replication::{Job, Leadership, MemberState, RegionState, Regions, Worker};
 use atalho_snapshot::View;
 use atalho_store::{Db, Process, Segment, StoreError};
 use futures_util::future::join_all;
 use rand::RngExt;
 use tokio::time::sleep;
 
-use crate::feed_replica::Mirror;
+use crate::feed_replica::FeedReplica;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
 use crate::repo::LinkRepo;
@@ -61,7 +61,7 @@ impl Reconciler {
         if self.leadership.is_leader(Job::Reconciling) {
             self.process
                 .workers
-                .insist("adopt the policies of a lost region", || self.policy_repo.adopt(segment))
+                .retry("adopt the policies of a lost region", || self.policy_repo.adopt(segment))
                 .await;
         }
         let mut from = None;
@@ -69,7 +69,7 @@ impl Reconciler {
             let (mut records, next) = self
                 .process
                 .workers
-                .insist(ReplicaReconciler::NAME, || self.db.scan::<Record>(segment, from.clone()))
+                .retry(ReplicaReconciler::NAME, || self.db.scan::<Record>(segment, from.clone()))
                 .await;
             let seconds = records.len() as f64 / f64::from(self.scan_rate.get());
             sleep(Duration::from_secs_f64(seconds)).await;
@@ -83,7 +83,7 @@ impl Reconciler {
                 if may_be_orphan(record, &ours) {
                     self.process
                         .workers
-                        .insist("adopt the links of a lost region", || self.adopt(record))
+                        .retry("adopt the links of a lost region", || self.adopt(record))
                         .await;
                 }
             }
@@ -113,7 +113,7 @@ impl Reconciler {
         if orphan.link.supersedes(ours.as_ref().map(|ours| ours.link.version)) {
             self.link_repo.announce(orphan, None).await;
             let expected = ours.as_ref().map(|ours| &*ours.request_id);
-            self.db.swap(&Record { region, ..orphan.clone() }, expected).await?;
+            self.db.compare_and_set(&Record { region, ..orphan.clone() }, expected).await?;
             self.metrics.copied_links.inc();
         }
         Ok(())
@@ -121,8 +121,8 @@ impl Reconciler {
 }
 
 /// Whether it is the row of a lost region, from after the last checkpoint that we have of that.
-fn may_be_orphan(record: &Record, ours: &Roster) -> bool {
-    let mut lost = ours.membership.those(|state| state == State::Lost);
+fn may_be_orphan(record: &Record, ours: &RegionState) -> bool {
+    let mut lost = ours.membership.those(|state| state == MemberState::Lost);
     lost.any(|region| {
         ours.membership.name(region) == record.region
             && record.link.version.changed_at() + CLOCK_ERROR > ours.heard(region).at
@@ -139,15 +139,15 @@ fn lacking(view: &View, mut records: Vec<Record>) -> Vec<Record> {
 /// Reconciles one segment a round, against the feed replica.
 pub(crate) struct ReplicaReconciler {
     reconciler: Arc<Reconciler>,
-    mirror: Arc<Mirror>,
+    feed_replica: Arc<FeedReplica>,
     next_segment: AtomicU32,
 }
 
 impl ReplicaReconciler {
-    pub(crate) fn new(reconciler: Arc<Reconciler>, mirror: Arc<Mirror>) -> Arc<Self> {
+    pub(crate) fn new(reconciler: Arc<Reconciler>, feed_replica: Arc<FeedReplica>) -> Arc<Self> {
         // It starts anywhere, so that frequent restarts do not starve the last segments.
         let first = reconciler.process.draw(|random| random.random_range(0..SEGMENTS));
-        Arc::new(Self { reconciler, mirror, next_segment: first.into() })
+        Arc::new(Self { reconciler, feed_replica, next_segment: first.into() })
     }
 }
 
@@ -155,7 +155,7 @@ impl Worker for ReplicaReconciler {
     const NAME: &str = "reconcile the store and the replica";
 
     fn pause(&self) -> Duration {
-        self.mirror.options.scrub_pause / 4
+        self.feed_replica.options.scrub_pause / 4
     }
 
     fn first_pause(&self) -> Duration {
@@ -165,7 +165,7 @@ impl Worker for ReplicaReconciler {
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
         let index = self.next_segment.fetch_add(1, Relaxed) % SEGMENTS;
         let lacking = |records| {
-            let view = self.mirror.view();
+            let view = self.feed_replica.view();
             let looked = tokio::task::spawn_blocking(move || Some(lacking(&*view?, records)));
             async { looked.await.ok().flatten().unwrap_or_default() }
         };

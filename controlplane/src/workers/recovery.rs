@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Version;
-use atalho_model::{EntryRow, Intent, Item, Position};
+use atalho_model::{EntryRow, Intent, LogItem, Position};
 use atalho_replication::{
     Heartbeat, HeartbeatSender, Job, Leadership, LocalPeers, Log, NodeReport, Regions, Seal,
     Worker, Writer, read_entries, read_entry,
@@ -17,7 +17,7 @@ use futures_util::future::try_join_all;
 
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::Held;
+use crate::repo::KeyState;
 use crate::repo::policies::PolicyRepo;
 
 pub(crate) struct LogRecovery {
@@ -93,15 +93,15 @@ impl LogRecovery {
                 }
                 for policy in entry.policies {
                     self.policy_repo.ensure_stored(&policy).await?;
-                    self.writer.log(&[Item::Policy(policy)]).await?;
+                    self.writer.log(&[LogItem::Policy(policy)]).await?;
                 }
             }
         }
         try_join_all(Vec::from_iter(open.values().map(|intent| self.repeat(intent)))).await?;
         let seal = Seal { sequence: end, at: self.process.now() };
-        let sealed = self.regions.amend(|roster| {
-            roster.relist(|listing| {
-                listing.writers.entry(writer).and_modify(|w| w.sealed = w.sealed.or(Some(seal)));
+        let sealed = self.regions.update(|region_state| {
+            region_state.update_registry(|registry| {
+                registry.writers.entry(writer).and_modify(|w| w.sealed = w.sealed.or(Some(seal)));
             });
         });
         sealed.await
@@ -118,14 +118,14 @@ impl LogRecovery {
             }
             let mut seal = EntryRow::empty(&self.process, Position { writer, sequence });
             seal.seal = true;
-            self.db.swap(&seal, None).await?;
+            self.db.compare_and_set(&seal, None).await?;
         }
     }
 
     /// Tries the put again, and logs whatever the store then holds.
     async fn repeat(&self, Intent { record, expected, event }: &Intent) -> Result<(), StoreError> {
-        let applied = self.db.swap(record, expected.as_deref()).await?;
-        let held = Held::stored(&self.db, &record.link.key, &self.regions.name).await?;
+        let applied = self.db.compare_and_set(record, expected.as_deref()).await?;
+        let held = KeyState::stored(&self.db, &record.link.key, &self.regions.name).await?;
         if let Some(found) = held.record.filter(|_| held.damaged.is_empty()) {
             // If the link has changed again since, its version may still show the time of this put.
             let Version { moderated, toggled, edited, .. } = found.link.version;
@@ -134,8 +134,10 @@ impl LogRecovery {
             let event = event
                 .clone()
                 .filter(|event| applied || shows || found.id == event.id)
-                .map(Item::Event);
-            self.writer.log(&Vec::from_iter([Item::Link(found)].into_iter().chain(event))).await?;
+                .map(LogItem::Event);
+            self.writer
+                .log(&Vec::from_iter([LogItem::Link(found)].into_iter().chain(event)))
+                .await?;
         }
         self.metrics.recovered_intents.inc();
         Ok(())

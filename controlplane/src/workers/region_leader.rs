@@ -16,12 +16,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::handles::Handles;
 use crate::repo::policies::PolicyRepo;
-use crate::repo::{Held, LinkRepo, SpentTokens};
+use crate::repo::{KeyState, LinkRepo, SpentTokens};
 use crate::services::Services;
 use crate::services::erasure::Erasures;
 
 /// Replication usually takes under a second. A copy made sooner would waste a row.
-const PATIENCE: Duration = Duration::from_secs(5);
+const WAIT_MAX: Duration = Duration::from_secs(5);
 /// Entries checked side by side, and links within each.
 const ENTRIES_AT_ONCE: usize = 16;
 const LINKS_AT_ONCE: usize = 8;
@@ -95,7 +95,7 @@ impl RegionLeader {
 
     /// Returns the entry's number, unless part of it is missing and may still come by itself.
     async fn apply_remote_entry(&self, entry: Arc<Entry>) -> Result<Option<u64>, StoreError> {
-        let overdue = entry.since.elapsed() >= PATIENCE;
+        let overdue = entry.since.elapsed() >= WAIT_MAX;
         let link_is_there = async |index: usize| {
             let record = &entry.row.links[index];
             if record.link.behaviour.tombstone {
@@ -104,7 +104,9 @@ impl RegionLeader {
             if overdue {
                 return self.link_repo.ensure_stored(record).await.map(|()| true);
             }
-            Ok(Held::stored(&self.db, &record.link.key, &self.regions.name).await?.covers(record))
+            Ok(KeyState::stored(&self.db, &record.link.key, &self.regions.name)
+                .await?
+                .covers(record))
         };
         let each = Vec::from_iter((0..entry.row.links.len()).map(link_is_there));
         if !stream::iter(each).buffered(LINKS_AT_ONCE).try_all(std::future::ready).await? {
@@ -120,7 +122,7 @@ impl RegionLeader {
                 return Ok(None);
             }
             // An entry changes only by losing what is erased, so it does no harm that two regions write it.
-            self.db.swap(&entry.row, None).await?;
+            self.db.compare_and_set(&entry.row, None).await?;
         }
         Ok(Some(entry.position.sequence))
     }

@@ -19,7 +19,7 @@ use crate::handles::Handles;
 use crate::metrics::Metrics;
 use crate::repo::LinkRepo;
 use crate::services::Services;
-use crate::services::links::{Action, LinkEditor, Wanted};
+use crate::services::links::{Action, ChangeRequest, LinkEditor};
 use crate::services::shared::{DomainResolver, Writes};
 use crate::settings::Scanner;
 
@@ -27,15 +27,15 @@ const REASON_BYTES_MAX: usize = 1000;
 const RETRY_MAX: Duration = Duration::from_secs(10 * 60);
 /// This bounds the queue while the service is away.
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-const PARCELS_PER_READ: u32 = 16;
+const BATCHES_PER_READ: u32 = 16;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
 /// A link's `short_id`, and since when it has waited. What is scanned is its target at the time.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Suspect(String, Timestamp);
+pub(crate) struct ScanTask(String, Timestamp);
 
-impl Suspect {
+impl ScanTask {
     pub(crate) fn new(record: &Record, now: Timestamp) -> Self {
         Self(short_id(&record.link.key), now)
     }
@@ -63,7 +63,7 @@ pub(crate) struct UrlScanner {
     resolver: Arc<DomainResolver>,
     link_editor: Arc<LinkEditor>,
     scanner: Scanner,
-    retries: Queue<Suspect>,
+    retries: Queue<ScanTask>,
 }
 
 impl UrlScanner {
@@ -78,7 +78,7 @@ impl UrlScanner {
             resolver: services.shared.resolver.clone(),
             link_editor: services.link_editor.clone(),
             scanner,
-            retries: Suspect::queue(
+            retries: ScanTask::queue(
                 &handles.replication.db,
                 handles.replication.regions.here,
                 true,
@@ -101,56 +101,56 @@ impl Worker for UrlScanner {
 
 impl UrlScanner {
     async fn scan_all(self: &Arc<Self>, retries: bool) -> Result<(), StoreError> {
-        for region in self.regions.in_our_care() {
+        for region in self.regions.owned() {
             let queue =
-                Suspect::queue(&self.db, region, retries).replicated(region != self.regions.here);
+                ScanTask::queue(&self.db, region, retries).replicated(region != self.regions.here);
             while self.writes.may_work() && self.scan_some(&queue).await? {}
         }
         Ok(())
     }
 
     /// Says whether there were any. An error means that the service answered for none.
-    async fn scan_some(self: &Arc<Self>, queue: &Queue<Suspect>) -> Result<bool, StoreError> {
+    async fn scan_some(self: &Arc<Self>, queue: &Queue<ScanTask>) -> Result<bool, StoreError> {
         let (process, metrics) = (&self.process, &self.metrics);
-        let parcels = queue.due(process.now(), PARCELS_PER_READ).await?;
-        let suspects = Vec::from_iter(parcels.iter().flat_map(|parcel| parcel.items.clone()));
-        let scan = async |index: usize| (index, self.scan(&suspects[index]).await);
-        let scans = Vec::from_iter((0..suspects.len()).map(scan));
+        let batches = queue.due(process.now(), BATCHES_PER_READ).await?;
+        let scan_tasks = Vec::from_iter(batches.iter().flat_map(|batch| batch.items.clone()));
+        let scan = async |index: usize| (index, self.scan(&scan_tasks[index]).await);
+        let scans = Vec::from_iter((0..scan_tasks.len()).map(scan));
         let (order, outcomes): (Vec<usize>, Vec<_>) =
             stream::iter(scans).buffer_unordered(self.scanner.concurrency.get()).unzip().await;
 
         let mut again = Vec::new();
         let now = process.earliest_now();
-        for (suspect, outcome) in
-            order.into_iter().map(|index| suspects[index].clone()).zip(&outcomes)
+        for (scan_task, outcome) in
+            order.into_iter().map(|index| scan_tasks[index].clone()).zip(&outcomes)
         {
             metrics
                 .scans
                 .get_or_create(&[("outcome", *outcome.as_ref().unwrap_or(&"failed"))])
                 .inc();
-            match now.since(suspect.1) {
+            match now.since(scan_task.1) {
                 _ if outcome.is_ok() => {}
                 waited if waited > GIVEN_UP_AFTER => metrics.overflow("scan_retries"),
-                waited => again.push((now + (waited / 4).clamp(TICK, RETRY_MAX), suspect)),
+                waited => again.push((now + (waited / 4).clamp(TICK, RETRY_MAX), scan_task)),
             }
         }
         self.retries.push(again).await?;
-        for parcel in &parcels {
-            queue.remove(parcel).await?;
+        for batch in &batches {
+            queue.remove(batch).await?;
         }
         match outcomes.first().filter(|_| outcomes.iter().all(Result::is_err)) {
             Some(Err(failure)) => Err(StoreError::Unavailable(format!(
                 "{}; they stay in the queue",
                 deepest_cause(&**failure)
             ))),
-            _ => Ok(!parcels.is_empty()),
+            _ => Ok(!batches.is_empty()),
         }
     }
 
-    async fn scan(self: &Arc<Self>, suspect: &Suspect) -> Result<&'static str, Failure> {
+    async fn scan(self: &Arc<Self>, scan_task: &ScanTask) -> Result<&'static str, Failure> {
         let held = self
             .link_repo
-            .get_or_salvage(&key_of(&suspect.0))
+            .get_or_salvage(&key_of(&scan_task.0))
             .await?
             .record
             .filter(|record| !record.is_placeholder());
@@ -176,10 +176,10 @@ impl UrlScanner {
 
         let reason =
             reason.map(|text| text[..text.floor_char_boundary(REASON_BYTES_MAX)].to_owned());
-        let wanted = Wanted { key: key.clone(), if_match: None, reason };
+        let wanted = ChangeRequest { key: key.clone(), if_match: None, reason };
         // Whatever the owner has done to it since, this link has led there.
         let scanner = Caller::internal("scanner", Role::Moderator);
-        let action = Action::Condemn(record.id.clone());
+        let action = Action::BlockIfId(record.id.clone());
         self.writes
             .run(self, 1, async move |service| {
                 service.link_editor.change(&scanner, &wanted, &action).await

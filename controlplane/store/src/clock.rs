@@ -28,20 +28,20 @@ pub struct Clock {
 }
 
 struct State {
-    steady: Steady,
+    steady: SteadyTime,
     read_at: Instant,
     probation_max: Duration,
 }
 
 /// What one run hands to the next.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Steady {
+pub struct SteadyTime {
     since_1970: Duration,
     /// The running time for which the wall clock has disagreed.
     doubted_for: Duration,
 }
 
-impl From<Timestamp> for Steady {
+impl From<Timestamp> for SteadyTime {
     fn from(time: Timestamp) -> Self {
         Self { since_1970: time.since(Timestamp::ZERO), doubted_for: Duration::ZERO }
     }
@@ -49,9 +49,9 @@ impl From<Timestamp> for Steady {
 
 /// The wall clock and the steady time at one moment.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct ClockReading {
     wall: Timestamp,
-    pub steady: Steady,
+    pub steady: SteadyTime,
     /// Until the wall clock is believed.
     probation_left: Duration,
 }
@@ -64,7 +64,7 @@ impl Clock {
     }
 
     /// Goes on from where an earlier run, or another control plane, has come to.
-    pub fn resume(&self, steady: Option<Steady>, probation_max: Duration) {
+    pub fn resume(&self, steady: Option<SteadyTime>, probation_max: Duration) {
         let state = &mut *self.state.lock();
         *state = State {
             steady: steady.unwrap_or(state.steady),
@@ -73,7 +73,7 @@ impl Clock {
         };
     }
 
-    pub fn read(&self) -> Reading {
+    pub fn read(&self) -> ClockReading {
         let State { steady, read_at, probation_max } = &mut *self.state.lock();
         let (wall, now) = ((self.wall)(), Instant::now());
         let elapsed = (now - std::mem::replace(read_at, now)).min(SILENCE_MAX);
@@ -85,11 +85,11 @@ impl Clock {
         if gap <= TOLERANCE || probation_left.is_zero() {
             *steady = wall.into();
         }
-        Reading { wall, steady: *steady, probation_left }
+        ClockReading { wall, steady: *steady, probation_left }
     }
 }
 
-impl Reading {
+impl ClockReading {
     /// It is surely no earlier than this.
     pub(crate) fn earliest(self) -> Timestamp {
         self.wall.min(Timestamp::ZERO + self.steady.since_1970)

@@ -11,17 +11,19 @@ pub mod conformance;
 mod db;
 mod process;
 mod queue;
+mod retry;
 mod watched;
-mod workers;
 
 pub use backend::{
     BadRow, Kind, Outcome, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError,
     Table, json_field,
 };
-pub use clock::{Clock, PROBATION_MAX, Reading, Steady};
+pub use clock::{Clock, ClockReading, PROBATION_MAX, SteadyTime};
 pub use coalesce::Coalesced;
-pub use db::{Damage, Db, Numeral, Stored, all, as_text, from_row, json_bytes, text_bytes, to_row};
+pub use db::{
+    Damage, Db, HexKey, Stored, as_text, from_row, json_bytes, text_bytes, to_row, try_join_bounded,
+};
 pub use process::{Process, TICK};
-pub use queue::{Label, Parcel, Queue, QueueRow};
+pub use queue::{BatchHandle, MessageBatch, Queue, QueueRow};
+pub use retry::WorkerStatus;
 pub use watched::Watched;
-pub use workers::Workers;

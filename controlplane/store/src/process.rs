@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
-use crate::workers::Workers;
+use crate::retry::WorkerStatus;
 
 /// How often a control plane reports, looks at the others, and does its chores.
 pub const TICK: Duration = Duration::from_secs(1);
@@ -21,7 +21,7 @@ pub struct Process {
     /// Names this run. It is never read from a file, so no copy of a folder or a machine has it.
     pub member: u64,
     pub clock: Clock,
-    pub workers: Workers,
+    pub workers: WorkerStatus,
     random: Mutex<StdRng>,
     ended: CancellationToken,
 }
@@ -38,7 +38,7 @@ impl Process {
         Arc::new(Self {
             member: random.random(),
             clock: Clock::new(clock),
-            workers: Workers::default(),
+            workers: WorkerStatus::default(),
             random: Mutex::new(random),
             ended: CancellationToken::new(),
         })

@@ -16,16 +16,16 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::backend::{Kind, Range, StoreError, Table};
-use crate::db::{Db, Numeral, Stored};
+use crate::db::{Db, HexKey, Stored};
 
 /// With the longest slugs, a parcel is about 100 KB.
-const PARCEL_ITEMS: usize = 200;
+const BATCH_ITEMS: usize = 200;
 /// Cassandra steps over every row that was removed from a partition, and gives up at 100,000.
-const LANE_PARCELS: u32 = 1000;
+const PARTITION_BATCHES: u32 = 1000;
 const BUCKET_BITS: u32 = 20;
 /// Buckets whose parcels are counted. When it is full it is emptied, and some lanes grow longer.
 const COUNTED_BUCKETS_MAX: usize = 65_536;
-const LANES_PER_READ: u32 = 8;
+const PARTITIONS_PER_READ: u32 = 8;
 const BUCKET: Duration = Duration::from_millis(1 << BUCKET_BITS);
 /// While a backlog is worked through, a lane that was empty is left alone for this long.
 const EMPTY_FOR: Duration = Duration::from_secs(5);
@@ -53,18 +53,18 @@ impl Stored for QueueRow {
 
 /// The same row, where it is a parcel.
 #[derive(Serialize, Deserialize)]
-struct ParcelRow<T> {
+struct BatchRow<T> {
     list: String,
     entry: String,
     items: Vec<T>,
 }
 
-impl<T: Serialize + DeserializeOwned> Stored for ParcelRow<T> {
+impl<T: Serialize + DeserializeOwned> Stored for BatchRow<T> {
     const TABLE: &'static Table = QueueRow::TABLE;
 }
 
-impl<T> From<ParcelRow<T>> for Parcel<T> {
-    fn from(ParcelRow { list, entry, items }: ParcelRow<T>) -> Self {
+impl<T> From<BatchRow<T>> for MessageBatch<T> {
+    fn from(BatchRow { list, entry, items }: BatchRow<T>) -> Self {
         Self { items, due: time_of(&entry), list, entry }
     }
 }
@@ -75,13 +75,13 @@ pub struct Queue<T> {
     pushed: Mutex<BTreeMap<u64, u32>>,
     emptied: Mutex<BTreeMap<String, Instant>>,
     /// How long after its bucket an empty lane keeps its name.
-    patience: Duration,
-    parcel_items: usize,
+    wait_max: Duration,
+    batch_items: usize,
     items: PhantomData<fn() -> T>,
 }
 
 /// It stays in the queue until it is removed, so whoever dies with one in hand loses nothing.
-pub struct Parcel<T> {
+pub struct MessageBatch<T> {
     pub items: Vec<T>,
     pub due: Timestamp,
     list: String,
@@ -90,11 +90,11 @@ pub struct Parcel<T> {
 
 /// Finds a parcel again.
 #[derive(Serialize, Deserialize)]
-pub struct Label(String, String);
+pub struct BatchHandle(String, String);
 
-impl<T> Parcel<T> {
-    pub fn label(&self) -> Label {
-        Label(self.list.clone(), self.entry.clone())
+impl<T> MessageBatch<T> {
+    pub fn handle(&self) -> BatchHandle {
+        BatchHandle(self.list.clone(), self.entry.clone())
     }
 }
 
@@ -106,20 +106,20 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
             name,
             pushed: Mutex::default(),
             emptied: Mutex::default(),
-            patience: CLOCK_ERROR,
-            parcel_items: PARCEL_ITEMS,
+            wait_max: CLOCK_ERROR,
+            batch_items: BATCH_ITEMS,
             items: PhantomData,
         }
     }
 
     /// If another region wrote it, a lane's name may get here before its parcels.
     pub fn replicated(self, is_so: bool) -> Self {
-        Self { patience: if is_so { REPLICATION_MAX } else { CLOCK_ERROR }, ..self }
+        Self { wait_max: if is_so { REPLICATION_MAX } else { CLOCK_ERROR }, ..self }
     }
 
     /// For items that are large.
-    pub fn one_to_a_parcel(self) -> Self {
-        Self { parcel_items: 1, ..self }
+    pub fn one_per_batch(self) -> Self {
+        Self { batch_items: 1, ..self }
     }
 
     /// A time in the past means now.
@@ -131,87 +131,100 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
             let due = if at <= now { now.millis() } else { at.millis().next_multiple_of(1000) };
             by_time.entry(due).or_default().push(item);
         }
-        let (mut parcels, mut lanes) = (Vec::new(), BTreeSet::new());
+        let (mut batches, mut partitions) = (Vec::new(), BTreeSet::new());
         for (&due, items) in &by_time {
-            for items in items.chunks(self.parcel_items) {
-                let lane = self.lane_for(due);
-                parcels.push(QueueRow {
-                    list: self.list(&lane),
-                    entry: format!("{}/{}", Numeral(due), self.db.process.request_id()),
+            for items in items.chunks(self.batch_items) {
+                let partition = self.partition_for(due);
+                batches.push(QueueRow {
+                    list: self.list(&partition),
+                    entry: format!("{}/{}", HexKey(due), self.db.process.request_id()),
                     items: serde_json::to_value(items).ok(),
                 });
-                lanes.insert(lane);
+                partitions.insert(partition);
             }
         }
-        if !parcels.is_empty() {
-            self.db.put(&parcels).await?;
+        if !batches.is_empty() {
+            self.db.put(&batches).await?;
             let name = |entry| QueueRow { list: self.name.clone(), entry, items: None };
-            self.db.put(&Vec::from_iter(lanes.into_iter().map(name))).await?;
+            self.db.put(&Vec::from_iter(partitions.into_iter().map(name))).await?;
         }
         Ok(())
     }
 
     /// Up to `limit` parcels that are due by `now`, those of earlier buckets first.
-    pub async fn due(&self, now: Timestamp, limit: u32) -> Result<Vec<Parcel<T>>, StoreError> {
-        let (mut parcels, mut after) = (Vec::new(), None);
+    pub async fn due(
+        &self,
+        now: Timestamp,
+        limit: u32,
+    ) -> Result<Vec<MessageBatch<T>>, StoreError> {
+        let (mut batches, mut after) = (Vec::new(), None);
         loop {
-            let named = Range { after, limit: LANES_PER_READ, ..Range::all(&*self.name) };
-            let mut lanes = self.db.range::<QueueRow>(named).await?;
-            for QueueRow { entry: lane, .. } in &lanes {
-                let left = limit.saturating_sub(parcels.len().try_into().unwrap_or(limit));
-                if left == 0 || time_of(lane) > now {
-                    return Ok(parcels);
+            let named = Range { after, limit: PARTITIONS_PER_READ, ..Range::all(&*self.name) };
+            let mut partitions = self.db.range::<QueueRow>(named).await?;
+            for QueueRow { entry: partition, .. } in &partitions {
+                let left = limit.saturating_sub(batches.len().try_into().unwrap_or(limit));
+                if left == 0 || time_of(partition) > now {
+                    return Ok(batches);
                 }
-                let found = self.read_lane(lane, left).await?.into_iter().map(Parcel::from);
-                parcels.extend(found.filter(|parcel| parcel.due <= now));
+                let found =
+                    self.read_partition(partition, left).await?.into_iter().map(MessageBatch::from);
+                batches.extend(found.filter(|batch| batch.due <= now));
             }
-            after = lanes.drain(..).nth(LANES_PER_READ as usize - 1).map(|last| last.entry);
+            after =
+                partitions.drain(..).nth(PARTITIONS_PER_READ as usize - 1).map(|last| last.entry);
             if after.is_none() {
-                return Ok(parcels);
+                return Ok(batches);
             }
         }
     }
 
-    pub async fn get(&self, Label(list, entry): &Label) -> Result<Option<Parcel<T>>, StoreError> {
-        match self.db.get::<ParcelRow<T>>(list, entry).await {
+    pub async fn get(
+        &self,
+        BatchHandle(list, entry): &BatchHandle,
+    ) -> Result<Option<MessageBatch<T>>, StoreError> {
+        match self.db.get::<BatchRow<T>>(list, entry).await {
             Err(StoreError::BadRow(_)) => Ok(None),
-            row => Ok(row?.map(Parcel::from)),
+            row => Ok(row?.map(MessageBatch::from)),
         }
     }
 
     /// Every item. Unlike [`Self::due`], it writes nothing.
     pub async fn peek(&self) -> Result<Vec<T>, StoreError> {
         let mut items = Vec::new();
-        for QueueRow { entry: lane, .. } in self.db.range(Range::all(&*self.name)).await? {
-            let parcels = self.db.range::<ParcelRow<T>>(Range::all(self.list(&lane))).await?;
-            items.extend(parcels.into_iter().flat_map(|parcel| parcel.items));
+        for QueueRow { entry: partition, .. } in self.db.range(Range::all(&*self.name)).await? {
+            let batches = self.db.range::<BatchRow<T>>(Range::all(self.list(&partition))).await?;
+            items.extend(batches.into_iter().flat_map(|batch| batch.items));
         }
         Ok(items)
     }
 
-    pub async fn remove(&self, parcel: &Parcel<T>) -> Result<(), StoreError> {
-        self.db.delete::<QueueRow>(&parcel.list, &parcel.entry).await
+    pub async fn remove(&self, batch: &MessageBatch<T>) -> Result<(), StoreError> {
+        self.db.delete::<QueueRow>(&batch.list, &batch.entry).await
     }
 
-    async fn read_lane(&self, lane: &str, limit: u32) -> Result<Vec<ParcelRow<T>>, StoreError> {
-        if self.emptied.lock().get(lane).is_some_and(|at| at.elapsed() < EMPTY_FOR) {
+    async fn read_partition(
+        &self,
+        partition: &str,
+        limit: u32,
+    ) -> Result<Vec<BatchRow<T>>, StoreError> {
+        if self.emptied.lock().get(partition).is_some_and(|at| at.elapsed() < EMPTY_FOR) {
             return Ok(Vec::new());
         }
-        let rows = self.db.range(Range { limit, ..Range::all(self.list(lane)) }).await?;
+        let rows = self.db.range(Range { limit, ..Range::all(self.list(partition)) }).await?;
         if rows.is_empty()
-            && self.db.process.earliest_now().since(time_of(lane)) >= BUCKET + self.patience
+            && self.db.process.earliest_now().since(time_of(partition)) >= BUCKET + self.wait_max
         {
             // Nothing is pushed into a bucket that has ended.
-            self.db.delete::<QueueRow>(&self.name, lane).await?;
+            self.db.delete::<QueueRow>(&self.name, partition).await?;
         } else if rows.is_empty() {
             let mut emptied = self.emptied.lock();
             emptied.retain(|_, at| at.elapsed() < EMPTY_FOR);
-            emptied.insert(lane.into(), Instant::now());
+            emptied.insert(partition.into(), Instant::now());
         }
         Ok(rows)
     }
 
-    fn lane_for(&self, due: u64) -> String {
+    fn partition_for(&self, due: u64) -> String {
         let bucket = due >> BUCKET_BITS << BUCKET_BITS;
         let mut pushed = self.pushed.lock();
         if pushed.len() >= COUNTED_BUCKETS_MAX {
@@ -219,11 +232,11 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         }
         let count = pushed.entry(bucket).or_default();
         *count = count.wrapping_add(1);
-        format!("{}/{:06x}", Numeral(bucket), *count / LANE_PARCELS)
+        format!("{}/{:06x}", HexKey(bucket), *count / PARTITION_BATCHES)
     }
 
-    fn list(&self, lane: &str) -> String {
-        format!("{}/{lane}", self.name)
+    fn list(&self, partition: &str) -> String {
+        format!("{}/{partition}", self.name)
     }
 }
 

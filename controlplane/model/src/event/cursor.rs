@@ -35,33 +35,35 @@ impl EventRetention {
 
 /// The pages that are numbered together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lane(pub RegionId, pub Series);
+pub struct EventPartition(pub RegionId, pub Series);
 
 /// As text: for each lane its region, a letter, its next page and a time, with dashes between lanes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Bookmark(pub BTreeMap<Lane, Mark>);
+pub struct EventCursor(pub BTreeMap<EventPartition, PageOffset>);
 
-impl Bookmark {
+impl EventCursor {
     pub const START: &str = "start";
 
     /// Takes over another's place in the lanes of `regions`, where that is further on.
     pub fn catch_up_with(&mut self, other: &Self, regions: &[RegionId]) {
-        for (&lane, &mark) in other.0.iter().filter(|(lane, _)| regions.contains(&lane.0)) {
-            let ours = self.0.entry(lane).or_default();
-            *ours = mark.max(*ours);
+        for (&partition, &offset) in
+            other.0.iter().filter(|(partition, _)| regions.contains(&partition.0))
+        {
+            let ours = self.0.entry(partition).or_default();
+            *ours = offset.max(*ours);
         }
     }
 }
 
-impl TryFrom<String> for Bookmark {
+impl TryFrom<String> for EventCursor {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         if text == Self::START {
             return Ok(Self::default());
         }
-        let mark = |text: &str| {
+        let offset = |text: &str| {
             let [region, letter, page, kept_until] =
                 Vec::from_iter(text.splitn(5, '.')).try_into().ok()?;
             let series = match letter {
@@ -70,31 +72,31 @@ impl TryFrom<String> for Bookmark {
                 _ => return None,
             };
             Some((
-                Lane(RegionId(region.parse().ok()?), series),
-                Mark { page: page.parse().ok()?, kept_until: kept_until.parse().ok()? },
+                EventPartition(RegionId(region.parse().ok()?), series),
+                PageOffset { page: page.parse().ok()?, kept_until: kept_until.parse().ok()? },
             ))
         };
-        let marks = text.split('-').map(mark);
+        let marks = text.split('-').map(offset);
         marks.collect::<Option<_>>().map(Self).ok_or("it is not a cursor of ours, or start")
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mark {
+pub struct PageOffset {
     pub page: u64,
     /// The second until which the store keeps that page, at least.
     pub kept_until: u64,
 }
 
-impl From<Bookmark> for String {
-    fn from(bookmark: Bookmark) -> Self {
-        if bookmark.0.is_empty() {
-            return Bookmark::START.into();
+impl From<EventCursor> for String {
+    fn from(cursor: EventCursor) -> Self {
+        if cursor.0.is_empty() {
+            return EventCursor::START.into();
         }
-        let text = |(Lane(region, series), Mark { page, kept_until })| {
+        let text = |(EventPartition(region, series), PageOffset { page, kept_until })| {
             let letter = if series == Series::Clicks { "c" } else { "e" };
             format!("{}.{letter}.{page}.{kept_until}", region.0)
         };
-        Vec::from_iter(bookmark.0.into_iter().map(text)).join("-")
+        Vec::from_iter(cursor.0.into_iter().map(text)).join("-")
     }
 }

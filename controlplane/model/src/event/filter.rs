@@ -6,7 +6,7 @@ use super::Event;
 use crate::error::ApiError;
 
 /// Begins the type of every CloudEvent.
-pub const PREFIX: &str = "atalho.";
+pub const TYPE_PREFIX: &str = "atalho.";
 const TYPES: &str = "link.created link.edited link.transferred link.deleted link.restored link.blocked \
     link.unblocked link.erased link.expiring link.expired link.grace_ended link.reclaimed link.clicked \
     host.blocked host.unblocked owner.blocked owner.unblocked owner.edited key.created key.revoked \
@@ -16,15 +16,15 @@ const TYPES: &str = "link.created link.edited link.transferred link.deleted link
 
 /// The events that a reader wants. With no types, it wants any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Filter {
+pub struct EventFilter {
     pub types: Vec<String>,
     pub owner: Option<String>,
 }
 
-impl Filter {
+impl EventFilter {
     pub fn new(types: &[String], owner: Option<String>) -> Result<Self, ApiError> {
         let known = |name: &String| {
-            let name = name.trim().trim_start_matches(PREFIX);
+            let name = name.trim().trim_start_matches(TYPE_PREFIX);
             let exists = TYPES
                 .split(' ')
                 .any(|kind| Event { kind: kind.into(), ..Event::default() }.is_a(name));

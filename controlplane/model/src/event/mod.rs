@@ -5,8 +5,8 @@ mod filter;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_store::{Process, text_bytes};
-pub use cursor::{Bookmark, EventRetention, Lane, Mark, Series};
-pub use filter::{Filter, PREFIX};
+pub use cursor::{EventCursor, EventPartition, EventRetention, PageOffset, Series};
+pub use filter::{EventFilter, TYPE_PREFIX};
 use serde::{Deserialize, Serialize};
 
 use crate::auth::{Actor, TokenId};

@@ -8,7 +8,7 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use super::Terms;
+use super::PolicyKind;
 use crate::auth::{Actor, Caller, Role};
 use crate::digest::sha256;
 use crate::error::{ApiError, Code};
@@ -82,13 +82,13 @@ impl ApiKey {
     }
 
     /// The policy for this state of the key, and the event that tells of it.
-    pub fn into_change(self, process: &Process, actor: &Actor) -> (Terms, Event) {
+    pub fn into_change(self, process: &Process, actor: &Actor) -> (PolicyKind, Event) {
         let kind = if self.is_revoked() { "key.revoked" } else { "key.created" };
         let event = Event {
             owner: Some(self.owner.clone()),
             ..Event::new(process, kind, actor, self.id.clone())
         };
-        (Terms::Key(Arc::new(self)), event)
+        (PolicyKind::Key(Arc::new(self)), event)
     }
 
     pub fn is_working_admin(&self) -> bool {

@@ -13,20 +13,21 @@ use std::sync::Arc;
 use atalho_link::{DomainId, Effect, Host, OwnerMark, PublicBase, Rule, Stamp};
 pub use domain::ShortDomain;
 pub use key::ApiKey;
-pub use salvage::{name_in, strictest};
+pub use salvage::{name_in, strictest_policy};
 use serde::{Deserialize, Serialize};
 pub use webhook::Webhook;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub stamp: Stamp,
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub kind: PolicyKind,
 }
 
 /// None is ever removed, since an older state could then come back. It is lifted instead.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Terms {
+pub enum PolicyKind {
     Key(Arc<ApiKey>),
     Quota {
         owner: String,
@@ -70,7 +71,7 @@ pub fn public_name(region: &str) -> String {
     format!("public/{region}")
 }
 
-impl Terms {
+impl PolicyKind {
     pub fn name(&self) -> String {
         match self {
             Self::Key(key) => format!("{KEY}{}", key.id),
@@ -87,15 +88,17 @@ impl Terms {
 impl Policy {
     /// What nodes need of it.
     pub fn rule(&self) -> Option<Rule> {
-        let effect = match self.terms.clone() {
-            Terms::Key(_) | Terms::Quota { .. } | Terms::Webhook { .. } => return None,
-            Terms::Domain(domain) => Effect::Domain(domain.served.clone()),
-            Terms::PublicHost { base, .. } => Effect::PublicHost(base),
-            Terms::HostBlock { host, blocked, .. } => Effect::Host { host, blocked },
-            Terms::OwnerBlock { owner, blocked, .. } => {
+        let effect = match self.kind.clone() {
+            PolicyKind::Key(_) | PolicyKind::Quota { .. } | PolicyKind::Webhook { .. } => {
+                return None;
+            }
+            PolicyKind::Domain(domain) => Effect::Domain(domain.served.clone()),
+            PolicyKind::PublicHost { base, .. } => Effect::PublicHost(base),
+            PolicyKind::HostBlock { host, blocked, .. } => Effect::Host { host, blocked },
+            PolicyKind::OwnerBlock { owner, blocked, .. } => {
                 Effect::Owner { mark: OwnerMark::of(&owner)?, blocked }
             }
         };
-        Some(Rule { name: self.terms.name(), stamp: self.stamp, effect })
+        Some(Rule { name: self.kind.name(), stamp: self.stamp, effect })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use atalho_link::DomainId;
 
 use super::domain::ShortDomain;
-use super::{BLOCK, DOMAIN, Terms};
+use super::{BLOCK, DOMAIN, PolicyKind};
 
 const REASON: &str = "its row in the store is damaged, and may have said so";
 
@@ -16,22 +16,22 @@ pub fn name_in(sort: &str) -> &str {
 }
 
 /// None where it is strictest to have no such policy.
-pub fn strictest(name: &str) -> Option<Terms> {
+pub fn strictest_policy(name: &str) -> Option<PolicyKind> {
     let reason = Some(REASON.into());
     if let Some(id) = name.strip_prefix(DOMAIN) {
-        return Some(Terms::Domain(Arc::new(ShortDomain::unreadable(DomainId(
+        return Some(PolicyKind::Domain(Arc::new(ShortDomain::unreadable(DomainId(
             u32::from_str_radix(id, 16).ok()?,
         )))));
     }
     match name.strip_prefix(BLOCK)?.split_once('/')? {
         ("host", host) => {
-            Some(Terms::HostBlock { host: host.parse().ok()?, blocked: true, reason })
+            Some(PolicyKind::HostBlock { host: host.parse().ok()?, blocked: true, reason })
         }
-        (_, owner) => Some(Terms::OwnerBlock { owner: owner.into(), blocked: true, reason }),
+        (_, owner) => Some(PolicyKind::OwnerBlock { owner: owner.into(), blocked: true, reason }),
     }
 }
 
-impl Terms {
+impl PolicyKind {
     /// What an admin does to replace it, if it is a stand-in.
     pub fn remedy(&self) -> Option<&'static str> {
         match self {

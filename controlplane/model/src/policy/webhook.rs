@@ -3,16 +3,16 @@
 use atalho_link::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Bookmark, Filter};
+use crate::event::{EventCursor, EventFilter};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
     pub id: String,
     pub url: String,
     pub key: [u8; 32],
-    pub filter: Filter,
+    pub filter: EventFilter,
     pub created_at: Timestamp,
-    pub start: Bookmark,
+    pub start: EventCursor,
     /// Why it gets no events.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disabled: Option<String>,

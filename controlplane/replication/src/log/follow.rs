@@ -11,9 +11,9 @@ use super::entry::Entry;
 use super::{BATCH_BYTES, Log, ReadError};
 
 /// An entry, or the opening or closing of a log, which have none.
-pub struct Step(Position, Option<Arc<Entry>>);
+pub struct LogStep(Position, Option<Arc<Entry>>);
 
-impl Step {
+impl LogStep {
     pub fn row(&self) -> Option<&EntryRow> {
         self.1.as_ref().map(|entry| &entry.row)
     }
@@ -39,7 +39,7 @@ impl Log {
     /// The next deltas after `cursor`, encoded. Moves the cursor past them.
     pub async fn read(&self, cursor: &mut Cursor) -> Result<Vec<Bytes>, ReadError> {
         let steps = self.follow(cursor, |_| true).await?;
-        if let Some(Step(lost, _)) =
+        if let Some(LogStep(lost, _)) =
             steps.iter().find(|step| step.row().is_some_and(|row| row.is_damaged))
         {
             // Its links are in the store, from which whoever is below the floor gets them.
@@ -47,7 +47,7 @@ impl Log {
             return Err(ReadError::BelowFloor);
         }
         steps.iter().for_each(|step| step.move_on(cursor));
-        Ok(steps.into_iter().map(Step::into_delta).collect())
+        Ok(steps.into_iter().map(LogStep::into_delta).collect())
     }
 
     /// The next steps after `cursor` in the logs of the `wanted` regions. None at their end.
@@ -55,7 +55,7 @@ impl Log {
         &self,
         cursor: &Cursor,
         wanted: impl Fn(RegionId) -> bool,
-    ) -> Result<Vec<Step>, ReadError> {
+    ) -> Result<Vec<LogStep>, ReadError> {
         let behind = self.state.with(|state| {
             let behind = state
                 .writers()
@@ -71,7 +71,7 @@ impl Log {
             let at = |sequence| Position { writer, sequence };
             let mut last = cursor.get(writer);
             if last == 0 {
-                steps.push(Step(at(1), None));
+                steps.push(LogStep(at(1), None));
                 last = 1;
             }
             if last < end && bytes < BATCH_BYTES {
@@ -80,11 +80,11 @@ impl Log {
                 {
                     last += 1;
                     bytes += entry.delta.len();
-                    steps.push(Step(entry.position, Some(entry)));
+                    steps.push(LogStep(entry.position, Some(entry)));
                 }
             }
             if last >= end && head == Cursor::CLOSED {
-                steps.push(Step(at(head), None));
+                steps.push(LogStep(at(head), None));
             }
         }
         Ok(steps)

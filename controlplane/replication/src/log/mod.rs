@@ -4,9 +4,9 @@
 //! Our region's logs are in our store by definition. Those of other regions get there later, so
 //! for them the head moves only over entries that we have in hand.
 
+mod cache;
 mod entry;
 mod follow;
-mod shelf;
 mod table;
 
 use std::collections::BTreeMap;
@@ -16,13 +16,14 @@ use atalho_link::{Key, RegionId};
 use atalho_model::{Position, Record};
 use atalho_snapshot::{Cursor, WriterId};
 use atalho_store::{Db, StoreError, Watched};
+use cache::EntryCache;
 pub use entry::Entry;
-use shelf::Shelf;
+pub use follow::LogStep;
 pub(crate) use table::delete_entry;
 pub use table::{read_entries, read_entry, rewrite_entry};
 use tokio::sync::futures::Notified;
 
-use crate::region::{Listed, Listing, Roster};
+use crate::region::{RegionState, WriterInfo, WriterRegistry};
 
 /// A batch stops growing at this size, which leaves room in a gRPC message for one more entry.
 const BATCH_BYTES: usize = 1 << 20;
@@ -43,13 +44,13 @@ pub struct Log {
 
 #[derive(Default)]
 struct State {
-    listings: BTreeMap<RegionId, Listing>,
+    registries: BTreeMap<RegionId, WriterRegistry>,
     head: Cursor,
     /// The entries at or before this are gone.
     floor: Cursor,
     /// The entries of other regions whose links are in our store.
     stored: Cursor,
-    shelf: Shelf,
+    cache: EntryCache,
 }
 
 /// A writer, its entries that may not be in our store, and the number of its seal.
@@ -83,12 +84,12 @@ impl Log {
         self.state.changed()
     }
 
-    pub fn listings(&self) -> BTreeMap<RegionId, Listing> {
-        self.state.with(|state| state.listings.clone())
+    pub fn registries(&self) -> BTreeMap<RegionId, WriterRegistry> {
+        self.state.with(|state| state.registries.clone())
     }
 
     /// The writers of a region whose logs are not sealed, oldest first.
-    pub fn open_writers(&self, region: RegionId) -> Vec<(WriterId, Listed)> {
+    pub fn open_writers(&self, region: RegionId) -> Vec<(WriterId, WriterInfo)> {
         self.state.with(|state| {
             let open =
                 state.writers().filter(|(id, w)| id.region() == region && w.sealed.is_none());
@@ -107,7 +108,7 @@ impl Log {
 
     /// The highest version of `key` that another region has sent, unless it is known to be stored.
     pub fn received(&self, key: &Key) -> Option<Record> {
-        self.state.with(|state| state.shelf.unstored(key).cloned())
+        self.state.with(|state| state.cache.unstored(key).cloned())
     }
 
     pub fn unstored(&self) -> (Cursor, Vec<Unstored>) {
@@ -115,7 +116,7 @@ impl Log {
             let foreign = state.writers().filter(|(writer, _)| writer.region() != self.here);
             let waiting = foreign.filter_map(|(writer, listed)| {
                 let sequence = state.stored.get(writer).max(1).checked_add(1)?;
-                let entries = state.shelf.run_from(Position { writer, sequence }).collect();
+                let entries = state.cache.run_from(Position { writer, sequence }).collect();
                 Some((writer, entries, listed.sealed.map(|seal| seal.sequence)))
             });
             (state.stored.clone(), waiting.collect())
@@ -140,7 +141,7 @@ impl Log {
                 let seal = state.listed(writer).and_then(|listed| listed.sealed);
                 seal.is_some_and(|seal| (seal.sequence + 1..Cursor::CLOSED).contains(&sequence))
             };
-            let retired = state.listings.get(&region).and_then(|listing| listing.retired);
+            let retired = state.registries.get(&region).and_then(|registry| registry.retired);
             let unknown = |writer| Some(writer) > retired && state.listed(writer).is_none();
             let theirs = cursor.only(|of| of == region);
             !state.head.covers(&theirs) || theirs.iter().any(|at| past_its_end(at) || unknown(at.0))
@@ -152,13 +153,16 @@ impl Log {
     pub fn was_restored_since(&self, cursor: &Cursor) -> bool {
         let ours = cursor.only(|region| region == self.here);
         self.state.with(|state| {
-            state.listings.get(&self.here).is_some_and(|listing| listing.was_restored_since(&ours))
+            state
+                .registries
+                .get(&self.here)
+                .is_some_and(|registry| registry.was_restored_since(&ours))
         })
     }
 
     /// A batch of entries from `first` on, from memory or else the store. Perhaps none.
     pub async fn entries(&self, first: Position) -> Result<Vec<Arc<Entry>>, StoreError> {
-        let kept = self.state.with(|state| one_batch(state.shelf.run_from(first)));
+        let kept = self.state.with(|state| one_batch(state.cache.run_from(first)));
         if !kept.is_empty() {
             return Ok(kept);
         }
@@ -208,9 +212,9 @@ impl Log {
             match state.head.get(writer) {
                 0 => return false,
                 last if sequence <= last => return true,
-                _ if writer.region() == self.here => state.shelf.add_stored(entry),
-                last if sequence == last + 1 && state.shelf.has_room() => {
-                    state.shelf.add_unstored(entry);
+                _ if writer.region() == self.here => state.cache.add_stored(entry),
+                last if sequence == last + 1 && state.cache.has_capacity() => {
+                    state.cache.add_unstored(entry);
                 }
                 _ => return false,
             }
@@ -226,21 +230,21 @@ impl Log {
         }
     }
 
-    pub(crate) fn learn(&self, roster: &Roster) {
+    pub(crate) fn learn(&self, region_state: &RegionState) {
         let news = self.state.with(|state| {
             let before = (state.head.clone(), state.revisions());
-            for (&region, listing) in &roster.listings {
+            for (&region, registry) in &region_state.registries {
                 // Another region's copy of our list may be from before a backup was put back.
-                let counts = region != self.here || roster.region() == self.here;
-                let known = state.listings.get(&region).map(|known| known.revision);
-                if counts && known < Some(listing.revision) {
-                    state.listings.insert(region, listing.clone());
+                let counts = region != self.here || region_state.region() == self.here;
+                let known = state.registries.get(&region).map(|known| known.revision);
+                if counts && known < Some(registry.revision) {
+                    state.registries.insert(region, registry.clone());
                 }
             }
-            if roster.region() == self.here {
-                state.stored = state.stored.union(&roster.stored);
+            if region_state.region() == self.here {
+                state.stored = state.stored.union(&region_state.stored);
             }
-            state.follow_listings(self.here);
+            state.follow_registries(self.here);
             before != (state.head.clone(), state.revisions())
         });
         if news {
@@ -250,21 +254,21 @@ impl Log {
 }
 
 impl State {
-    fn writers(&self) -> impl Iterator<Item = (WriterId, &Listed)> {
-        let all = self.listings.values().flat_map(|listing| &listing.writers);
+    fn writers(&self) -> impl Iterator<Item = (WriterId, &WriterInfo)> {
+        let all = self.registries.values().flat_map(|registry| &registry.writers);
         all.map(|(&id, listed)| (id, listed))
     }
 
-    fn listed(&self, writer: WriterId) -> Option<&Listed> {
-        self.listings.get(&writer.region())?.writers.get(&writer)
+    fn listed(&self, writer: WriterId) -> Option<&WriterInfo> {
+        self.registries.get(&writer.region())?.writers.get(&writer)
     }
 
     fn revisions(&self) -> u64 {
-        self.listings.values().map(|listing| listing.revision).sum()
+        self.registries.values().map(|registry| registry.revision).sum()
     }
 
     /// The last entry that we know a writer to have.
-    fn end(&self, writer: WriterId, listed: &Listed) -> u64 {
+    fn end(&self, writer: WriterId, listed: &WriterInfo) -> u64 {
         self.head.get(writer).min(listed.sealed.map_or(u64::MAX, |seal| seal.sequence))
     }
 
@@ -278,7 +282,7 @@ impl State {
     /// region never gets to tell us so, and the floor rises to it. So it does to one that a backup lacked.
     fn is_trimmed(&mut self, position: Position, here: RegionId) -> bool {
         let Position { writer, sequence } = position;
-        let restored = self.listings.get(&writer.region()).and_then(|listing| listing.restored);
+        let restored = self.registries.get(&writer.region()).and_then(|registry| registry.restored);
         if self.stored.get(writer) >= sequence || Some(writer) <= restored {
             self.raise_floor(position, here);
         }
@@ -286,18 +290,18 @@ impl State {
     }
 
     fn raise_floor(&mut self, Position { writer, sequence }: Position, here: RegionId) {
-        if let Some(listing) = self.listings.get_mut(&writer.region()) {
-            listing
+        if let Some(registry) = self.registries.get_mut(&writer.region()) {
+            registry
                 .writers
                 .entry(writer)
                 .and_modify(|listed| listed.floor = listed.floor.max(sequence));
-            self.follow_listings(here);
+            self.follow_registries(here);
         }
     }
 
-    fn follow_listings(&mut self, here: RegionId) {
-        let all = |position: &dyn Fn(WriterId, &Listed) -> u64| {
-            let each = self.listings.values().map(|listing| listing.cursor(position));
+    fn follow_registries(&mut self, here: RegionId) {
+        let all = |position: &dyn Fn(WriterId, &WriterInfo) -> u64| {
+            let each = self.registries.values().map(|registry| registry.cursor(position));
             each.fold(Cursor::default(), |all, next| all.union(&next))
         };
         let floor = all(&|_, listed| listed.floor);
@@ -314,7 +318,7 @@ impl State {
             }
             _ => head.get(writer).max(1),
         });
-        self.shelf.settle(&stored);
+        self.cache.settle(&stored);
         self.floor = floor;
         self.stored = stored;
     }

@@ -8,7 +8,7 @@ const READ_ENTRIES: u32 = 32;
 
 /// Stores it again, less what has been taken out of it. An entry that has been trimmed stays gone.
 pub async fn rewrite_entry(db: &Db, entry: &EntryRow) -> Result<(), StoreError> {
-    db.swap(entry, Some(&entry.request_id)).await.map(drop)
+    db.compare_and_set(entry, Some(&entry.request_id)).await.map(drop)
 }
 
 pub async fn read_entry(db: &Db, position: Position) -> Result<Option<EntryRow>, StoreError> {

@@ -16,7 +16,7 @@ use tonic::{Request, Status};
 
 use super::{Peers, decode, within};
 use crate::log::Log;
-use crate::region::Roster;
+use crate::region::RegionState;
 use crate::regions::Regions;
 
 /// The newest writers of a region, whose addresses are tried.
@@ -51,15 +51,15 @@ impl PeerAuth {
 
     /// Gets a region's roster while the store's replication does not bring it.
     async fn call_back(&self, region: RegionId) {
-        let writers = self.log.listings().remove(&region).unwrap_or_default().writers;
+        let writers = self.log.registries().remove(&region).unwrap_or_default().writers;
         let addresses =
             writers.into_values().rev().take(CALLED_BACK_MAX).map(|writer| writer.address);
         let ask = async |address: String| {
             let request = Request::new(v1::IdentifyRequest { beat: false });
             let answer =
                 within(TICK, self.peers.network.dial(&address).ok()?.identify(request)).await;
-            let roster = decode::<Roster>(answer.ok()?.get_ref()).ok()?;
-            (roster.region() == region).then(|| self.regions.learn(roster))
+            let region_state = decode::<RegionState>(answer.ok()?.get_ref()).ok()?;
+            (region_state.region() == region).then(|| self.regions.learn(region_state))
         };
         join_all(Vec::from_iter(BTreeSet::from_iter(addresses).into_iter().map(ask))).await;
     }

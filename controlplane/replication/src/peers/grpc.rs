@@ -8,7 +8,7 @@ use atalho_protocol::{MESSAGE_BYTES_MAX, endpoint, v1};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
 
-use super::{Dialled, Network, NewsStream};
+use super::{Network, NewsStream, PeerHandle};
 use crate::tls::PeerIdentity;
 
 pub struct Grpc(pub PeerIdentity);
@@ -20,7 +20,7 @@ impl Grpc {
 }
 
 impl Network for Grpc {
-    fn dial(&self, address: &str) -> Result<Dialled, Status> {
+    fn dial(&self, address: &str) -> Result<PeerHandle, Status> {
         let channel = self
             .endpoint(address)
             .map_err(|error| Status::from_error(error.into()))?

@@ -29,12 +29,12 @@ pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub type NewsStream = BoxStream<'static, Result<v1::News, Status>>;
 /// Another control plane, behind the same trait that it serves.
-pub type Dialled = Arc<dyn Peer<WatchStream = NewsStream>>;
+pub type PeerHandle = Arc<dyn Peer<WatchStream = NewsStream>>;
 
 /// gRPC, or a simulation of it.
 pub trait Network: Send + Sync {
     /// Connects when it is first used, and again after a failure.
-    fn dial(&self, address: &str) -> Result<Dialled, Status>;
+    fn dial(&self, address: &str) -> Result<PeerHandle, Status>;
 }
 
 /// The client for the other control planes.
@@ -43,7 +43,7 @@ pub struct Peers {
     regions: Arc<Regions>,
     pub(crate) network: Box<dyn Network>,
     /// Those that we have heard from just now.
-    pub(crate) connected: Mutex<std::collections::BTreeMap<WriterId, Dialled>>,
+    pub(crate) connected: Mutex<std::collections::BTreeMap<WriterId, PeerHandle>>,
     /// Those that a task is watching, or trying to.
     pub(crate) watched: Mutex<BTreeSet<WriterId>>,
 }
@@ -63,7 +63,7 @@ impl Peers {
         self.connected.lock().contains_key(&writer)
     }
 
-    pub(crate) fn connected_in(&self, region: RegionId) -> Vec<Dialled> {
+    pub(crate) fn connected_in(&self, region: RegionId) -> Vec<PeerHandle> {
         let connected = self.connected.lock();
         connected.iter().filter(|(id, _)| id.region() == region).map(|(_, p)| p.clone()).collect()
     }
@@ -73,7 +73,7 @@ impl Peers {
     pub async fn ask<T, F>(
         &self,
         region: RegionId,
-        question: impl Fn(Dialled) -> F,
+        question: impl Fn(PeerHandle) -> F,
     ) -> Result<T, ApiError>
     where
         F: Future<Output = Result<Response<T>, Status>>,

@@ -20,7 +20,8 @@ const IDS_PER_TERM: u64 = 1 << 8;
 pub struct Membership {
     /// Of two memberships, the one with the higher epoch holds.
     pub epoch: u64,
-    pub lead: RegionId,
+    #[serde(rename = "lead")]
+    pub primary: RegionId,
     /// Ids are never used again, so regions that are gone stay here.
     pub regions: BTreeMap<RegionId, Member>,
 }
@@ -28,14 +29,14 @@ pub struct Membership {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
-    pub state: State,
+    pub state: MemberState,
     /// The epoch in which it came to that state.
     pub(crate) since: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum MemberState {
     /// Added, and waiting for its first control plane.
     Joining,
     Active,
@@ -45,7 +46,7 @@ pub enum State {
     Lost,
 }
 
-impl State {
+impl MemberState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Joining => "joining",
@@ -76,12 +77,12 @@ pub fn region_name(text: &str) -> Result<String, &'static str> {
 
 impl Membership {
     pub fn founded_by(name: &str) -> Self {
-        let founder = Member { name: name.into(), state: State::Active, since: 1 };
-        Self { epoch: 1, lead: RegionId(0), regions: [(RegionId(0), founder)].into() }
+        let founder = Member { name: name.into(), state: MemberState::Active, since: 1 };
+        Self { epoch: 1, primary: RegionId(0), regions: [(RegionId(0), founder)].into() }
     }
 
-    pub fn state(&self, region: RegionId) -> State {
-        self.regions.get(&region).map_or(State::Joining, |member| member.state)
+    pub fn state(&self, region: RegionId) -> MemberState {
+        self.regions.get(&region).map_or(MemberState::Joining, |member| member.state)
     }
 
     pub fn name(&self, region: RegionId) -> &str {
@@ -93,33 +94,33 @@ impl Membership {
         self.regions.iter().rev().find(|(_, member)| member.name == name).map(|(&id, _)| id)
     }
 
-    pub fn those(&self, wanted: impl Fn(State) -> bool) -> impl Iterator<Item = RegionId> {
+    pub fn those(&self, wanted: impl Fn(MemberState) -> bool) -> impl Iterator<Item = RegionId> {
         self.regions.iter().filter(move |(_, member)| wanted(member.state)).map(|(&id, _)| id)
     }
 
     /// Where a slot belongs, once it has been handed over.
     pub fn home(&self, slot: Slot) -> RegionId {
-        let active = self.those(|state| state == State::Active);
-        active.max_by_key(|&region| slot.affinity(region)).unwrap_or(self.lead)
+        let active = self.those(|state| state == MemberState::Active);
+        active.max_by_key(|&region| slot.affinity(region)).unwrap_or(self.primary)
     }
 
     pub fn slots_of(&self, region: RegionId) -> Slots {
         Slot::all().filter(|&slot| self.home(slot) == region).collect()
     }
 
-    pub(crate) fn set(&mut self, region: RegionId, state: State) {
+    pub(crate) fn set(&mut self, region: RegionId, state: MemberState) {
         let Some(member) = self.regions.get_mut(&region) else { return };
         self.epoch += 1;
         member.state = state;
         member.since = self.epoch;
-        if self.state(self.lead).is_gone() {
-            let next = self.those(|state| state == State::Active).next();
-            self.lead = next.unwrap_or(self.lead);
+        if self.state(self.primary).is_gone() {
+            let next = self.those(|state| state == MemberState::Active).next();
+            self.primary = next.unwrap_or(self.primary);
         }
     }
 
     /// The membership after an operator's change. Only its lead may store it.
-    pub(crate) fn amended(&self, amendment: &Amendment) -> Result<Self, String> {
+    pub(crate) fn updated(&self, amendment: &Amendment) -> Result<Self, String> {
         let mut next = self.clone();
         for name in &amendment.add {
             next.add(region_name(name).map_err(|cause| format!("{name:?}: {cause}"))?)?;
@@ -127,16 +128,16 @@ impl Membership {
         for name in &amendment.remove {
             let region = next.named(name).ok_or_else(|| format!("there is no region {name:?}"))?;
             match next.state(region) {
-                State::Removed | State::Lost => {}
-                State::Joining => next.set(region, State::Removed),
-                _ if amendment.lost => next.set(region, State::Lost),
-                State::Active => next.set(region, State::Leaving),
-                State::Leaving => {}
+                MemberState::Removed | MemberState::Lost => {}
+                MemberState::Joining => next.set(region, MemberState::Removed),
+                _ if amendment.lost => next.set(region, MemberState::Lost),
+                MemberState::Active => next.set(region, MemberState::Leaving),
+                MemberState::Leaving => {}
             }
         }
-        if next.those(|state| state == State::Active).next().is_none() {
+        if next.those(|state| state == MemberState::Active).next().is_none() {
             return Err("that would leave no active region".into());
-        } else if next.lead != self.lead {
+        } else if next.primary != self.primary {
             next.epoch = next.epoch.next_multiple_of(EPOCHS_PER_TERM);
         }
         Ok(next)
@@ -144,14 +145,15 @@ impl Membership {
 
     fn add(&mut self, name: String) -> Result<(), String> {
         let mut names = self.those(|state| !state.is_gone()).map(|region| self.name(region));
-        if let Some(twin) = names.find(|other| *other != name && other.eq_ignore_ascii_case(&name))
+        if let Some(duplicate) =
+            names.find(|other| *other != name && other.eq_ignore_ascii_case(&name))
         {
-            return Err(format!("there is a region {twin} already"));
+            return Err(format!("there is a region {duplicate} already"));
         }
         drop(names);
         match self.named(&name).map(|region| self.state(region)) {
-            Some(State::Leaving) => return Err(format!("region {name} is still leaving")),
-            Some(State::Joining | State::Active) => return Ok(()),
+            Some(MemberState::Leaving) => return Err(format!("region {name} is still leaving")),
+            Some(MemberState::Joining | MemberState::Active) => return Ok(()),
             _ if self.those(|state| !state.is_gone()).count() >= REGIONS_MAX => {
                 return Err(format!("a cluster has at most {REGIONS_MAX} regions"));
             }
@@ -161,7 +163,7 @@ impl Membership {
         let id = after_last.max(self.epoch / EPOCHS_PER_TERM * IDS_PER_TERM);
         let id = RegionId(id.try_into().map_err(|_| "the cluster has used all its region ids")?);
         self.epoch += 1;
-        self.regions.insert(id, Member { name, state: State::Joining, since: self.epoch });
+        self.regions.insert(id, Member { name, state: MemberState::Joining, since: self.epoch });
         Ok(())
     }
 }
@@ -172,9 +174,9 @@ mod tests {
 
     fn of(count: u16) -> Membership {
         let add = (1..count).map(|number| format!("r{number}")).collect();
-        let added = Membership::founded_by("r0").amended(&Amendment { add, ..Default::default() });
+        let added = Membership::founded_by("r0").updated(&Amendment { add, ..Default::default() });
         let mut membership = added.unwrap();
-        (1..count).for_each(|id| membership.set(RegionId(id), State::Active));
+        (1..count).for_each(|id| membership.set(RegionId(id), MemberState::Active));
         membership
     }
 
@@ -196,16 +198,16 @@ mod tests {
     #[test]
     fn whoever_takes_over_from_a_lost_lead_outranks_what_it_never_heard() {
         let adding = |name: &str| Amendment { add: vec![name.into()], ..Default::default() };
-        let unheard = of(3).amended(&adding("x")).unwrap();
-        let taken_over = of(3).amended(&removing(&["r0"], true)).unwrap();
-        assert!(taken_over.lead == RegionId(1) && taken_over.epoch > unheard.epoch);
-        assert!(taken_over.amended(&adding("y")).unwrap().named("y") > unheard.named("x"));
+        let unheard = of(3).updated(&adding("x")).unwrap();
+        let taken_over = of(3).updated(&removing(&["r0"], true)).unwrap();
+        assert!(taken_over.primary == RegionId(1) && taken_over.epoch > unheard.epoch);
+        assert!(taken_over.updated(&adding("y")).unwrap().named("y") > unheard.named("x"));
     }
 
     #[test]
     fn the_last_region_stays() {
         for lost in [false, true] {
-            assert!(of(2).amended(&removing(&["r0", "r1"], lost)).is_err());
+            assert!(of(2).updated(&removing(&["r0", "r1"], lost)).is_err());
         }
     }
 }

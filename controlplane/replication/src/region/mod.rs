@@ -1,14 +1,12 @@
 //! What is known of regions: who is a member, which slots each holds, and who writes there. No I/O.
 
-pub(crate) mod listing;
-pub(crate) mod membership;
-pub(crate) mod roster;
+mod membership;
+mod registry;
 mod slots;
+mod state;
 
-pub(crate) use listing::Listing;
-pub use listing::{Listed, Seal};
-pub use membership::{Membership, State, region_name};
-pub use roster::Roster;
-pub(crate) use roster::{Checkpoint, Mark};
-pub(crate) use slots::Slot;
-pub use slots::Slots;
+pub use membership::{Member, MemberState, Membership, region_name};
+pub use registry::{Seal, WriterInfo, WriterRegistry};
+pub use slots::{Slot, Slots};
+pub(crate) use state::Checkpoint;
+pub use state::{RegionState, Watermark};

@@ -56,20 +56,20 @@ impl LogAppender {
     }
 
     async fn append(&self, batch: &mut Vec<Append>) -> Result<Position, StoreError> {
-        let life = &self.writer.life;
+        let state = &self.writer.state;
         loop {
             if self.writer.is_over() {
                 self.heartbeats.beat(None).await?;
             }
-            let (writer, last) = life.with(|life| (life.id, life.last_sequence));
+            let (writer, last) = state.with(|state| (state.id, state.last_sequence));
             let position = Position { writer, sequence: last + 1 };
             batch.retain(|append| append.only_as.is_none_or(|of| of == writer));
             let mut row = EntryRow::empty(&self.process, position);
             for item in batch.iter().flat_map(|append| &append.items) {
                 row.push(item.clone());
             }
-            if self.db.swap(&row, None).await? {
-                life.with(|life| life.last_sequence += u64::from(life.id == writer));
+            if self.db.compare_and_set(&row, None).await? {
+                state.with(|state| state.last_sequence += u64::from(state.id == writer));
                 self.log.offer(Entry::new(writer, row));
                 self.metrics.log_entries.inc();
                 return Ok(position);

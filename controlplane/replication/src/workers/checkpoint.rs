@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::local_peers::LocalPeers;
 use crate::log::Log;
-use crate::region::{Checkpoint, Membership, Roster, State};
+use crate::region::{Checkpoint, MemberState, Membership, RegionState};
 use crate::regions::Regions;
 use crate::start::Replication;
 
@@ -47,22 +47,22 @@ impl Checkpointer {
         let before = regions.ours();
         let mut membership = regions.membership();
         // The order matters: the roster, then the marks of its writers, then their logs.
-        let mark = local_peers.mark_of(&log.open_writers(regions.here));
+        let watermark = local_peers.watermark_of(&log.open_writers(regions.here));
         log.poll(regions.here).await?;
 
-        let mut next = Roster::clone(&before);
+        let mut next = RegionState::clone(&before);
         next.stored = before.stored.union(&stored);
-        next.listings.extend(log.listings().into_iter().filter(|&(of, _)| of != regions.here));
-        if let Some(mark) = mark {
+        next.registries.extend(log.registries().into_iter().filter(|&(of, _)| of != regions.here));
+        if let Some(watermark) = watermark {
             let cursor = log.head().only(|region| region == regions.here).union(&next.stored);
-            next.checkpoint = Checkpoint { mark, cursor };
+            next.checkpoint = Checkpoint { watermark, cursor };
         }
         hear(regions, &mut next, &mut awaited.lock());
-        if membership.lead == regions.here {
-            lead(regions, &mut membership, &next);
+        if membership.primary == regions.here {
+            primary(regions, &mut membership, &next);
         }
         next.adopt(&membership);
-        if next.heard_from_all().is_none_or(|mark| mark.epoch >= next.membership.epoch) {
+        if next.heard_from_all().is_none_or(|watermark| watermark.epoch >= next.membership.epoch) {
             next.slots = next.membership.slots_of(regions.here);
         }
         // If a writer has come or gone meanwhile, the next round does it all again.
@@ -73,48 +73,52 @@ impl Checkpointer {
     }
 }
 
-fn hear(regions: &Regions, ours: &mut Roster, awaited: &mut Awaited) {
+fn hear(regions: &Regions, ours: &mut RegionState, awaited: &mut Awaited) {
     let others = Vec::from_iter(ours.membership.those(|state| !state.is_gone()));
-    for roster in
-        others.into_iter().filter(|&r| r != regions.here).filter_map(|r| regions.roster(r))
+    for region_state in
+        others.into_iter().filter(|&r| r != regions.here).filter_map(|r| regions.region_state(r))
     {
-        let region = roster.region();
+        let region = region_state.region();
         let older = awaited.remove(&region);
-        for checkpoint in older.iter().chain([&roster.checkpoint]) {
+        for checkpoint in older.iter().chain([&region_state.checkpoint]) {
             if !ours.stored.covers(&checkpoint.cursor.only(|of| of != regions.here)) {
                 awaited.insert(region, checkpoint.clone());
                 break;
             }
             let heard = ours.heard.entry(region).or_default();
-            heard.at = heard.at.max(checkpoint.mark.at);
-            heard.epoch = heard.epoch.max(checkpoint.mark.epoch);
+            heard.at = heard.at.max(checkpoint.watermark.at);
+            heard.epoch = heard.epoch.max(checkpoint.watermark.epoch);
         }
     }
 }
 
 /// Lets in the regions that have started, and lets go of those whose last writes everyone has.
-fn lead(regions: &Regions, membership: &mut Membership, ours: &Roster) {
+fn primary(regions: &Regions, membership: &mut Membership, ours: &RegionState) {
     for (region, member) in membership.regions.clone() {
         let has_heard = |other: RegionId| {
-            let theirs = || regions.roster(other).map(|roster| roster.heard(region));
-            let mark = if other == regions.here { Some(ours.heard(region)) } else { theirs() };
-            mark.is_some_and(|mark| mark.epoch >= member.since)
+            let theirs =
+                || regions.region_state(other).map(|region_state| region_state.heard(region));
+            let watermark = if other == regions.here { Some(ours.heard(region)) } else { theirs() };
+            watermark.is_some_and(|watermark| watermark.epoch >= member.since)
         };
         match member.state {
-            _ if membership.lead != regions.here => return,
-            State::Joining if regions.roster(region).is_some() => {
-                membership.set(region, State::Active);
+            _ if membership.primary != regions.here => return,
+            MemberState::Joining if regions.region_state(region).is_some() => {
+                membership.set(region, MemberState::Active);
             }
-            State::Leaving if membership.those(|state| state == State::Active).all(has_heard) => {
-                membership.set(region, State::Removed);
+            MemberState::Leaving
+                if membership.those(|state| state == MemberState::Active).all(has_heard) =>
+            {
+                membership.set(region, MemberState::Removed);
             }
             _ => {}
         }
     }
 }
 
-fn tell(before: &Roster, after: &Roster) {
-    let is_gone = |roster: &Roster| roster.membership.state(roster.region()).is_gone();
+fn tell(before: &RegionState, after: &RegionState) {
+    let is_gone =
+        |region_state: &RegionState| region_state.membership.state(region_state.region()).is_gone();
     if is_gone(after) {
         if !is_gone(before) {
             tracing::warn!("this region has left the cluster: stop its control planes and nodes");

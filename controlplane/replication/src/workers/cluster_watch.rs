@@ -43,7 +43,7 @@ impl Worker for ClusterWatcher {
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
         let oldest = Cluster::oldest(&self.db).await?;
         if let Some(older) = oldest.filter(|oldest| oldest.identity != self.cluster.identity)
-            && !self.health.is_stray.swap(true, Relaxed)
+            && !self.health.is_superseded.swap(true, Relaxed)
         {
             tracing::error!(
                 "the store holds an older cluster, founded in {}, so writes are refused: run \

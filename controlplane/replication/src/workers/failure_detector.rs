@@ -7,7 +7,7 @@ use atalho_store::{Db, StoreError, TICK};
 use tokio::time::Instant;
 
 use crate::heartbeat::{ALIVE_FOR, Heartbeat};
-use crate::local_peers::{LocalPeers, Sibling};
+use crate::local_peers::{LocalPeer, LocalPeers};
 use crate::start::Replication;
 use crate::worker::Worker;
 use crate::writer::Writer;
@@ -44,7 +44,7 @@ impl Worker for FailureDetector {
         let surveyed = self.local_peers.survey().await;
         if surveyed.is_err() || self.db.is_away() {
             // They are probably cut off from the store as we are, and not dead.
-            let forgive = |sibling: &mut Sibling| sibling.seen_at = Instant::now();
+            let forgive = |local_peer: &mut LocalPeer| local_peer.seen_at = Instant::now();
             self.local_peers.known.with(|all| all.values_mut().for_each(forgive));
         }
         surveyed?;
@@ -55,7 +55,7 @@ impl Worker for FailureDetector {
 impl FailureDetector {
     async fn fence_the_silent(&self) -> Result<(), StoreError> {
         for (writer, _) in self.local_peers.deadlines(self.writer.id()) {
-            let silent = |sibling: &&Sibling| sibling.seen_at.elapsed() >= ALIVE_FOR;
+            let silent = |local_peer: &&LocalPeer| local_peer.seen_at.elapsed() >= ALIVE_FOR;
             let last = self
                 .local_peers
                 .known

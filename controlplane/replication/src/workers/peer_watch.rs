@@ -15,8 +15,8 @@ use tonic::Status;
 use crate::local_peers::LocalPeers;
 use crate::log::{Entry, Log};
 use crate::metrics::ReplicationMetrics;
-use crate::peers::{CALL_TIMEOUT, Dialled, Peers, decode, encode, within};
-use crate::region::Roster;
+use crate::peers::{CALL_TIMEOUT, PeerHandle, Peers, decode, encode, within};
+use crate::region::RegionState;
 use crate::regions::Regions;
 use crate::start::Replication;
 use crate::worker::Worker;
@@ -67,15 +67,18 @@ impl Worker for PeerWatcher {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        let rosters = self.regions.rosters.with(|all| Vec::from_iter(all.values().cloned()));
-        let others = || rosters.iter().filter(|roster| roster.region() != self.regions.here);
-        for region in self.log.listings().into_keys().filter(|&r| r != self.regions.here) {
+        let region_states =
+            self.regions.region_states.with(|all| Vec::from_iter(all.values().cloned()));
+        let others = || {
+            region_states.iter().filter(|region_state| region_state.region() != self.regions.here)
+        };
+        for region in self.log.registries().into_keys().filter(|&r| r != self.regions.here) {
             self.log.poll(region).await?;
         }
         // If one fails, the next round tries again.
-        for roster in others() {
-            if let Some(peer) = self.peers.connected_in(roster.region()).pop() {
-                drop(self.fetch_from(&peer, &roster.checkpoint.cursor).await);
+        for region_state in others() {
+            if let Some(peer) = self.peers.connected_in(region_state.region()).pop() {
+                drop(self.fetch_from(&peer, &region_state.checkpoint.cursor).await);
             }
         }
         // A sibling may be the only one left with the last entries of a region that is lost.
@@ -93,7 +96,7 @@ impl PeerWatcher {
     /// Keeps one task watching each other writer.
     pub async fn follow_all(self: Arc<Self>) {
         loop {
-            let changed = self.regions.rosters.changed();
+            let changed = self.regions.region_states.changed();
             for region in self.regions.membership().those(|state| !state.is_gone()) {
                 for (writer, listed) in self.log.open_writers(region) {
                     if listed.address != self.address && self.peers.watched.lock().insert(writer) {
@@ -128,9 +131,9 @@ impl PeerWatcher {
         self.peers.watched.lock().remove(&writer);
     }
 
-    async fn take_news(&self, writer: WriterId, peer: Dialled) -> Result<Infallible, Status> {
+    async fn take_news(&self, writer: WriterId, peer: PeerHandle) -> Result<Infallible, Status> {
         let caller = self.writer.id();
-        let blank = Roster::first(
+        let blank = RegionState::first(
             self.db.cluster,
             self.regions.here,
             self.regions.ours().membership.clone(),
@@ -148,14 +151,14 @@ impl PeerWatcher {
             let next =
                 async { stream.next().await.ok_or_else(|| Status::unavailable("it hung up"))? };
             let news = within(SILENCE, next).await?;
-            let has_room = self.take(writer, &news)?;
+            let has_capacity = self.take(writer, &news)?;
             if self.peers.connected.lock().insert(writer, peer.clone()).is_none() {
                 self.metrics.peers.inc();
             }
             if news.served > 0 {
                 self.local_peers.told(writer, Position { writer: caller, sequence: news.served });
             }
-            if !has_room {
+            if !has_capacity {
                 self.metrics.overflows.get_or_create(&[("bound", "unstored_entries")]).inc();
                 sleep(TICK).await;
                 return Err(Status::resource_exhausted("too many of its entries await our store"));
@@ -166,15 +169,15 @@ impl PeerWatcher {
 
     /// False if the log did not take every entry.
     fn take(&self, writer: WriterId, news: &v1::News) -> Result<bool, Status> {
-        if let Some(roster) = &news.roster {
-            let roster: Roster = decode(roster)?;
-            let listing = roster.listings.get(&self.regions.here);
+        if let Some(region_state) = &news.roster {
+            let region_state: RegionState = decode(region_state)?;
+            let registry = region_state.registries.get(&self.regions.here);
             let knows_us =
-                listing.is_some_and(|listing| listing.writers.contains_key(&self.writer.id()));
-            if roster.region() == self.regions.here && !knows_us {
+                registry.is_some_and(|registry| registry.writers.contains_key(&self.writer.id()));
+            if region_state.region() == self.regions.here && !knows_us {
                 return Err(Status::permission_denied("its roster does not list us"));
             }
-            self.regions.learn(roster);
+            self.regions.learn(region_state);
         }
         for row in &news.entries {
             if !self.log.offer(Entry::new(writer, decode(row)?)) {
@@ -185,10 +188,10 @@ impl PeerWatcher {
     }
 
     /// Asks for the entries of other regions that `peer` has, we lack, and no push will bring.
-    async fn fetch_from(&self, peer: &Dialled, theirs: &Cursor) -> Result<(), Status> {
+    async fn fetch_from(&self, peer: &PeerHandle, theirs: &Cursor) -> Result<(), Status> {
         let theirs = theirs.only(|region| region != self.regions.here);
         let listed =
-            self.log.listings().into_values().flat_map(|listing| listing.writers.into_keys());
+            self.log.registries().into_values().flat_map(|registry| registry.writers.into_keys());
         for writer in listed.filter(|&writer| !self.peers.is_connected(writer)) {
             while let last = self.log.last(writer)
                 && last < theirs.get(writer)

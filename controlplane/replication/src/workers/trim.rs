@@ -17,7 +17,7 @@ use crate::leadership::{Job, Leadership};
 use crate::local_peers::LocalPeers;
 use crate::log::{Log, delete_entry, read_entry};
 use crate::metrics::ReplicationMetrics;
-use crate::region::{Listed, Listing};
+use crate::region::{WriterInfo, WriterRegistry};
 use crate::regions::Regions;
 use crate::start::Replication;
 use crate::worker::Worker;
@@ -95,13 +95,15 @@ impl LogTrimmer {
         let membership = self.regions.membership();
         let others =
             membership.those(|state| !state.is_gone()).filter(|&other| other != regions.here);
-        let stored = others.map(|other| regions.roster(other).map(|roster| roster.stored.clone()));
+        let stored = others.map(|other| {
+            regions.region_state(other).map(|region_state| region_state.stored.clone())
+        });
         stored.fold(self.log.head(), |all, stored| all.intersection(&stored.unwrap_or_default()))
     }
 
     async fn trim(&self, unneeded: Cursor) -> Result<(), StoreError> {
-        let listing = self.log.listings().remove(&self.regions.here).unwrap_or_default();
-        for (writer, mut listed) in listing.writers {
+        let registry = self.log.registries().remove(&self.regions.here).unwrap_or_default();
+        for (writer, mut listed) in registry.writers {
             // A seal stays, since it must outlast any pause. Open intents stay for recovery.
             let open = self.local_peers.heartbeat(writer).map_or(0, |beat| beat.oldest_open);
             let kept = listed.sealed.map_or(open.saturating_sub(1), |seal| seal.sequence);
@@ -112,7 +114,7 @@ impl LogTrimmer {
             });
             if spent && unneeded.get(writer) == Cursor::CLOSED {
                 Heartbeat::delete(&self.db, writer).await?;
-                self.relist(|listing| listing.retire(writer)).await?;
+                self.update_registry(|registry| registry.retire(writer)).await?;
             }
         }
         Ok(())
@@ -122,12 +124,12 @@ impl LogTrimmer {
     async fn trim_one(
         &self,
         writer: WriterId,
-        listed: &mut Listed,
+        listed: &mut WriterInfo,
         limit: u64,
     ) -> Result<(), StoreError> {
         let at = |sequence| Position { writer, sequence };
         loop {
-            let Listed { floor, removed, .. } = *listed;
+            let WriterInfo { floor, removed, .. } = *listed;
             // Side by side, conditional deletes in one partition would only fight each other.
             let spent = Vec::from_iter(removed + 1..=floor);
             let runs = spent.chunk_by(|a, b| a / PARTITION_ENTRIES == b / PARTITION_ENTRIES);
@@ -142,11 +144,12 @@ impl LogTrimmer {
             }
             listed.floor = if rises { candidate } else { floor };
             listed.removed = floor;
-            let raise = |held: &mut Listed| {
+            let raise = |held: &mut WriterInfo| {
                 held.floor = held.floor.max(listed.floor);
                 held.removed = held.removed.max(listed.removed);
             };
-            self.relist(|listing| listing.writers.get_mut(&writer).map_or((), raise)).await?;
+            self.update_registry(|registry| registry.writers.get_mut(&writer).map_or((), raise))
+                .await?;
         }
     }
 
@@ -161,7 +164,10 @@ impl LogTrimmer {
         time + self.log_retention < self.process.earliest_now()
     }
 
-    async fn relist(&self, change: impl Fn(&mut Listing)) -> Result<(), StoreError> {
-        self.regions.amend(|roster| roster.relist(&change)).await
+    async fn update_registry(
+        &self,
+        change: impl Fn(&mut WriterRegistry),
+    ) -> Result<(), StoreError> {
+        self.regions.update(|region_state| region_state.update_registry(&change)).await
     }
 }

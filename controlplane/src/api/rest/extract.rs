@@ -32,7 +32,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 /// A batch whose links are still text, so that each can be wrong by itself.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Batch {
+pub(crate) struct BatchBody {
     #[serde(default)]
     pub(super) links: Vec<Box<RawValue>>,
 }

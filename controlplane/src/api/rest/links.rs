@@ -9,7 +9,7 @@ use axum::{Extension, Json};
 use utoipa_axum::routes;
 
 use super::extract::{
-    Batch, Body, Bytes, DomainQuery, HistoryQuery, IdempotencyKey, IfMatch, LinkQuery, Named,
+    BatchBody, Body, Bytes, DomainQuery, HistoryQuery, IdempotencyKey, IfMatch, LinkQuery, Named,
     Parameters, Segment, SlugPath, Why, parse_object,
 };
 use super::{Answer, Routes, Serving, Who};
@@ -63,7 +63,7 @@ async fn batch_create_links(
     Extension(caller): Who,
     IdempotencyKey { idempotency_key }: IdempotencyKey,
     Parameters(DomainQuery { domain }): Parameters<DomainQuery>,
-    Body(Batch { links: batch }): Body<Batch>,
+    Body(BatchBody { links: batch }): Body<BatchBody>,
 ) -> Answer<v1::BatchCreateLinksResponse> {
     let batch = batch.iter().map(|text| {
         let link: v1::NewLink = parse_object(text.get().as_bytes())?;

@@ -7,9 +7,9 @@
 use std::collections::BTreeSet;
 
 use atalho_model::Record;
-use atalho_store::{Range, StoreError, all};
+use atalho_store::{Range, StoreError, try_join_bounded};
 
-use super::{Index, IndexRow, List, stripe_of};
+use super::{IndexRow, LinkIndex, List, stripe_of};
 
 /// Before a link's id, it names the partition with that link's notes.
 const FORMER_LISTS: &str = "link:";
@@ -72,7 +72,7 @@ impl IndexRow {
     }
 }
 
-impl Index {
+impl LinkIndex {
     /// Each with its stripe. A note that names one is inherited from an earlier link of the same key.
     async fn former_lists(&self, link_id: &str) -> Result<Vec<Former>, StoreError> {
         let notes = self.db.range::<IndexRow>(Range::all(note(link_id, "").list)).await?;
@@ -125,7 +125,7 @@ impl Index {
                 self.unlist_if_empty(name, stripe).await? && self.is_empty(name).await?;
             Ok::<_, StoreError>(tag_of(name).filter(|_| is_unused))
         };
-        Ok(all(lists.iter().map(leave)).await?.into_iter().flatten().collect())
+        Ok(try_join_bounded(lists.iter().map(leave)).await?.into_iter().flatten().collect())
     }
 
     /// The last step of an erasure, once every write from before it is over.

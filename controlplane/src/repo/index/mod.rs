@@ -87,24 +87,24 @@ impl Stored for IndexRow {
     };
 }
 
-pub(crate) struct Index {
+pub(crate) struct LinkIndex {
     db: Db,
     /// Each with the time at which it was listed.
     known_stripes: Mutex<HashMap<String, Instant>>,
     last_ordinal: AtomicU64,
     imported: AtomicU64,
     /// The rows that gather while a put is under way.
-    next: Mutex<Arc<Batch>>,
-    turn: tokio::sync::Mutex<()>,
+    next: Mutex<Arc<PendingRows>>,
+    permit: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-pub(crate) struct Batch {
+pub(crate) struct PendingRows {
     rows: Mutex<Vec<IndexRow>>,
     outcome: OnceCell<Result<(), StoreError>>,
 }
 
-impl Index {
+impl LinkIndex {
     pub(crate) fn new(db: Db) -> Self {
         Self {
             imported: AtomicU64::new(db.process.draw(|random| random.random())),
@@ -112,7 +112,7 @@ impl Index {
             known_stripes: Mutex::default(),
             last_ordinal: AtomicU64::new(0),
             next: Mutex::default(),
-            turn: Default::default(),
+            permit: Default::default(),
         }
     }
 
@@ -223,7 +223,7 @@ impl Index {
         };
         // Any of those who wait can do it, so none depends on another not being cancelled.
         let put = async || {
-            let _turn = self.turn.lock().await;
+            let _permit = self.permit.lock().await;
             let rows = {
                 let mut next = self.next.lock();
                 if Arc::ptr_eq(&next, &batch) {
@@ -279,7 +279,7 @@ mod tests {
     #[tokio::test]
     async fn a_list_runs_newest_first_across_buckets_and_stripes() {
         let folder = tempfile::tempdir().unwrap();
-        let index = Index::new(Db::new(
+        let index = LinkIndex::new(Db::new(
             Arc::new(Sqlite::open(&folder.path().join("db")).unwrap()),
             Process::real(),
         ));

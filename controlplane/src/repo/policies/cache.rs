@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use atalho_link::Rules;
 use atalho_model::{
-    ApiError, ApiKey, Caller, Code, KEY, Policy, Terms, WEBHOOK, Webhook, given, page_size,
+    ApiError, ApiKey, Caller, Code, KEY, Policy, PolicyKind, WEBHOOK, Webhook, given, page_size,
 };
 use atalho_snapshot::Cursor;
 use atalho_store::{Coalesced, StoreError, Watched, json_bytes};
@@ -18,11 +18,11 @@ use super::sign_outs::SignOuts;
 const POLICIES_MAX: usize = 1_000_000;
 /// A node writes its rules into every manifest. This is about 200,000 blocks.
 const RULE_BYTES_MAX: usize = 32 << 20;
-const PATIENCE: Duration = Duration::from_secs(2);
+const WAIT_MAX: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(crate) struct Policies {
-    pub(super) book: Watched<Book>,
+pub(crate) struct PolicyCache {
+    pub(super) contents: Watched<Contents>,
     pub(super) refreshes: Coalesced,
 
     /// They travel in the log too, as events.
@@ -30,7 +30,7 @@ pub(crate) struct Policies {
 }
 
 #[derive(Default)]
-pub(crate) struct Book {
+pub(crate) struct Contents {
     all: BTreeMap<String, Policy>,
     rules: Rules,
     rule_bytes: usize,
@@ -38,18 +38,19 @@ pub(crate) struct Book {
     pub(super) cursor: Cursor,
 }
 
-impl Policies {
+impl PolicyCache {
     pub(crate) fn get(&self, name: &str) -> Option<Policy> {
-        self.book.with(|book| book.all.get(name).cloned())
+        self.contents.with(|contents| contents.all.get(name).cloned())
     }
 
     pub(crate) fn rules<T>(&self, look: impl FnOnce(&Rules) -> T) -> T {
-        self.book.with(|book| look(&book.rules))
+        self.contents.with(|contents| look(&contents.rules))
     }
 
     /// Whether any of those whose names begin with `prefix` passes `test`.
-    pub(crate) fn any(&self, prefix: &str, test: impl Fn(&Terms) -> bool) -> bool {
-        self.book.with(|book| book.under(prefix, None).any(|(_, policy)| test(&policy.terms)))
+    pub(crate) fn any(&self, prefix: &str, test: impl Fn(&PolicyKind) -> bool) -> bool {
+        self.contents
+            .with(|contents| contents.under(prefix, None).any(|(_, policy)| test(&policy.kind)))
     }
 
     /// A page of what `pick` makes of those whose names begin with `prefix`, and the next token.
@@ -60,8 +61,8 @@ impl Policies {
         pick: impl Fn(&Policy) -> Option<T>,
     ) -> Result<(Vec<T>, Option<String>), ApiError> {
         let size = page_size(size)? as usize;
-        self.book.with(|book| {
-            let all = book.under(prefix, given(token));
+        self.contents.with(|contents| {
+            let all = contents.under(prefix, given(token));
             let mut picked = all.filter_map(|(name, policy)| Some((name, pick(policy)?)));
             let (names, page): (Vec<_>, _) = picked.by_ref().take(size).unzip();
             Ok((page, picked.next().and(names.last()).map(|name| name[prefix.len()..].into())))
@@ -69,38 +70,39 @@ impl Policies {
     }
 
     /// Only growth is refused, so that a key can always be revoked and a block lifted.
-    pub(super) fn check_room(&self, policy: &Policy) -> Result<(), ApiError> {
-        self.book.with(|book| {
-            let held = book.all.get(&policy.terms.name());
+    pub(super) fn check_capacity(&self, policy: &Policy) -> Result<(), ApiError> {
+        self.contents.with(|contents| {
+            let held = contents.all.get(&policy.kind.name());
             let growth = rule_bytes(policy).saturating_sub(held.map_or(0, rule_bytes));
-            check_growth((book.all.len(), book.rule_bytes), held.is_none(), growth)
+            check_growth((contents.all.len(), contents.rule_bytes), held.is_none(), growth)
         })
     }
 
     pub(super) fn merge(&self, policies: impl IntoIterator<Item = Policy>, up_to: &Cursor) {
-        self.book.change(|book| {
+        self.contents.change(|contents| {
             let mut rules = Vec::new();
             for policy in policies {
-                let name = policy.terms.name();
-                if book.all.get(&name).is_none_or(|held| held.stamp < policy.stamp) {
+                let name = policy.kind.name();
+                if contents.all.get(&name).is_none_or(|held| held.stamp < policy.stamp) {
                     rules.extend(policy.rule());
-                    book.rule_bytes += rule_bytes(&policy);
-                    book.rule_bytes -= book.all.insert(name, policy).as_ref().map_or(0, rule_bytes);
+                    contents.rule_bytes += rule_bytes(&policy);
+                    contents.rule_bytes -=
+                        contents.all.insert(name, policy).as_ref().map_or(0, rule_bytes);
                 }
             }
-            book.rules.extend(rules);
-            book.cursor = book.cursor.union(up_to);
+            contents.rules.extend(rules);
+            contents.cursor = contents.cursor.union(up_to);
         });
     }
 
     pub(super) async fn wait_for(&self, cursor: &Cursor) -> Result<(), StoreError> {
-        let covered = self.book.until(|book| book.cursor.covers(cursor));
+        let covered = self.contents.until(|contents| contents.cursor.covers(cursor));
         let late = |_| StoreError::Unavailable("the log cannot be read to its end".into());
-        tokio::time::timeout(PATIENCE, covered).await.map_err(late)
+        tokio::time::timeout(WAIT_MAX, covered).await.map_err(late)
     }
 
     pub(crate) fn api_key(&self, id: &str) -> Option<Arc<ApiKey>> {
-        let Terms::Key(key) = self.get(&format!("{KEY}{id}"))?.terms else { return None };
+        let PolicyKind::Key(key) = self.get(&format!("{KEY}{id}"))?.kind else { return None };
         Some(key)
     }
 
@@ -120,15 +122,15 @@ impl Policies {
     }
 
     pub(crate) fn webhooks(&self) -> Vec<Arc<Webhook>> {
-        let pick = |policy: &Policy| match &policy.terms {
-            Terms::Webhook { webhook, .. } => webhook.clone(),
+        let pick = |policy: &Policy| match &policy.kind {
+            PolicyKind::Webhook { webhook, .. } => webhook.clone(),
             _ => None,
         };
         self.page(WEBHOOK, (Some(1000), &None), pick).map(|(all, _)| all).unwrap_or_default()
     }
 }
 
-impl Book {
+impl Contents {
     fn under<'a>(
         &'a self,
         prefix: &'a str,

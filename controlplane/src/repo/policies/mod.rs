@@ -10,11 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Rules, Stamp};
-use atalho_model::{Actor, ApiError, Event, Item, Policy, Terms};
-use atalho_replication::{Log, Publisher, ReadError, Regions, Replication, State, Ticket};
+use atalho_model::{Actor, ApiError, Event, LogItem, Policy, PolicyKind};
+use atalho_replication::{
+    Log, MemberState, Publisher, ReadError, Regions, Replication, WriteGuard,
+};
 use atalho_snapshot::Cursor;
 use atalho_store::{Db, Process, REQUEST_ID, Segment, StoreError, Stored};
-pub(crate) use cache::Policies;
+pub(crate) use cache::PolicyCache;
 use rand::RngExt;
 use salvage::stand_in;
 use siphasher::sip::SipHasher13;
@@ -27,11 +29,11 @@ pub(crate) struct PolicyRepo {
     regions: Arc<Regions>,
     log: Arc<Log>,
     publisher: Arc<Publisher>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
 }
 
 impl PolicyRepo {
-    pub(crate) fn new(replication: &Replication, policies: &Arc<Policies>) -> Arc<Self> {
+    pub(crate) fn new(replication: &Replication, policies: &Arc<PolicyCache>) -> Arc<Self> {
         Arc::new(Self {
             db: replication.db.clone(),
             process: replication.process.clone(),
@@ -58,7 +60,7 @@ impl PolicyRepo {
     pub(crate) async fn follow(&self) -> Result<(), StoreError> {
         loop {
             let changed = self.log.changed();
-            let mut cursor = self.policies.book.with(|book| book.cursor.clone());
+            let mut cursor = self.policies.contents.with(|contents| contents.cursor.clone());
             match self.log.follow(&cursor, |_| true).await {
                 Ok(steps) if steps.is_empty() => changed.await,
                 Ok(steps) => {
@@ -96,41 +98,43 @@ impl PolicyRepo {
     /// for whoever read the table in between.
     pub(crate) async fn commit(
         &self,
-        ticket: &Ticket<'_>,
-        terms: Terms,
+        guard: &WriteGuard<'_>,
+        kind: PolicyKind,
         event: Option<Event>,
     ) -> Result<Policy, ApiError> {
         let held =
-            self.policies.get(&terms.name()).map(|held| held.stamp.0 + Duration::from_millis(1));
+            self.policies.get(&kind.name()).map(|held| held.stamp.0 + Duration::from_millis(1));
         let stamp = Stamp(
-            ticket.now.max(held.unwrap_or_default()),
+            guard.now.max(held.unwrap_or_default()),
             self.process.draw(|random| random.random()),
         );
-        let policy = Policy { stamp, terms };
-        self.policies.check_room(&policy)?;
-        ticket
-            .log_ahead([Item::Policy(policy.clone())].into_iter().chain(event.map(Item::Event)))
+        let policy = Policy { stamp, kind };
+        self.policies.check_capacity(&policy)?;
+        guard
+            .log_ahead(
+                [LogItem::Policy(policy.clone())].into_iter().chain(event.map(LogItem::Event)),
+            )
             .await?;
-        self.process.workers.insist("store a policy", || self.ensure_stored(&policy)).await;
+        self.process.workers.retry("store a policy", || self.ensure_stored(&policy)).await;
         self.policies.merge([policy.clone()], &Cursor::default());
-        self.publisher.publish(&[Item::Policy(policy.clone())]).await;
+        self.publisher.publish(&[LogItem::Policy(policy.clone())]).await;
         Ok(policy)
     }
 
     /// Makes sure that our own row has `policy` or a later state.
     pub(crate) async fn ensure_stored(
         &self,
-        Policy { stamp, terms }: &Policy,
+        Policy { stamp, kind }: &Policy,
     ) -> Result<(), StoreError> {
         let db = &self.db;
         let mut hasher = SipHasher13::new();
-        hasher.write(terms.name().as_bytes());
+        hasher.write(kind.name().as_bytes());
         let mut row = PolicyRow {
             list: list(db, hasher.finish() % STRIPES),
-            name: format!("{} {}", terms.name(), self.regions.name),
+            name: format!("{} {}", kind.name(), self.regions.name),
             request_id: String::new(),
             stamp: *stamp,
-            terms: terms.clone(),
+            kind: kind.clone(),
         };
         loop {
             let held = db.store.get(PolicyRow::TABLE, &row.list, &row.name).await?;
@@ -139,17 +143,17 @@ impl PolicyRepo {
             let is_current =
                 |held| db.damage.decode(held).is_ok_and(|held: PolicyRow| held.stamp >= *stamp);
             row.request_id = db.process.request_id();
-            if held.as_ref().is_some_and(is_current) || db.swap(&row, expected).await? {
+            if held.as_ref().is_some_and(is_current) || db.compare_and_set(&row, expected).await? {
                 return Ok(());
             }
         }
     }
 
     /// For a block whose own event was lost, so that edges are purged.
-    fn event_of_block(&self, terms: &Terms) -> Option<Event> {
-        let (kind, subject) = match terms {
-            Terms::HostBlock { host, blocked: true, .. } => ("host.blocked", host.to_string()),
-            Terms::OwnerBlock { owner, blocked: true, .. } => ("owner.blocked", owner.clone()),
+    fn event_of_block(&self, kind: &PolicyKind) -> Option<Event> {
+        let (kind, subject) = match kind {
+            PolicyKind::HostBlock { host, blocked: true, .. } => ("host.blocked", host.to_string()),
+            PolicyKind::OwnerBlock { owner, blocked: true, .. } => ("owner.blocked", owner.clone()),
             _ => return None,
         };
         Some(Event::new(&self.process, kind, &Actor::internal("replication"), subject))
@@ -158,25 +162,24 @@ impl PolicyRepo {
     /// Spreads the policies that a lost region stored, and whose log entries never left it.
     pub(crate) async fn adopt(&self, Segment { index, count }: Segment) -> Result<(), StoreError> {
         let membership = self.regions.membership();
-        let lost = Vec::from_iter(membership.those(|state| state == State::Lost));
+        let lost = Vec::from_iter(membership.those(|state| state == MemberState::Lost));
         if lost.is_empty() {
             return Ok(());
         }
         for stripe in PolicyRow::stripes().skip(index as usize).step_by(count as usize) {
             let rows = PolicyRow::all_in(&self.db, stripe).await?;
             let ours = rows.iter().filter(|row| row.region() == self.regions.name);
-            let ours = std::collections::BTreeMap::from_iter(
-                ours.map(|row| (row.terms.name(), row.stamp)),
-            );
+            let ours =
+                std::collections::BTreeMap::from_iter(ours.map(|row| (row.kind.name(), row.stamp)));
             for row in rows {
                 if lost.iter().any(|&region| membership.name(region) == row.region())
-                    && ours.get(&row.terms.name()) < Some(&row.stamp)
+                    && ours.get(&row.kind.name()) < Some(&row.stamp)
                 {
                     let policy = row.into_policy();
-                    let event = self.event_of_block(&policy.terms).map(Item::Event);
+                    let event = self.event_of_block(&policy.kind).map(LogItem::Event);
                     self.publisher
                         .publish(&Vec::from_iter(
-                            [Item::Policy(policy.clone())].into_iter().chain(event),
+                            [LogItem::Policy(policy.clone())].into_iter().chain(event),
                         ))
                         .await;
                     self.ensure_stored(&policy).await?;

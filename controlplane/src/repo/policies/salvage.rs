@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use atalho_link::{Stamp, Timestamp};
-use atalho_model::{Policy, name_in, strictest};
+use atalho_model::{Policy, name_in, strictest_policy};
 use atalho_store::{Db, StoreError, Stored};
 use serde::Deserialize;
 
@@ -20,8 +20,8 @@ pub(super) async fn stand_in(db: &Db, loaded: &mut Vec<Policy>) -> Result<(), St
         let stamp =
             Stamp(written.map_or(Timestamp::ZERO, |stamp| stamp.0 - Duration::from_millis(1)), 0);
         let name = name_in(&bad.sort);
-        loaded.retain(|policy| policy.stamp > stamp || policy.terms.name() != name);
-        loaded.extend(strictest(name).map(|terms| Policy { stamp, terms }));
+        loaded.retain(|policy| policy.stamp > stamp || policy.kind.name() != name);
+        loaded.extend(strictest_policy(name).map(|kind| Policy { stamp, kind }));
     }
     Ok(())
 }

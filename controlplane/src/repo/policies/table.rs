@@ -1,7 +1,7 @@
 //! The rows of policies. Like a link, each has one for each region that has stored it.
 
 use atalho_link::Stamp;
-use atalho_model::{Policy, Terms};
+use atalho_model::{Policy, PolicyKind};
 use atalho_store::{Db, Kind, REQUEST_ID, Range, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,8 @@ pub(crate) struct PolicyRow {
     pub(super) name: String,
     pub(super) request_id: String,
     pub(super) stamp: Stamp,
-    pub(super) terms: Terms,
+    #[serde(rename = "terms")]
+    pub(super) kind: PolicyKind,
 }
 
 impl Stored for PolicyRow {
@@ -38,7 +39,7 @@ impl PolicyRow {
     }
 
     pub(super) fn into_policy(self) -> Policy {
-        Policy { stamp: self.stamp, terms: self.terms }
+        Policy { stamp: self.stamp, kind: self.kind }
     }
 
     pub(super) fn region(&self) -> &str {

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use atalho_model::{
-    ApiError, ApiKey, Caller, Code, Event, InField, KEY, Policy, Role, Terms, check_owner, given,
-    note,
+    ApiError, ApiKey, Caller, Code, Event, InField, KEY, Policy, PolicyKind, Role, check_owner,
+    given, note,
 };
 use atalho_protocol::v1;
 use atalho_store::Process;
 
 use crate::handles::Handles;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::services::shared::{Calls, PolicyUpdates, Shared};
 
 const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
 
 fn present(policy: &Policy) -> Option<v1::Key> {
-    let Terms::Key(key) = &policy.terms else { return None };
+    let PolicyKind::Key(key) = &policy.kind else { return None };
     Some(v1::Key {
         id: key.id.clone(),
         key: None,
@@ -31,7 +31,7 @@ fn present(policy: &Policy) -> Option<v1::Key> {
 
 pub(crate) struct Keys {
     process: Arc<Process>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     calls: Arc<Calls>,
     policy_updates: Arc<PolicyUpdates>,
@@ -112,8 +112,8 @@ impl Keys {
                         .policies
                         .api_key(id)
                         .ok_or_else(|| Code::NotFound.because("there is no key with that id"))?;
-                    let is_another = |terms: &Terms| match terms {
-                        Terms::Key(other) => other.is_working_admin() && other.id != id,
+                    let is_another = |kind: &PolicyKind| match kind {
+                        PolicyKind::Key(other) => other.is_working_admin() && other.id != id,
                         _ => false,
                     };
                     if key.is_working_admin() && !this.policies.any(KEY, is_another) {
@@ -121,9 +121,9 @@ impl Keys {
                         return Err(Code::Conflict.because(cause));
                     }
                     let revoked_at = key.revoked_at.or(Some(this.process.now()));
-                    let (terms, event) = ApiKey { revoked_at, ..ApiKey::clone(&key) }
+                    let (kind, event) = ApiKey { revoked_at, ..ApiKey::clone(&key) }
                         .into_change(&this.process, &actor);
-                    Ok((terms, Event { reason, ..event }))
+                    Ok((kind, Event { reason, ..event }))
                 };
                 Ok(present(&self.policy_updates.apply(self, revoke).await?).unwrap_or_default())
             })

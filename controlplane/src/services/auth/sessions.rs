@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use sha2::Sha256;
 
 use crate::handles::Handles;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::repo::{CLOCK_ERROR, SpentTokens};
 use crate::services::shared::{Calls, Shared, Writes};
 
@@ -80,7 +80,7 @@ pub(crate) struct Sessions {
     process: Arc<Process>,
     cluster: Arc<Cluster>,
     writer: Arc<Writer>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     spent_tokens: Arc<SpentTokens>,
     calls: Arc<Calls>,

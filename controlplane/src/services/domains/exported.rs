@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, PublicBase, Slug, Target};
-use atalho_model::{ApiError, Caller, Code, Event, InField, ShortDomain, Terms, public_name};
+use atalho_model::{ApiError, Caller, Code, Event, InField, PolicyKind, ShortDomain, public_name};
 use atalho_protocol::v1;
 
 use super::public_url::remember;
@@ -145,8 +145,8 @@ impl Domains {
                 .iter()
                 .filter(|path| !policies.rules(|rules| rules.public_paths().contains(path))),
         );
-        let (Some(Terms::PublicHost { mut base, .. }), false) =
-            (policies.get(&public_name(here)).map(|policy| policy.terms), lacking.is_empty())
+        let (Some(PolicyKind::PublicHost { mut base, .. }), false) =
+            (policies.get(&public_name(here)).map(|policy| policy.kind), lacking.is_empty())
         else {
             return Ok(None);
         };
@@ -176,8 +176,8 @@ impl Domains {
                 &caller.actor(),
                 self.public_url.domain().to_owned(),
             );
-            let terms = Terms::PublicHost { region: self.regions.name.clone(), base };
-            self.policy_updates.apply(self, move |_| Ok((terms, event))).await?;
+            let kind = PolicyKind::PublicHost { region: self.regions.name.clone(), base };
+            self.policy_updates.apply(self, move |_| Ok((kind, event))).await?;
         }
         let decide = move |this: &Self| {
             let (before, wanted) = this.domain_as_exported(&given)?;

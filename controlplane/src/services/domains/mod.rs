@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, Host, Schemes, Target};
 use atalho_model::{
-    ApiError, Caller, Code, DOMAIN, Event, InField, Policy, PublicUrl, Role, ShortDomain, Terms,
-    given,
+    ApiError, Caller, Code, DOMAIN, Event, InField, Policy, PolicyKind, PublicUrl, Role,
+    ShortDomain, given,
 };
 use atalho_protocol::v1;
 use atalho_replication::{Cluster, Regions, Writer};
@@ -19,7 +19,7 @@ use siphasher::sip::SipHasher13;
 
 use super::shared::Shared;
 use crate::handles::Handles;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::services::shared::{BlockList, Calls, DomainResolver, PolicyUpdates, no_domain};
 
 type Answer = Result<v1::Domain, ApiError>;
@@ -29,7 +29,7 @@ pub(crate) struct Domains {
     cluster: Arc<Cluster>,
     regions: Arc<Regions>,
     writer: Arc<Writer>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     calls: Arc<Calls>,
     resolver: Arc<DomainResolver>,
@@ -197,8 +197,8 @@ impl Domains {
     ) -> Result<v1::ListDomainsResponse, ApiError> {
         self.calls
             .run("list_domains", caller, Role::Viewer, async {
-                let listed = |policy: &Policy| match &policy.terms {
-                    Terms::Domain(domain)
+                let listed = |policy: &Policy| match &policy.kind {
+                    PolicyKind::Domain(domain)
                         if domain.served.name.is_some() && !domain.served.removed =>
                     {
                         self.present_domain(domain, caller)
@@ -225,13 +225,13 @@ impl Domains {
         decide: impl FnOnce(&Self) -> Result<(ShortDomain, Vec<String>), ApiError> + Send + 'static,
     ) -> Answer {
         let actor = caller.actor();
-        let amended = self.policy_updates.apply(self, move |this| {
+        let updated = self.policy_updates.apply(self, move |this| {
             let (domain, fields) = decide(this)?;
             let event =
                 Event::new(&this.process, kind, &actor, this.resolver.domain_name(&domain.served));
-            Ok((Terms::Domain(Arc::new(domain)), Event { fields, ..event }))
+            Ok((PolicyKind::Domain(Arc::new(domain)), Event { fields, ..event }))
         });
-        let Terms::Domain(domain) = amended.await?.terms else {
+        let PolicyKind::Domain(domain) = updated.await?.kind else {
             unreachable!("it is what was decided")
         };
         Ok(self.present_domain(&domain, caller).unwrap_or_default())

@@ -1,7 +1,7 @@
 //! Telling the nodes where visitors reach the default domain.
 
 use atalho_link::PublicBase;
-use atalho_model::{ApiError, Code, Terms, public_name};
+use atalho_model::{ApiError, Code, PolicyKind, public_name};
 
 use super::Domains;
 
@@ -27,8 +27,8 @@ impl Domains {
         )));
         }
         let before =
-            match self.policies.get(&public_name(&self.regions.name)).map(|policy| policy.terms) {
-                Some(Terms::PublicHost { base, .. }) => Some(base),
+            match self.policies.get(&public_name(&self.regions.name)).map(|policy| policy.kind) {
+                Some(PolicyKind::PublicHost { base, .. }) => Some(base),
                 _ => None,
             };
         let mut base = before.clone().unwrap_or(PublicBase {
@@ -48,7 +48,7 @@ impl Domains {
             self.policy_repo
                 .commit(
                     &self.writer.begin_write(),
-                    Terms::PublicHost { region: self.regions.name.clone(), base },
+                    PolicyKind::PublicHost { region: self.regions.name.clone(), base },
                     None,
                 )
                 .await?;

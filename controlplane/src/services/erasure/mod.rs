@@ -20,7 +20,7 @@ use crate::audit::LinkHistory;
 use crate::clicks::ClickCounts;
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
-use crate::repo::index::Index;
+use crate::repo::index::LinkIndex;
 use crate::services::imports::JournalRow;
 use crate::services::shared::WRITE_DEADLINE;
 
@@ -45,7 +45,7 @@ impl Erasure {
 pub(crate) struct Erasures {
     db: Db,
     regions: Arc<Regions>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
     history: Arc<LinkHistory>,
     click_counts: Arc<ClickCounts>,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use atalho_model::{EntryRow, Event, Record, short_id};
-use atalho_replication::Roster;
+use atalho_replication::RegionState;
 use atalho_store::{Db, Row, StoreError, Stored, Table, from_row, to_row};
 
 use super::Erasure;
@@ -31,8 +31,8 @@ impl Redaction {
     /// Those of every region that are not finished.
     pub(crate) async fn pending(db: &Db) -> Result<Self, StoreError> {
         let mut all = Vec::new();
-        for roster in db.range::<Roster>(atalho_store::Range::all(db.cluster)).await? {
-            all.extend(Erasure::queue(db, roster.region()).peek().await?);
+        for region_state in db.range::<RegionState>(atalho_store::Range::all(db.cluster)).await? {
+            all.extend(Erasure::queue(db, region_state.region()).peek().await?);
         }
         Ok(Self::of(all.into_iter()))
     }

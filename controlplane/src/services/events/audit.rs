@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use atalho_link::RegionId;
 use atalho_model::{
-    ApiError, Caller, EXAMINED_MAX, Event, Lane, Role, Series, bad_token, given, page_size,
+    ApiError, Caller, EXAMINED_MAX, Event, EventPartition, Role, Series, bad_token, given,
+    page_size,
 };
 use atalho_protocol::v1;
 use atalho_replication::Regions;
-use atalho_store::{Db, Numeral, Range, StoreError};
+use atalho_store::{Db, HexKey, Range, StoreError};
 
-use crate::audit::{EventPages, PARTITION_PAGES, Page, Progress};
+use crate::audit::{ConsumerOffset, EventPage, EventPages, PARTITION_PAGES};
 use crate::handles::Handles;
 use crate::services::shared::{Calls, Presenter, Shared};
 
@@ -35,14 +36,18 @@ impl Reader {
             else {
                 return Ok(());
             };
-            let after = Some(Numeral(last.saturating_add(1)).into());
+            let after = Some(HexKey(last.saturating_add(1)).into());
             let range = Range {
-                partition: Page::run_of(db, Lane(self.region, Series::Changes), last),
+                partition: EventPage::run_of(
+                    db,
+                    EventPartition(self.region, Series::Changes),
+                    last,
+                ),
                 after,
                 descending: true,
                 limit: PAGES_PER_READ,
             };
-            for Page { page, events, .. } in db.range::<Page>(range).await? {
+            for EventPage { page, events, .. } in db.range::<EventPage>(range).await? {
                 let placed = events
                     .into_iter()
                     .enumerate()
@@ -143,7 +148,7 @@ impl AuditTrail {
         self.event_pages.wait_for_consumer().await?;
         let mut readers = Vec::new();
         for region in regions.into_keys() {
-            let pages = Progress::of(&self.db, region).await?.pages;
+            let pages = ConsumerOffset::of(&self.db, region).await?.pages;
             readers.push(Reader { region, before: (pages + 1, 0), next: VecDeque::new() });
         }
         Ok(readers)

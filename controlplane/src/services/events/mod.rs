@@ -3,13 +3,9 @@
 //! The trail's pages are the queue. Each reader has only a cursor in them, so none waits for another.
 
 mod audit;
-mod cloud_event;
-mod failed;
-mod reader;
+pub(crate) mod reader;
 mod watch;
-mod webhooks;
+pub(crate) mod webhooks;
 
 pub(crate) use audit::AuditTrail;
-pub(crate) use reader::{EventReader, POLL};
 pub(crate) use watch::EventStreams;
-pub(crate) use webhooks::Webhooks;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_model::{ApiError, Bookmark, Caller, Code, Filter, InField, Role, given};
+use atalho_model::{ApiError, Caller, Code, EventCursor, EventFilter, InField, Role, given};
 use atalho_protocol::v1;
 use atalho_store::Process;
 use tokio::sync::mpsc;
@@ -12,9 +12,8 @@ use tokio::time::{Instant, sleep};
 
 use super::reader::{EventReader, POLL};
 use crate::handles::Handles;
-use crate::repo::policies::Policies;
-use crate::services::shared::Shares;
-use crate::services::shared::{Calls, Shared, Writes};
+use crate::repo::policies::PolicyCache;
+use crate::services::shared::{Calls, Shared, TenantLimits, Writes};
 
 /// With the longest targets they are 2 MB, which any client takes.
 const EVENTS_PER_ANSWER: usize = 100;
@@ -26,9 +25,9 @@ type Answer = Result<v1::WatchEventsResponse, ApiError>;
 
 pub(crate) struct EventStreams {
     process: Arc<Process>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     calls: Arc<Calls>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     writes: Arc<Writes>,
     event_reader: Arc<EventReader>,
 }
@@ -56,20 +55,20 @@ impl EventStreams {
     ) -> Result<Receiver<Answer>, ApiError> {
         self.calls
             .run("watch_events", caller, Role::Moderator, async {
-                let filter = Filter::new(&request.types, None)?;
-                let place = self.tenant_limits.of(&caller.owner).room_for_an_export()?;
-                let bookmark = match given(&request.cursor) {
-                    Some(text) => Bookmark::try_from(text.to_owned()).in_field("cursor")?,
+                let filter = EventFilter::new(&request.types, None)?;
+                let place = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
+                let cursor = match given(&request.cursor) {
+                    Some(text) => EventCursor::try_from(text.to_owned()).in_field("cursor")?,
                     None => self.event_reader.cursor_now().await?,
                 };
-                if self.event_reader.is_past_the_end(&bookmark).await? {
+                if self.event_reader.is_past_the_end(&cursor).await? {
                     return Err(ApiError::invalid("cursor", PAST_THE_END));
                 }
                 let (answers, stream) = mpsc::channel(1);
                 let service = self.clone();
                 let caller = caller.clone();
                 self.process.spawn(async move {
-                    let sending = service.send_events(&caller, &filter, bookmark, &answers);
+                    let sending = service.send_events(&caller, &filter, cursor, &answers);
                     let ended = tokio::select! {
                         biased;
                         () = answers.closed() => None,
@@ -88,37 +87,35 @@ impl EventStreams {
     async fn send_events(
         &self,
         caller: &Caller,
-        filter: &Filter,
-        mut bookmark: Bookmark,
+        filter: &EventFilter,
+        mut cursor: EventCursor,
         answers: &Sender<Answer>,
     ) -> Result<(), ApiError> {
-        let send = async |events, bookmark: &Bookmark| {
-            let answer = v1::WatchEventsResponse { events, cursor: bookmark.clone().into() };
-            let room = answers.reserve().await;
+        let send = async |events, cursor: &EventCursor| {
+            let answer = v1::WatchEventsResponse { events, cursor: cursor.clone().into() };
+            let capacity = answers.reserve().await;
             self.policies.check_not_revoked(caller)?;
-            if let Ok(room) = room {
-                room.send(Ok(answer));
+            if let Ok(capacity) = capacity {
+                capacity.send(Ok(answer));
             }
             Ok::<_, ApiError>(Instant::now())
         };
-        let mut sent_at = send(Vec::new(), &bookmark).await?;
+        let mut sent_at = send(Vec::new(), &cursor).await?;
         while !self.writes.is_closed() {
             self.policies.check_not_revoked(caller)?;
-            let (mut events, after) = self
-                .event_reader
-                .read_on(bookmark.clone(), &self.event_reader.all_regions())
-                .await?;
+            let (mut events, after) =
+                self.event_reader.read_on(cursor.clone(), &self.event_reader.all_regions()).await?;
             events.retain(|event| filter.admits(event));
             // A cursor is between pages, so only the last answer of these moves it.
             while !events.is_empty() || sent_at.elapsed() >= SILENCE_MAX {
                 let some = Vec::from_iter(events.drain(..events.len().min(EVENTS_PER_ANSWER)));
                 sent_at = send(
                     self.event_reader.cloud_events(some).await?,
-                    if events.is_empty() { &after } else { &bookmark },
+                    if events.is_empty() { &after } else { &cursor },
                 )
                 .await?;
             }
-            if std::mem::replace(&mut bookmark, after) == bookmark {
+            if std::mem::replace(&mut cursor, after) == cursor {
                 sleep(POLL).await;
             }
         }

@@ -21,8 +21,8 @@ impl Imports {
     ) -> Result<v1::ImportPreview, ApiError> {
         self.calls
             .run("read_import_file", caller, Role::Editor, async {
-                let turn = self.files.clone().acquire_owned().await;
-                let reading = tokio::task::spawn_blocking(move || (read(file), turn).0);
+                let permit = self.files.clone().acquire_owned().await;
+                let reading = tokio::task::spawn_blocking(move || (read(file), permit).0);
                 reading.await.map_err(|_| ApiError::stopping())?
             })
             .await

@@ -7,7 +7,7 @@ use atalho_link::Timestamp;
 use atalho_model::{ApiError, Caller, Event, Role};
 use atalho_protocol::v1;
 use atalho_replication::Writer;
-use atalho_store::{Db, Kind, Numeral, PURGE_AT, Process, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Import;
@@ -66,7 +66,7 @@ impl ImportHistory {
         Import { journal, caller, now, .. }: &Import,
         name: String,
     ) -> Result<(), StoreError> {
-        let run = format!("{}.{}", Numeral(now.millis()), journal.id);
+        let run = format!("{}.{}", HexKey(now.millis()), journal.id);
         let import_id = journal.id.clone();
         self.tell_of_import("import.started", caller, journal, Some(name.clone())).await?;
         let row = ImportRow {

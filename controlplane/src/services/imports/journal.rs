@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use atalho_model::{ApiError, Caller, InField, Record, short_id};
-use atalho_store::{Db, Kind, Numeral, PURGE_AT, Range, StoreError, Stored, Table, all};
+use atalho_store::{
+    Db, HexKey, Kind, PURGE_AT, Range, StoreError, Stored, Table, try_join_bounded,
+};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +94,7 @@ impl Journal {
     fn row(&self) -> JournalRow {
         let process = &self.db.process;
         let list = self.list(process.draw(|random| random.random_range(0..PARTITIONS)));
-        let entry = format!("{}.{}", Numeral(process.now().millis()), process.request_id());
+        let entry = format!("{}.{}", HexKey(process.now().millis()), process.request_id());
         JournalRow {
             list,
             entry,
@@ -116,7 +118,7 @@ impl Journal {
         let read = |partition| {
             self.db.range::<JournalRow>(Range { limit: 8, ..Range::all(self.list(partition)) })
         };
-        let rows = all((0..PARTITIONS).map(read)).await?;
+        let rows = try_join_bounded((0..PARTITIONS).map(read)).await?;
         let mut links = 0;
         let fits = |row: &JournalRow| {
             let before = links;

@@ -18,7 +18,7 @@ use crate::services::shared::Rates;
 /// Enough for each step to have one.
 const BATCHES_AT_ONCE: usize = 6;
 /// How long a batch waits for its turn, and then for compaction.
-const PATIENCE: Duration = Duration::from_secs(5);
+const WAIT_MAX: Duration = Duration::from_secs(5);
 
 pub(crate) struct ImportLimits {
     log: Arc<Log>,
@@ -57,15 +57,15 @@ impl ImportLimits {
             slower
         })?;
         self.rates.charge(owner, rate, links.saturating_sub(1));
-        let turn = tokio::time::timeout(PATIENCE, async {
-            let turn = self.batches.clone().acquire_owned().await.ok();
+        let permit = tokio::time::timeout(WAIT_MAX, async {
+            let permit = self.batches.clone().acquire_owned().await.ok();
             while self.is_compacting_late.load(Relaxed) {
-                sleep(PATIENCE / 100).await;
+                sleep(WAIT_MAX / 100).await;
             }
-            self.leases.wait_for_stragglers(self.log.head(), PATIENCE / 5).await;
-            turn
+            self.leases.wait_for_stragglers(self.log.head(), WAIT_MAX / 5).await;
+            permit
         });
-        turn.await.ok().flatten().ok_or_else(|| {
+        permit.await.ok().flatten().ok_or_else(|| {
             self.metrics.overflow("imports");
             Code::Unavailable.because("imports come faster than they are stored and compacted")
         })
@@ -82,11 +82,11 @@ mod tests {
     #[tokio::test]
     async fn a_batch_that_gets_no_turn_is_refused() {
         let (core, _folder) = crate::fixture::start(Process::real(), |_| {}).await;
-        let (service, owner, mut turns) =
+        let (service, owner, mut permits) =
             (ImportLimits::new(&core.handles), "ann".into(), Vec::new());
         let [at_once, seconds] = limit("Calls of all imports under way").values();
         for _ in 0..at_once {
-            turns.push(service.admit(&owner, 1).await.unwrap());
+            permits.push(service.admit(&owner, 1).await.unwrap());
         }
         tokio::time::pause();
         let began = tokio::time::Instant::now();

@@ -4,19 +4,16 @@
 //! what is missing is written. New keys of our own region go in `bulk`, and the rest one by one like
 //! any write. The `journal` keeps what an `undo` needs. A `dry` run takes the same steps in the same order.
 
-mod batch;
-mod bulk;
-mod domains;
-mod dry;
 mod file;
 mod history;
 mod journal;
 mod limits;
+mod plan;
 mod policies;
-mod row;
+pub(crate) mod row;
 mod run;
-mod step;
 mod undo;
+pub(crate) mod write;
 
 use std::sync::Arc;
 
@@ -24,28 +21,28 @@ use atalho_link::{Key, Timestamp, Ttl};
 use atalho_model::{ApiError, Caller, Code, InField, Record, Role, at_most, check_owner, note};
 use atalho_protocol::v1;
 use atalho_store::{Db, Process, StoreError};
-pub(crate) use batch::ImportWriter;
 pub(crate) use history::{ImportHistory, ImportRow};
 use journal::Journal;
 pub(crate) use journal::JournalRow;
 pub(crate) use limits::ImportLimits;
+pub(crate) use plan::RowPlanner;
 pub(crate) use policies::PolicyImporter;
-pub(crate) use row::RowReader;
+use row::RowReader;
 pub use row::imported_link;
 use run::{Run, Runs};
-pub(crate) use step::RowPlanner;
 use tokio::sync::Semaphore;
 pub(crate) use undo::ImportUndo;
+use write::ImportWriter;
 
 use super::shared::Shared;
 use crate::handles::Handles;
 use crate::repo::policies::PolicyRepo;
-use crate::repo::{Held, KnownLinks};
+use crate::repo::{KeyState, KnownLinks};
 use crate::services::links::BATCH_LINKS_MAX;
 use crate::services::shared::{Calls, Writes};
 
 /// What holds for every row of a call.
-struct Import {
+pub(crate) struct Import {
     journal: Journal,
     caller: Caller,
     owner: Option<String>,
@@ -67,9 +64,9 @@ impl Import {
     }
 
     /// What the store would hold by now, if this were no dry run.
-    fn pretend(&self, key: &Key, held: Held) -> Result<Held, StoreError> {
+    fn pretend(&self, key: &Key, held: KeyState) -> Result<KeyState, StoreError> {
         let pretended = self.dry_run().map(|run| run.links.get(key)).transpose()?.flatten();
-        Ok(Held { record: pretended.or(held.record), ..held })
+        Ok(KeyState { record: pretended.or(held.record), ..held })
     }
 
     /// A later row with its slug must not update it.
@@ -137,7 +134,7 @@ impl Imports {
                 let v1::ImportLinksRequest { name, links, hosts, policies, run, overlaps, .. } =
                     request;
                 let name = note("name", name)?;
-                let turn =
+                let permit =
                     self.import_limits.admit(&caller.owner, links.len() + policies.len()).await?;
                 if !hosts.is_empty()
                     || !policies.is_empty()
@@ -153,7 +150,7 @@ impl Imports {
                 }
                 self.row_reader.refuse_merging(&import, &hosts, &links)?;
                 let results = self.writes.run(self, links.len(), async move |service| {
-                    let _turn = turn;
+                    let _permit = permit;
                     if !import.is_dry
                         && let Some(name) = name
                     {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use atalho_link::Key;
 use atalho_model::{ApiError, Caller, Code, Record, Role, key_of};
 use atalho_protocol::v1;
-use atalho_store::{Db, all};
+use atalho_store::{Db, try_join_bounded};
 use futures_util::future::join_all;
 
 use super::history::{ImportHistory, ImportRow};
@@ -14,7 +14,7 @@ use super::journal::{Journal, JournalRow};
 use super::limits::ImportLimits;
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
-use crate::services::links::{Action, LinkEditor, Wanted};
+use crate::services::links::{Action, ChangeRequest, LinkEditor};
 use crate::services::shared::{Calls, Shared, Writes};
 
 /// What became of one link that an import wrote.
@@ -72,7 +72,7 @@ impl ImportUndo {
                     )));
                 }
                 let links = rows.iter().map(|row| row.created.len() + 1).sum();
-                let turn = self.import_limits.admit(&caller.owner, links).await?;
+                let permit = self.import_limits.admit(&caller.owner, links).await?;
                 let caller = caller.clone();
                 self.writes
                     .run(self, links, async move |service| {
@@ -83,12 +83,12 @@ impl ImportUndo {
                                 .import_history
                                 .tell_of_import("import.undone", &caller, &journal, None)
                                 .await?;
-                            all(runs.iter().map(|run| {
+                            try_join_bounded(runs.iter().map(|run| {
                                 service.db.delete::<ImportRow>(&run.owner_id, &run.run)
                             }))
                             .await?;
                         }
-                        drop(turn);
+                        drop(permit);
                         Ok(response)
                     })
                     .await
@@ -119,7 +119,10 @@ impl ImportUndo {
                 None => {}
             }
         }
-        all(rows.iter().map(|row| self.db.delete::<JournalRow>(&row.list, &row.entry))).await?;
+        try_join_bounded(
+            rows.iter().map(|row| self.db.delete::<JournalRow>(&row.list, &row.entry)),
+        )
+        .await?;
         Ok(response)
     }
 
@@ -144,12 +147,12 @@ impl ImportUndo {
             Some([before, after])
                 if record.with_content_of(after) == record && record.owner == after.owner =>
             {
-                (Action::Become(Box::new(before.clone())), Undone::Reverted)
+                (Action::Replace(Box::new(before.clone())), Undone::Reverted)
             }
             _ => return Ok(Some(Undone::Kept)),
         };
         caller.must_act_for(&record.owner)?;
-        let wanted = Wanted {
+        let wanted = ChangeRequest {
             key: key.clone(),
             if_match: Some(record.etag()),
             reason: Some(format!("import {} was undone", journal.id)),

@@ -8,19 +8,18 @@ use atalho_model::{
     check_grace, check_owner, differences, revives,
 };
 use atalho_protocol::v1;
-use atalho_replication::{Regions, Ticket};
+use atalho_replication::{Regions, WriteGuard};
 use atalho_store::Db;
 
 use super::countries::CountryCheck;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::index::Index;
-use crate::repo::{Held, KnownLinks, LinkRepo};
+use crate::repo::index::LinkIndex;
+use crate::repo::{KeyState, KnownLinks, LinkRepo};
 use crate::services::erasure::Erasures;
 use crate::services::quotas::Quotas;
-use crate::services::shared::Shares;
 use crate::services::shared::{
-    BlockList, LinkFinder, LoopCheck, NoLoop, Shared, SlugCheck, Writes,
+    BlockList, LinkFinder, LoopCheck, NoLoop, Shared, SlugCheck, TenantLimits, Writes,
 };
 
 /// Each round has a winner, so this many may race for one link and all succeed.
@@ -32,11 +31,11 @@ pub(crate) enum Action {
     Restore,
     Block,
     /// Blocks the link with this id, and not one that has its key since.
-    Condemn(String),
+    BlockIfId(String),
     Unblock,
     Erase,
     /// Takes what an owner can set from this record.
-    Become(Box<Record>),
+    Replace(Box<Record>),
     /// Undoes the import that created it. Unless that `frees` its key, a cool-down follows.
     Withdraw {
         frees: bool,
@@ -44,7 +43,7 @@ pub(crate) enum Action {
 }
 
 /// Which link to change, on what condition, and why.
-pub(crate) struct Wanted {
+pub(crate) struct ChangeRequest {
     pub(crate) key: Key,
     pub(crate) if_match: Option<String>,
     pub(crate) reason: Option<String>,
@@ -54,9 +53,9 @@ pub(crate) struct LinkEditor {
     db: Db,
     regions: Arc<Regions>,
     metrics: Arc<Metrics>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     writes: Arc<Writes>,
     blocks: Arc<BlockList>,
     finder: Arc<LinkFinder>,
@@ -103,7 +102,7 @@ impl LinkEditor {
     pub(crate) async fn change(
         self: &Arc<Self>,
         caller: &Caller,
-        wanted: &Wanted,
+        wanted: &ChangeRequest,
         action: &Action,
     ) -> Result<(Record, bool), ApiError> {
         let tags = match action {
@@ -112,7 +111,7 @@ impl LinkEditor {
             }
             _ => 0,
         };
-        let _turn = self.tenant_limits.turn_to_write(&caller.owner, tags).await;
+        let _permit = self.tenant_limits.permit_to_write(&caller.owner, tags).await;
         for _ in 0..ATTEMPTS_MAX {
             if let Some(outcome) = self.attempt(caller, wanted, action).await? {
                 return Ok(outcome);
@@ -126,21 +125,21 @@ impl LinkEditor {
     async fn attempt(
         self: &Arc<Self>,
         caller: &Caller,
-        wanted: &Wanted,
+        wanted: &ChangeRequest,
         action: &Action,
     ) -> Result<Option<(Record, bool)>, ApiError> {
-        let ticket = self.writes.begin()?;
+        let guard = self.writes.begin()?;
         let (before, held) = self.finder.visible(caller, &wanted.key).await?;
         let removes_damage =
             caller.role == Role::Admin && matches!(action, Action::Delete | Action::Erase);
-        let Held { expected, damaged, .. } =
+        let KeyState { expected, damaged, .. } =
             if removes_damage { held } else { held.unless_damaged()? };
         if matches!(
             action,
             Action::Edit(_)
                 | Action::Delete
                 | Action::Restore
-                | Action::Become(_)
+                | Action::Replace(_)
                 | Action::Withdraw { .. }
         ) {
             caller.must_act_for(&before.owner)?;
@@ -149,7 +148,7 @@ impl LinkEditor {
             let detail = format!("the link has changed: its ETag is now {}", before.etag());
             return Err(Code::PreconditionFailed.because(detail));
         }
-        let now = ticket.now;
+        let now = guard.now;
         let erases = matches!(action, Action::Erase);
         let mut record = self.after(caller, action, &before, now)?;
         // A link's history may hold targets even when the link no longer does.
@@ -161,13 +160,13 @@ impl LinkEditor {
             self.countries.check_countries(&record, Some(&before)).await?;
         }
         let _no_loop =
-            self.vet_change(caller, (&before, &record), now, KnownLinks::default()).await?;
+            self.check_change(caller, (&before, &record), now, KnownLinks::default()).await?;
 
         self.next_version(&before, &mut record, erases, now);
         let event =
             Event { reason: wanted.reason.clone(), ..event_of(caller, action, &before, &record) };
         let intent = Intent { record, expected, event: Some(event) };
-        let applied = self.replace(&ticket, &before, &intent).await?;
+        let applied = self.replace(&guard, &before, &intent).await?;
         for row in damaged.iter().filter(|row| applied && row.sort != intent.record.region) {
             self.db.delete::<Record>(&row.partition, &row.sort).await?;
         }
@@ -205,7 +204,7 @@ impl LinkEditor {
     }
 
     /// Refuses a change that would take another owner's visitors, or close a loop.
-    pub(crate) async fn vet_change(
+    pub(crate) async fn check_change(
         &self,
         caller: &Caller,
         (before, after): (&Record, &Record),
@@ -226,11 +225,11 @@ impl LinkEditor {
     /// Puts a new version in the place of `before`. Says whether that was still the latest.
     pub(crate) async fn replace(
         self: &Arc<Self>,
-        ticket: &Ticket<'_>,
+        guard: &WriteGuard<'_>,
         before: &Record,
         intent: &Intent,
     ) -> Result<bool, ApiError> {
-        let commit = async { Ok(self.link_repo.commit(ticket, intent, Some(before)).await?) };
+        let commit = async { Ok(self.link_repo.commit(guard, intent, Some(before)).await?) };
         let applied = self.quotas.within_quota((Some(before), &intent.record), commit).await?;
         if applied && intent.record.link.behaviour.withdrawn {
             self.index.remove(before).await?;
@@ -251,7 +250,7 @@ impl LinkEditor {
         let behaviour = &mut record.link.behaviour;
         match action {
             Action::Block => behaviour.blocked = true,
-            Action::Condemn(id) => behaviour.blocked |= *id == before.id,
+            Action::BlockIfId(id) => behaviour.blocked |= *id == before.id,
             Action::Unblock => behaviour.blocked = false,
             Action::Delete if before.is_placeholder() => {
                 behaviour.deleted = true;
@@ -271,7 +270,7 @@ impl LinkEditor {
                 behaviour.withdrawn = frees;
                 return Ok(record.tombstone());
             }
-            Action::Become(other) => {
+            Action::Replace(other) => {
                 check_grace(before, self.lifetimes, now)?;
                 record = before.with_content_of(other);
             }
@@ -316,14 +315,14 @@ fn event_of(caller: &Caller, action: &Action, before: &Record, after: &Record) -
     let (old, new) = (&before.link.behaviour, &after.link.behaviour);
     let kind = match action {
         Action::Erase => return Event::of_link(ERASED, &caller.actor(), after),
-        Action::Block | Action::Condemn(_) => "link.blocked",
+        Action::Block | Action::BlockIfId(_) => "link.blocked",
         Action::Unblock => "link.unblocked",
         Action::Delete | Action::Withdraw { .. } => "link.deleted",
-        Action::Become(_) if new.deleted && !old.deleted => "link.deleted",
+        Action::Replace(_) if new.deleted && !old.deleted => "link.deleted",
         Action::Restore => "link.restored",
         Action::Edit(_) if before.owner != after.owner => "link.transferred",
-        Action::Edit(_) | Action::Become(_) if old.deleted != new.deleted => "link.restored",
-        Action::Edit(_) | Action::Become(_) => "link.edited",
+        Action::Edit(_) | Action::Replace(_) if old.deleted != new.deleted => "link.restored",
+        Action::Edit(_) | Action::Replace(_) => "link.edited",
     };
     let retargets = before.link.target != after.link.target;
     let described = [

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use atalho_model::{ApiError, Code, Event, Intent, Record};
-use atalho_replication::{Cluster, Dialled, Peers, Regions, Ticket, decode, encode};
+use atalho_replication::{Cluster, PeerHandle, Peers, Regions, WriteGuard, decode, encode};
 
 use crate::audit::LinkHistory;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::index::Index;
-use crate::repo::{Held, LinkRepo};
+use crate::repo::index::LinkIndex;
+use crate::repo::{KeyState, LinkRepo};
 use crate::services::quotas::Quotas;
 use crate::services::shared::{Shared, SlugCheck, Writes};
 
@@ -18,7 +18,7 @@ pub(crate) struct Claims {
     regions: Arc<Regions>,
     peers: Arc<Peers>,
     metrics: Arc<Metrics>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
     history: Arc<LinkHistory>,
     writes: Arc<Writes>,
@@ -47,21 +47,21 @@ impl Claims {
     /// it but from our answer.
     pub(super) async fn claim(
         &self,
-        ticket: &Ticket<'_>,
+        guard: &WriteGuard<'_>,
         record: Record,
-        held: Held,
+        held: KeyState,
         is_secret: bool,
     ) -> Result<Option<Record>, ApiError> {
         let slot = self.cluster.slot(&record.link.key);
-        if ticket.roster.slots.contains(slot) {
-            return self.claim_here(ticket, record, held, is_secret).await;
+        if guard.region_state.slots.contains(slot) {
+            return self.claim_here(guard, record, held, is_secret).await;
         }
         let home = self.regions.membership().home(slot);
         if home == self.regions.here {
             return Err(moving());
         }
         self.metrics.forwarded_claims.inc();
-        let claim = |peer: Dialled| {
+        let claim = |peer: PeerHandle| {
             let row = encode(&record);
             async move { peer.claim(tonic::Request::new(row)).await }
         };
@@ -78,22 +78,21 @@ impl Claims {
         self.writes
             .run(self, 1, async move |service| {
                 let key = &record.link.key;
-                let ticket = service
-                    .writes
-                    .begin()
-                    .ok()
-                    .filter(|ticket| ticket.roster.slots.contains(service.cluster.slot(key)));
-                let ticket = ticket.ok_or_else(moving)?;
+                let guard =
+                    service.writes.begin().ok().filter(|guard| {
+                        guard.region_state.slots.contains(service.cluster.slot(key))
+                    });
+                let guard = guard.ok_or_else(moving)?;
                 let record = Record { region: service.regions.name.clone(), ..record.clone() };
                 let held = service.link_repo.get(key).await?;
                 let gives_way = |old: &Record| {
                     old.link.version.generation < record.link.version.generation
                     && // Whether this caller may reuse it has been asked where the call came in.
-service.slugs.may_take_over(old, (&record.owner, true), ticket.now)
+service.slugs.may_take_over(old, (&record.owner, true), guard.now)
                 };
                 if held.record.as_ref().is_none_or(gives_way)
                     && let Some(claimed) =
-                        service.claim_here(&ticket, record.clone(), held, false).await?
+                        service.claim_here(&guard, record.clone(), held, false).await?
                 {
                     return Ok(claimed);
                 }
@@ -108,13 +107,13 @@ service.slugs.may_take_over(old, (&record.owner, true), ticket.now)
 
     async fn claim_here(
         &self,
-        ticket: &Ticket<'_>,
+        guard: &WriteGuard<'_>,
         record: Record,
-        held: Held,
+        held: KeyState,
         is_secret: bool,
     ) -> Result<Option<Record>, ApiError> {
         if held.record.as_ref().is_some_and(|old| {
-            !self.slugs.may_take_over(old, (&record.owner, true), ticket.earliest)
+            !self.slugs.may_take_over(old, (&record.owner, true), guard.earliest)
         }) {
             let detail =
                 "the clock has jumped, so it is not certain that the slug's last link has ended";
@@ -122,7 +121,7 @@ service.slugs.may_take_over(old, (&record.owner, true), ticket.now)
         } else if held
             .record
             .as_ref()
-            .is_some_and(|old| !self.slugs.has_surely_ended(old, &record.owner, ticket))
+            .is_some_and(|old| !self.slugs.has_surely_ended(old, &record.owner, guard))
         {
             let detail = "not every region has been heard from since the slug's last link ended";
             return Err(Code::Unavailable.because(detail));
@@ -131,7 +130,7 @@ service.slugs.may_take_over(old, (&record.owner, true), ticket.now)
         let claimed = if is_secret {
             self.link_repo.commit_token(&intent.record).await?
         } else {
-            self.link_repo.commit(ticket, &intent, None).await?
+            self.link_repo.commit(guard, &intent, None).await?
         };
         if let Some(old) = held.record.filter(|_| claimed) {
             // A row that stays is skipped by every reader.
@@ -145,14 +144,14 @@ service.slugs.may_take_over(old, (&record.owner, true), ticket.now)
     /// The link, if the key is its own now.
     pub(crate) async fn claim_within_quota(
         self: &Arc<Self>,
-        ticket: &Ticket<'_>,
+        guard: &WriteGuard<'_>,
         record: &Record,
-        held: Held,
+        held: KeyState,
         is_secret: bool,
     ) -> Result<Option<Record>, ApiError> {
         let (before, mut ours) = (held.record.clone(), None);
         let claim = async {
-            let holder = self.claim(ticket, record.clone(), held, is_secret).await?;
+            let holder = self.claim(guard, record.clone(), held, is_secret).await?;
             ours = holder.filter(|holder| holder.id == record.id);
             // A twin's claim has been counted by the twin.
             Ok(ours.as_ref().is_some_and(|ours| ours.request_id == record.request_id))

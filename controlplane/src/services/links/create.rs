@@ -20,12 +20,12 @@ use super::idempotency::{Idempotency, Plan};
 use super::password::PasswordHasher;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::index::Index;
+use crate::repo::index::LinkIndex;
 use crate::repo::{KnownLinks, LinkRepo};
 use crate::services::quotas::Quotas;
-use crate::services::shared::Shares;
 use crate::services::shared::{
-    Calls, DomainResolver, LoopCheck, Presenter, Shared, SlugCheck, Writes, as_input, taken,
+    Calls, DomainResolver, LoopCheck, Presenter, Shared, SlugCheck, TenantLimits, Writes, as_input,
+    taken,
 };
 use crate::services::tokens::{Source, Tokens};
 
@@ -35,17 +35,17 @@ const ATTEMPTS_MAX: u32 = 16;
 /// A pool whose tokens have been chosen since leaves the other attempts to the generator.
 const POOL_ATTEMPTS_MAX: u32 = 4;
 /// It grows by this much with each attempt, so that all of them last about as long as a write may.
-const TWIN_PAUSE: Duration = Duration::from_millis(75);
+const DUPLICATE_PAUSE: Duration = Duration::from_millis(75);
 
 pub(crate) struct LinkCreator {
     db: Db,
     process: Arc<Process>,
     regions: Arc<Regions>,
     metrics: Arc<Metrics>,
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
     calls: Arc<Calls>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     writes: Arc<Writes>,
     resolver: Arc<DomainResolver>,
     presenter: Arc<Presenter>,
@@ -199,7 +199,7 @@ impl LinkCreator {
         let Self { db, regions, process, metrics, index, .. } = &**self;
         // Before any wait, so that the links of a batch are listed in its order.
         let id = index.link_id();
-        let _turn = self.tenant_limits.turn_to_write(&caller.owner, new.tags.len()).await;
+        let _permit = self.tenant_limits.permit_to_write(&caller.owner, new.tags.len()).await;
         let domain = self.resolver.find_domain(new.domain.as_deref()).await.map_err(as_input)?;
         let chosen =
             new.slug.as_deref().map(|slug| domain.key(slug)).transpose().in_field("slug")?;
@@ -229,7 +229,7 @@ impl LinkCreator {
                     (plan.key, record.link.key, source) = (key.clone(), key, Some(from));
                 }
             }
-            let ticket = self.writes.begin()?;
+            let guard = self.writes.begin()?;
             let held = self.link_repo.get(&plan.key).await?;
             if source == Some(Source::Generator) {
                 self.tokens.note_draw(&domain.served, held.record.is_some());
@@ -239,15 +239,15 @@ impl LinkCreator {
                 (chosen.is_some()
                     || (source != Some(Source::Generator)
                         && old.owner != record.owner
-                        && self.slugs.has_surely_ended(old, &record.owner, &ticket)))
+                        && self.slugs.has_surely_ended(old, &record.owner, &guard)))
                     && match chosen {
                         Some(_) => self.slugs.may_take_over(
                             old,
                             (&record.owner, self.slugs.may_reuse(caller, domain.served.id)),
-                            ticket.now,
+                            guard.now,
                         ),
                         None => {
-                            self.slugs.may_take_over(old, (&record.owner, true), ticket.earliest)
+                            self.slugs.may_take_over(old, (&record.owner, true), guard.earliest)
                         }
                     }
             };
@@ -300,7 +300,7 @@ impl LinkCreator {
             // A repeat could tell of it after a crash, so then it needs an intent like any known key.
             match self
                 .claims
-                .claim_within_quota(&ticket, &record, held, is_fresh && once.is_none())
+                .claim_within_quota(&guard, &record, held, is_fresh && once.is_none())
                 .await
             {
                 Ok(Some(ours)) => return Ok(self.presenter.present(ours)),
@@ -308,9 +308,9 @@ impl LinkCreator {
                 // The last place may have gone to a twin, whose link is then ours too.
                 Err(full) if full.code == Code::QuotaExceeded && once.is_some() => {
                     if attempt + 1 < ATTEMPTS_MAX
-                        && self.quotas.twin_may_hold_place(&record).await?
+                        && self.quotas.duplicate_may_hold_place(&record).await?
                     {
-                        tokio::time::sleep(TWIN_PAUSE * (attempt + 1)).await;
+                        tokio::time::sleep(DUPLICATE_PAUSE * (attempt + 1)).await;
                     } else {
                         return Err(full);
                     }

@@ -108,8 +108,11 @@ impl Idempotency {
     /// Ties the key to a batch's body.
     pub(super) async fn claim_for_batch(&self, db: &Db, region: &str) -> Result<(), ApiError> {
         while self.read(db, region).await?.is_none() {
-            db.swap(&self.row(db, region, String::new(), String::new(), db.process.now()), None)
-                .await?;
+            db.compare_and_set(
+                &self.row(db, region, String::new(), String::new(), db.process.now()),
+                None,
+            )
+            .await?;
         }
         Ok(())
     }
@@ -148,7 +151,7 @@ impl Idempotency {
         if plan.generation != Some(generation) {
             let row = self.row(db, region, plan.id.clone(), short_id(&plan.key), plan.created_at);
             let row = IdempotencyRow { generation, ..row };
-            if db.swap(&row, plan.recorded_as.as_deref()).await? {
+            if db.compare_and_set(&row, plan.recorded_as.as_deref()).await? {
                 (plan.generation, plan.recorded_as) = (Some(generation), Some(row.request_id));
             }
         }

@@ -10,13 +10,12 @@ use rand::RngExt;
 use tokio::sync::Semaphore;
 
 use crate::handles::Handles;
-use crate::services::shared::Shared;
-use crate::services::shared::Shares;
+use crate::services::shared::{Shared, TenantLimits};
 
 pub(crate) struct PasswordHasher {
     process: Arc<Process>,
     cluster: Arc<Cluster>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     /// Passwords are hashed one at a time.
     permit: Arc<Semaphore>,
 }
@@ -59,9 +58,9 @@ impl PasswordHasher {
             Some(call) => self.cluster.secret_generator(&(&caller.owner, call)).random(),
         };
         let _first_of_its_owner = self.tenant_limits.of(&caller.owner).hashing.lock_owned().await;
-        let turn = self.permit.clone().acquire_owned().await;
+        let permit = self.permit.clone().acquire_owned().await;
         let hashed = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             PasswordHash::new(&password, salt)
         })
         .await;

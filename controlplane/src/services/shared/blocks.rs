@@ -6,10 +6,10 @@ use atalho_link::{Link, OwnerMark, State, StoppedBy, Timestamp};
 use atalho_model::{ApiError, Code, Record, field_of};
 
 use crate::handles::Handles;
-use crate::repo::policies::Policies;
+use crate::repo::policies::PolicyCache;
 
 pub(crate) struct BlockList {
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
 }
 
 impl BlockList {

@@ -9,12 +9,12 @@ use tokio::time::Instant;
 use super::blocks::BlockList;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::policies::Policies;
+use crate::repo::policies::PolicyCache;
 
 pub(crate) struct Calls {
     db: Db,
     metrics: Arc<Metrics>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     blocks: Arc<BlockList>,
 }
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, Host, Key, Link};
-use atalho_model::{ApiError, Code, PublicUrl, ShortDomain, Terms, domain_name};
+use atalho_model::{ApiError, Code, PolicyKind, PublicUrl, ShortDomain, domain_name};
 use url::Url;
 
 use crate::handles::Handles;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 
 /// Means the default domain wherever one is named.
 pub(crate) const DEFAULT: &str = "default";
 
 pub(crate) struct DomainResolver {
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
     public_url: PublicUrl,
 }
@@ -28,8 +28,8 @@ impl DomainResolver {
     }
 
     pub(crate) fn domain(&self, id: DomainId) -> Arc<ShortDomain> {
-        match self.policies.get(&domain_name(id)).map(|policy| policy.terms) {
-            Some(Terms::Domain(domain)) => domain,
+        match self.policies.get(&domain_name(id)).map(|policy| policy.kind) {
+            Some(PolicyKind::Domain(domain)) => domain,
             _ => Arc::new(ShortDomain::new(Domain { id, ..Domain::default() })),
         }
     }

@@ -7,26 +7,26 @@ use atalho_model::{ApiError, Caller, Code, Record, key_of};
 use atalho_protocol::v1;
 use atalho_store::StoreError;
 
-use super::Shares;
 use super::domains::DomainResolver;
+use super::tenant_limits::TenantLimits;
 use crate::handles::Handles;
-use crate::repo::index::{Index, IndexRow, List};
-use crate::repo::{Held, LinkRepo};
+use crate::repo::index::{IndexRow, LinkIndex, List};
+use crate::repo::{KeyState, LinkRepo};
 
 /// Links read side by side.
 pub(crate) const READS_MAX: u32 = 128;
 
 pub(crate) struct LinkFinder {
-    index: Arc<Index>,
+    index: Arc<LinkIndex>,
     link_repo: Arc<LinkRepo>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     resolver: Arc<DomainResolver>,
 }
 
 impl LinkFinder {
     pub(crate) fn new(
         handles: &Handles,
-        tenant_limits: &Arc<Shares>,
+        tenant_limits: &Arc<TenantLimits>,
         resolver: &Arc<DomainResolver>,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -65,7 +65,7 @@ impl LinkFinder {
         &self,
         caller: &Caller,
         key: &Key,
-    ) -> Result<(Record, Held), ApiError> {
+    ) -> Result<(Record, KeyState), ApiError> {
         let mut held = self.link_repo.get_or_salvage(key).await?;
         let record = held
             .record
@@ -102,16 +102,16 @@ impl LinkFinder {
         before: Option<&str>,
         limit: u32,
         reader: &str,
-    ) -> Result<Vec<(String, Held)>, StoreError> {
+    ) -> Result<Vec<(String, KeyState)>, StoreError> {
         let read = |IndexRow { item, short_id, .. }: IndexRow| async move {
-            let _turn = self.tenant_limits.turn(reader).await;
+            let _permit = self.tenant_limits.permit(reader).await;
             let mut held =
                 self.link_repo.get_or_salvage(&key_of(&short_id.unwrap_or_default())).await?;
             held.record.take_if(|record| record.id != item && held.damaged.is_empty());
             Ok((item, held))
         };
         let rows = {
-            let _turn = self.tenant_limits.turn(reader).await;
+            let _permit = self.tenant_limits.permit(reader).await;
             self.index.next(list, before, limit).await?
         };
         futures_util::future::try_join_all(rows.into_iter().map(read)).await

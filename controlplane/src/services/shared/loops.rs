@@ -5,15 +5,15 @@
 use std::sync::Arc;
 
 use atalho_link::{Domain, Effect, Rule, Rules, Stamp, State, Timestamp};
-use atalho_model::{ApiError, PublicUrl, Record, Terms, domain_name, field_of};
+use atalho_model::{ApiError, PolicyKind, PublicUrl, Record, domain_name, field_of};
 use atalho_store::Process;
 use tokio::sync::{MutexGuard, OwnedMutexGuard};
 use url::Url;
 
-use super::Shares;
 use super::domains::DomainResolver;
+use super::tenant_limits::TenantLimits;
 use crate::handles::Handles;
-use crate::repo::policies::Policies;
+use crate::repo::policies::PolicyCache;
 use crate::repo::{KnownLinks, LinkRepo, NO_SLUG, host_of};
 
 /// Browsers give up at about this many redirects.
@@ -37,8 +37,8 @@ struct Walk<'a> {
 pub(crate) struct LoopCheck {
     process: Arc<Process>,
     link_repo: Arc<LinkRepo>,
-    policies: Arc<Policies>,
-    tenant_limits: Arc<Shares>,
+    policies: Arc<PolicyCache>,
+    tenant_limits: Arc<TenantLimits>,
     resolver: Arc<DomainResolver>,
     public_url: PublicUrl,
     /// Held while writing a link whose target is another of our links.
@@ -48,7 +48,7 @@ pub(crate) struct LoopCheck {
 impl LoopCheck {
     pub(crate) fn new(
         handles: &Handles,
-        tenant_limits: &Arc<Shares>,
+        tenant_limits: &Arc<TenantLimits>,
         resolver: &Arc<DomainResolver>,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -96,11 +96,11 @@ impl LoopCheck {
                 (self.resolver.domain(link.key.domain), link.key.slug.in_url().to_string());
             let is_missing =
                 link.behaviour.withdrawn || link.behaviour.starts_at > Some(self.process.now());
-            let detour = domain.served.fallbacks(path.as_bytes()).next().filter(|_| is_missing);
-            let detour = detour
+            let fallback = domain.served.fallbacks(path.as_bytes()).next().filter(|_| is_missing);
+            let fallback = fallback
                 .map(|(url, keeps_path)| format!("{url}{}", if keeps_path { &path } else { "" }));
             ways.extend(
-                detour.filter(|url| self.address_of(url).is_some()).map(|url| ("starts_at", url)),
+                fallback.filter(|url| self.address_of(url).is_some()).map(|url| ("starts_at", url)),
             );
         }
         ways
@@ -109,9 +109,9 @@ impl LoopCheck {
     /// The same for a change of a policy, which matters if that is a domain.
     pub(crate) async fn refuse_loop_of_domains(
         &self,
-        terms: &Terms,
+        kind: &PolicyKind,
     ) -> Result<Option<MutexGuard<'_, ()>>, ApiError> {
-        let Terms::Domain(changed) = terms else { return Ok(None) };
+        let PolicyKind::Domain(changed) = kind else { return Ok(None) };
         if changed.served.removed {
             return Ok(None);
         }
@@ -226,7 +226,7 @@ impl<'a> Walk<'a> {
         let check = &self.check;
         let found = check.link_repo.route(&self.rules, (host, path), &mut self.known).await?;
         let Some((record, rest)) = found.link.filter(|_| !found.is_page) else {
-            return Ok(Some(Vec::from_iter(found.detour.filter(|_| !found.is_page))));
+            return Ok(Some(Vec::from_iter(found.fallback.filter(|_| !found.is_page))));
         };
         if self.own.is_some_and(|own| own.link.key == record.link.key) {
             return Ok(None);
@@ -243,6 +243,6 @@ impl<'a> Walk<'a> {
         };
         let targets = record.link.targets().filter(|_| record.leads(now)).map(with_rest);
         let is_missing = record.link.behaviour.state(None, now) == State::Scheduled;
-        Ok(Some(targets.chain(found.detour.filter(|_| is_missing)).collect()))
+        Ok(Some(targets.chain(found.fallback.filter(|_| is_missing)).collect()))
     }
 }

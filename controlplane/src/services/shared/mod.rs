@@ -23,7 +23,7 @@ pub(crate) use policy_updates::PolicyUpdates;
 pub(crate) use presenter::Presenter;
 pub(crate) use rates::Rates;
 pub(crate) use slugs::{SlugCheck, taken};
-pub(crate) use tenant_limits::Shares;
+pub(crate) use tenant_limits::TenantLimits;
 pub(crate) use writes::{WRITE_DEADLINE, Writes};
 
 use crate::handles::Handles;
@@ -31,7 +31,7 @@ use crate::handles::Handles;
 /// Only constructors take it.
 pub(crate) struct Shared {
     pub(crate) calls: Arc<Calls>,
-    pub(crate) tenant_limits: Arc<Shares>,
+    pub(crate) tenant_limits: Arc<TenantLimits>,
     pub(crate) key_rates: Arc<Rates<String>>,
     pub(crate) writes: Arc<Writes>,
     pub(crate) resolver: Arc<DomainResolver>,

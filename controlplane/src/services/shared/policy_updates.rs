@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atalho_model::{ApiError, Event, Policy, Terms};
+use atalho_model::{ApiError, Event, Policy, PolicyKind};
 
 use super::loops::LoopCheck;
 use super::writes::Writes;
@@ -35,17 +35,17 @@ impl PolicyUpdates {
     pub(crate) async fn apply<S: Send + Sync + 'static>(
         self: &Arc<Self>,
         service: &Arc<S>,
-        decide: impl FnOnce(&S) -> Result<(Terms, Event), ApiError> + Send + 'static,
+        decide: impl FnOnce(&S) -> Result<(PolicyKind, Event), ApiError> + Send + 'static,
     ) -> Result<Policy, ApiError> {
         let deciding = service.clone();
         self.writes
             .run(self, 0, async move |this| {
                 let _updating = this.updating.lock().await;
-                let ticket = this.writes.begin()?;
+                let guard = this.writes.begin()?;
                 this.policy_repo.refresh().await?;
-                let (terms, event) = decide(&deciding)?;
-                let _no_loop = this.loops.refuse_loop_of_domains(&terms).await?;
-                this.policy_repo.commit(&ticket, terms, Some(event)).await
+                let (kind, event) = decide(&deciding)?;
+                let _no_loop = this.loops.refuse_loop_of_domains(&kind).await?;
+                this.policy_repo.commit(&guard, kind, Some(event)).await
             })
             .await
     }

@@ -6,19 +6,19 @@ use atalho_link::{Key, Rules, Suffix, Timestamp};
 use atalho_model::{
     ApiError, Caller, Code, Lifetimes, Record, Role, ShortDomain, has_surely_ended, may_take_over,
 };
-use atalho_replication::Ticket;
+use atalho_replication::WriteGuard;
 use atalho_store::Process;
 
 use super::blocks::BlockList;
 use super::domains::DomainResolver;
 use crate::handles::Handles;
-use crate::repo::policies::Policies;
+use crate::repo::policies::PolicyCache;
 use crate::repo::{KnownLinks, LinkRepo, NO_SLUG, host_of};
 
 pub(crate) struct SlugCheck {
     process: Arc<Process>,
     link_repo: Arc<LinkRepo>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     resolver: Arc<DomainResolver>,
     blocks: Arc<BlockList>,
     lifetimes: Lifetimes,
@@ -123,9 +123,14 @@ impl SlugCheck {
     }
 
     /// By the rule [`has_surely_ended`], with what had been heard when the write began.
-    pub(crate) fn has_surely_ended(&self, old: &Record, owner: &str, ticket: &Ticket<'_>) -> bool {
-        let heard = ticket.roster.heard_from_all().map(|heard| heard.at);
-        has_surely_ended(old, owner, heard, self.lifetimes, ticket.now)
+    pub(crate) fn has_surely_ended(
+        &self,
+        old: &Record,
+        owner: &str,
+        guard: &WriteGuard<'_>,
+    ) -> bool {
+        let heard = guard.region_state.heard_from_all().map(|heard| heard.at);
+        has_surely_ended(old, owner, heard, self.lifetimes, guard.now)
     }
 }
 

@@ -22,24 +22,24 @@ const EXPORTS_MAX: usize = 8;
 const BODY_BYTES_MAX: usize = 128 << 20;
 /// Links that one owner has at the store at once, when it is alone and when it is not. Another's
 /// write waits behind these, and behind no more.
-const TURNS_ALONE: u32 = 512;
-const TURNS_IN_COMPANY: u32 = 32;
+const PERMITS_ALONE: u32 = 512;
+const PERMITS_IN_COMPANY: u32 = 32;
 const COMPANY_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct Shares {
+pub(crate) struct TenantLimits {
     /// Only owners with a key get here, so the policies bound this.
-    all: Mutex<HashMap<String, Share>>,
+    all: Mutex<HashMap<String, OwnerLimits>>,
     /// Who took a turn last and when, and when anyone else did.
     latest: Mutex<(String, Option<Instant>, Option<Instant>)>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Share {
+pub(crate) struct OwnerLimits {
     calls: Arc<Semaphore>,
     links: Arc<Semaphore>,
     body_bytes: Arc<Semaphore>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     exports: Arc<Semaphore>,
     /// Held by the one of its writes that may wait for the lock on chains of links.
     pub(crate) chaining: Arc<tokio::sync::Mutex<()>>,
@@ -47,17 +47,17 @@ pub(crate) struct Share {
     pub(crate) hashing: Arc<tokio::sync::Mutex<()>>,
 }
 
-type Room = Result<OwnedSemaphorePermit, ApiError>;
+type Permit = Result<OwnedSemaphorePermit, ApiError>;
 
-impl Shares {
-    pub(crate) fn of(&self, owner: &str) -> Share {
+impl TenantLimits {
+    pub(crate) fn of(&self, owner: &str) -> OwnerLimits {
         let mut all = self.all.lock();
         let new = || {
-            let sizes = [CALLS_MAX, LINKS_MAX, BODY_BYTES_MAX, TURNS_ALONE as usize, EXPORTS_MAX];
-            let [calls, links, body_bytes, turns, exports] =
+            let sizes = [CALLS_MAX, LINKS_MAX, BODY_BYTES_MAX, PERMITS_ALONE as usize, EXPORTS_MAX];
+            let [calls, links, body_bytes, permits, exports] =
                 sizes.map(|size| Arc::new(Semaphore::new(size)));
             let (chaining, hashing) = Default::default();
-            Share { calls, links, body_bytes, turns, exports, chaining, hashing }
+            OwnerLimits { calls, links, body_bytes, permits, exports, chaining, hashing }
         };
         all.get(owner)
             .cloned()
@@ -65,17 +65,17 @@ impl Shares {
     }
 
     /// Waits until `owner` may go to the store with one more link.
-    pub(crate) async fn turn(&self, owner: &str) -> Option<OwnedSemaphorePermit> {
-        self.turn_to_write(owner, 0).await
+    pub(crate) async fn permit(&self, owner: &str) -> Option<OwnedSemaphorePermit> {
+        self.permit_to_write(owner, 0).await
     }
 
     /// The same for a link with `tags`, each of which adds rows to the index.
-    pub(crate) async fn turn_to_write(
+    pub(crate) async fn permit_to_write(
         &self,
         owner: &str,
         tags: usize,
     ) -> Option<OwnedSemaphorePermit> {
-        let in_company = {
+        let is_shared = {
             let (last, last_at, other_at) = &mut *self.latest.lock();
             if last != owner {
                 (*last, *other_at) = (owner.into(), *last_at);
@@ -83,15 +83,15 @@ impl Shares {
             *last_at = Some(Instant::now());
             other_at.is_some_and(|at| at.elapsed() < COMPANY_LASTS)
         };
-        let weight = if in_company { TURNS_ALONE / TURNS_IN_COMPANY } else { 1 };
+        let weight = if is_shared { PERMITS_ALONE / PERMITS_IN_COMPANY } else { 1 };
         let weight = weight.saturating_mul((1 + tags / 2).try_into().unwrap_or(u32::MAX));
-        self.of(owner).turns.acquire_many_owned(weight.min(TURNS_ALONE)).await.ok()
+        self.of(owner).permits.acquire_many_owned(weight.min(PERMITS_ALONE)).await.ok()
     }
 }
 
-impl Share {
-    pub(crate) fn room_for_a_call(&self) -> Room {
-        drop(self.room_for_body(1)?);
+impl OwnerLimits {
+    pub(crate) fn capacity_for_a_call(&self) -> Permit {
+        drop(self.capacity_for_body(1)?);
         take(&self.calls, 1, format_args!("{CALLS_MAX} calls"))
     }
 
@@ -99,32 +99,32 @@ impl Share {
         CALLS_MAX - self.calls.available_permits() <= FEW_CALLS
     }
 
-    pub(crate) fn room_for_an_export(&self) -> Room {
+    pub(crate) fn capacity_for_an_export(&self) -> Permit {
         take(&self.exports, 1, format_args!("{EXPORTS_MAX} exports and streams"))
     }
 
     /// An answer cannot be refused any more, so it takes what is left, and later calls are refused.
-    pub(crate) fn room_for_answer(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.room_for_body(bytes.min(self.body_bytes.available_permits())).ok()
+    pub(crate) fn capacity_for_answer(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.capacity_for_body(bytes.min(self.body_bytes.available_permits())).ok()
     }
 
-    pub(crate) async fn room_for_links(&self, links: usize) -> Room {
-        let room = self.links.clone().acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
-        tokio::time::timeout(LINKS_WAIT, room)
+    pub(crate) async fn capacity_for_links(&self, links: usize) -> Permit {
+        let capacity = self.links.clone().acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
+        tokio::time::timeout(LINKS_WAIT, capacity)
             .await
             .ok()
             .and_then(Result::ok)
             .ok_or_else(|| too_many(format_args!("{LINKS_MAX} links")))
     }
 
-    pub(crate) fn room_for_body(&self, bytes: usize) -> Room {
+    pub(crate) fn capacity_for_body(&self, bytes: usize) -> Permit {
         let mebibytes = BODY_BYTES_MAX >> 20;
         take(&self.body_bytes, bytes, format_args!("{mebibytes} MiB of requests and answers"))
     }
 }
 
-fn take(room: &Arc<Semaphore>, amount: usize, limit: Arguments<'_>) -> Room {
-    let taken = room.clone().try_acquire_many_owned(amount.try_into().unwrap_or(u32::MAX));
+fn take(capacity: &Arc<Semaphore>, amount: usize, limit: Arguments<'_>) -> Permit {
+    let taken = capacity.clone().try_acquire_many_owned(amount.try_into().unwrap_or(u32::MAX));
     taken.map_err(|_| too_many(limit))
 }
 
@@ -135,29 +135,31 @@ fn too_many(limit: Arguments<'_>) -> ApiError {
 #[cfg(test)]
 mod tests {
     use atalho_limits::limit;
-
     use futures_util::FutureExt;
 
     use super::*;
 
     #[tokio::test(start_paused = true)]
     async fn a_flood_has_the_store_to_itself_only_while_nobody_else_wants_it() {
-        let shares = Shares::default();
-        let turn = |owner| tokio::task::unconstrained(shares.turn(owner)).now_or_never();
-        let flood = || Vec::from_iter(std::iter::from_fn(|| turn("flood")));
-        let [in_company, alone] = limit("An owner's links at the store").values();
+        let shares = TenantLimits::default();
+        let permit = |owner| tokio::task::unconstrained(shares.permit(owner)).now_or_never();
+        let flood = || Vec::from_iter(std::iter::from_fn(|| permit("flood")));
+        let [is_shared, alone] = limit("An owner's links at the store").values();
         let held = flood();
-        assert!(held.len() == alone && turn("quiet").is_some());
+        assert!(held.len() == alone && permit("quiet").is_some());
         drop(held);
-        assert_eq!(flood().len(), in_company);
+        assert_eq!(flood().len(), is_shared);
         tokio::time::advance(COMPANY_LASTS).await;
         assert_eq!(flood().len(), alone);
 
         let (writing, began) = (limit("An owner's links being written"), Instant::now());
         let [links, _] = writing.values();
-        let _all = shares.of("flood").room_for_links(links).await.unwrap();
-        assert_eq!(shares.of("flood").room_for_links(1).await.unwrap_err().code, Code::RateLimited);
+        let _all = shares.of("flood").capacity_for_links(links).await.unwrap();
+        assert_eq!(
+            shares.of("flood").capacity_for_links(1).await.unwrap_err().code,
+            Code::RateLimited
+        );
         assert_eq!(began.elapsed(), writing.duration());
-        assert!(shares.of("quiet").room_for_links(1000).await.is_ok());
+        assert!(shares.of("quiet").capacity_for_links(1000).await.is_ok());
     }
 }

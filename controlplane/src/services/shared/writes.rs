@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_model::{ApiError, Caller, Code};
-use atalho_replication::{HealthCheck, Job, Leadership, Regions, Ticket, Writer};
+use atalho_replication::{HealthCheck, Job, Leadership, Regions, WriteGuard, Writer};
 use atalho_store::Process;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::rates::Rates;
-use super::tenant_limits::Shares;
+use super::tenant_limits::TenantLimits;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
 
@@ -30,9 +30,9 @@ pub(crate) struct Writes {
     health: Arc<HealthCheck>,
     leadership: Arc<Leadership>,
     metrics: Arc<Metrics>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     key_rates: Arc<Rates<String>>,
-    room: Arc<Semaphore>,
+    capacity: Arc<Semaphore>,
     /// The writes under way, which a clean stop waits for.
     tracker: TaskTracker,
     last_call_at: Mutex<Option<Instant>>,
@@ -41,7 +41,7 @@ pub(crate) struct Writes {
 impl Writes {
     pub(crate) fn new(
         handles: &Handles,
-        tenant_limits: &Arc<Shares>,
+        tenant_limits: &Arc<TenantLimits>,
         key_rates: &Arc<Rates<String>>,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -53,7 +53,7 @@ impl Writes {
             metrics: handles.metrics.clone(),
             tenant_limits: tenant_limits.clone(),
             key_rates: key_rates.clone(),
-            room: Arc::new(Semaphore::new(WRITES_MAX)),
+            capacity: Arc::new(Semaphore::new(WRITES_MAX)),
             tracker: TaskTracker::new(),
             last_call_at: Mutex::default(),
         })
@@ -78,12 +78,15 @@ impl Writes {
             self.metrics.overflow(bound);
             Code::Unavailable.because(detail)
         };
-        let room = self.room.clone().try_acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
-        let room =
-            room.ok().filter(|_| links <= 1 || self.room.available_permits() >= KEPT_FROM_BATCHES);
-        let room = room.ok_or_else(|| overflow("writes", "too many writes are under way"))?;
+        let capacity =
+            self.capacity.clone().try_acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
+        let capacity = capacity
+            .ok()
+            .filter(|_| links <= 1 || self.capacity.available_permits() >= KEPT_FROM_BATCHES);
+        let capacity =
+            capacity.ok_or_else(|| overflow("writes", "too many writes are under way"))?;
         let write = write(service.clone());
-        let write = self.tracker.track_future(async move { (write.await, room).0 });
+        let write = self.tracker.track_future(async move { (write.await, capacity).0 });
         let task = self.process.spawn(write);
         match tokio::time::timeout(WRITE_DEADLINE, task).await {
             Ok(Ok(Some(result))) => result,
@@ -107,7 +110,7 @@ impl Writes {
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
         *self.last_call_at.lock() = Some(Instant::now());
-        let share = self.tenant_limits.of(&caller.owner).room_for_links(links).await;
+        let share = self.tenant_limits.of(&caller.owner).capacity_for_links(links).await;
         let share = share.inspect_err(|_| self.metrics.overflow("owner_share"))?;
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
             // The call itself has been charged for.
@@ -121,11 +124,12 @@ impl Writes {
     }
 
     /// Begins one attempt at a write, unless this region takes none.
-    pub(crate) fn begin(&self) -> Result<Ticket<'_>, ApiError> {
-        let (ticket, regions) = (self.writer.begin_write(), &self.regions);
-        let refusal =
-            self.health.why_region_takes_no_writes(ticket.roster.membership.state(regions.here));
-        refusal.map_or(Ok(ticket), |cause| Err(Code::Unavailable.because(cause)))
+    pub(crate) fn begin(&self) -> Result<WriteGuard<'_>, ApiError> {
+        let (guard, regions) = (self.writer.begin_write(), &self.regions);
+        let refusal = self
+            .health
+            .why_region_takes_no_writes(guard.region_state.membership.state(regions.here));
+        refusal.map_or(Ok(guard), |cause| Err(Code::Unavailable.because(cause)))
     }
 
     pub(crate) fn may_work(&self) -> bool {

@@ -13,16 +13,17 @@ use atalho_model::{
 };
 use atalho_protocol::v1;
 use atalho_protocol::v1::Visit;
-use atalho_store::{Db, Process, all};
+use atalho_store::{Db, Process, try_join_bounded};
 pub use edge_log::{LogExcerpt, split_edge_log};
 
 use super::shared::Shared;
 use crate::clicks::{
-    BOTS, CLICKS, ClickCounts, Counted, Counts, Day, DayRow, Facet, REFUSALS, Shares, TOP_LINKS_MAX,
+    BOTS, Breakdown, CLICKS, ClickCounts, Counted, Counts, Day, DayRow, Facet, REFUSALS,
+    TOP_LINKS_MAX,
 };
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
-use crate::services::shared::{Calls, DomainResolver, LinkFinder, as_input};
+use crate::services::shared::{Calls, DomainResolver, LinkFinder, TenantLimits, as_input};
 
 const ROWS_PER_READ: u32 = 64;
 const HOURLY_UP_TO: Duration = Duration::from_secs(3 * 24 * 60 * 60);
@@ -36,7 +37,7 @@ struct Sums {
     counts: Counts,
     /// Clicks and bots.
     series: BTreeMap<Timestamp, [u64; 2]>,
-    top: Shares,
+    top: Breakdown,
 }
 
 pub(crate) struct ClickStats {
@@ -45,7 +46,7 @@ pub(crate) struct ClickStats {
     link_repo: Arc<LinkRepo>,
     click_counts: Arc<ClickCounts>,
     calls: Arc<Calls>,
-    tenant_limits: Arc<crate::services::shared::Shares>,
+    tenant_limits: Arc<TenantLimits>,
     resolver: Arc<DomainResolver>,
     finder: Arc<LinkFinder>,
 }
@@ -96,7 +97,7 @@ impl ClickStats {
                         format_args!("it must be at most {TOP_LINKS_MAX}"),
                     ));
                 }
-                let _turn = self.tenant_limits.turn(&caller.owner).await;
+                let _permit = self.tenant_limits.permit(&caller.owner).await;
                 let (scope, imported_clicks) = self.scope(caller, &request).await?;
                 let sums = self.sum(scope, &span, by_hour).await?;
                 let top_links = self.top_links(caller, sums.top.clone(), top).await?;
@@ -197,7 +198,7 @@ impl ClickStats {
     async fn top_links(
         &self,
         caller: &Caller,
-        top: Shares,
+        top: Breakdown,
         count: usize,
     ) -> Result<Vec<v1::Share>, ApiError> {
         let highest = top
@@ -214,7 +215,7 @@ impl ClickStats {
                     count,
                 }))
             });
-        Ok(all(shares).await?.into_iter().flatten().take(count).collect())
+        Ok(try_join_bounded(shares).await?.into_iter().flatten().take(count).collect())
     }
 }
 
@@ -230,13 +231,13 @@ impl Sums {
 fn present(Sums { mut counts, series, .. }: Sums) -> v1::Stats {
     let clicks = counts.of(&CLICKS);
     let bots = counts.of(&BOTS);
-    let list = |shares: Shares| {
+    let list = |shares: Breakdown| {
         Vec::from_iter(
             shares.highest_first().into_iter().map(|(name, count)| v1::Share { name, count }),
         )
     };
     let kinds = |kinds: &[Visit]| {
-        let mut shares = Shares::default();
+        let mut shares = Breakdown::default();
         kinds.iter().for_each(|kind| shares.add(kind.name(), counts.visits.get(kind.name())));
         list(shares)
     };

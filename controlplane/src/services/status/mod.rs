@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use atalho_model::{ApiError, Caller, Code, Event, Record, Role, name_in};
 use atalho_protocol::v1;
-use atalho_replication::{Cluster, Log, Peers, Regions, Roster, Writer};
-use atalho_store::{Db, Numeral, Process, Stored, Table};
+use atalho_replication::{Cluster, Log, Peers, RegionState, Regions, Writer};
+use atalho_store::{Db, HexKey, Process, Stored, Table};
 
 use super::shared::Shared;
 use crate::delivery::SinkStates;
 use crate::fleet::{Fleet, Followers, NodeRow};
 use crate::handles::Handles;
 use crate::purge::EdgeStates;
-use crate::repo::policies::{Policies, PolicyRow};
+use crate::repo::policies::{PolicyCache, PolicyRow};
 use crate::services::shared::Calls;
 
 pub(crate) struct ClusterStatus {
@@ -24,7 +24,7 @@ pub(crate) struct ClusterStatus {
     log: Arc<Log>,
     writer: Arc<Writer>,
     peers: Arc<Peers>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     sink_states: Arc<SinkStates>,
     edge_states: Arc<EdgeStates>,
     followers: Arc<Followers>,
@@ -70,7 +70,7 @@ impl ClusterStatus {
                 let membership = self.regions.membership();
                 for &region in membership.regions.keys() {
                     let mut nodes = self.fleet.nodes(region).await?.into_iter();
-                    let Some(node) = nodes.find(|node| Numeral(node.id).to_string() == request.id)
+                    let Some(node) = nodes.find(|node| HexKey(node.id).to_string() == request.id)
                     else {
                         continue;
                     };
@@ -111,7 +111,7 @@ impl ClusterStatus {
                     return Err(Code::Conflict.because(
                     "that is a link, which nodes must hear of: remove it with `atalho link delete`",
                 ));
-                } else if [Cluster::TABLE.name, Roster::TABLE.name].contains(&table.name) {
+                } else if [Cluster::TABLE.name, RegionState::TABLE.name].contains(&table.name) {
                     return Err(Code::Conflict.because(
                         "the cluster cannot do without that row: mend it, or restore a backup",
                     ));
@@ -120,7 +120,7 @@ impl ClusterStatus {
                     .policies
                     .get(name_in(&row.sort))
                     .filter(|_| table.name == PolicyRow::TABLE.name);
-                if let Some(remedy) = policy.and_then(|policy| policy.terms.remedy()) {
+                if let Some(remedy) = policy.and_then(|policy| policy.kind.remedy()) {
                     return Err(Code::Conflict.because(remedy));
                 }
                 self.db.store.delete(table, &row.partition, &row.sort).await?;

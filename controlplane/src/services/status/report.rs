@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_protocol::v1;
-use atalho_replication::{ALIVE_FOR, Heartbeat, Listed, Slots};
+use atalho_replication::{ALIVE_FOR, Heartbeat, Slots, WriterInfo};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Numeral, StoreError};
+use atalho_store::{HexKey, StoreError};
 
 use super::ClusterStatus;
 use crate::fleet::{Node, SLACK};
@@ -21,19 +21,21 @@ impl ClusterStatus {
             .iter()
             .filter(|&(&id, member)| membership.named(&member.name) == Some(id));
         for (&id, member) in Vec::from_iter(newest) {
-            let roster = self.regions.roster(id).filter(|_| !member.state.is_gone());
+            let region_state = self.regions.region_state(id).filter(|_| !member.state.is_gone());
             let count = |slots: Slots| slots.len().try_into().unwrap_or(u32::MAX);
             regions.push(v1::Region {
                 name: member.name.clone(),
                 state: member.state.name().into(),
-                lead: id == membership.lead,
-                slots: roster.as_ref().map_or(0, |roster| count(roster.slots)),
+                lead: id == membership.primary,
+                slots: region_state.as_ref().map_or(0, |region_state| count(region_state.slots)),
                 slots_due: count(membership.slots_of(id)),
-                lag_seconds: match &roster {
-                    Some(roster) => self.lag(&roster.stored, |of| of != id).await,
+                lag_seconds: match &region_state {
+                    Some(region_state) => self.lag(&region_state.stored, |of| of != id).await,
                     None => None,
                 },
-                heard_seconds: roster.filter(|_| !alone).map(|roster| self.age(roster.written_at)),
+                heard_seconds: region_state
+                    .filter(|_| !alone)
+                    .map(|region_state| self.age(region_state.written_at)),
             });
         }
         v1::ListRegionsResponse { regions }
@@ -76,7 +78,7 @@ impl ClusterStatus {
 
     async fn present_writer(
         &self,
-        (id, listed): (WriterId, Listed),
+        (id, listed): (WriterId, WriterInfo),
         region: &str,
         heartbeat: Option<&Heartbeat>,
     ) -> v1::WriterStatus {
@@ -120,7 +122,7 @@ impl ClusterStatus {
             (None, true) => "healthy",
         };
         v1::NodeStatus {
-            id: Numeral(node.id).into(),
+            id: HexKey(node.id).into(),
             name: node.name,
             region: region.into(),
             writer: node.writer.to_string(),

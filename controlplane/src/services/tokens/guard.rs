@@ -14,13 +14,13 @@ const FACTOR: f64 = 4.0;
 const TRIPPED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Guard {
+pub(super) struct CollisionGuard {
     collisions: f64,
     explained: f64,
     tripped_at: Option<Instant>,
 }
 
-impl Guard {
+impl CollisionGuard {
     /// Notes a draw from keys of which the share `occupancy` is taken. Says whether that trips it.
     pub(super) fn observe(&mut self, collided: bool, occupancy: f64) -> bool {
         self.collisions = self.collisions * DECAY + f64::from(u8::from(collided));
@@ -54,7 +54,7 @@ mod tests {
             (0.0, 0.06, true),
             (0.017, 0.15, true),
         ] {
-            let mut guard = Guard::default();
+            let mut guard = CollisionGuard::default();
             let tripped =
                 (0..200_000).any(|_| guard.observe(random.random_bool(collisions), occupancy));
             assert_eq!([tripped, guard.is_tripped()], [trips; 2], "{collisions} at {occupancy}");

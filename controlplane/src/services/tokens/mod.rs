@@ -13,7 +13,7 @@ use atalho_link::{Domain, Key, Token};
 use atalho_model::{ApiError, Code};
 use atalho_replication::{Cluster, Regions, Writer};
 use atalho_store::{Db, Process};
-use guard::Guard;
+use guard::CollisionGuard;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -45,8 +45,8 @@ pub(crate) struct Tokens {
     pool_share: f64,
     pool_stands_in: bool,
     generator: Mutex<StdRng>,
-    guard: Mutex<Guard>,
-    hands: pool::Hands,
+    guard: Mutex<CollisionGuard>,
+    buffers: pool::TokenBuffers,
 }
 
 impl Tokens {
@@ -65,7 +65,7 @@ impl Tokens {
             pool_stands_in: handles.settings.pool_stands_in,
             generator: Mutex::new(handles.replication.process.draw(StdRng::from_rng)),
             guard: Mutex::default(),
-            hands: pool::Hands::default(),
+            buffers: pool::TokenBuffers::default(),
         })
     }
 

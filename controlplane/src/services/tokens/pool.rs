@@ -16,9 +16,9 @@ use tokio::time::Instant;
 use super::Tokens;
 
 /// Tokens of one queue that a control plane keeps in memory, and takes with it when it stops.
-const HAND_MAX: usize = 1000;
+const BUFFERED_MAX: usize = 1000;
 const FILL_MAX: u32 = 100_000;
-const PARCELS_COUNTED_MAX: u32 = 2500;
+const BATCHES_COUNTED_MAX: u32 = 2500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
@@ -31,10 +31,10 @@ enum Origin {
 struct Pooled(String, Option<String>);
 
 #[derive(Default)]
-pub(super) struct Hands(tokio::sync::Mutex<BTreeMap<(DomainId, Origin), Hand>>);
+pub(super) struct TokenBuffers(tokio::sync::Mutex<BTreeMap<(DomainId, Origin), TokenBuffer>>);
 
 #[derive(Default)]
-struct Hand {
+struct TokenBuffer {
     tokens: VecDeque<Pooled>,
     found_empty_at: Option<Instant>,
 }
@@ -67,29 +67,30 @@ impl Tokens {
         domain: DomainId,
         owner: &str,
     ) -> Result<Option<Key>, StoreError> {
-        let mut hands = self.hands.0.lock().await;
+        let mut buffers = self.buffers.0.lock().await;
         let regions = &self.regions;
         for origin in [Origin::Reclaimed, Origin::Generated] {
-            let hand = hands.entry((domain, origin)).or_default();
+            let buffer = buffers.entry((domain, origin)).or_default();
             let pool = self.pool(regions.here, domain, origin);
             loop {
                 let fitting =
-                    hand.tokens.iter().position(|Pooled(_, last)| last.as_deref() != Some(owner));
-                if let Some(Pooled(slug, _)) = fitting.and_then(|index| hand.tokens.remove(index)) {
+                    buffer.tokens.iter().position(|Pooled(_, last)| last.as_deref() != Some(owner));
+                if let Some(Pooled(slug, _)) = fitting.and_then(|index| buffer.tokens.remove(index))
+                {
                     let key = Key { domain, slug: Slug::from_stored(&slug) };
                     // A slot may have moved since, and a token create must need no other region.
                     if regions.ours().slots.contains(self.cluster.slot(&key)) {
                         return Ok(Some(key));
                     }
-                } else if hand.tokens.len() >= HAND_MAX
-                    || hand.found_empty_at.is_some_and(|at| at.elapsed() < TICK)
+                } else if buffer.tokens.len() >= BUFFERED_MAX
+                    || buffer.found_empty_at.is_some_and(|at| at.elapsed() < TICK)
                 {
                     break;
-                } else if let Some(mut parcel) = pool.due(Timestamp::MAX, 1).await?.pop() {
-                    pool.remove(&parcel).await?;
-                    hand.tokens.extend(parcel.items.drain(..));
+                } else if let Some(mut batch) = pool.due(Timestamp::MAX, 1).await?.pop() {
+                    pool.remove(&batch).await?;
+                    buffer.tokens.extend(batch.items.drain(..));
                 } else {
-                    hand.found_empty_at = Some(Instant::now());
+                    buffer.found_empty_at = Some(Instant::now());
                 }
             }
         }
@@ -134,7 +135,7 @@ impl Tokens {
                     tokio::task::consume_budget().await;
                 }
                 self.pool(self.regions.here, id, Origin::Generated).push(tokens).await?;
-                self.hands
+                self.buffers
                     .0
                     .lock()
                     .await
@@ -159,17 +160,17 @@ impl Tokens {
             [(Origin::Reclaimed, &mut pool.reclaimed), (Origin::Generated, &mut pool.generated)]
         {
             let queue = self.pool(self.regions.here, domain, origin);
-            let parcels = queue.due(Timestamp::MAX, PARCELS_COUNTED_MAX).await?;
-            let in_hand = self
-                .hands
+            let batches = queue.due(Timestamp::MAX, BATCHES_COUNTED_MAX).await?;
+            let pending = self
+                .buffers
                 .0
                 .lock()
                 .await
                 .get(&(domain, origin))
-                .map_or(0, |hand| hand.tokens.len());
-            let in_queue: usize = parcels.iter().map(|parcel| parcel.items.len()).sum();
-            *count = (in_queue + in_hand) as u64;
-            pool.more |= parcels.len() == PARCELS_COUNTED_MAX as usize;
+                .map_or(0, |buffer| buffer.tokens.len());
+            let in_queue: usize = batches.iter().map(|batch| batch.items.len()).sum();
+            *count = (in_queue + pending) as u64;
+            pool.more |= batches.len() == BATCHES_COUNTED_MAX as usize;
         }
         Ok(pool)
     }

@@ -20,14 +20,14 @@ use crate::process::Process;
 
 /// Heartbeats try every second, so a store that has answered no put for this long is away.
 const AWAY_AFTER: Duration = Duration::from_secs(3);
-const PAGE_PATIENCE: Duration = Duration::from_secs(120);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A type whose serialized fields are those of a table.
 pub trait Stored: Serialize + DeserializeOwned {
     const TABLE: &'static Table;
 
     /// The fields with which a damaged row can still be used, where going on without it would stall a worker.
-    fn stand_ins() -> Value {
+    fn fallback_fields() -> Value {
         Value::Null
     }
 }
@@ -35,21 +35,21 @@ pub trait Stored: Serialize + DeserializeOwned {
 /// A number as a key that sorts like it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Numeral(pub u64);
+pub struct HexKey(pub u64);
 
-impl fmt::Display for Numeral {
+impl fmt::Display for HexKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
     }
 }
 
-impl From<Numeral> for String {
-    fn from(key: Numeral) -> Self {
+impl From<HexKey> for String {
+    fn from(key: HexKey) -> Self {
         key.to_string()
     }
 }
 
-impl TryFrom<String> for Numeral {
+impl TryFrom<String> for HexKey {
     type Error = std::num::ParseIntError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -62,7 +62,7 @@ pub struct Db {
     pub store: Arc<dyn Store>,
     pub process: Arc<Process>,
     /// Is part of the keys of the rows that every cluster has, once we know ours.
-    pub cluster: Numeral,
+    pub cluster: HexKey,
     pub damage: Arc<Damage>,
     /// When a conditional put last came to an end, and why the latest since then did not.
     answered: Arc<Mutex<(Instant, Option<StoreError>)>>,
@@ -71,7 +71,7 @@ pub struct Db {
 impl Db {
     pub fn new(store: Arc<dyn Store>, process: Arc<Process>) -> Self {
         let answered = Arc::new(Mutex::new((Instant::now(), None)));
-        Self { store, process, cluster: Numeral(0), damage: Arc::default(), answered }
+        Self { store, process, cluster: HexKey(0), damage: Arc::default(), answered }
     }
 
     pub fn is_away(&self) -> bool {
@@ -103,8 +103,10 @@ impl Db {
     /// Decodes a row, if need be with its type's stand-ins.
     pub fn decode<T: Stored>(&self, mut row: Row) -> Result<T, StoreError> {
         self.damage.decode(&row).or_else(|bad| {
-            let Value::Object(stand_ins) = T::stand_ins() else { return Err(bad.into()) };
-            row.extend(stand_ins);
+            let Value::Object(fallback_fields) = T::fallback_fields() else {
+                return Err(bad.into());
+            };
+            row.extend(fallback_fields);
             from_row(&row).map_err(|_| bad.into())
         })
     }
@@ -199,7 +201,7 @@ impl Db {
         let start = Instant::now();
         loop {
             match self.store.scan(table, segment, from.clone()).await {
-                Err(error) if start.elapsed() < PAGE_PATIENCE => retries.wait(&error).await,
+                Err(error) if start.elapsed() < PAGE_TIMEOUT => retries.wait(&error).await,
                 Err(error) => return Err(error),
                 page => return retries.end(page),
             }
@@ -219,24 +221,24 @@ impl Db {
     ///
     /// After an unknown outcome this repeats the put for as long as the store stays away. A put
     /// that then fails against its own first try is told by the request id in the row.
-    pub async fn swap<T: Stored>(
+    pub async fn compare_and_set<T: Stored>(
         &self,
         value: &T,
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
-        self.swap_row(T::TABLE, || to_row(value), expected).await
+        self.compare_and_set_row(T::TABLE, || to_row(value), expected).await
     }
 
     /// The same over the row that had the request id `previous`, which is empty if none was stored.
-    pub async fn swap_over<T: Stored>(
+    pub async fn compare_and_set_over<T: Stored>(
         &self,
         value: &T,
         previous: &str,
     ) -> Result<bool, StoreError> {
-        self.swap(value, (!previous.is_empty()).then_some(previous)).await
+        self.compare_and_set(value, (!previous.is_empty()).then_some(previous)).await
     }
 
-    pub async fn swap_row(
+    pub async fn compare_and_set_row(
         &self,
         table: &'static Table,
         row: impl Fn() -> Row,
@@ -278,13 +280,13 @@ impl Db {
     }
 
     /// The same store, for the rows of the cluster with this key.
-    pub fn of(&self, cluster: Numeral) -> Self {
+    pub fn of(&self, cluster: HexKey) -> Self {
         Self { cluster, ..self.clone() }
     }
 }
 
 /// Runs many calls to the store, a few at a time, and keeps their order.
-pub fn all<T, E, F: Future<Output = Result<T, E>>>(
+pub fn try_join_bounded<T, E, F: Future<Output = Result<T, E>>>(
     calls: impl Iterator<Item = F>,
 ) -> TryCollect<Buffered<Iter<std::vec::IntoIter<F>>>, Vec<T>> {
     const AT_ONCE: usize = 32;

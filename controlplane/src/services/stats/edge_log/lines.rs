@@ -21,14 +21,14 @@ pub(super) struct Lines<'a> {
     bytes_so_far: u64,
 }
 
-pub(super) struct Line<'a> {
+pub(super) struct LogLine<'a> {
     /// Without white space around it.
     pub(super) text: &'a [u8],
     pub(super) number: u64,
     pub(super) bytes_so_far: u64,
 }
 
-impl Line<'_> {
+impl LogLine<'_> {
     pub(super) fn is_request(&self) -> bool {
         self.text.first().is_some_and(|&first| first != b'#')
     }
@@ -51,7 +51,7 @@ impl<'a> Lines<'a> {
         })
     }
 
-    pub(super) fn next(&mut self) -> io::Result<Option<Line<'_>>> {
+    pub(super) fn next(&mut self) -> io::Result<Option<LogLine<'_>>> {
         /// A file with no line in this much is something else.
         const SKIPPED_BYTES_MAX: u64 = 16 << 20;
         self.text.clear();
@@ -67,7 +67,7 @@ impl<'a> Lines<'a> {
         self.number += 1;
         self.bytes_so_far += bytes as u64;
         let text = if is_cut { &self.text } else { self.text.trim_ascii() };
-        Ok((bytes > 0).then_some(Line {
+        Ok((bytes > 0).then_some(LogLine {
             text,
             number: self.number,
             bytes_so_far: self.bytes_so_far,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use atalho_link::{GeoIp, Key, Rules, Timestamp};
 use atalho_model::{ApiError, Caller, Code, InField, Record, Role, sha256};
 use atalho_protocol::v1;
-use atalho_store::{Process, StoreError, all};
+use atalho_store::{Process, StoreError, try_join_bounded};
 use formats::{Format, Hit};
 use lines::Lines;
 pub use lines::{LogExcerpt, split_edge_log};
@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 
 use crate::clicks::{Inbox, PIECE_TALLIES, Piece, Tally};
 use crate::handles::Handles;
-use crate::repo::policies::Policies;
+use crate::repo::policies::PolicyCache;
 use crate::repo::{KnownLinks, LinkRepo};
 use crate::services::shared::{Calls, Shared};
 
@@ -43,7 +43,7 @@ struct Part {
 pub(crate) struct EdgeLogs {
     process: Arc<Process>,
     link_repo: Arc<LinkRepo>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     inbox: Arc<Inbox>,
     calls: Arc<Calls>,
     geoip: Option<Arc<GeoIp>>,
@@ -71,21 +71,23 @@ impl EdgeLogs {
     ) -> Result<v1::EdgeLogResult, ApiError> {
         self.calls
             .run("send_edge_log", caller, Role::Node, async {
-                let turn = self.permit.clone().acquire_owned().await;
+                let permit = self.permit.clone().acquire_owned().await;
                 let (now, geoip) = (self.process.now(), self.geoip.clone());
                 // The turn goes with the reading, which goes on if the caller hangs up.
                 let reading = tokio::task::spawn_blocking(move || {
-                    (read(&log.data, geoip.as_deref(), now), turn)
+                    (read(&log.data, geoip.as_deref(), now), permit)
                 });
-                let (outcome, _turn) = reading.await.map_err(|_| ApiError::stopping())?;
+                let (outcome, _permit) = reading.await.map_err(|_| ApiError::stopping())?;
                 let (parts, mut result) = outcome?;
 
                 let hits = parts.iter().flat_map(|part| part.hits.iter().flatten());
                 let addresses = Vec::from_iter(HashSet::<_>::from_iter(
                     hits.map(|(_, hit)| hit.address.clone()),
                 ));
-                let found =
-                    all(addresses.iter().map(|(host, path)| self.links_at(host, path))).await?;
+                let found = try_join_bounded(
+                    addresses.iter().map(|(host, path)| self.links_at(host, path)),
+                )
+                .await?;
                 let links = HashMap::<_, _>::from_iter(addresses.into_iter().zip(found));
                 let mut tally = |(line, hit): (u64, Hit)| match links[&hit.address]
                     .iter()

@@ -5,16 +5,16 @@
 
 use std::time::Duration;
 
-use atalho_model::{ApiError, Intent, Item, Record};
-use atalho_replication::{ENTRY_BYTES, Ticket};
+use atalho_model::{ApiError, Intent, LogItem, Record};
+use atalho_replication::{ENTRY_BYTES, WriteGuard};
 use atalho_store::StoreError;
 use futures_util::future::{join_all, try_join_all};
 
-use super::batch::ImportWriter;
-use super::row::Row;
-use super::step::Step;
-use super::{Import, Outcome, Placed};
-use crate::repo::Held;
+use super::ImportWriter;
+use crate::repo::KeyState;
+use crate::services::imports::plan::RowAction;
+use crate::services::imports::row::ParsedRow;
+use crate::services::imports::{Import, Outcome, Placed};
 
 /// Links at the store at once, while nobody else writes and while somebody does.
 const SLICE_ALONE: usize = 1000;
@@ -26,10 +26,10 @@ impl ImportWriter {
     pub(super) async fn import_in_bulk<'a>(
         &self,
         import: &Import,
-        rows: Vec<Placed<Row<'a>>>,
+        rows: Vec<Placed<ParsedRow<'a>>>,
         outcomes: &mut Vec<Placed<Outcome>>,
-    ) -> Result<Vec<Placed<Row<'a>>>, ApiError> {
-        let (ticket, mut held) = (self.writes.begin()?, Vec::with_capacity(rows.len()));
+    ) -> Result<Vec<Placed<ParsedRow<'a>>>, ApiError> {
+        let (guard, mut held) = (self.writes.begin()?, Vec::with_capacity(rows.len()));
         for slice in rows.chunks(self.slice()) {
             held.extend(
                 try_join_all(Vec::from_iter(
@@ -46,12 +46,12 @@ impl ImportWriter {
             };
             let is_ours = || {
                 import.is_dry
-                    || ticket.roster.slots.contains(self.cluster.slot(&row.record.link.key))
+                    || guard.region_state.slots.contains(self.cluster.slot(&row.record.link.key))
             };
             let is_plain = held.record.is_none() && !row.depends_on_order() && is_ours();
             match self.row_planner.step(import, &row, held.record.as_ref()) {
-                Ok(Step::Keep(old)) => outcomes.push((index, import.keep(old))),
-                Ok(Step::Claim(record)) if is_plain => {
+                Ok(RowAction::Keep(old)) => outcomes.push((index, import.keep(old))),
+                Ok(RowAction::Claim(record)) if is_plain => {
                     claiming.push((index, row));
                     records.push(*record);
                 }
@@ -65,7 +65,7 @@ impl ImportWriter {
                 .map(|record| run.links.put(record).map(|()| true))
                 .collect::<Result<_, _>>()?
         } else {
-            self.claim_all(import, &ticket, &records).await?
+            self.claim_all(import, &guard, &records).await?
         };
         for ((row, record), is_ours) in claiming.into_iter().zip(records).zip(claimed) {
             if is_ours { outcomes.push((row.0, Ok(("created", record)))) } else { left.push(row) }
@@ -77,8 +77,8 @@ impl ImportWriter {
     async fn held_if_plain(
         &self,
         import: &Import,
-        row: &Row<'_>,
-    ) -> Result<Option<Held>, StoreError> {
+        row: &ParsedRow<'_>,
+    ) -> Result<Option<KeyState>, StoreError> {
         let key = &row.record.link.key;
         let held = import.pretend(key, self.link_repo.get_or_salvage(key).await?)?;
         let is_clear = self.refuse_shadowing_by(import, row, held.record.as_ref()).await.is_ok();
@@ -89,7 +89,7 @@ impl ImportWriter {
     async fn claim_all(
         &self,
         import: &Import,
-        ticket: &Ticket<'_>,
+        guard: &WriteGuard<'_>,
         records: &[Record],
     ) -> Result<Vec<bool>, StoreError> {
         for slice in records.chunks(self.slice()) {
@@ -99,27 +99,33 @@ impl ImportWriter {
             )?;
         }
         let intent = |record: &Record| {
-            Item::Intent(Box::new(Intent { record: record.clone(), expected: None, event: None }))
+            LogItem::Intent(Box::new(Intent {
+                record: record.clone(),
+                expected: None,
+                event: None,
+            }))
         };
         for entry in entries(records.iter().map(intent)) {
             let _logging = self.logging.lock().await;
-            ticket.log_ahead(entry).await?;
+            guard.log_ahead(entry).await?;
         }
         let mut puts = Vec::with_capacity(records.len());
         for slice in records.chunks(self.slice()) {
             let _storing = self.storing.lock().await;
             puts.extend(
-                join_all(Vec::from_iter(slice.iter().map(|record| self.db.swap(record, None))))
-                    .await,
+                join_all(Vec::from_iter(
+                    slice.iter().map(|record| self.db.compare_and_set(record, None)),
+                ))
+                .await,
             );
         }
         // Whatever has failed, what is stored must be logged.
         let stored = records.iter().zip(&puts).filter(|(_, put)| matches!(put, Ok(true)));
         let mut last = None;
-        for entry in entries(stored.map(|(record, _)| Item::Link(record.clone()))) {
+        for entry in entries(stored.map(|(record, _)| LogItem::Link(record.clone()))) {
             let _logging = self.logging.lock().await;
             last = Some(
-                self.process.workers.insist("write to the log", || self.writer.log(&entry)).await,
+                self.process.workers.retry("write to the log", || self.writer.log(&entry)).await,
             );
         }
         if let Some(position) = last {
@@ -132,12 +138,12 @@ impl ImportWriter {
     }
 
     fn slice(&self) -> usize {
-        let in_company = self.writes.last_call_at().is_some_and(|at| at.elapsed() < COMPANY_LASTS);
-        if in_company { SLICE_IN_COMPANY } else { SLICE_ALONE }
+        let is_shared = self.writes.last_call_at().is_some_and(|at| at.elapsed() < COMPANY_LASTS);
+        if is_shared { SLICE_IN_COMPANY } else { SLICE_ALONE }
     }
 }
 
-fn entries(items: impl Iterator<Item = Item>) -> Vec<Vec<Item>> {
+fn entries(items: impl Iterator<Item = LogItem>) -> Vec<Vec<LogItem>> {
     let (mut entries, mut bytes) = (Vec::<Vec<_>>::new(), 0);
     for item in items {
         bytes += item.weight();

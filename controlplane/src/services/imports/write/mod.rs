@@ -1,5 +1,8 @@
 //! The rows of one call. Those that cannot affect each other go side by side, and the others in their order.
 
+mod bulk;
+mod dry;
+
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
@@ -11,15 +14,15 @@ use atalho_store::{Db, Process};
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
-use super::row::{Row, RowReader};
-use super::step::{RowPlanner, Step};
+use super::plan::{RowAction, RowPlanner};
+use super::row::{ParsedRow, RowReader};
 use super::{Import, Outcome, Placed, failure};
 use crate::fleet::Fleet;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
 use crate::repo::LinkRepo;
-use crate::repo::index::Index;
-use crate::services::links::{Action, Claims, LinkEditor, Wanted, remarks_on_countries};
+use crate::repo::index::LinkIndex;
+use crate::services::links::{Action, ChangeRequest, Claims, LinkEditor, remarks_on_countries};
 use crate::services::quotas::Quotas;
 use crate::services::shared::{BlockList, DomainResolver, LoopCheck, Shared, SlugCheck, Writes};
 
@@ -30,31 +33,31 @@ const ONE_BY_ONE: usize = 32;
 const REMOVED: &str = "removed";
 
 pub(crate) struct ImportWriter {
-    pub(super) db: Db,
-    pub(super) process: Arc<Process>,
-    pub(super) cluster: Arc<Cluster>,
-    pub(super) writer: Arc<Writer>,
-    pub(super) publisher: Arc<Publisher>,
-    pub(super) metrics: Arc<Metrics>,
-    pub(super) index: Arc<Index>,
-    pub(super) link_repo: Arc<LinkRepo>,
+    db: Db,
+    process: Arc<Process>,
+    cluster: Arc<Cluster>,
+    writer: Arc<Writer>,
+    publisher: Arc<Publisher>,
+    metrics: Arc<Metrics>,
+    index: Arc<LinkIndex>,
+    link_repo: Arc<LinkRepo>,
     fleet: Arc<Fleet>,
-    pub(super) writes: Arc<Writes>,
+    writes: Arc<Writes>,
     resolver: Arc<DomainResolver>,
     blocks: Arc<BlockList>,
     loops: Arc<LoopCheck>,
     slugs: Arc<SlugCheck>,
-    pub(super) quotas: Arc<Quotas>,
+    quotas: Arc<Quotas>,
     claims: Arc<Claims>,
-    pub(super) link_editor: Arc<LinkEditor>,
+    link_editor: Arc<LinkEditor>,
     row_reader: Arc<RowReader>,
-    pub(super) row_planner: Arc<RowPlanner>,
+    row_planner: Arc<RowPlanner>,
     public_url: PublicUrl,
     one_by_one: Semaphore,
     /// Held while an entry waits for the log.
-    pub(super) logging: tokio::sync::Mutex<()>,
+    logging: tokio::sync::Mutex<()>,
     /// Held while a slice of puts is at the store.
-    pub(super) storing: tokio::sync::Mutex<()>,
+    storing: tokio::sync::Mutex<()>,
 }
 
 impl ImportWriter {
@@ -140,64 +143,67 @@ impl ImportWriter {
     async fn independent_rows(
         &self,
         import: &Import,
-        rows: &VecDeque<Placed<Row<'_>>>,
+        rows: &VecDeque<Placed<ParsedRow<'_>>>,
     ) -> Result<usize, ApiError> {
-        let (mut keys, mut rooms) = (HashSet::new(), HashMap::<&str, (i64, i64)>::new());
-        for (count, (_, Row { record, has_quota, leads_to_ours, .. })) in rows.iter().enumerate() {
+        let (mut keys, mut capacities) = (HashSet::new(), HashMap::<&str, (i64, i64)>::new());
+        for (count, (_, ParsedRow { record, has_quota, leads_to_ours, .. })) in
+            rows.iter().enumerate()
+        {
             if !keys.insert(&record.link.key) || *leads_to_ours {
                 return Ok(count.max(1));
             } else if !has_quota {
                 continue;
             }
-            if !rooms.contains_key(&*record.owner) {
+            if !capacities.contains_key(&*record.owner) {
                 let pretended =
                     import.dry_run().and_then(|run| run.added.lock().get(&record.owner).copied());
-                let room = self.quotas.room_of(&record.owner).await?.unwrap_or(i64::MAX);
-                rooms.insert(&record.owner, (room.saturating_sub(pretended.unwrap_or(0)), 0));
+                let capacity = self.quotas.capacity_of(&record.owner).await?.unwrap_or(i64::MAX);
+                capacities
+                    .insert(&record.owner, (capacity.saturating_sub(pretended.unwrap_or(0)), 0));
             }
-            let (room, wanted) = rooms.entry(&record.owner).or_default();
+            let (capacity, wanted) = capacities.entry(&record.owner).or_default();
             *wanted += 1;
             // Where there is no room at all, every new link is refused alike.
-            if *room > 0 && wanted > room {
+            if *capacity > 0 && wanted > capacity {
                 return Ok(count);
             }
         }
         Ok(rows.len())
     }
 
-    async fn import_one(self: &Arc<Self>, import: &Import, mut row: Row<'_>) -> Outcome {
-        let _turn = self.one_by_one.acquire().await;
+    async fn import_one(self: &Arc<Self>, import: &Import, mut row: ParsedRow<'_>) -> Outcome {
+        let _permit = self.one_by_one.acquire().await;
         for _ in 0..ATTEMPTS_MAX {
-            let ticket = self.writes.begin()?;
+            let guard = self.writes.begin()?;
             let key = &row.record.link.key;
             let held = import.pretend(key, self.link_repo.get(key).await?)?;
             match self.row_planner.step(import, &row, held.record.as_ref())? {
-                Step::Keep(old) => return import.keep(old),
-                Step::Redraw => row.redraw(),
-                Step::Update(old, wanted) if import.is_dry => {
+                RowAction::Keep(old) => return import.keep(old),
+                RowAction::Redraw => row.redraw(),
+                RowAction::Update(old, wanted) if import.is_dry => {
                     return Ok((
                         "updated",
-                        self.pretend_to_update(import, old, &Action::Become(wanted)).await?,
+                        self.pretend_to_update(import, old, &Action::Replace(wanted)).await?,
                     ));
                 }
-                Step::Update(old, wanted) => {
-                    drop(ticket);
+                RowAction::Update(old, wanted) => {
+                    drop(guard);
                     import.journal.note_update(old, &wanted).await?;
-                    let which = Wanted {
+                    let which = ChangeRequest {
                         key: old.link.key.clone(),
                         if_match: Some(old.etag()),
                         reason: None,
                     };
                     match self
                         .link_editor
-                        .change(&import.caller, &which, &Action::Become(wanted))
+                        .change(&import.caller, &which, &Action::Replace(wanted))
                         .await
                     {
                         Err(error) if error.code == Code::PreconditionFailed => {}
                         changed => return Ok(("updated", changed?.0)),
                     }
                 }
-                Step::Claim(record) => {
+                RowAction::Claim(record) => {
                     self.refuse_shadowing_by(import, &row, held.record.as_ref()).await?;
                     let _no_loop = match row.leads_to_ours {
                         true => {
@@ -217,7 +223,7 @@ impl ImportWriter {
                         held.record.as_ref().is_some_and(|old| !old.link.behaviour.withdrawn);
                     import.journal.note_claims(std::slice::from_ref(&record), is_over_dead).await?;
                     if let Some(ours) =
-                        self.claims.claim_within_quota(&ticket, &record, held, false).await?
+                        self.claims.claim_within_quota(&guard, &record, held, false).await?
                     {
                         return Ok(("created", ours));
                     }
@@ -231,7 +237,7 @@ impl ImportWriter {
     pub(super) async fn refuse_shadowing_by(
         &self,
         import: &Import,
-        row: &Row<'_>,
+        row: &ParsedRow<'_>,
         before: Option<&Record>,
     ) -> Result<(), ApiError> {
         if !row.record.chosen

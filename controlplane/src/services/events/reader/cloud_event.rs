@@ -1,17 +1,17 @@
 //! An event as a CloudEvent.
 
-use atalho_model::{CREATED, Event, PREFIX, key_of};
+use atalho_model::{CREATED, Event, TYPE_PREFIX, key_of};
 use atalho_protocol::v1;
-use atalho_store::{StoreError, all};
+use atalho_store::{StoreError, try_join_bounded};
 
-use super::reader::EventReader;
+use super::EventReader;
 
 impl EventReader {
     pub(crate) async fn cloud_events(
         &self,
         events: impl IntoIterator<Item = Event>,
     ) -> Result<Vec<v1::CloudEvent>, StoreError> {
-        all(events.into_iter().map(|event| self.cloud_event(event))).await
+        try_join_bounded(events.into_iter().map(|event| self.cloud_event(event))).await
     }
 
     async fn cloud_event(&self, mut event: Event) -> Result<v1::CloudEvent, StoreError> {
@@ -58,7 +58,7 @@ impl EventReader {
             specversion: "1.0".into(),
             id,
             source: format!("urn:atalho:{:016x}", self.cluster.identity().cluster),
-            r#type: PREFIX.to_owned() + &r#type,
+            r#type: TYPE_PREFIX.to_owned() + &r#type,
             subject,
             time,
             datacontenttype: "application/json".into(),

@@ -1,5 +1,7 @@
 //! The calls that change one link.
 
+mod bulk;
+
 use std::sync::Arc;
 
 use atalho_link::Schemes;
@@ -7,7 +9,7 @@ use atalho_model::{ApiError, Caller, Role, note};
 use atalho_protocol::v1;
 use atalho_store::Process;
 
-use super::change::{Action, LinkEditor, Wanted};
+use super::change::{Action, ChangeRequest, LinkEditor};
 use super::password::PasswordHasher;
 use super::read::LinkReader;
 use crate::fleet::Fleet;
@@ -17,17 +19,17 @@ use crate::services::shared::{Calls, DomainResolver, LinkFinder, Presenter, Shar
 type Answer = Result<v1::Link, ApiError>;
 
 pub(crate) struct LinkUpdater {
-    pub(super) process: Arc<Process>,
+    process: Arc<Process>,
     fleet: Arc<Fleet>,
-    pub(super) calls: Arc<Calls>,
-    pub(super) writes: Arc<Writes>,
-    pub(super) resolver: Arc<DomainResolver>,
+    calls: Arc<Calls>,
+    writes: Arc<Writes>,
+    resolver: Arc<DomainResolver>,
     presenter: Arc<Presenter>,
     finder: Arc<LinkFinder>,
-    pub(super) passwords: Arc<PasswordHasher>,
-    pub(super) link_editor: Arc<LinkEditor>,
-    pub(super) link_reader: Arc<LinkReader>,
-    pub(super) schemes: Schemes,
+    passwords: Arc<PasswordHasher>,
+    link_editor: Arc<LinkEditor>,
+    link_reader: Arc<LinkReader>,
+    schemes: Schemes,
 }
 
 impl LinkUpdater {
@@ -129,8 +131,11 @@ impl LinkUpdater {
         action: Action,
     ) -> Answer {
         let key = self.finder.key_of(&request).await?;
-        let wanted =
-            Wanted { key, if_match: request.if_match, reason: note("reason", request.reason)? };
+        let wanted = ChangeRequest {
+            key,
+            if_match: request.if_match,
+            reason: note("reason", request.reason)?,
+        };
         self.writes
             .run_as(self, caller, 1, async move |service, caller| {
                 let link = service

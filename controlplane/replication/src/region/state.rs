@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::Cursor;
-use atalho_store::{Kind, Numeral, REQUEST_ID, Row, Stored, Table};
+use atalho_store::{HexKey, Kind, REQUEST_ID, Row, Stored, Table};
 use serde::{Deserialize, Serialize};
 
-use super::listing::Listing;
-use super::membership::{Membership, State};
+use super::membership::{MemberState, Membership};
+use super::registry::WriterRegistry;
 use super::slots::Slots;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Roster {
-    cluster: Numeral,
-    region_id: Numeral,
+pub struct RegionState {
+    cluster: HexKey,
+    region_id: HexKey,
     pub(crate) request_id: String,
     pub revision: u64,
     pub written_at: Timestamp,
@@ -26,22 +26,23 @@ pub struct Roster {
     /// Where it may claim keys.
     pub slots: Slots,
     /// Its own writers, and those of the others as far as `stored` needs them.
-    pub listings: BTreeMap<RegionId, Listing>,
+    #[serde(rename = "listings")]
+    pub registries: BTreeMap<RegionId, WriterRegistry>,
     /// The entries of other regions that are in its store, and their links too.
     pub stored: Cursor,
     pub(crate) checkpoint: Checkpoint,
     /// Of each other region, the latest checkpoint that `stored` covers.
-    pub(crate) heard: BTreeMap<RegionId, Mark>,
+    pub(crate) heard: BTreeMap<RegionId, Watermark>,
 }
 
 /// A moment in a region's life: by its clocks, and by the membership that it wrote under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct Watermark {
     pub at: Timestamp,
     pub(crate) epoch: u64,
 }
 
-impl Mark {
+impl Watermark {
     pub(crate) fn earliest(self, other: Self) -> Self {
         Self { at: self.at.min(other.at), epoch: self.epoch.min(other.epoch) }
     }
@@ -50,11 +51,12 @@ impl Mark {
 /// Every write that began before `mark` is over, and what it wrote is within `cursor`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
-    pub(crate) mark: Mark,
+    #[serde(rename = "mark")]
+    pub(crate) watermark: Watermark,
     pub(crate) cursor: Cursor,
 }
 
-impl Stored for Roster {
+impl Stored for RegionState {
     const TABLE: &'static Table = &Table {
         name: "regions",
         conditional: true,
@@ -75,20 +77,20 @@ impl Stored for Roster {
     };
 }
 
-impl Roster {
+impl RegionState {
     /// The roster of a region that has not written one. A founder holds every slot.
-    pub fn first(cluster: Numeral, region: RegionId, membership: Membership) -> Self {
+    pub fn first(cluster: HexKey, region: RegionId, membership: Membership) -> Self {
         let founding = membership.regions.len() == 1;
         Self {
             cluster,
-            region_id: Numeral(region.0.into()),
+            region_id: HexKey(region.0.into()),
             request_id: String::new(),
             revision: 0,
             written_at: Timestamp::ZERO,
             site: None,
             slots: if founding { membership.slots_of(region) } else { Slots::default() },
             membership,
-            listings: BTreeMap::new(),
+            registries: BTreeMap::new(),
             stored: Cursor::default(),
             checkpoint: Checkpoint::default(),
             heard: BTreeMap::new(),
@@ -106,11 +108,11 @@ impl Roster {
     }
 
     /// Changes the list of its own writers.
-    pub fn relist<T>(&mut self, change: impl FnOnce(&mut Listing) -> T) -> T {
-        let listing = self.listings.entry(self.region()).or_default();
-        let before = listing.clone();
-        let result = change(listing);
-        listing.revision += u64::from(*listing != before);
+    pub fn update_registry<T>(&mut self, change: impl FnOnce(&mut WriterRegistry) -> T) -> T {
+        let registry = self.registries.entry(self.region()).or_default();
+        let before = registry.clone();
+        let result = change(registry);
+        registry.revision += u64::from(*registry != before);
         result
     }
 
@@ -122,16 +124,16 @@ impl Roster {
         }
     }
 
-    pub fn heard(&self, region: RegionId) -> Mark {
+    pub fn heard(&self, region: RegionId) -> Watermark {
         self.heard.get(&region).copied().unwrap_or_default()
     }
 
     /// The earliest mark that we have of any other region that writes. None if there is no other.
-    pub fn heard_from_all(&self) -> Option<Mark> {
-        let writing = self.membership.those(State::may_be_writing);
+    pub fn heard_from_all(&self) -> Option<Watermark> {
+        let writing = self.membership.those(MemberState::may_be_writing);
         writing
             .filter(|&other| other != self.region())
             .map(|r| self.heard(r))
-            .reduce(Mark::earliest)
+            .reduce(Watermark::earliest)
     }
 }

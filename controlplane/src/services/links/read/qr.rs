@@ -6,7 +6,7 @@ use atalho_model::{ApiError, Caller, InField, Role, given};
 use atalho_protocol::v1;
 use fast_qr::{ECL, QRBuilder, QRCode};
 
-use super::read::LinkReader;
+use super::LinkReader;
 
 const SIZE: u32 = 512;
 const SIZE_MAX: u32 = 4096;
@@ -28,7 +28,7 @@ impl LinkReader {
                         format_args!("it must be 1 to {SIZE_MAX}"),
                     ));
                 }
-                let _turn = self.tenant_limits.turn(&caller.owner).await;
+                let _permit = self.tenant_limits.permit(&caller.owner).await;
                 let link = v1::LinkRequest {
                     slug: request.slug,
                     domain: request.domain,

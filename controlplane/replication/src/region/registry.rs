@@ -8,9 +8,9 @@ use atalho_snapshot::{Cursor, WriterId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Listing {
+pub struct WriterRegistry {
     pub(crate) revision: u64,
-    pub writers: BTreeMap<WriterId, Listed>,
+    pub writers: BTreeMap<WriterId, WriterInfo>,
     /// The newest writer to have been taken off the list, with all its log trimmed.
     pub(crate) retired: Option<WriterId>,
     /// The store was restored from a backup, and every writer since has a higher id than this.
@@ -20,7 +20,7 @@ pub struct Listing {
 
 /// Being listed counts as a writer's entry number 1, which has no row.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Listed {
+pub struct WriterInfo {
     /// Where its peers reach it.
     pub address: String,
     /// The number that its process drew. Two copies of a store could give out one id, but not this.
@@ -44,16 +44,21 @@ pub struct Seal {
     pub at: Timestamp,
 }
 
-impl Listed {
+impl WriterInfo {
     pub(crate) fn is(&self, member: u64) -> bool {
         self.member.is_none_or(|listed| listed == member)
     }
 }
 
-impl Listing {
+impl WriterRegistry {
     /// Ids rise whatever the clocks say, and follow the clock so that a store put back from a
     /// backup does not give one out again.
-    pub(crate) fn enlist(&mut self, region: RegionId, now: Timestamp, listed: Listed) -> WriterId {
+    pub(crate) fn register(
+        &mut self,
+        region: RegionId,
+        now: Timestamp,
+        listed: WriterInfo,
+    ) -> WriterId {
         let id = self.next_id(region, now);
         self.writers.insert(id, listed);
         id
@@ -77,7 +82,7 @@ impl Listing {
     }
 
     /// A cursor with `position` for each listed writer, and every retired one closed.
-    pub(crate) fn cursor(&self, position: impl Fn(WriterId, &Listed) -> u64) -> Cursor {
+    pub(crate) fn cursor(&self, position: impl Fn(WriterId, &WriterInfo) -> u64) -> Cursor {
         let listed = self.writers.iter().map(|(&id, listed)| (id, position(id, listed)));
         listed.chain(self.retired.map(|id| (id, Cursor::CLOSED))).collect()
     }

@@ -2,8 +2,8 @@
 
 use atalho_model::{ApiError, Record};
 
-use super::Import;
-use super::batch::ImportWriter;
+use super::ImportWriter;
+use crate::services::imports::Import;
 use crate::services::links::Action;
 use crate::services::quotas::{counted_for, over_quota};
 
@@ -17,7 +17,7 @@ impl ImportWriter {
         import.caller.must_act_for(&old.owner)?;
         let mut record = self.link_editor.after(&import.caller, action, old, import.now)?;
         self.link_editor
-            .vet_change(&import.caller, (old, &record), import.now, import.known_links())
+            .check_change(&import.caller, (old, &record), import.now, import.known_links())
             .await?;
         self.link_editor.next_version(old, &mut record, false, import.now);
         self.pretend_to_write(import, Some(old), record).await
@@ -33,11 +33,11 @@ impl ImportWriter {
         let [loser, gainer] = [old.and_then(counted_for), counted_for(&record)];
         if loser != gainer {
             if let Some(owner) = gainer
-                && let Some(room) = self.quotas.room_of(owner).await?
+                && let Some(capacity) = self.quotas.capacity_of(owner).await?
             {
                 let mut added = run.added.lock();
                 let added = added.entry(owner.into()).or_default();
-                if *added >= room {
+                if *added >= capacity {
                     return Err(over_quota(owner, self.quotas.max_links(owner).unwrap_or(0)));
                 }
                 *added += 1;

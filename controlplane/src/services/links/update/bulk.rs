@@ -7,9 +7,9 @@ use atalho_model::{ApiError, Caller, Record, Role, check_changes, given, note, r
 use atalho_protocol::v1;
 use futures_util::future::join_all;
 
-use super::change::{Action, Wanted};
-use super::list::Listed;
-use super::update::LinkUpdater;
+use super::LinkUpdater;
+use crate::services::links::change::{Action, ChangeRequest};
+use crate::services::links::read::LinkPage;
 
 const PAGE_SIZE: u32 = 200;
 
@@ -102,7 +102,7 @@ impl LinkUpdater {
             page_token,
             ..Default::default()
         };
-        let Listed { mut records, damaged, next_page_token } =
+        let LinkPage { mut records, damaged, next_page_token } =
             self.link_reader.page(caller, &listing).await?;
         records.retain(|record| !(spares_deleted && record.link.behaviour.deleted));
         let matched = records.len().try_into().unwrap_or(u32::MAX);
@@ -118,7 +118,7 @@ impl LinkUpdater {
             .run_as(self, caller, records.len(), async move |service, caller| {
                 let change = async |record: &Record| {
                     // A link that has changed since may no longer be one of those meant.
-                    let wanted = Wanted {
+                    let wanted = ChangeRequest {
                         key: record.link.key.clone(),
                         if_match: Some(record.etag()),
                         reason: reason.clone(),

@@ -6,11 +6,11 @@ use atalho_link::{Schemes, Timestamp};
 use atalho_model::{ApiError, Code, Imported, Lifetimes, Record, Role, check_grace, differences};
 
 use super::Import;
-use super::row::{Row, apply, dated, pause};
+use super::row::{ParsedRow, apply, dated, pause};
 use crate::handles::Handles;
 use crate::services::shared::{BlockList, Shared, SlugCheck, taken};
 
-pub(super) enum Step<'a> {
+pub(crate) enum RowAction<'a> {
     Keep(&'a Record),
     /// Its token is another link's.
     Redraw,
@@ -39,9 +39,9 @@ impl RowPlanner {
     pub(super) fn step<'a>(
         &self,
         import: &Import,
-        row: &Row<'_>,
+        row: &ParsedRow<'_>,
         held: Option<&'a Record>,
-    ) -> Result<Step<'a>, ApiError> {
+    ) -> Result<RowAction<'a>, ApiError> {
         let (new, now) = (&row.record, import.now);
         let Some(old) = held.filter(|old| !old.link.behaviour.withdrawn) else {
             return self.claim_step(import, row, held);
@@ -55,7 +55,7 @@ impl RowPlanner {
             // What has become of an earlier import's link is no answer to this one.
             let serves = is_of_this_import || (is_same && (old.leads(now) || !new.leads(now)));
             let keeps = is_ours && serves && import.caller.sees(&old.owner);
-            return Ok(if keeps { Step::Keep(old) } else { Step::Redraw });
+            return Ok(if keeps { RowAction::Keep(old) } else { RowAction::Redraw });
         }
         let take_over = || match self.slugs.may_take_over(
             old,
@@ -75,7 +75,7 @@ impl RowPlanner {
         } else if (have_ended && (is_same || is_past_grace || row.source.tombstone))
             || (is_past_grace && was_this_row)
         {
-            Ok(Step::Keep(old))
+            Ok(RowAction::Keep(old))
         } else if is_past_grace {
             take_over()
         } else if row.source.tombstone {
@@ -86,16 +86,16 @@ impl RowPlanner {
         } else if import.updates && !is_of_this_import {
             self.update_step(row, old, now)
         } else {
-            self.refuse_if_other(row, old, is_of_this_import, now).map(|()| Step::Keep(old))
+            self.refuse_if_other(row, old, is_of_this_import, now).map(|()| RowAction::Keep(old))
         }
     }
 
     fn claim_step<'a>(
         &self,
         import: &Import,
-        row: &Row<'_>,
+        row: &ParsedRow<'_>,
         old: Option<&Record>,
-    ) -> Result<Step<'a>, ApiError> {
+    ) -> Result<RowAction<'a>, ApiError> {
         let (new, caller, now) = (&row.record, &import.caller, import.now);
         if row.domain.served.removed && caller.role < Role::Admin {
             return Err(ApiError::invalid(
@@ -114,13 +114,13 @@ impl RowPlanner {
             record.link.version =
                 dated(old.link.version.next_generation(now, new.link.version.region), new, now);
         }
-        Ok(Step::Claim(record))
+        Ok(RowAction::Claim(record))
     }
 
     /// `old` with the fields that the row has.
     fn as_row_says(
         &self,
-        row: &Row<'_>,
+        row: &ParsedRow<'_>,
         old: &Record,
         now: Timestamp,
     ) -> Result<Box<Record>, ApiError> {
@@ -135,10 +135,10 @@ impl RowPlanner {
 
     fn update_step<'a>(
         &self,
-        row: &Row<'_>,
+        row: &ParsedRow<'_>,
         old: &'a Record,
         now: Timestamp,
-    ) -> Result<Step<'a>, ApiError> {
+    ) -> Result<RowAction<'a>, ApiError> {
         let (new, mut wanted) = (&row.record, self.as_row_says(row, old, now)?);
         if wanted.ended_at(now).is_some()
             && old.link.behaviour.expires_at.is_some_and(|end| end <= now)
@@ -151,16 +151,16 @@ impl RowPlanner {
             .filter(|&clicks| clicks > 0 && !is_own_export)
             .unwrap_or(old.imported_clicks());
         if *wanted == *old && clicks == old.imported_clicks() {
-            return Ok(Step::Keep(old));
+            return Ok(RowAction::Keep(old));
         }
         wanted.import = new.import.clone().map(|import| Imported { clicks, ..import });
-        Ok(Step::Update(old, wanted))
+        Ok(RowAction::Update(old, wanted))
     }
 
     /// A link that is there stands for a row if it answers as the row says, or has been switched off since.
     fn refuse_if_other(
         &self,
-        row: &Row<'_>,
+        row: &ParsedRow<'_>,
         old: &Record,
         is_of_this_import: bool,
         now: Timestamp,

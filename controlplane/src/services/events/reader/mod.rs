@@ -1,14 +1,16 @@
 //! Reading on from a cursor through the pages of events.
 
+mod cloud_event;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::RegionId;
-use atalho_model::{Bookmark, Event, EventRetention, Lane, Mark, Series};
+use atalho_model::{Event, EventCursor, EventPartition, EventRetention, PageOffset, Series};
 use atalho_replication::{Cluster, Regions};
 use atalho_store::{Db, Process, StoreError};
 
-use crate::audit::{EventPages, Page, Progress};
+use crate::audit::{ConsumerOffset, EventPage, EventPages};
 use crate::clicks::Ledger;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
@@ -22,22 +24,24 @@ const PAGES_PER_READ: u32 = 4;
 /// How long the first page of another region is waited for, before it is taken to be purged.
 const REPLICATION_SECONDS: u64 = 10;
 
-fn lanes(regions: &[RegionId]) -> Vec<Lane> {
+fn partitions(regions: &[RegionId]) -> Vec<EventPartition> {
     regions
         .iter()
-        .flat_map(|&region| [Lane(region, Series::Changes), Lane(region, Series::Clicks)])
+        .flat_map(|&region| {
+            [EventPartition(region, Series::Changes), EventPartition(region, Series::Clicks)]
+        })
         .collect()
 }
 
 pub(crate) struct EventReader {
     db: Db,
     process: Arc<Process>,
-    pub(super) cluster: Arc<Cluster>,
-    pub(super) regions: Arc<Regions>,
+    cluster: Arc<Cluster>,
+    regions: Arc<Regions>,
     metrics: Arc<Metrics>,
-    pub(super) link_repo: Arc<LinkRepo>,
+    link_repo: Arc<LinkRepo>,
     event_pages: Arc<EventPages>,
-    pub(super) presenter: Arc<Presenter>,
+    presenter: Arc<Presenter>,
     retention: EventRetention,
 }
 
@@ -61,27 +65,28 @@ impl EventReader {
     }
 
     /// After every event so far.
-    pub(super) async fn cursor_now(&self) -> Result<Bookmark, StoreError> {
+    pub(super) async fn cursor_now(&self) -> Result<EventCursor, StoreError> {
         self.event_pages.wait_for_consumer().await?;
-        let mut bookmark = Bookmark::default();
-        for lane in lanes(&self.all_regions()) {
-            bookmark.0.insert(
-                lane,
-                Mark {
-                    page: self.pages_in(lane).await?,
-                    kept_until: self.retention.purge_at(lane.1, self.process.now()),
+        let mut cursor = EventCursor::default();
+        for partition in partitions(&self.all_regions()) {
+            cursor.0.insert(
+                partition,
+                PageOffset {
+                    page: self.pages_in(partition).await?,
+                    kept_until: self.retention.purge_at(partition.1, self.process.now()),
                 },
             );
         }
-        Ok(bookmark)
+        Ok(cursor)
     }
 
     /// Whether it has pages that we never will, as after the store was put back from a backup.
-    pub(super) async fn is_past_the_end(&self, bookmark: &Bookmark) -> Result<bool, StoreError> {
-        for lane in lanes(&[self.regions.here]) {
-            if let Some(last) = bookmark.0.get(&lane).and_then(|mark| mark.page.checked_sub(1))
-                && last >= self.pages_in(lane).await?
-                && Page::read(&self.db, lane, last, 1).await?.0.is_empty()
+    pub(super) async fn is_past_the_end(&self, cursor: &EventCursor) -> Result<bool, StoreError> {
+        for partition in partitions(&[self.regions.here]) {
+            if let Some(last) =
+                cursor.0.get(&partition).and_then(|offset| offset.page.checked_sub(1))
+                && last >= self.pages_in(partition).await?
+                && EventPage::read(&self.db, partition, last, 1).await?.0.is_empty()
             {
                 return Ok(true);
             }
@@ -92,52 +97,56 @@ impl EventReader {
     /// The next events of `regions`, and the bookmark after them. It may move on with no events.
     pub(crate) async fn read_on(
         &self,
-        mut bookmark: Bookmark,
+        mut cursor: EventCursor,
         regions: &[RegionId],
-    ) -> Result<(Vec<Event>, Bookmark), StoreError> {
+    ) -> Result<(Vec<Event>, EventCursor), StoreError> {
         let mut events = Vec::new();
-        for lane in lanes(regions) {
-            let mark = bookmark.0.entry(lane).or_default();
-            let (pages, next_run) = Page::read(&self.db, lane, mark.page, PAGES_PER_READ).await?;
+        for partition in partitions(regions) {
+            let offset = cursor.0.entry(partition).or_default();
+            let (pages, next_run) =
+                EventPage::read(&self.db, partition, offset.page, PAGES_PER_READ).await?;
             let found = pages.first().map_or(next_run, |first| first.page.0);
-            if found > mark.page {
+            if found > offset.page {
                 // Some are missing. If they cannot have been purged, replication will bring them.
-                let filed = self.pages_in(lane).await?;
-                let is_gone = self.regions.ours().membership.state(lane.0).is_gone();
+                let filed = self.pages_in(partition).await?;
+                let is_gone = self.regions.ours().membership.state(partition.0).is_gone();
                 let now = self.process.now().millis() / 1000;
-                let is_unread = *mark == Mark::default();
-                if is_unread && mark.page < filed && lane.0 != self.regions.here {
-                    mark.kept_until = now + REPLICATION_SECONDS;
-                } else if mark.page < filed && (is_gone || mark.kept_until <= now) {
+                let is_unread = *offset == PageOffset::default();
+                if is_unread && offset.page < filed && partition.0 != self.regions.here {
+                    offset.kept_until = now + REPLICATION_SECONDS;
+                } else if offset.page < filed && (is_gone || offset.kept_until <= now) {
                     // One may have been filed since we looked.
-                    let again = Page::read(&self.db, lane, mark.page, 1).await?.0;
+                    let again = EventPage::read(&self.db, partition, offset.page, 1).await?.0;
                     let page = again.first().map_or(next_run, |first| first.page.0).min(filed);
-                    if page > mark.page && mark.page > 0 && mark.kept_until > 0 {
+                    if page > offset.page && offset.page > 0 && offset.kept_until > 0 {
                         tracing::warn!(
                             "a reader of events is further behind than they are kept, and misses some"
                         );
                         self.metrics.overflow("event_retention");
                     }
                     // The rest of this gap is skipped without another word.
-                    if page > mark.page {
-                        *mark = Mark { page, kept_until: 0 };
+                    if page > offset.page {
+                        *offset = PageOffset { page, kept_until: 0 };
                     }
                 }
                 continue;
             }
             for page in pages {
-                if page.page.0 == mark.page {
-                    *mark = Mark { page: mark.page + 1, kept_until: page.purge_at };
+                if page.page.0 == offset.page {
+                    *offset = PageOffset { page: offset.page + 1, kept_until: page.purge_at };
                     events.extend(page.events);
                 }
             }
         }
-        Ok((events, bookmark))
+        Ok((events, cursor))
     }
 
-    async fn pages_in(&self, Lane(region, series): Lane) -> Result<u64, StoreError> {
+    async fn pages_in(
+        &self,
+        EventPartition(region, series): EventPartition,
+    ) -> Result<u64, StoreError> {
         Ok(match series {
-            Series::Changes => Progress::of(&self.db, region).await?.pages,
+            Series::Changes => ConsumerOffset::of(&self.db, region).await?.pages,
             Series::Clicks => Ledger::of(&self.db, region).await?.pages,
         })
     }

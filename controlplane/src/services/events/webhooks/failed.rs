@@ -5,10 +5,10 @@ use std::sync::Arc;
 use atalho_model::{ApiError, Caller, Code, Role, bad_token, given, page_size};
 use atalho_outbound::Sink;
 use atalho_protocol::v1;
-use atalho_store::{StoreError, all};
+use atalho_store::{StoreError, try_join_bounded};
 
-use super::webhooks::Webhooks;
-use crate::delivery::{FailedEventRow, Poster};
+use super::Webhooks;
+use crate::delivery::{FailedEventRow, WebhookSink};
 
 const RESENT_PER_CALL: u32 = 100;
 
@@ -50,7 +50,7 @@ impl Webhooks {
                     .event_reader
                     .cloud_events(Vec::from_iter(rows.iter().map(|row| row.event.clone())))
                     .await?;
-                let refusals = Poster::new(webhook, self.process.clone())
+                let refusals = WebhookSink::new(webhook, self.process.clone())
                     .deliver(&mut left)
                     .await
                     .err()
@@ -58,9 +58,11 @@ impl Webhooks {
                 let (mut failed, delivered): (Vec<_>, Vec<_>) = rows
                     .into_iter()
                     .partition(|row| left.iter().any(|event| event.id == row.event.id));
-                all(delivered
-                    .iter()
-                    .map(|row| self.db.delete::<FailedEventRow>(&row.webhook_id, &row.place)))
+                try_join_bounded(
+                    delivered
+                        .iter()
+                        .map(|row| self.db.delete::<FailedEventRow>(&row.webhook_id, &row.place)),
+                )
                 .await?;
                 for row in &mut failed {
                     if let Some(last) = refusals

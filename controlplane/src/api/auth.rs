@@ -21,40 +21,40 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
 use super::body::name_oversized_message;
-use super::places::{Party, Place};
+use super::connections::{Client, ConnectionEntry};
 use super::{is_grpc, refuse};
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::services::Services;
 use crate::services::auth::{Sessions, SignedToken};
-use crate::services::shared::{Rates, Shares};
+use crate::services::shared::{Rates, TenantLimits};
 
 /// Calls under way, which bounds the reads that wait for the store. Past it, calls get 503.
 const CALLS_MAX: usize = 4096;
 /// Those of them that wait to learn whether their key is a new one.
-const STRANGERS_MAX: usize = 256;
+const ANONYMOUS_MAX: usize = 256;
 /// A little longer than REST waits, which can say what went wrong.
 const BODY_TIMEOUT: Duration = Duration::from_secs(65);
 const UNCOUNTED_BYTES: u64 = 32 << 10;
 
-pub(crate) struct Gate {
+pub(crate) struct AuthLayer {
     metrics: Arc<Metrics>,
-    policies: Arc<Policies>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
-    tenant_limits: Arc<Shares>,
+    tenant_limits: Arc<TenantLimits>,
     key_rates: Arc<Rates<String>>,
     sessions: Arc<Sessions>,
     trusted_proxies: Vec<IpNet>,
     address_rate: Option<f64>,
-    room: Semaphore,
-    strangers: Semaphore,
+    capacity: Semaphore,
+    anonymous: Semaphore,
     addresses: Rates<IpAddr>,
     /// For a node in this same process. It is never stored.
     local_node: Arc<ApiKey>,
 }
 
-impl Gate {
+impl AuthLayer {
     pub(crate) fn new(handles: &Handles, services: &Services, local_node_key: &str) -> Arc<Self> {
         Arc::new(Self {
             metrics: handles.metrics.clone(),
@@ -65,8 +65,8 @@ impl Gate {
             sessions: services.sessions.clone(),
             trusted_proxies: handles.settings.trusted_proxies.clone(),
             address_rate: handles.settings.address_rate,
-            room: Semaphore::new(CALLS_MAX),
-            strangers: Semaphore::new(STRANGERS_MAX),
+            capacity: Semaphore::new(CALLS_MAX),
+            anonymous: Semaphore::new(ANONYMOUS_MAX),
             addresses: Rates::default(),
             local_node: Arc::new(ApiKey::new(
                 local_node_key,
@@ -95,14 +95,14 @@ impl Gate {
         }
         let caller = match known {
             Some(caller) => caller?,
-            None => self.admit_stranger(text, signs_in).await?,
+            None => self.admit_unknown_key(text, signs_in).await?,
         };
         parts.extensions.insert(caller.clone());
-        if let Some(place) = parts.extensions.get::<Arc<Place>>() {
-            place.hear(Some(if is_node {
-                Party::Cluster
+        if let Some(entry) = parts.extensions.get::<Arc<ConnectionEntry>>() {
+            entry.hear(Some(if is_node {
+                Client::Cluster
             } else {
-                Party::Owner(caller.owner.clone())
+                Client::Owner(caller.owner.clone())
             }));
         }
         if is_node {
@@ -114,18 +114,19 @@ impl Gate {
         }
         let share = self.tenant_limits.of(&caller.owner);
         let metrics = &self.metrics;
-        let _share = share.room_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
-        let place = self.room.try_acquire();
-        if place.is_err() && !share.has_few_calls() {
+        let _share =
+            share.capacity_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
+        let entry = self.capacity.try_acquire();
+        if entry.is_err() && !share.has_few_calls() {
             metrics.overflow("calls");
             return Err(Code::Unavailable.because(format_args!("{CALLS_MAX} calls are under way")));
         }
 
-        let room = Arc::new(Mutex::new(share.room_for_body(0)));
-        let (taken, for_answer) = (room.clone(), share.clone());
+        let capacity = Arc::new(Mutex::new(share.capacity_for_body(0)));
+        let (taken, for_answer) = (capacity.clone(), share.clone());
         let take = move |bytes: usize| {
             let taken = &mut *taken.lock();
-            match (&mut *taken, share.room_for_body(bytes)) {
+            match (&mut *taken, share.capacity_for_body(bytes)) {
                 (Ok(held), Ok(more)) => held.merge(more),
                 (_, Err(full)) => *taken = Err(full),
                 (Err(_), _) => {}
@@ -143,7 +144,10 @@ impl Gate {
             atalho_protocol::within_memory(move |bytes| take_decoded(bytes).is_ok(), call).await;
         let response = name_oversized_message(response)?;
         let charge = move |bytes: Bytes| {
-            Bytes::from_owner(Unsent { _room: for_answer.room_for_answer(bytes.len()), bytes })
+            Bytes::from_owner(Unsent {
+                _capacity: for_answer.capacity_for_answer(bytes.len()),
+                bytes,
+            })
         };
         // Mapping a body hides its length, which most answers are too small to be worth.
         let response = response.map(|body| match body.size_hint().exact() {
@@ -151,7 +155,7 @@ impl Gate {
             _ => Body::new(body.map_frame(move |frame| frame.map_data(&charge))),
         });
         // If the body was cut short, the adapter's answer blames the wrong thing.
-        let outcome = room.lock().as_ref().map(|_| response).map_err(Clone::clone);
+        let outcome = capacity.lock().as_ref().map(|_| response).map_err(Clone::clone);
         outcome.inspect_err(|_| metrics.overflow("owner_share"))
     }
 
@@ -164,7 +168,11 @@ impl Gate {
     }
 
     /// For a token, or a key that another control plane may have created just now.
-    async fn admit_stranger(&self, text: Option<&str>, signs_in: bool) -> Result<Caller, ApiError> {
+    async fn admit_unknown_key(
+        &self,
+        text: Option<&str>,
+        signs_in: bool,
+    ) -> Result<Caller, ApiError> {
         let text = text.ok_or_else(|| {
             Code::Unauthenticated.because("send a key as Authorization: Bearer KEY")
         })?;
@@ -173,7 +181,7 @@ impl Gate {
             .or(token.as_ref().map(SignedToken::key_id))
             .ok_or_else(ApiKey::unknown)?;
         if self.key(id).is_none()
-            && let Ok(_place) = self.strangers.try_acquire()
+            && let Ok(_entry) = self.anonymous.try_acquire()
         {
             self.policy_repo.refresh().await?;
         }
@@ -200,7 +208,7 @@ impl Gate {
 /// Part of an answer. It counts against its owner until it has gone out.
 struct Unsent {
     bytes: Bytes,
-    _room: Option<OwnedSemaphorePermit>,
+    _capacity: Option<OwnedSemaphorePermit>,
 }
 
 impl AsRef<[u8]> for Unsent {
@@ -209,10 +217,14 @@ impl AsRef<[u8]> for Unsent {
     }
 }
 
-pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+pub(super) async fn admit(
+    State(auth): State<Arc<AuthLayer>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let as_grpc = is_grpc(&request);
-    gate.pass(request, next).await.unwrap_or_else(|error| {
-        gate.metrics.refusals.get_or_create(&[("code", error.code.name())]).inc();
+    auth.pass(request, next).await.unwrap_or_else(|error| {
+        auth.metrics.refusals.get_or_create(&[("code", error.code.name())]).inc();
         refuse(as_grpc, error)
     })
 }

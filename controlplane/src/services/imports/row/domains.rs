@@ -7,8 +7,8 @@ use atalho_link::{DomainId, Host};
 use atalho_model::{ApiError, Code, ShortDomain};
 use atalho_protocol::v1;
 
-use super::Import;
-use super::row::RowReader;
+use super::RowReader;
+use crate::services::imports::Import;
 
 impl RowReader {
     /// Whether there is any but the default, or would be by now.
@@ -19,7 +19,7 @@ impl RowReader {
             })
     }
 
-    pub(super) fn domain_of(
+    pub(crate) fn domain_of(
         &self,
         import: &Import,
         row: &v1::ImportedLink,
@@ -50,7 +50,7 @@ impl RowReader {
     }
 
     /// While there is only the default domain, the rows of one host go there. Those of several would take each other's slugs.
-    pub(super) fn refuse_merging(
+    pub(crate) fn refuse_merging(
         &self,
         import: &Import,
         hosts: &[String],

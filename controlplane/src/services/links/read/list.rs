@@ -6,9 +6,9 @@ use atalho_model::{
     given, page_size,
 };
 use atalho_protocol::v1;
-use atalho_store::all;
+use atalho_store::try_join_bounded;
 
-use super::read::LinkReader;
+use super::LinkReader;
 use crate::repo::index::{ID_CHARACTERS, List};
 use crate::services::shared::{READS_MAX, as_input};
 
@@ -44,11 +44,11 @@ impl Filter<'_> {
 
 /// One page of a list.
 #[derive(Default)]
-pub(super) struct Listed {
-    pub(super) records: Vec<Record>,
+pub(crate) struct LinkPage {
+    pub(crate) records: Vec<Record>,
     /// The links that may belong on it, but whose rows cannot be read.
-    pub(super) damaged: Vec<(Key, ApiError)>,
-    pub(super) next_page_token: Option<String>,
+    pub(crate) damaged: Vec<(Key, ApiError)>,
+    pub(crate) next_page_token: Option<String>,
 }
 
 impl LinkReader {
@@ -68,12 +68,12 @@ impl LinkReader {
         request: &v1::ListLinksRequest,
         is_export: bool,
     ) -> Result<v1::ListLinksResponse, ApiError> {
-        let Listed { records, damaged, next_page_token } = self.page(caller, request).await?;
+        let LinkPage { records, damaged, next_page_token } = self.page(caller, request).await?;
         let left_out = damaged.iter().map(|(key, _)| self.resolver.short_url(key)).collect();
         let links = records.into_iter().map(async |record| {
             let clicks = match request.clicks {
                 Some(true) => {
-                    let _turn = self.tenant_limits.turn(&caller.owner).await;
+                    let _permit = self.tenant_limits.permit(&caller.owner).await;
                     match self.stats.total_clicks(&record).await {
                         Err(error) if error.code == Code::Damaged => None,
                         total => Some(total?),
@@ -93,15 +93,19 @@ impl LinkReader {
             };
             Ok::<_, ApiError>(v1::Link { clicks, password_hash, ..link })
         });
-        Ok(v1::ListLinksResponse { links: all(links).await?, next_page_token, left_out })
+        Ok(v1::ListLinksResponse {
+            links: try_join_bounded(links).await?,
+            next_page_token,
+            left_out,
+        })
     }
 
     /// Some links that the caller may see, and the token of the next page.
-    pub(super) async fn page(
+    pub(crate) async fn page(
         &self,
         caller: &Caller,
         request: &v1::ListLinksRequest,
-    ) -> Result<Listed, ApiError> {
+    ) -> Result<LinkPage, ApiError> {
         let size = page_size(request.page_size)?;
         let mut last = given(&request.page_token).map(String::from);
         if last.as_ref().is_some_and(|id| {
@@ -111,11 +115,11 @@ impl LinkReader {
         }
         let filter = self.filter(caller, request).await?;
         if filter.owner.is_some_and(|owner| !caller.sees(owner)) {
-            return Ok(Listed::default());
+            return Ok(LinkPage::default());
         }
         let list = List { owner: filter.owner, tag: filter.tag };
         let now = self.process.now();
-        let (mut page, mut examined, mut bytes) = (Listed::default(), 0, 0);
+        let (mut page, mut examined, mut bytes) = (LinkPage::default(), 0, 0);
         while examined < EXAMINED_MAX {
             // The first read is enough for a page unless the filter drops some.
             let limit = if examined == 0 { READS_MAX.min(size + 1) } else { READS_MAX };
@@ -130,7 +134,7 @@ impl LinkReader {
                         if filter.admits(&record, self.blocks.state(&record, now)) =>
                     {
                         if page.records.len() == size as usize || bytes >= PAGE_BYTES_MAX {
-                            return Ok(Listed { next_page_token: last, ..page });
+                            return Ok(LinkPage { next_page_token: last, ..page });
                         }
                         bytes += record.weight();
                         page.records.push(record);
@@ -143,7 +147,7 @@ impl LinkReader {
                 last = Some(id);
             }
         }
-        Ok(Listed { next_page_token: last, ..page })
+        Ok(LinkPage { next_page_token: last, ..page })
     }
 
     async fn filter<'a>(

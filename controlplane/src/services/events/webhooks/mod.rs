@@ -1,9 +1,12 @@
 //! The calls with which an admin says where events are posted.
 
+mod failed;
+
 use std::sync::Arc;
 
 use atalho_model::{
-    Actor, ApiError, Caller, Code, Event, Filter, InField, Role, Terms, Webhook, check_owner,
+    Actor, ApiError, Caller, Code, Event, EventFilter, InField, PolicyKind, Role, Webhook,
+    check_owner,
 };
 use atalho_protocol::v1;
 use atalho_replication::Cluster;
@@ -14,7 +17,7 @@ use url::Url;
 use super::reader::EventReader;
 use crate::delivery::{FailedEvents, secret_text};
 use crate::handles::Handles;
-use crate::repo::policies::{Policies, PolicyRepo};
+use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::services::shared::{Calls, PolicyUpdates, Shared};
 
 /// Each reads the trail by itself.
@@ -22,7 +25,7 @@ const WEBHOOKS_MAX: usize = 100;
 const URL_BYTES_MAX: usize = 2048;
 
 fn present(webhook: &Webhook, cluster: &Cluster) -> v1::Webhook {
-    let Webhook { id, url, filter: Filter { types, owner }, created_at, .. } = webhook.clone();
+    let Webhook { id, url, filter: EventFilter { types, owner }, created_at, .. } = webhook.clone();
     v1::Webhook {
         id,
         url,
@@ -35,15 +38,15 @@ fn present(webhook: &Webhook, cluster: &Cluster) -> v1::Webhook {
 }
 
 pub(crate) struct Webhooks {
-    pub(super) db: Db,
-    pub(super) process: Arc<Process>,
-    pub(super) cluster: Arc<Cluster>,
-    policies: Arc<Policies>,
+    db: Db,
+    process: Arc<Process>,
+    cluster: Arc<Cluster>,
+    policies: Arc<PolicyCache>,
     policy_repo: Arc<PolicyRepo>,
-    pub(super) failed_events: Arc<FailedEvents>,
-    pub(super) calls: Arc<Calls>,
+    failed_events: Arc<FailedEvents>,
+    calls: Arc<Calls>,
     policy_updates: Arc<PolicyUpdates>,
-    pub(super) event_reader: Arc<EventReader>,
+    event_reader: Arc<EventReader>,
 }
 
 impl Webhooks {
@@ -88,7 +91,7 @@ impl Webhooks {
                     check_owner(owner).in_field("owner")?;
                 }
                 let process = &self.process;
-                let filter = Filter::new(&request.types, request.owner)?;
+                let filter = EventFilter::new(&request.types, request.owner)?;
                 let actor = caller.actor();
                 let (id, key) = process
                     .draw(|random| (format!("{:016x}", random.random::<u64>()), random.random()));
@@ -184,8 +187,8 @@ impl Webhooks {
             let before = this.policies.webhook(&id).ok_or_else(no_webhook)?;
             let fork = this.cluster.fork_id();
             let webhook = Webhook { disabled: disabled.clone(), fork, ..Webhook::clone(&before) };
-            let (terms, event) = this.webhook_change((kind, &actor), id, Some(webhook.into()));
-            Ok((terms, Event { reason: disabled, ..event }))
+            let (kind, event) = this.webhook_change((kind, &actor), id, Some(webhook.into()));
+            Ok((kind, Event { reason: disabled, ..event }))
         };
         self.policy_updates.apply(self, change).await.map(drop)
     }
@@ -201,9 +204,9 @@ impl Webhooks {
         (kind, actor): (&str, &Actor),
         id: String,
         webhook: Option<Arc<Webhook>>,
-    ) -> (Terms, Event) {
+    ) -> (PolicyKind, Event) {
         let event = Event::new(&self.process, kind, actor, id.clone());
-        (Terms::Webhook { id, webhook }, event)
+        (PolicyKind::Webhook { id, webhook }, event)
     }
 }
 

@@ -1,28 +1,33 @@
 //! Getting a link, and its history.
 
+mod list;
+mod qr;
+
 use std::sync::Arc;
 
 use atalho_model::{ApiError, Caller, Event, Role, bad_token, given, page_size};
 use atalho_protocol::v1;
 use atalho_store::{Db, Process, Range};
+pub(crate) use list::LinkPage;
 
 use crate::audit::{EventPages, HistoryRow};
 use crate::handles::Handles;
-use crate::services::shared::Shares;
-use crate::services::shared::{BlockList, Calls, DomainResolver, LinkFinder, Presenter, Shared};
+use crate::services::shared::{
+    BlockList, Calls, DomainResolver, LinkFinder, Presenter, Shared, TenantLimits,
+};
 use crate::services::stats::ClickStats;
 
 pub(crate) struct LinkReader {
     db: Db,
-    pub(super) process: Arc<Process>,
+    process: Arc<Process>,
     event_pages: Arc<EventPages>,
-    pub(super) calls: Arc<Calls>,
-    pub(super) tenant_limits: Arc<Shares>,
-    pub(super) resolver: Arc<DomainResolver>,
-    pub(super) blocks: Arc<BlockList>,
-    pub(super) presenter: Arc<Presenter>,
-    pub(super) finder: Arc<LinkFinder>,
-    pub(super) stats: Arc<ClickStats>,
+    calls: Arc<Calls>,
+    tenant_limits: Arc<TenantLimits>,
+    resolver: Arc<DomainResolver>,
+    blocks: Arc<BlockList>,
+    presenter: Arc<Presenter>,
+    finder: Arc<LinkFinder>,
+    stats: Arc<ClickStats>,
 }
 
 impl LinkReader {
@@ -48,7 +53,7 @@ impl LinkReader {
     ) -> Result<v1::Link, ApiError> {
         self.calls
             .run("get", caller, Role::Viewer, async {
-                let _turn = self.tenant_limits.turn(&caller.owner).await;
+                let _permit = self.tenant_limits.permit(&caller.owner).await;
                 Ok(self.presenter.present(self.finder.find(caller, &request).await?))
             })
             .await
@@ -63,7 +68,7 @@ impl LinkReader {
             .run("history", caller, Role::Viewer, async {
                 let limit = page_size(request.page_size)?;
                 let after = given(&request.page_token).map(String::from);
-                let _turn = self.tenant_limits.turn(&caller.owner).await;
+                let _permit = self.tenant_limits.permit(&caller.owner).await;
                 let record = self.finder.find(caller, &request.link.unwrap_or_default()).await?;
                 match &after {
                     Some(place)

@@ -14,38 +14,38 @@ const BAD_ROW_PAUSE: Duration = Duration::from_secs(5);
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Workers {
-    chores: Mutex<BTreeSet<&'static str>>,
+pub struct WorkerStatus {
+    tasks: Mutex<BTreeSet<&'static str>>,
     /// By chore: why it last failed, and until when that counts.
     failing: Mutex<BTreeMap<&'static str, (String, Instant)>>,
     /// By chore and kind of error, since they were last taken.
     failures: Mutex<BTreeMap<[&'static str; 2], u64>>,
 }
 
-impl Workers {
+impl WorkerStatus {
     /// Repeats a chore for ever.
-    pub async fn every<F>(&self, pause: Duration, chore: &'static str, round: impl Fn() -> F)
+    pub async fn every<F>(&self, pause: Duration, task: &'static str, round: impl Fn() -> F)
     where
         F: Future<Output = Result<(), StoreError>>,
     {
         loop {
             let pause = match round().await {
                 Ok(()) => {
-                    self.succeeded(chore);
+                    self.succeeded(task);
                     pause
                 }
-                Err(error) => self.failed(chore, &error, pause),
+                Err(error) => self.failed(task, &error, pause),
             };
             sleep(pause).await;
         }
     }
 
     /// Repeats a step that must not be given up.
-    pub async fn insist<T, F>(&self, chore: &'static str, mut step: impl FnMut() -> F) -> T
+    pub async fn retry<T, F>(&self, task: &'static str, mut step: impl FnMut() -> F) -> T
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        let mut retries = self.retries(chore);
+        let mut retries = self.retries(task);
         loop {
             match step().await {
                 Ok(value) => return retries.end(value),
@@ -54,31 +54,31 @@ impl Workers {
         }
     }
 
-    pub(crate) fn retries(&self, chore: &'static str) -> Retries<'_> {
-        Retries { workers: self, chore, count: 0 }
+    pub(crate) fn retries(&self, task: &'static str) -> Retries<'_> {
+        Retries { workers: self, task, count: 0 }
     }
 
     /// Logs the first of each run of failures. Returns how long to wait, which is at least `pause`.
-    pub fn failed(&self, chore: &'static str, error: &StoreError, pause: Duration) -> Duration {
+    pub fn failed(&self, task: &'static str, error: &StoreError, pause: Duration) -> Duration {
         let (kind, pause) = match error {
             StoreError::Unavailable(_) => ("unavailable", pause),
             StoreError::BadRow(_) => ("bad_row", pause.max(BAD_ROW_PAUSE)),
         };
-        self.chores.lock().insert(chore);
-        *self.failures.lock().entry([chore, kind]).or_default() += 1;
+        self.tasks.lock().insert(task);
+        *self.failures.lock().entry([task, kind]).or_default() += 1;
         let now = Instant::now();
         let before =
-            self.failing.lock().insert(chore, (error.to_string(), now + pause + RECOVERED_AFTER));
+            self.failing.lock().insert(task, (error.to_string(), now + pause + RECOVERED_AFTER));
         if before.is_none_or(|(_, until)| until <= now) {
-            tracing::warn!("cannot {chore}: {error}");
+            tracing::warn!("cannot {task}: {error}");
         }
         pause
     }
 
-    pub fn succeeded(&self, chore: &'static str) {
-        self.chores.lock().insert(chore);
-        if self.failing.lock().remove(chore).is_some() {
-            tracing::info!("can {chore} again");
+    pub fn succeeded(&self, task: &'static str) {
+        self.tasks.lock().insert(task);
+        if self.failing.lock().remove(task).is_some() {
+            tracing::info!("can {task} again");
         }
     }
 
@@ -86,12 +86,12 @@ impl Workers {
     pub fn failing(&self) -> Vec<(&'static str, String)> {
         let failing = self.failing.lock();
         let current = failing.iter().filter(|(_, (_, until))| *until > Instant::now());
-        current.map(|(&chore, (cause, _))| (chore, cause.clone())).collect()
+        current.map(|(&task, (cause, _))| (task, cause.clone())).collect()
     }
 
     /// Each chore that has been done or tried.
-    pub fn chores(&self) -> BTreeSet<&'static str> {
-        self.chores.lock().clone()
+    pub fn tasks(&self) -> BTreeSet<&'static str> {
+        self.tasks.lock().clone()
     }
 
     pub fn take_failures(&self) -> BTreeMap<[&'static str; 2], u64> {
@@ -101,8 +101,8 @@ impl Workers {
 
 /// The waits between the tries of one step, which double from 10 ms to a second.
 pub(crate) struct Retries<'a> {
-    workers: &'a Workers,
-    chore: &'static str,
+    workers: &'a WorkerStatus,
+    task: &'static str,
     count: u32,
 }
 
@@ -110,13 +110,13 @@ impl Retries<'_> {
     pub(crate) async fn wait(&mut self, error: &StoreError) {
         let pause = Duration::from_millis(10 << self.count.min(7)).min(Duration::from_secs(1));
         self.count = self.count.saturating_add(1);
-        sleep(self.workers.failed(self.chore, error, pause)).await;
+        sleep(self.workers.failed(self.task, error, pause)).await;
     }
 
     /// Notes that the step is done.
     pub(crate) fn end<T>(self, outcome: T) -> T {
         if self.count > 0 {
-            self.workers.succeeded(self.chore);
+            self.workers.succeeded(self.task);
         }
         outcome
     }

@@ -19,7 +19,7 @@ const RECENT_FOR: Duration = Duration::from_secs(30);
 const UNSTORED_BYTES_MAX: usize = 64 << 20;
 
 #[derive(Default)]
-pub(super) struct Shelf {
+pub(super) struct EntryCache {
     entries: BTreeMap<Position, Arc<Entry>>,
     /// Those that may be dropped, oldest first.
     recent: VecDeque<Arc<Entry>>,
@@ -30,7 +30,7 @@ pub(super) struct Shelf {
     newest: HashMap<Key, (Arc<Entry>, usize)>,
 }
 
-impl Shelf {
+impl EntryCache {
     pub(super) fn add_stored(&mut self, entry: Arc<Entry>) {
         self.recent.push_back(entry.clone());
         self.recent_bytes += entry.bytes;
@@ -43,7 +43,7 @@ impl Shelf {
         }
     }
 
-    pub(super) fn has_room(&self) -> bool {
+    pub(super) fn has_capacity(&self) -> bool {
         self.unstored_bytes < UNSTORED_BYTES_MAX
     }
 
@@ -89,29 +89,29 @@ impl Shelf {
 #[cfg(test)]
 mod tests {
     use atalho_snapshot::WriterId;
-    use atalho_store::Numeral;
+    use atalho_store::HexKey;
     use serde_json::json;
 
     use super::*;
 
     fn entry(sequence: u64) -> Arc<Entry> {
-        let sequence = String::from(Numeral(sequence));
+        let sequence = String::from(HexKey(sequence));
         let row = json!({"run": "", "sequence": sequence, "request_id": "", "written_at": 0});
         Entry::new(WriterId(1), serde_json::from_value(row).unwrap())
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_old_entry_is_dropped_but_only_once_the_store_has_it() {
-        let (mut shelf, [stored, unstored]) = (Shelf::default(), [1, 2].map(entry));
-        shelf.add_stored(stored);
-        shelf.add_unstored(unstored);
-        let kept = |shelf: &Shelf| Vec::from_iter(shelf.entries.keys().map(|at| at.sequence));
+        let (mut cache, [stored, unstored]) = (EntryCache::default(), [1, 2].map(entry));
+        cache.add_stored(stored);
+        cache.add_unstored(unstored);
+        let kept = |cache: &EntryCache| Vec::from_iter(cache.entries.keys().map(|at| at.sequence));
         tokio::time::advance(RECENT_FOR).await;
-        shelf.add_stored(entry(3));
-        assert_eq!(kept(&shelf), [1, 2, 3]);
+        cache.add_stored(entry(3));
+        assert_eq!(kept(&cache), [1, 2, 3]);
         tokio::time::advance(RECENT_FOR).await;
-        shelf.add_stored(entry(4));
-        assert_eq!(kept(&shelf), [2, 3, 4]);
-        assert_eq!(shelf.recent_bytes, 2 * entry(0).bytes);
+        cache.add_stored(entry(4));
+        assert_eq!(kept(&cache), [2, 3, 4]);
+        assert_eq!(cache.recent_bytes, 2 * entry(0).bytes);
     }
 }

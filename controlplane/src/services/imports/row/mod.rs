@@ -1,5 +1,7 @@
 //! One link to import, as it would be if its key were free.
 
+mod domains;
+
 use std::sync::Arc;
 
 use atalho_link::{Key, Link, Schemes, Timestamp, Token, Ttl, Version};
@@ -14,15 +16,15 @@ use rand::rngs::ChaCha20Rng;
 
 use super::Import;
 use crate::handles::Handles;
-use crate::repo::index::Index;
-use crate::repo::policies::Policies;
+use crate::repo::index::LinkIndex;
+use crate::repo::policies::PolicyCache;
 use crate::services::quotas::Quotas;
 use crate::services::shared::{BlockList, DomainResolver, LoopCheck, Shared};
 
 /// The largest whole number that every store and every JSON reader keeps.
 const CLICKS_MAX: u64 = 1 << 53;
 
-pub(super) struct Row<'a> {
+pub(crate) struct ParsedRow<'a> {
     pub(super) source: &'a v1::ImportedLink,
     pub(super) given: &'a v1::NewLink,
     pub(super) domain: Arc<ShortDomain>,
@@ -37,7 +39,7 @@ pub(super) struct Row<'a> {
     pub(super) leads_to_ours: bool,
 }
 
-impl Row<'_> {
+impl ParsedRow<'_> {
     /// Whether the rows before it can decide if it is refused.
     pub(super) fn depends_on_order(&self) -> bool {
         self.has_quota || self.leads_to_ours
@@ -122,9 +124,9 @@ pub(super) fn pause(record: &mut Record, schemes: &Schemes) -> Result<(), ApiErr
 pub(crate) struct RowReader {
     cluster: Arc<Cluster>,
     regions: Arc<Regions>,
-    index: Arc<Index>,
-    pub(super) policies: Arc<Policies>,
-    pub(super) resolver: Arc<DomainResolver>,
+    index: Arc<LinkIndex>,
+    policies: Arc<PolicyCache>,
+    resolver: Arc<DomainResolver>,
     blocks: Arc<BlockList>,
     loops: Arc<LoopCheck>,
     quotas: Arc<Quotas>,
@@ -150,7 +152,7 @@ impl RowReader {
         &self,
         import: &Import,
         row: &'a v1::ImportedLink,
-    ) -> Result<Row<'a>, ApiError> {
+    ) -> Result<ParsedRow<'a>, ApiError> {
         let (given, domain, Import { caller, now, .. }) =
             (link_of(row)?, self.domain_of(import, row)?, import);
         let owner = import.owner.as_ref().or(given.owner.as_ref()).unwrap_or(&caller.owner);
@@ -209,7 +211,7 @@ impl RowReader {
         let is_repeat =
             kept.map(|run| run.links.get(&record.link.key)).transpose()?.flatten().is_some();
         let has_quota = self.quotas.max_links(owner).is_some();
-        let mut row = Row {
+        let mut row = ParsedRow {
             source: row,
             given,
             domain,
