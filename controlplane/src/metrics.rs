@@ -8,7 +8,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
-/// By an edge, a sink or a region.
+/// By an edge, a sink, a region or a kind of event.
 type Named<M> = Family<[(&'static str, String); 1], M>;
 
 /// Declares each metric once: its name, its type and its help.
@@ -39,7 +39,7 @@ metrics! {
     token_guard_trips: Counter, "Times that the generator was stopped";
     pooled_tokens: Counter, "Tokens taken from the pool";
     imported_links: Counter, "New links that imports wrote in bulk";
-    life_steps: Family<Labels<1>, Counter>, "Steps taken at the end of links' lives";
+    life_steps: Named<Counter>, "Steps taken at the end of links' lives";
     life_lag_seconds: Gauge, "How overdue those steps are";
     events: Counter, "Events filed in the audit trail";
     scans: Family<Labels<1>, Counter>, "Targets sent to the scanner, by outcome";

@@ -19,12 +19,12 @@ pub use digest::sha256;
 pub use entry::{EntryRow, Intent, LogItem, PARTITION_ENTRIES, Position};
 pub use error::{ApiError, Code, InField, PROBLEM_TYPE, at_most};
 pub use event::{
-    CLICKED, CREATED, ERASED, Event, EventCursor, EventFilter, EventPartition, EventRetention,
-    PageOffset, SIGNED_OUT, Series, TYPE_PREFIX, Totals, note,
+    Event, EventCursor, EventFilter, EventKind, EventPartition, EventRetention, Field, FieldEffect,
+    LinkField, PageOffset, Series, TYPE_PREFIX, Totals, note,
 };
 pub use input::{
-    OptionFields, apply_changes, changes_of, check_changes, check_tag, differences, field_of,
-    parse_target, revives,
+    OptionFields, apply_changes, changes_of, check_changes, check_tag, field_of, parse_target,
+    revives,
 };
 pub use lifecycle::{LifecycleStep, LifecycleTask, Lifetimes, phase};
 pub use paging::{EXAMINED_MAX, bad_token, given, page_size};

@@ -8,6 +8,7 @@ use std::time::Duration;
 use atalho_link::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::event::EventKind;
 use crate::record::{Record, short_id};
 
 const WARNING: Duration = Duration::from_secs(24 * 60 * 60);
@@ -49,12 +50,12 @@ impl LifecycleStep {
         }
     }
 
-    pub fn event(self) -> &'static str {
+    pub fn event(self) -> EventKind {
         match self {
-            Self::Warn => "link.expiring",
-            Self::Expire => "link.expired",
-            Self::Tombstone => "link.grace_ended",
-            Self::Release => "link.reclaimed",
+            Self::Warn => EventKind::LinkExpiring,
+            Self::Expire => EventKind::LinkExpired,
+            Self::Tombstone => EventKind::LinkGraceEnded,
+            Self::Release => EventKind::LinkReclaimed,
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use atalho_model::{CREATED, Event, EventRetention, Series, key_of};
+use atalho_model::{Event, EventKind, EventRetention, Series, key_of};
 use atalho_replication::Replication;
 use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
 use futures_util::future::try_join_all;
@@ -55,15 +55,17 @@ impl LinkHistory {
     pub(crate) async fn record(&self, events: &[Event]) -> Result<(), StoreError> {
         let purge_at = self.retention.purge_at(Series::Changes, self.process.now());
         let mut rows = Vec::from_iter(
-            events.iter().filter(|event| event.kind != CREATED).filter_map(|event| {
-                let place = format!("{}.{}", HexKey(event.at.millis()), event.id);
-                Some(HistoryRow {
-                    link_id: event.link_id.clone()?,
-                    place,
-                    event: event.clone(),
-                    purge_at,
-                })
-            }),
+            events.iter().filter(|event| event.kind != EventKind::LinkCreated).filter_map(
+                |event| {
+                    let place = format!("{}.{}", HexKey(event.at.millis()), event.id);
+                    Some(HistoryRow {
+                        link_id: event.link_id.clone()?,
+                        place,
+                        event: event.clone(),
+                        purge_at,
+                    })
+                },
+            ),
         );
         let late = rows
             .iter_mut()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_model::{CLICKED, Event, EventRetention, Series};
+use atalho_model::{Event, EventKind, EventRetention, Series};
 use atalho_outbound::Refusal;
 use atalho_replication::Replication;
 use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
@@ -92,7 +92,7 @@ impl FailedEvents {
             webhook_id: webhook_id.into(),
             place: format!("{}.{}", HexKey(event.at.millis()), event.id),
             purge_at: self.retention.purge_at(
-                if event.kind == CLICKED { Series::Clicks } else { Series::Changes },
+                if event.kind == EventKind::LinkClicked { Series::Clicks } else { Series::Changes },
                 self.process.now(),
             ),
             event,

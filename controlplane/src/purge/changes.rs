@@ -2,53 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use atalho_link::{DomainId, OwnerMark, Version};
-use atalho_model::{CREATED, EntryRow, PolicyKind, key_of};
+use atalho_link::{DomainId, ForwardQuery, OwnerMark, PathMatch, Redirect, Rules, Version};
+use atalho_model::{EntryRow, EventKind, Field, LinkField, PolicyKind, key_of};
 use atalho_snapshot::{Tag, Tagger};
+use url::Url;
 
 use super::backlog::Urgency;
-
-/// The fields that a cached redirect, its lifetime or its tags depend on.
-const SHOWN: [&str; 11] = [
-    "path_match",
-    "expired_url",
-    "url",
-    "redirect",
-    "forward_query",
-    "starts_at",
-    "expires_at",
-    "owner",
-    "rules",
-    "split",
-    "password",
-];
 
 /// A change from another region may have undone one of ours as a whole, so any that `is_foreign` counts.
 pub(crate) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urgency, Tag)> {
     let mut tags = untold(row, tagger, is_foreign);
     for event in &row.events {
         let link = || tagger.link(key_of(&event.subject).borrowed());
-        let changes = |names: &[&str]| event.fields.iter().any(|field| names.contains(&&**field));
+
         // A domain's change is in the same entry, and has its number.
         let domains = row.policies.iter().filter_map(|policy| match &policy.kind {
             PolicyKind::Domain(domain) => Some(domain.served.id),
             _ => None,
         });
         let domain = |id| (Urgency::Edit, tagger.domain(id));
-        match &*event.kind {
-            "link.blocked" | "link.deleted" | "link.erased" => {
+        match event.kind {
+            EventKind::LinkBlocked | EventKind::LinkDeleted | EventKind::LinkErased => {
                 tags.push((Urgency::Takedown, link()))
             }
-            "link.edited" | "link.transferred" if changes(&["paused"]) => {
-                tags.push((Urgency::Takedown, link()))
+            EventKind::LinkEdited | EventKind::LinkTransferred => {
+                let urgencies = event.link_fields().filter_map(urgency);
+                let highest = urgencies.chain(is_foreign.then_some(Urgency::Edit)).min();
+                tags.extend(highest.map(|urgency| (urgency, link())))
             }
-            "link.edited" | "link.transferred" if is_foreign || changes(&SHOWN) => {
+            EventKind::LinkRestored | EventKind::LinkUnblocked if is_foreign => {
                 tags.push((Urgency::Edit, link()))
             }
-            "link.restored" | "link.unblocked" if is_foreign => tags.push((Urgency::Edit, link())),
             // Its last purges may never have gone.
-            "region.lost" => tags.push((Urgency::Takedown, tagger.everything())),
-            "host.blocked" => {
+            EventKind::RegionLost => tags.push((Urgency::Takedown, tagger.everything())),
+            EventKind::HostBlocked => {
                 let hosts = event
                     .subject
                     .parse()
@@ -56,21 +43,60 @@ pub(crate) fn tags(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urg
                     .flat_map(|host| Vec::from_iter(tagger.host(&host)));
                 tags.extend(hosts.map(|tag| (Urgency::Takedown, tag)));
             }
-            "owner.blocked" => tags.extend(
+            EventKind::OwnerBlocked => tags.extend(
                 OwnerMark::of(&event.subject).map(|mark| (Urgency::Takedown, tagger.owner(mark))),
             ),
-            "domain.removed" => tags.extend(domains.map(domain)),
+            EventKind::DomainRemoved => tags.extend(domains.map(domain)),
             // Until now, its hosts may have meant the default domain.
-            "domain.created" => tags.push(domain(DomainId::DEFAULT)),
-            "domain.edited" if is_foreign || changes(&["aliases"]) => {
+            EventKind::DomainCreated => tags.push(domain(DomainId::DEFAULT)),
+            EventKind::DomainEdited if is_foreign || event.fields.contains(&Field::Aliases) => {
                 // A new alias has meant the default domain too.
                 let ids = std::collections::BTreeSet::from_iter(domains.chain([DomainId::DEFAULT]));
                 tags.extend(ids.into_iter().map(domain))
             }
-            _ => {}
+            // No `_`, so that whoever adds a kind decides whether it makes a cached redirect wrong.
+            EventKind::LinkCreated
+            | EventKind::LinkRestored
+            | EventKind::LinkUnblocked
+            | EventKind::LinkExpiring
+            | EventKind::LinkExpired
+            | EventKind::LinkGraceEnded
+            | EventKind::LinkReclaimed
+            | EventKind::LinkClicked
+            | EventKind::HostUnblocked
+            | EventKind::OwnerUnblocked
+            | EventKind::OwnerEdited
+            | EventKind::KeyCreated
+            | EventKind::KeyRevoked
+            | EventKind::DomainEdited
+            | EventKind::PoolFilled
+            | EventKind::RegionAdded
+            | EventKind::RegionRemoved
+            | EventKind::WebhookCreated
+            | EventKind::WebhookDisabled
+            | EventKind::WebhookEnabled
+            | EventKind::WebhookRemoved
+            | EventKind::ImportStarted
+            | EventKind::ImportUndone
+            | EventKind::SessionGranted
+            | EventKind::SessionEnded
+            | EventKind::RowRemoved
+            | EventKind::Unknown(_) => {}
         }
     }
     tags
+}
+
+/// None unless a cached redirect, its lifetime or its tags depend on `field`.
+fn urgency(field: LinkField) -> Option<Urgency> {
+    use LinkField::*;
+    match field {
+        Paused => Some(Urgency::Takedown),
+        Url | Redirect | ForwardQuery | StartsAt | ExpiresAt | Owner | Rules | Split
+        | PathMatch | ExpiredUrl | Password => Some(Urgency::Edit),
+        // No cache keeps the answer to a path below the slug.
+        ForwardPath | Title | Tags | Metadata => None,
+    }
 }
 
 /// The links of which the events do not say enough: those that a repair has logged, after a crash or
@@ -84,7 +110,7 @@ fn untold(row: &EntryRow, tagger: Tagger, is_foreign: bool) -> Vec<(Urgency, Tag
         let version = record.link.version;
         let is_first = version == Version::first(record.created_at, version.region);
         match events.get_mut(&Some(&record.id)).and_then(Vec::pop) {
-            Some(kind) => is_foreign && kind == CREATED && version.generation > 0,
+            Some(kind) => is_foreign && *kind == EventKind::LinkCreated && version.generation > 0,
             None => !is_first && !record.is_as_imported(),
         }
     });
@@ -107,18 +133,19 @@ mod tests {
         let edited = first.after(Change::Edit, now, region);
         let anew = first.next_generation(now, region);
         for (version, kind, here_and_elsewhere) in [
-            (first, Some(CREATED), [0, 0]),
+            (first, Some(EventKind::LinkCreated), [0, 0]),
             (first, None, [0, 0]),
             (edited, None, [1, 1]),
-            (anew, Some(CREATED), [0, 1]),
-            (edited, Some("link.restored"), [0, 1]),
-            (edited, Some("link.grace_ended"), [0, 0]),
+            (anew, Some(EventKind::LinkCreated), [0, 1]),
+            (edited, Some(EventKind::LinkRestored), [0, 1]),
+            (edited, Some(EventKind::LinkGraceEnded), [0, 0]),
         ] {
             let mut record = Record::blank(now);
             record.link.version = version;
             let empty = json!({"run": "", "sequence": "0", "request_id": "", "written_at": 0});
             let mut row: EntryRow = serde_json::from_value(empty).unwrap();
-            row.events.extend(kind.map(|kind| Event::of_link(kind, &Actor::default(), &record)));
+            row.events
+                .extend(kind.clone().map(|kind| Event::of_link(kind, &Actor::default(), &record)));
             row.links.push(record);
             let purges = |is_foreign| tags(&row, Identity::default().into(), is_foreign).len();
             assert_eq!([false, true].map(purges), here_and_elsewhere, "{kind:?}");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use atalho_link::{Key, Version};
-use atalho_model::{Actor, Event, Intent, LogItem, Record, short_id};
+use atalho_model::{Actor, Event, EventKind, Intent, LogItem, Record, short_id};
 use atalho_replication::{Log, MemberState, Publisher, Regions, Replication, WriteGuard, Writer};
 use atalho_store::{Db, Process, StoreError, Stored};
 
@@ -159,7 +159,8 @@ impl LinkRepo {
                 ..before.link.version
             };
             self.stamp(&mut record);
-            let event = Event::of_link("link.blocked", &Actor::internal("replication"), &record);
+            let event =
+                Event::of_link(EventKind::LinkBlocked, &Actor::internal("replication"), &record);
             let intent = Intent { record, expected, event: Some(event) };
             self.commit(&guard, &intent, Some(&before)).await?;
         }

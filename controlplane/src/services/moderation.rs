@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use atalho_link::{Host, OwnerMark};
 use atalho_model::{
-    ApiError, BLOCK, Caller, Code, Event, InField, Policy, PolicyKind, Role, check_owner, note,
+    ApiError, BLOCK, Caller, Code, Event, EventKind, InField, Policy, PolicyKind, Role,
+    check_owner, note,
 };
 use atalho_protocol::v1;
 use atalho_store::Process;
@@ -167,7 +168,7 @@ impl Moderation {
         blocked: bool,
     ) -> Answer {
         let host = host_to_block(&request.name)?;
-        let kind = if blocked { "host.blocked" } else { "host.unblocked" };
+        let kind = if blocked { EventKind::HostBlocked } else { EventKind::HostUnblocked };
         let reason = note("reason", request.reason)?;
         let event = Event {
             reason: reason.clone(),
@@ -198,7 +199,7 @@ impl Moderation {
         blocked: bool,
     ) -> Answer {
         check_owner_to_block(&owner)?;
-        let kind = if blocked { "owner.blocked" } else { "owner.unblocked" };
+        let kind = if blocked { EventKind::OwnerBlocked } else { EventKind::OwnerUnblocked };
         let reason = note("reason", reason)?;
         let event = Event::new(&self.process, kind, &caller.actor(), owner.clone());
         let event = Event { owner: Some(owner.clone()), reason: reason.clone(), ..event };

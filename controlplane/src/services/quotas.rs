@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use atalho_link::Timestamp;
 use atalho_model::{
-    ApiError, Caller, Code, Event, InField, PolicyKind, QUOTA, Record, Role, check_owner,
+    ApiError, Caller, Code, Event, EventKind, Field, InField, PolicyKind, QUOTA, Record, Role,
+    check_owner,
 };
 use atalho_protocol::v1;
 use atalho_replication::Regions;
@@ -305,8 +306,8 @@ impl Quotas {
                 let max_links = quota.and_then(|quota| quota.max_links);
                 let event = Event {
                     owner: Some(owner.clone()),
-                    fields: vec!["max_links".into()],
-                    ..Event::new(process, "owner.edited", &caller.actor(), owner.clone())
+                    fields: vec![Field::Other("max_links".into())],
+                    ..Event::new(process, EventKind::OwnerEdited, &caller.actor(), owner.clone())
                 };
                 let kind = PolicyKind::Quota { owner: owner.clone(), max_links };
                 self.policy_updates.apply(self, |_| Ok((kind, event))).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atalho_model::{ApiError, Caller, Event, Role};
+use atalho_model::{ApiError, Caller, Event, EventKind, Role};
 use atalho_protocol::v1;
 use atalho_protocol::v1::Amendment;
 use atalho_replication::{RegionAdmin, Writer};
@@ -58,7 +58,7 @@ impl RegionService {
                 "add_region",
                 caller,
                 Role::Admin,
-                self.change_as("region.added", caller, amendment),
+                self.change_as(EventKind::RegionAdded, caller, amendment),
             )
             .await
     }
@@ -69,17 +69,17 @@ impl RegionService {
         v1::RemoveRegionsRequest { names, lost }: v1::RemoveRegionsRequest,
     ) -> Answer {
         let amendment = Amendment { add: Vec::new(), remove: names, lost };
-        let kind = if lost { "region.lost" } else { "region.removed" };
+        let kind = if lost { EventKind::RegionLost } else { EventKind::RegionRemoved };
         self.calls
             .run("remove_regions", caller, Role::Admin, self.change_as(kind, caller, amendment))
             .await
     }
 
-    async fn change_as(&self, kind: &str, caller: &Caller, amendment: Amendment) -> Answer {
+    async fn change_as(&self, kind: EventKind, caller: &Caller, amendment: Amendment) -> Answer {
         let names = amendment.add.iter().chain(&amendment.remove).cloned();
         let names = std::collections::BTreeSet::from_iter(names);
         let regions = self.change(amendment).await?;
-        let event = |name| Event::new(&self.process, kind, &caller.actor(), name);
+        let event = |name| Event::new(&self.process, kind.clone(), &caller.actor(), name);
         self.writer.log_events(names.into_iter().map(event).collect()).await?;
         Ok(regions)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_model::{Event, Record};
+use atalho_model::{Event, EventKind, Record};
 use atalho_store::Stored;
 use serde::Deserialize;
 
@@ -132,7 +132,7 @@ impl World {
         };
         let is_reclaimed = |record: &Record| {
             events.iter().any(|event| {
-                event.kind == "link.reclaimed" && event.link_id.as_ref() == Some(&record.id)
+                event.kind == EventKind::LinkReclaimed && event.link_id.as_ref() == Some(&record.id)
             })
         };
         let stuck = latest.iter().filter(is_free).find(|record| {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_model::{Actor, CLICKED, Event, EventPartition, Record, Series, Totals, key_of};
+use atalho_model::{Actor, Event, EventKind, EventPartition, Record, Series, Totals, key_of};
 use atalho_replication::{Job, Leadership, Regions, Worker};
 use atalho_store::{Db, MessageBatch, Process, Queue, StoreError, try_join_bounded};
 use prometheus_client::metrics::gauge::Gauge;
@@ -267,7 +267,7 @@ impl Round<'_> {
             id: format!("{}.{}.{day}.{}", record.id, self.region.0, clicks.saturating_add(bots)),
             at: self.worker.process.now(),
             totals: Some(Totals { day: day.to_string(), region: self.region, clicks, bots }),
-            ..Event::of_link(CLICKED, &Actor::internal("clicks"), record)
+            ..Event::of_link(EventKind::LinkClicked, &Actor::internal("clicks"), record)
         }
     }
 }

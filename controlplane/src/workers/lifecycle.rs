@@ -127,7 +127,7 @@ impl Lifecycle {
                             pause,
                         );
                     }
-                    self.metrics.life_steps.get_or_create(&[("event", "failed")]).inc();
+                    self.metrics.life_steps.get_or_create(&[("event", "failed".into())]).inc();
                     Outcome {
                         next: Some((
                             self.process.earliest_now() + pause,
@@ -224,7 +224,7 @@ impl Lifecycle {
     }
 
     fn event(&self, step: LifecycleStep, record: &Record, at: Timestamp) -> Event {
-        self.metrics.life_steps.get_or_create(&[("event", step.event())]).inc();
+        self.metrics.life_steps.get_or_create(&[("event", step.event().into())]).inc();
         let event = Event::of_link(step.event(), &Actor::internal("lifecycle"), record);
         // A short life is warned of at once, and the event then comes just after its cause.
         let time = if step == LifecycleStep::Warn {

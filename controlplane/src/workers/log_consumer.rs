@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::RegionId;
-use atalho_model::{CREATED, EntryRow, Event, LifecycleTask, Lifetimes};
+use atalho_model::{EntryRow, Event, EventKind, FieldEffect, LifecycleTask, Lifetimes, LinkField};
 use atalho_replication::{Job, Leadership, Log, ReadError, Regions, Worker};
 use atalho_snapshot::Cursor;
 use atalho_store::{Db, Process, Queue, StoreError, TICK, Watched};
@@ -134,18 +134,15 @@ impl LogConsumer {
         let by_id = BTreeMap::from_iter(events.iter().map(|event| (&event.id, event)));
         let (mut steps, mut scan_tasks) = (Vec::new(), Vec::new());
         for record in rows.iter().flat_map(original) {
-            let is_new = by_id.get(&record.id).is_some_and(|event| event.kind == CREATED);
-            let sets = |field: &str| {
-                is_new
-                    || by_id
-                        .get(&record.request_id)
-                        .is_some_and(|event| event.fields.iter().any(|name| name == field))
-            };
-            steps.extend(LifecycleTask::first(record, sets("expires_at"), self.lifetimes));
-            if self.scans
-                && (record.is_as_imported()
-                    || ["url", "rules", "split", "expired_url"].into_iter().any(sets))
-            {
+            let is_new =
+                by_id.get(&record.id).is_some_and(|event| event.kind == EventKind::LinkCreated);
+            let edit = by_id.get(&record.request_id);
+            let sets_expiry = is_new || edit.is_some_and(|edit| edit.changes(LinkField::ExpiresAt));
+            let holds_target = |field: LinkField| field.effect() == FieldEffect::Target;
+            let sets_target =
+                is_new || edit.is_some_and(|edit| edit.link_fields().any(holds_target));
+            steps.extend(LifecycleTask::first(record, sets_expiry, self.lifetimes));
+            if self.scans && (record.is_as_imported() || sets_target) {
                 scan_tasks.push((
                     atalho_link::Timestamp::ZERO,
                     ScanTask::new(record, self.process.now()),

@@ -1,29 +1,28 @@
 //! An event: one change, as the audit trail, webhooks and Kafka tell of it.
 
 mod cursor;
+mod field;
 mod filter;
+mod kind;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_store::{Process, text_bytes};
 pub use cursor::{EventCursor, EventPartition, EventRetention, PageOffset, Series};
+pub use field::{Field, FieldEffect, LinkField};
 pub use filter::{EventFilter, TYPE_PREFIX};
+pub use kind::EventKind;
 use serde::{Deserialize, Serialize};
 
 use crate::auth::{Actor, TokenId};
 use crate::error::ApiError;
 use crate::record::{Record, short_id};
 
-pub const CREATED: &str = "link.created";
-pub const CLICKED: &str = "link.clicked";
-pub const ERASED: &str = "link.erased";
-pub const SIGNED_OUT: &str = "session.ended";
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// The same however often it is recorded.
     pub id: String,
     pub at: Timestamp,
-    pub kind: String,
+    pub kind: EventKind,
     pub actor: Actor,
     /// For a link, its `short_id`.
     pub subject: String,
@@ -32,7 +31,7 @@ pub struct Event {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub fields: Vec<String>,
+    pub fields: Vec<Field>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// A link's target before and after. Only its history keeps them, where they can be erased.
@@ -43,23 +42,17 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn new(process: &Process, kind: &str, actor: &Actor, subject: String) -> Self {
-        let id = process.request_id();
-        let at = process.now();
-        Self { id, at, kind: kind.into(), actor: actor.clone(), subject, ..Self::default() }
+    pub fn new(process: &Process, kind: EventKind, actor: &Actor, subject: String) -> Self {
+        Self::bare(process.request_id(), process.now(), kind, actor, subject)
     }
 
     /// The change that made this version of a link.
-    pub fn of_link(kind: &str, actor: &Actor, record: &Record) -> Self {
+    pub fn of_link(kind: EventKind, actor: &Actor, record: &Record) -> Self {
+        let (id, at) = (record.request_id.clone(), record.link.version.changed_at());
         Self {
-            id: record.request_id.clone(),
-            at: record.link.version.changed_at(),
-            kind: kind.into(),
-            actor: actor.clone(),
-            subject: short_id(&record.link.key),
             link_id: Some(record.id.clone()),
             owner: Some(record.owner.clone()),
-            ..Self::default()
+            ..Self::bare(id, at, kind, actor, short_id(&record.link.key))
         }
     }
 
@@ -68,7 +61,7 @@ impl Event {
         Self {
             id: record.id.clone(),
             at: record.created_at,
-            ..Self::of_link(CREATED, &record.created_by, record)
+            ..Self::of_link(EventKind::LinkCreated, &record.created_by, record)
         }
     }
 
@@ -77,25 +70,51 @@ impl Event {
         (!record.is_as_imported()).then(|| Self::creation(record))
     }
 
-    /// Whether `name` is its type, or the word with which that begins.
-    pub fn is_a(&self, name: &str) -> bool {
-        self.kind == name || self.kind.split('.').next() == Some(name)
-    }
-
     /// At least the bytes that it takes as JSON.
     pub fn weight(&self) -> usize {
         /// The fields' names, the ids, the kind and the time.
         const FIXED_BYTES: usize = 280;
         let texts =
             [&self.subject, &self.actor.name].into_iter().chain(&self.owner).chain(&self.reason);
-        let texts = texts.chain(&self.fields).chain(self.urls.iter().flatten());
-        FIXED_BYTES + texts.map(|text| text_bytes(text)).sum::<usize>()
+        let texts = texts.chain(self.urls.iter().flatten()).map(String::as_str);
+        FIXED_BYTES
+            + texts.chain(self.fields.iter().map(Field::as_ref)).map(text_bytes).sum::<usize>()
     }
 
     /// The session that it signs out of, if it does.
     pub fn ended_session(&self) -> Option<TokenId> {
-        let (key_id, ends) = self.subject.split_once('.').filter(|_| self.kind == SIGNED_OUT)?;
+        let (key_id, ends) =
+            self.subject.split_once('.').filter(|_| self.kind == EventKind::SessionEnded)?;
         Some(TokenId { ends: Timestamp::from_millis(ends.parse().ok()?), key_id: key_id.into() })
+    }
+
+    /// Whether it says that `field` was changed.
+    pub fn changes(&self, field: LinkField) -> bool {
+        self.fields.contains(&Field::Link(field))
+    }
+
+    /// The fields of a link that it says were changed.
+    pub fn link_fields(&self) -> impl Iterator<Item = LinkField> {
+        self.fields.iter().filter_map(|field| match field {
+            Field::Link(field) => Some(*field),
+            Field::Aliases | Field::Other(_) => None,
+        })
+    }
+
+    fn bare(id: String, at: Timestamp, kind: EventKind, actor: &Actor, subject: String) -> Self {
+        Self {
+            id,
+            at,
+            kind,
+            actor: actor.clone(),
+            subject,
+            link_id: None,
+            owner: None,
+            fields: Vec::new(),
+            reason: None,
+            urls: None,
+            totals: None,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ mod options;
 use atalho_link::{APPEND, ForwardQuery, Redirect, Schemes, Target, Timestamp, Ttl};
 use atalho_protocol::v1;
 use options::apply_options;
-pub use options::{OptionFields, differences, field_of};
+pub use options::{OptionFields, field_of};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -22,25 +22,50 @@ const METADATA_DEPTH_MAX: usize = 32;
 
 /// The optional fields of a new link, as changes to a link that has none of them.
 pub fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
-    let new = new.clone();
+    let v1::NewLink {
+        title,
+        tags,
+        metadata,
+        redirect,
+        forward_query,
+        starts_at,
+        expires_at,
+        ttl,
+        rules,
+        split,
+        forward_path,
+        path_match,
+        expired_url,
+        password_hash,
+        paused,
+        // Whoever creates the link sees to these.
+        url: _,
+        slug: _,
+        domain: _,
+        owner: _,
+        password: _,
+    } = new.clone();
     v1::LinkChanges {
+        title,
+        tags: (!tags.is_empty()).then_some(v1::Tags { values: tags }),
+        metadata,
+        redirect,
+        forward_query,
+        starts_at,
+        expires_at,
+        ttl,
+        rules: (!rules.is_empty()).then_some(v1::Rules { values: rules }),
+        split: (!split.is_empty()).then_some(v1::Splits { values: split }),
+        forward_path,
+        path_match,
+        expired_url,
+        password_hash,
+        paused,
         url: None,
-        title: new.title,
-        tags: (!new.tags.is_empty()).then_some(v1::Tags { values: new.tags }),
-        metadata: new.metadata,
-        redirect: new.redirect,
-        forward_query: new.forward_query,
-        starts_at: new.starts_at,
-        expires_at: new.expires_at,
-        ttl: new.ttl,
-        rules: (!new.rules.is_empty()).then_some(v1::Rules { values: new.rules }),
-        split: (!new.split.is_empty()).then_some(v1::Splits { values: new.split }),
-        forward_path: new.forward_path,
-        path_match: new.path_match,
-        expired_url: new.expired_url,
-        password_hash: new.password_hash,
-        paused: new.paused,
-        ..Default::default()
+        owner: None,
+        password: None,
+        add_tags: Vec::new(),
+        remove_tags: Vec::new(),
     }
 }
 
@@ -70,32 +95,57 @@ pub fn apply_changes(
     schemes: &Schemes,
     now: Timestamp,
 ) -> Result<(), ApiError> {
+    let v1::LinkChanges {
+        url,
+        title,
+        tags,
+        add_tags,
+        remove_tags,
+        metadata,
+        redirect,
+        forward_query,
+        starts_at,
+        expires_at,
+        ttl,
+        // `apply_options` takes these.
+        rules: _,
+        split: _,
+        forward_path: _,
+        path_match: _,
+        expired_url: _,
+        password_hash: _,
+        paused: _,
+        // The caller has checked the one, and hashed the other.
+        owner: _,
+        password: _,
+    } = changes;
     let behaviour = &mut record.link.behaviour;
-    if let Some(url) = &changes.url {
+    if let Some(url) = url {
         record.link.target = parse_target(url, schemes)?;
     }
-    if let Some(title) = &changes.title {
+    if let Some(title) = title {
         at_most(title.len(), TITLE_BYTES_MAX, "bytes").in_field("title")?;
         record.title = Some(title.clone()).filter(|title| !title.is_empty());
     }
-    if let Some(given) = &changes.tags {
-        record.tags = tags(&given.values).in_field("tags")?;
+    if let Some(given) = tags {
+        record.tags = parse_tags(&given.values).in_field("tags")?;
     }
-    if !changes.add_tags.is_empty() || !changes.remove_tags.is_empty() {
-        let mut added = tags(&changes.add_tags).in_field("add_tags")?;
-        let removed = tags(&changes.remove_tags).in_field("remove_tags")?;
+    if !add_tags.is_empty() || !remove_tags.is_empty() {
+        let mut added = parse_tags(add_tags).in_field("add_tags")?;
+        let removed = parse_tags(remove_tags).in_field("remove_tags")?;
         record.tags.retain(|tag| !removed.contains(tag));
         added.retain(|tag| !record.tags.contains(tag));
         record.tags.extend(added);
         at_most(record.tags.len(), TAGS_MAX, "tags").in_field("add_tags")?;
     }
-    if let Some(text) = &changes.metadata {
-        record.metadata = Some(metadata(text).in_field("metadata")?).filter(|text| text != "{}");
+    if let Some(text) = metadata {
+        record.metadata =
+            Some(parse_metadata(text).in_field("metadata")?).filter(|text| text != "{}");
     }
-    if let Some(status) = changes.redirect {
+    if let Some(status) = *redirect {
         behaviour.redirect = Redirect::from_status(status).in_field("redirect")?;
     }
-    match changes.forward_query.as_deref() {
+    match forward_query.as_deref() {
         // That one is among the options.
         Some(APPEND) => behaviour.forward_query = ForwardQuery::Off,
         Some(name) => {
@@ -106,10 +156,10 @@ pub fn apply_changes(
         }
         None => {}
     }
-    if let Some(start) = &changes.starts_at {
+    if let Some(start) = starts_at {
         behaviour.starts_at = time_unless("now", start).in_field("starts_at")?;
     }
-    match (&changes.ttl, &changes.expires_at) {
+    match (ttl, expires_at) {
         (Some(_), Some(_)) => {
             return Err(ApiError::invalid("ttl", "give ttl or expires_at, not both"));
         }
@@ -148,7 +198,7 @@ pub fn check_tag(tag: &str) -> Result<(), String> {
 }
 
 /// The tags in the order given, each once.
-fn tags(given: &[String]) -> Result<Vec<String>, String> {
+fn parse_tags(given: &[String]) -> Result<Vec<String>, String> {
     at_most(given.len(), TAGS_MAX, "tags")?;
     let mut tags = Vec::new();
     for tag in given {
@@ -161,7 +211,7 @@ fn tags(given: &[String]) -> Result<Vec<String>, String> {
 }
 
 /// The object as it was written, less its white space.
-fn metadata(text: &str) -> Result<String, String> {
+fn parse_metadata(text: &str) -> Result<String, String> {
     fn depth(value: &Value) -> usize {
         match value {
             Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),

@@ -56,30 +56,6 @@ impl From<&LinkOptions> for OptionFields {
     }
 }
 
-/// The fields by which visitors of the two links get different answers.
-pub fn differences(before: &Link, after: &Link) -> impl Iterator<Item = &'static str> + use<> {
-    let [old, new] = [before, after].map(|link| OptionFields::from(&link.options));
-    let (was, is) = (&before.behaviour, &after.behaviour);
-    let fields = [
-        ("url", before.target != after.target),
-        ("redirect", was.redirect != is.redirect),
-        (
-            "forward_query",
-            (was.forward_query, old.append_query) != (is.forward_query, new.append_query),
-        ),
-        ("starts_at", was.starts_at != is.starts_at),
-        ("expires_at", was.expires_at != is.expires_at),
-        ("rules", old.rules != new.rules),
-        ("split", old.split != new.split),
-        ("forward_path", old.forward_path != new.forward_path),
-        ("path_match", old.path_match != new.path_match),
-        ("expired_url", old.expired_url != new.expired_url),
-        ("password", old.password_hash != new.password_hash),
-        ("paused", old.paused != new.paused),
-    ];
-    fields.into_iter().filter_map(|(name, differs)| differs.then_some(name))
-}
-
 /// The field that holds one of a link's targets.
 pub fn field_of(link: &Link, wanted: &str) -> &'static str {
     let field = |clause| match clause {

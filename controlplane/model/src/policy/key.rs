@@ -12,7 +12,7 @@ use super::PolicyKind;
 use crate::auth::{Actor, Caller, Role};
 use crate::digest::sha256;
 use crate::error::{ApiError, Code};
-use crate::event::Event;
+use crate::event::{Event, EventKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApiKey {
@@ -83,7 +83,7 @@ impl ApiKey {
 
     /// The policy for this state of the key, and the event that tells of it.
     pub fn into_change(self, process: &Process, actor: &Actor) -> (PolicyKind, Event) {
-        let kind = if self.is_revoked() { "key.revoked" } else { "key.created" };
+        let kind = if self.is_revoked() { EventKind::KeyRevoked } else { EventKind::KeyCreated };
         let event = Event {
             owner: Some(self.owner.clone()),
             ..Event::new(process, kind, actor, self.id.clone())

@@ -90,7 +90,20 @@ impl Record {
             behaviour: Behaviour { blocked, owner, ..other.link.behaviour },
             ..other.link.clone()
         };
-        let Self { title, tags, metadata, import, .. } = other.clone();
+        let Self {
+            title,
+            tags,
+            metadata,
+            import,
+            link: _,
+            id: _,
+            owner: _,
+            created_at: _,
+            created_by: _,
+            chosen: _,
+            region: _,
+            request_id: _,
+        } = other.clone();
         Self { link, title, tags, metadata, import, ..self.clone() }
     }
 
@@ -102,15 +115,30 @@ impl Record {
     pub fn weight(&self) -> usize {
         /// The fields' names, and the numbers.
         const FIXED_BYTES: usize = 900;
+        let Self {
+            link,
+            owner,
+            title,
+            tags,
+            metadata,
+            created_by,
+            region,
+            // These are among the fixed bytes.
+            id: _,
+            created_at: _,
+            chosen: _,
+            import: _,
+            request_id: _,
+        } = self;
         let fixed = [
-            self.link.key.slug.as_str(),
-            self.link.target.as_str(),
-            self.link.options.as_str(),
-            &self.owner,
-            &self.created_by.name,
-            &self.region,
+            link.key.slug.as_str(),
+            link.target.as_str(),
+            link.options.as_str(),
+            owner,
+            &created_by.name,
+            region,
         ];
-        let free = self.title.iter().chain(&self.tags).chain(&self.metadata).map(String::as_str);
+        let free = title.iter().chain(tags).chain(metadata).map(String::as_str);
         FIXED_BYTES + fixed.into_iter().chain(free).map(text_bytes).sum::<usize>()
     }
 
@@ -159,7 +187,24 @@ impl Record {
             ..self.link.clone()
         };
         let import = self.import.clone().map(|import| Imported { clicks: 0, ..import });
-        Self { link, title: None, tags: Vec::new(), metadata: None, import, ..self.clone() }
+        // Each field is named, so that a new one does not outlive an erasure by default.
+        let Self { id, owner, created_at, created_by, chosen, region, request_id, .. } =
+            self.clone();
+        let (title, tags, metadata) = (None, Vec::new(), None);
+        Self {
+            link,
+            id,
+            owner,
+            title,
+            tags,
+            metadata,
+            created_at,
+            created_by,
+            chosen,
+            import,
+            region,
+            request_id,
+        }
     }
 }
 

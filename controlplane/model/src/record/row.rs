@@ -225,3 +225,52 @@ impl TryFrom<LinkRow<'_>> for Record {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// No field here is at its usual value, since that would be left out.
+    #[test]
+    fn every_field_has_a_column_and_comes_back_from_it() {
+        let text = |text: &'static str| Cow::from(text);
+        let row = LinkRow {
+            short_id: text("docs#7"),
+            region: text("eu"),
+            request_id: text("q"),
+            link_id: text("i"),
+            owner_id: text("ann"),
+            long_url: Some(text("https://example.com/")),
+            created_by: Some(text("bo")),
+            key_id: Some(text("k")),
+            created_at: 1,
+            starts_at: Some(2),
+            expires_at: Some(3),
+            title: Some(text("Docs")),
+            tags: vec!["a".to_owned()].into(),
+            metadata: Some(text(r#"{"a":1}"#)),
+            redirect: Some(308),
+            forward_query: Some(text("target_wins")),
+            deleted: true,
+            blocked: true,
+            chosen: true,
+            generation: 4,
+            moderated_at: 5,
+            toggled_at: 6,
+            edited_at: Some(7),
+            region_id: 8,
+            options: text("paused"),
+            import_id: Some(text("m")),
+            imported_at: Timestamp::from_millis(9),
+            imported_clicks: 10,
+            withdrawn: true,
+        };
+        let stored = serde_json::to_value(row).unwrap();
+        let columns = Record::TABLE.columns().map(|(name, _)| name);
+        let fields = stored.as_object().unwrap().keys().map(String::as_str);
+        assert_eq!(BTreeSet::from_iter(fields), BTreeSet::from_iter(columns));
+        assert_eq!(serde_json::json!(Record::deserialize(&stored).unwrap()), stored);
+    }
+}

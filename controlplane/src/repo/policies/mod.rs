@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Rules, Stamp};
-use atalho_model::{Actor, ApiError, Event, LogItem, Policy, PolicyKind};
+use atalho_model::{Actor, ApiError, Event, EventKind, LogItem, Policy, PolicyKind};
 use atalho_replication::{
     Log, MemberState, Publisher, ReadError, Regions, Replication, WriteGuard,
 };
@@ -152,8 +152,12 @@ impl PolicyRepo {
     /// For a block whose own event was lost, so that edges are purged.
     fn event_of_block(&self, kind: &PolicyKind) -> Option<Event> {
         let (kind, subject) = match kind {
-            PolicyKind::HostBlock { host, blocked: true, .. } => ("host.blocked", host.to_string()),
-            PolicyKind::OwnerBlock { owner, blocked: true, .. } => ("owner.blocked", owner.clone()),
+            PolicyKind::HostBlock { host, blocked: true, .. } => {
+                (EventKind::HostBlocked, host.to_string())
+            }
+            PolicyKind::OwnerBlock { owner, blocked: true, .. } => {
+                (EventKind::OwnerBlocked, owner.clone())
+            }
             _ => return None,
         };
         Some(Event::new(&self.process, kind, &Actor::internal("replication"), subject))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
-use atalho_model::{ApiError, ApiKey, Caller, Code, Event, Role, SIGNED_OUT, TokenId};
+use atalho_model::{ApiError, ApiKey, Caller, Code, Event, EventKind, Role, TokenId};
 use atalho_protocol::v1;
 use atalho_replication::{Cluster, Writer};
 use atalho_store::{Db, Process, StoreError};
@@ -156,7 +156,7 @@ impl Sessions {
                         holder.map_err(|refusal| ApiError::invalid("key_id", refusal))?.owner;
                     let event = Event::new(
                         &self.process,
-                        "session.granted",
+                        EventKind::SessionGranted,
                         &caller.actor(),
                         key_id.into(),
                     );
@@ -197,7 +197,7 @@ impl Sessions {
             let id = caller.session.clone().ok_or_else(|| {
                 Code::InvalidInput.because("the call came with a key, and not a session's token; `atalho key revoke` ends a key")
             })?;
-            let event = Event::new(&self.process, SIGNED_OUT, &caller.actor(), id.text());
+            let event = Event::new(&self.process, EventKind::SessionEnded, &caller.actor(), id.text());
             let event = Event { owner: Some(caller.owner.clone()), ..event };
             self.writes.run(self, 0, async move |service| {
                 service.spent_tokens.spend(&id).await?;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, PublicBase, Slug, Target};
-use atalho_model::{ApiError, Caller, Code, Event, InField, PolicyKind, ShortDomain, public_name};
+use atalho_model::{
+    ApiError, Caller, Code, Event, EventKind, Field, InField, PolicyKind, ShortDomain, public_name,
+};
 use atalho_protocol::v1;
 
 use super::public_url::remember;
@@ -172,7 +174,7 @@ impl Domains {
         if let Some(base) = self.public_base_with(&given.public_paths)? {
             let event = Event::new(
                 &self.process,
-                "domain.edited",
+                EventKind::DomainEdited,
                 &caller.actor(),
                 self.public_url.domain().to_owned(),
             );
@@ -184,10 +186,14 @@ impl Domains {
             // Edges are purged by the fields that an event names.
             let has_new_hosts =
                 before.is_some_and(|before| before.served.aliases != wanted.served.aliases);
-            Ok((wanted, Vec::from_iter(has_new_hosts.then(|| "aliases".into()))))
+            Ok((wanted, Vec::from_iter(has_new_hosts.then_some(Field::Aliases))))
         };
-        self.commit_domain(if is_new { "domain.created" } else { "domain.edited" }, caller, decide)
-            .await
-            .map(drop)
+        self.commit_domain(
+            if is_new { EventKind::DomainCreated } else { EventKind::DomainEdited },
+            caller,
+            decide,
+        )
+        .await
+        .map(drop)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use atalho_link::{Domain, Host, Slug, Target};
-use atalho_model::{ApiError, Code, InField, ShortDomain, check_owner};
+use atalho_model::{ApiError, Code, Field, InField, ShortDomain, check_owner};
 use atalho_protocol::v1;
 use atalho_store::json_bytes;
 
@@ -19,7 +19,7 @@ impl Domains {
         &self,
         mut domain: ShortDomain,
         changes: v1::DomainSettings,
-    ) -> Result<(ShortDomain, Vec<String>), ApiError> {
+    ) -> Result<(ShortDomain, Vec<Field>), ApiError> {
         let serde_json::Value::Object(mut given) = serde_json::json!(changes) else {
             unreachable!("it is a struct")
         };
@@ -76,7 +76,7 @@ impl Domains {
             domain.owners = owners.values;
         }
         match json_bytes(&domain) {
-            ..=DOMAIN_BYTES_MAX => Ok((domain, given.into_iter().map(|(name, _)| name).collect())),
+            ..=DOMAIN_BYTES_MAX => Ok((domain, given.into_iter().map(|(name, _)| name.into()).collect())),
             bytes => Err(Code::TooLarge.because(format_args!(
                 "with its pages and files the domain would have {bytes} bytes, and the limit is {DOMAIN_BYTES_MAX}"
             ))),

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, Host, Schemes, Target};
 use atalho_model::{
-    ApiError, Caller, Code, DOMAIN, Event, InField, Policy, PolicyKind, PublicUrl, Role,
-    ShortDomain, given,
+    ApiError, Caller, Code, DOMAIN, Event, EventKind, Field, InField, Policy, PolicyKind,
+    PublicUrl, Role, ShortDomain, given,
 };
 use atalho_protocol::v1;
 use atalho_replication::{Cluster, Regions, Writer};
@@ -94,7 +94,7 @@ impl Domains {
                 "create_domain",
                 caller,
                 Role::Admin,
-                self.commit_domain("domain.created", caller, create),
+                self.commit_domain(EventKind::DomainCreated, caller, create),
             )
             .await
     }
@@ -132,7 +132,7 @@ impl Domains {
                 "update_domain",
                 caller,
                 Role::Admin,
-                self.commit_domain("domain.edited", caller, update),
+                self.commit_domain(EventKind::DomainEdited, caller, update),
             )
             .await
     }
@@ -175,7 +175,7 @@ impl Domains {
                 "remove_domain",
                 caller,
                 Role::Admin,
-                self.commit_domain("domain.removed", caller, remove),
+                self.commit_domain(EventKind::DomainRemoved, caller, remove),
             )
             .await
     }
@@ -220,9 +220,9 @@ impl Domains {
 
     pub(super) async fn commit_domain(
         self: &Arc<Self>,
-        kind: &'static str,
+        kind: EventKind,
         caller: &Caller,
-        decide: impl FnOnce(&Self) -> Result<(ShortDomain, Vec<String>), ApiError> + Send + 'static,
+        decide: impl FnOnce(&Self) -> Result<(ShortDomain, Vec<Field>), ApiError> + Send + 'static,
     ) -> Answer {
         let actor = caller.actor();
         let updated = self.policy_updates.apply(self, move |this| {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_model::{ERASED, EntryRow, Event, Record, key_of, short_id};
+use atalho_model::{EntryRow, Event, EventKind, Record, key_of, short_id};
 use atalho_replication::{Regions, rewrite_entry};
 use atalho_store::{Db, Queue, Segment, StoreError, TICK};
 pub(crate) use redaction::Redaction;
@@ -77,7 +77,7 @@ impl Erasures {
 
     /// Every region does this, since each has the rows that it wrote before the others do.
     pub(crate) async fn follow_erasures(&self, events: &[Event]) -> Result<(), StoreError> {
-        for event in events.iter().filter(|event| event.kind == ERASED) {
+        for event in events.iter().filter(|event| event.kind == EventKind::LinkErased) {
             let held = self.link_repo.get_or_salvage(&key_of(&event.subject)).await?.record;
             let (Some(link_id), Some(held)) = (event.link_id.clone(), held) else { continue };
             // Its slug may have a new link by now.

@@ -101,7 +101,7 @@ impl AuditTrail {
         request: v1::ListEventsRequest,
     ) -> Result<v1::ListEventsResponse, ApiError> {
         let wanted = |event @ Event { actor, owner, .. }: &Event| {
-            given(&request.r#type).is_none_or(|asked| event.is_a(asked))
+            given(&request.r#type).is_none_or(|asked| event.kind.is_a(asked))
                 && given(&request.actor).is_none_or(|asked| {
                     actor.name == asked || actor.key_id.as_deref() == Some(asked)
                 })

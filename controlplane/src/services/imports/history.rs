@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use atalho_link::Timestamp;
-use atalho_model::{ApiError, Caller, Event, Role};
+use atalho_model::{ApiError, Caller, Event, EventKind, Role};
 use atalho_protocol::v1;
 use atalho_replication::Writer;
 use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
@@ -68,7 +68,7 @@ impl ImportHistory {
     ) -> Result<(), StoreError> {
         let run = format!("{}.{}", HexKey(now.millis()), journal.id);
         let import_id = journal.id.clone();
-        self.tell_of_import("import.started", caller, journal, Some(name.clone())).await?;
+        self.tell_of_import(EventKind::ImportStarted, caller, journal, Some(name.clone())).await?;
         let row = ImportRow {
             owner_id: caller.owner.clone(),
             run,
@@ -82,7 +82,7 @@ impl ImportHistory {
 
     pub(super) async fn tell_of_import(
         &self,
-        kind: &str,
+        kind: EventKind,
         caller: &Caller,
         journal: &Journal,
         name: Option<String>,

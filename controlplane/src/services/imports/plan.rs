@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use atalho_link::{Schemes, Timestamp};
-use atalho_model::{ApiError, Code, Imported, Lifetimes, Record, Role, check_grace, differences};
+use atalho_model::{
+    ApiError, Code, FieldEffect, Imported, Lifetimes, LinkField, Record, Role, check_grace,
+};
 
 use super::Import;
 use super::row::{ParsedRow, apply, dated, pause};
@@ -167,15 +169,20 @@ impl RowPlanner {
     ) -> Result<(), ApiError> {
         let wanted = self.as_row_says(row, old, now)?;
         let is_off = !old.leads(now) || old.link.options.clauses().paused();
-        let mut other = Vec::from_iter(differences(&old.link, &wanted.link));
-        other.extend(row.record.link.behaviour.deleted.then_some("deleted"));
-        other.retain(|&field| !is_off || !["paused", "deleted", "expires_at"].contains(&field));
+        let mut fields = LinkField::differences(old, &wanted);
+        fields.retain(|field| field.effect() != FieldEffect::None);
+        fields
+            .retain(|field| !is_off || !matches!(field, LinkField::Paused | LinkField::ExpiresAt));
         // It is counted from each call anew.
-        other.retain(|&field| field != "expires_at" || row.given.ttl.is_none());
-        let how = match other.first() {
-            None => return Ok(()),
-            Some(&"url") => format!("leads to {:.200}", old.link.target),
-            Some(_) => format!("has the same target but differs in {}", other.join(", ")),
+        fields.retain(|&field| field != LinkField::ExpiresAt || row.given.ttl.is_none());
+        let mut other = Vec::from_iter(fields.iter().map(LinkField::as_ref));
+        other.extend((row.record.link.behaviour.deleted && !is_off).then_some("deleted"));
+        let how = if other.is_empty() {
+            return Ok(());
+        } else if fields.contains(&LinkField::Url) {
+            format!("leads to {:.200}", old.link.target)
+        } else {
+            format!("has the same target but differs in {}", other.join(", "))
         };
         let advice = if is_of_this_import {
             "from another row of this import, or an edit since"

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use atalho_link::Key;
-use atalho_model::{ApiError, Caller, Code, Record, Role, key_of};
+use atalho_model::{ApiError, Caller, Code, EventKind, Record, Role, key_of};
 use atalho_protocol::v1;
 use atalho_store::{Db, try_join_bounded};
 use futures_util::future::join_all;
@@ -81,7 +81,7 @@ impl ImportUndo {
                         if response.done {
                             service
                                 .import_history
-                                .tell_of_import("import.undone", &caller, &journal, None)
+                                .tell_of_import(EventKind::ImportUndone, &caller, &journal, None)
                                 .await?;
                             try_join_bounded(runs.iter().map(|run| {
                                 service.db.delete::<ImportRow>(&run.owner_id, &run.run)

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use atalho_link::{Change, Key, Schemes, Timestamp, Ttl};
 use atalho_model::{
-    ApiError, Caller, Code, ERASED, Event, InField, Intent, Lifetimes, Record, Role, apply_changes,
-    check_grace, check_owner, differences, revives,
+    ApiError, Caller, Code, Event, EventKind, Field, InField, Intent, Lifetimes, LinkField, Record,
+    Role, apply_changes, check_grace, check_owner, revives,
 };
 use atalho_protocol::v1;
 use atalho_replication::{Regions, WriteGuard};
@@ -314,28 +314,22 @@ impl LinkEditor {
 fn event_of(caller: &Caller, action: &Action, before: &Record, after: &Record) -> Event {
     let (old, new) = (&before.link.behaviour, &after.link.behaviour);
     let kind = match action {
-        Action::Erase => return Event::of_link(ERASED, &caller.actor(), after),
-        Action::Block | Action::BlockIfId(_) => "link.blocked",
-        Action::Unblock => "link.unblocked",
-        Action::Delete | Action::Withdraw { .. } => "link.deleted",
-        Action::Replace(_) if new.deleted && !old.deleted => "link.deleted",
-        Action::Restore => "link.restored",
-        Action::Edit(_) if before.owner != after.owner => "link.transferred",
-        Action::Edit(_) | Action::Replace(_) if old.deleted != new.deleted => "link.restored",
-        Action::Edit(_) | Action::Replace(_) => "link.edited",
+        Action::Erase => return Event::of_link(EventKind::LinkErased, &caller.actor(), after),
+        Action::Block | Action::BlockIfId(_) => EventKind::LinkBlocked,
+        Action::Unblock => EventKind::LinkUnblocked,
+        Action::Delete | Action::Withdraw { .. } => EventKind::LinkDeleted,
+        Action::Replace(_) if new.deleted && !old.deleted => EventKind::LinkDeleted,
+        Action::Restore => EventKind::LinkRestored,
+        Action::Edit(_) if before.owner != after.owner => EventKind::LinkTransferred,
+        Action::Edit(_) | Action::Replace(_) if old.deleted != new.deleted => {
+            EventKind::LinkRestored
+        }
+        Action::Edit(_) | Action::Replace(_) => EventKind::LinkEdited,
     };
     let retargets = before.link.target != after.link.target;
-    let described = [
-        ("title", before.title != after.title),
-        ("tags", before.tags != after.tags),
-        ("metadata", before.metadata != after.metadata),
-        ("owner", before.owner != after.owner),
-    ];
-    let described = described.into_iter().filter_map(|(name, differs)| differs.then_some(name));
-    let mut shown = differences(&before.link, &after.link).peekable();
-    let target = shown.next_if_eq(&"url");
+
     Event {
-        fields: target.into_iter().chain(described).chain(shown).map(String::from).collect(),
+        fields: LinkField::differences(before, after).into_iter().map(Field::Link).collect(),
         urls: retargets.then(|| [before, after].map(|record| record.link.target.to_string())),
         ..Event::of_link(kind, &caller.actor(), after)
     }

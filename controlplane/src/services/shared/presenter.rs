@@ -99,7 +99,7 @@ impl Presenter {
         v1::Event {
             id: event.id,
             time: event.at.to_string(),
-            r#type: event.kind,
+            r#type: event.kind.into(),
             actor: event.actor.name,
             key_id: event.actor.key_id,
             subject: if is_link {
@@ -109,7 +109,7 @@ impl Presenter {
             },
             link_id: event.link_id,
             owner: event.owner,
-            fields: event.fields,
+            fields: event.fields.into_iter().map(String::from).collect(),
             reason: event.reason,
             url,
             previous_url,

@@ -4,7 +4,7 @@ mod report;
 
 use std::sync::Arc;
 
-use atalho_model::{ApiError, Caller, Code, Event, Record, Role, name_in};
+use atalho_model::{ApiError, Caller, Code, Event, EventKind, Record, Role, name_in};
 use atalho_protocol::v1;
 use atalho_replication::{Cluster, Log, Peers, RegionState, Regions, Writer};
 use atalho_store::{Db, HexKey, Process, Stored, Table};
@@ -124,8 +124,12 @@ impl ClusterStatus {
                     return Err(Code::Conflict.because(remedy));
                 }
                 self.db.store.delete(table, &row.partition, &row.sort).await?;
-                let event =
-                    Event::new(&self.process, "row.removed", &caller.actor(), row.table.clone());
+                let event = Event::new(
+                    &self.process,
+                    EventKind::RowRemoved,
+                    &caller.actor(),
+                    row.table.clone(),
+                );
                 self.writer
                     .log_events(vec![Event { reason: Some(row.cause.clone()), ..event }])
                     .await?;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use atalho_link::{DomainId, Key, RegionId, Slug, Timestamp};
-use atalho_model::{ApiError, Caller, Event, Record, Role};
+use atalho_model::{ApiError, Caller, Event, EventKind, Record, Role};
 use atalho_protocol::v1;
 use atalho_store::{Queue, StoreError, TICK};
 use serde::{Deserialize, Serialize};
@@ -144,7 +144,7 @@ impl Tokens {
                     .found_empty_at = None;
                 let event = Event::new(
                     &self.process,
-                    "pool.filled",
+                    EventKind::PoolFilled,
                     &caller.actor(),
                     self.resolver.domain_name(&domain.served),
                 );

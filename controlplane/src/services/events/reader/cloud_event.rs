@@ -1,6 +1,6 @@
 //! An event as a CloudEvent.
 
-use atalho_model::{CREATED, Event, TYPE_PREFIX, key_of};
+use atalho_model::{Event, EventKind, TYPE_PREFIX, key_of};
 use atalho_protocol::v1;
 use atalho_store::{StoreError, try_join_bounded};
 
@@ -16,8 +16,8 @@ impl EventReader {
 
     async fn cloud_event(&self, mut event: Event) -> Result<v1::CloudEvent, StoreError> {
         // The trail's pages hold no target, so that an erasure need not reach them.
-        let held = match &*event.kind {
-            CREATED | "link.edited" => {
+        let held = match event.kind {
+            EventKind::LinkCreated | EventKind::LinkEdited => {
                 self.link_repo.get_or_salvage(&key_of(&event.subject)).await?.record
             }
             _ => None,

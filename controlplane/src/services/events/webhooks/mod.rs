@@ -5,8 +5,8 @@ mod failed;
 use std::sync::Arc;
 
 use atalho_model::{
-    Actor, ApiError, Caller, Code, Event, EventFilter, InField, PolicyKind, Role, Webhook,
-    check_owner,
+    Actor, ApiError, Caller, Code, Event, EventFilter, EventKind, InField, PolicyKind, Role,
+    Webhook, check_owner,
 };
 use atalho_protocol::v1;
 use atalho_replication::Cluster;
@@ -111,7 +111,7 @@ impl Webhooks {
                 };
                 let create = move |service: &Self| match service.policies.webhooks().len() {
                     ..WEBHOOKS_MAX => Ok(service.webhook_change(
-                        ("webhook.created", &actor),
+                        (EventKind::WebhookCreated, &actor),
                         webhook.id.clone(),
                         Some(webhook.into()),
                     )),
@@ -151,8 +151,11 @@ impl Webhooks {
         self.calls
             .run("remove_webhook", caller, Role::Admin, async {
                 let webhook = self.find_webhook(&request.id).await?;
-                let change =
-                    self.webhook_change(("webhook.removed", &caller.actor()), request.id, None);
+                let change = self.webhook_change(
+                    (EventKind::WebhookRemoved, &caller.actor()),
+                    request.id,
+                    None,
+                );
                 self.policy_updates
                     .apply(self, |_| Ok(change))
                     .await
@@ -183,7 +186,11 @@ impl Webhooks {
     ) -> Result<(), ApiError> {
         let id = id.to_owned();
         let change = move |this: &Self| {
-            let kind = if disabled.is_some() { "webhook.disabled" } else { "webhook.enabled" };
+            let kind = if disabled.is_some() {
+                EventKind::WebhookDisabled
+            } else {
+                EventKind::WebhookEnabled
+            };
             let before = this.policies.webhook(&id).ok_or_else(no_webhook)?;
             let fork = this.cluster.fork_id();
             let webhook = Webhook { disabled: disabled.clone(), fork, ..Webhook::clone(&before) };
@@ -201,7 +208,7 @@ impl Webhooks {
     /// The event names no URL, which may hold a secret.
     fn webhook_change(
         &self,
-        (kind, actor): (&str, &Actor),
+        (kind, actor): (EventKind, &Actor),
         id: String,
         webhook: Option<Arc<Webhook>>,
     ) -> (PolicyKind, Event) {
