@@ -27,7 +27,7 @@ impl Logs {
             .with_target(false)
             .log_internal_errors(false);
         let lines = match &*self.log_format {
-            "json" => lines.json().flatten_event(true).boxed(),
+            "json" => lines.json().flatten_event(true).with_span_list(false).boxed(),
             _ => lines.with_ansi(io::stderr().is_terminal()).boxed(),
         };
         // Below warnings, the stores' drivers tell of every connection and credential.

@@ -142,3 +142,25 @@ fn a_damaged_domain_or_block_leads_no_visitor_astray() {
             && control.metric("control_damaged_rows") == 0
     });
 }
+
+#[test]
+fn what_a_request_logs_has_the_id_that_its_answer_gives() {
+    let mut up = Server::up(&["--log-level", "debug"]).ready();
+    let api = up.api();
+    api.create_numbered(0..1);
+    up.terminate();
+    damage(&up, "UPDATE links SET redirect = 999 WHERE short_id = 'n0'");
+    up.restart();
+    let up = up.ready();
+
+    // A write runs as a task of its own, which is what meets the row.
+    let answer = api.send("PATCH /v1/links/n0", json!({"title": "Docs"}));
+    let span = format!("request{{id={}}}", answer.header("x-request-id"));
+    let log = up.log();
+    let lines = Vec::from_iter(log.lines().filter(|line| line.contains(&span)));
+    assert_eq!(lines.len(), 3, "{log}");
+    for (line, said) in lines.iter().zip(["PATCH /v1/links/n0", "is damaged", "answered 500"]) {
+        assert!(line.contains(said), "{line}");
+    }
+    assert_ne!(api.call("GET /v1/links").header("x-request-id"), answer.header("x-request-id"));
+}

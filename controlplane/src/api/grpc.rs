@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use atalho_link::{Domain, Key, Link};
-use atalho_model::{Webhook, caller_and_message};
+use atalho_model::caller_and_message;
 use atalho_protocol::v1;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
@@ -11,7 +10,6 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use crate::services::Services;
-use crate::services::status::ClusterStatus;
 
 pub(super) struct Adapter(pub(super) Arc<Services>);
 

@@ -5,6 +5,7 @@ mod body;
 mod connections;
 mod console;
 mod grpc;
+mod request_id;
 mod rest;
 mod server;
 
@@ -20,7 +21,7 @@ pub(crate) use auth::AuthLayer;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::header::CONTENT_TYPE;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 pub use connections::Port;
 pub use server::serve_ops;
@@ -89,6 +90,7 @@ pub(crate) async fn router(services: Arc<Services>, feed: Feed, auth: Arc<AuthLa
         .merge(description)
         .merge(console::router())
         .fallback(unknown_route)
+        .layer(from_fn(request_id::identify))
 }
 
 /// Answers every call with 503 and the `cause`.

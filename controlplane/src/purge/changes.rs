@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use atalho_link::{DomainId, ForwardQuery, OwnerMark, PathMatch, Redirect, Rules, Version};
+use atalho_link::{DomainId, OwnerMark, Version};
 use atalho_model::{EntryRow, EventKind, Field, LinkField, PolicyKind, key_of};
 use atalho_snapshot::{Tag, Tagger};
-use url::Url;
 
 use super::backlog::Urgency;
 

@@ -15,7 +15,6 @@ use atalho_replication::Replication;
 use atalho_snapshot::Cursor;
 use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
 pub(crate) use backlog::{Backlog, Urgency};
-pub(crate) use changes::tags;
 use serde::{Deserialize, Serialize};
 
 /// A purger writes its row at least this often. One that is silent for long has been unconfigured.

@@ -9,6 +9,7 @@ use atalho_model::{Actor, Event, EventCursor, EventFilter};
 use atalho_outbound::{Sink, Undelivered};
 use atalho_replication::{Cluster, Job, Leadership, Regions, Runner, Worker};
 use atalho_store::{Db, Process, Range, StoreError, TICK};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -22,6 +23,12 @@ use crate::services::events::reader::{EventReader, POLL};
 use crate::services::events::webhooks::Webhooks;
 
 const RETRY_MAX: Duration = Duration::from_secs(30);
+/// While no event arrives. The first is one and a half times [`POLL`].
+const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(750))
+    .with_factor(1.5)
+    .with_max_delay(RETRY_MAX)
+    .without_max_times();
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(5 * 60);
 /// While some events fail, later ones are read and tried beside them, up to this many.
 const PENDING_MAX: usize = 1000;
@@ -197,7 +204,7 @@ impl<'a> SinkRun<'a> {
             return std::future::pending().await;
         }
         let owned = dispatcher.regions.owned();
-        let (mut read, mut pause) = (self.row.cursor.clone(), POLL);
+        let (mut read, mut pauses) = (self.row.cursor.clone(), BACK_OFF.build());
         while dispatcher.regions.owned() == owned {
             let began = Instant::now();
             let mut has_moved = false;
@@ -216,10 +223,11 @@ impl<'a> SinkRun<'a> {
             if !self.report().await? {
                 break;
             }
-            pause = if self.pending.len() < before.max(1) {
+            let pause = if self.pending.len() < before.max(1) {
+                pauses = BACK_OFF.build();
                 POLL
             } else {
-                (pause * 3 / 2).min(RETRY_MAX)
+                pauses.next().unwrap_or(RETRY_MAX)
             };
             if !self.pending.is_empty() {
                 sleep(pause.saturating_sub(began.elapsed()).max(asked.min(RETRY_AFTER_MAX))).await;

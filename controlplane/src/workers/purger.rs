@@ -10,6 +10,7 @@ use atalho_replication::{
 };
 use atalho_snapshot::{Cursor, Tagger};
 use atalho_store::{Db, Process, StoreError, TICK, Watched};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -83,7 +84,8 @@ struct PurgeRun<'a> {
     /// How far the log has been read.
     read: Cursor,
     failure: Option<String>,
-    pause: Duration,
+    /// After each of the next failures.
+    pauses: ExponentialBackoff,
     /// What the store has, and when we last looked whether to write it again.
     row: PurgeRow,
     reported_at: Instant,
@@ -111,7 +113,16 @@ impl<'a> PurgeRun<'a> {
         }
         let read = row.cursor.clone();
         let reported_at = Instant::now();
-        Ok(Self { purger, edge, backlog, read, failure: None, pause: RETRY_MIN, row, reported_at })
+        Ok(Self {
+            purger,
+            edge,
+            backlog,
+            read,
+            failure: None,
+            pauses: pauses(edge),
+            row,
+            reported_at,
+        })
     }
 
     /// Ends when the job is another's. While the store is away, it sends what it has read.
@@ -216,22 +227,17 @@ impl<'a> PurgeRun<'a> {
                     .get_or_create(&[("edge", name.clone())])
                     .inc_by(tags.len() as u64);
                 self.backlog.succeeded(batch);
-                self.pause = RETRY_MIN;
+                self.pauses = pauses(self.edge);
                 if self.failure.take().is_some() {
                     tracing::info!("can purge {name} again");
                 }
             }
             Err(Refusal { cause, retry_after, .. }) => {
                 metrics.purge_failures.get_or_create(&[("edge", name.clone())]).inc();
+                let pause = self.pauses.next().unwrap_or(RETRY_MAX);
                 self.backlog.hold_for(
-                    retry_after
-                        .map_or(self.pause, |asked| asked.clamp(self.pause, RETRY_AFTER_MAX)),
+                    retry_after.map_or(pause, |asked| asked.clamp(pause, RETRY_AFTER_MAX)),
                 );
-                self.pause = (2 * self.pause).min(if self.edge.limits().is_regional {
-                    RETRY_MAX_REGIONAL
-                } else {
-                    RETRY_MAX
-                });
                 if self.failure.is_none() {
                     tracing::warn!("cannot purge {name}, and will keep trying: {cause}");
                 }
@@ -263,4 +269,13 @@ impl<'a> PurgeRun<'a> {
         self.row = row;
         Ok(is_ours)
     }
+}
+
+fn pauses(edge: &dyn Edge) -> ExponentialBackoff {
+    let longest = if edge.limits().is_regional { RETRY_MAX_REGIONAL } else { RETRY_MAX };
+    ExponentialBuilder::new()
+        .with_min_delay(RETRY_MIN)
+        .with_max_delay(longest)
+        .without_max_times()
+        .build()
 }

@@ -10,6 +10,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::clock::Clock;
 use crate::retry::WorkerStatus;
@@ -64,12 +65,12 @@ impl Process {
         format!("{:024x}", self.draw(|random| random.random::<u128>()) >> 32)
     }
 
-    /// Runs a task until it or the process ends.
+    /// Runs a task until it or the process ends. What it logs has the span of whoever started it.
     pub fn spawn<T: Send + 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<Option<T>> {
-        let ended = self.ended.clone();
+        let (ended, task) = (self.ended.clone(), task.in_current_span());
         tokio::spawn(async move {
             tokio::select! {
                 biased;

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::backend::StoreError;
 
+const RETRY_MIN: Duration = Duration::from_millis(10);
+const RETRY_MAX: Duration = Duration::from_secs(1);
 /// Only a person can mend a row, so it is not asked for as often as a store that is away.
 const BAD_ROW_PAUSE: Duration = Duration::from_secs(5);
 /// Some rounds never end while all is well. One that has not failed again by then has recovered.
@@ -23,23 +26,6 @@ pub struct WorkerStatus {
 }
 
 impl WorkerStatus {
-    /// Repeats a chore for ever.
-    pub async fn every<F>(&self, pause: Duration, task: &'static str, round: impl Fn() -> F)
-    where
-        F: Future<Output = Result<(), StoreError>>,
-    {
-        loop {
-            let pause = match round().await {
-                Ok(()) => {
-                    self.succeeded(task);
-                    pause
-                }
-                Err(error) => self.failed(task, &error, pause),
-            };
-            sleep(pause).await;
-        }
-    }
-
     /// Repeats a step that must not be given up.
     pub async fn retry<T, F>(&self, task: &'static str, mut step: impl FnMut() -> F) -> T
     where
@@ -55,7 +41,13 @@ impl WorkerStatus {
     }
 
     pub(crate) fn retries(&self, task: &'static str) -> Retries<'_> {
-        Retries { workers: self, task, count: 0 }
+        let pauses = ExponentialBuilder::new().with_min_delay(RETRY_MIN).with_max_delay(RETRY_MAX);
+        Retries {
+            workers: self,
+            task,
+            pauses: pauses.without_max_times().build(),
+            has_failed: false,
+        }
     }
 
     /// Logs the first of each run of failures. Returns how long to wait, which is at least `pause`.
@@ -99,23 +91,24 @@ impl WorkerStatus {
     }
 }
 
-/// The waits between the tries of one step, which double from 10 ms to a second.
+/// The waits between the tries of one step, which double.
 pub(crate) struct Retries<'a> {
     workers: &'a WorkerStatus,
     task: &'static str,
-    count: u32,
+    pauses: ExponentialBackoff,
+    has_failed: bool,
 }
 
 impl Retries<'_> {
     pub(crate) async fn wait(&mut self, error: &StoreError) {
-        let pause = Duration::from_millis(10 << self.count.min(7)).min(Duration::from_secs(1));
-        self.count = self.count.saturating_add(1);
+        let pause = self.pauses.next().unwrap_or(RETRY_MAX);
+        self.has_failed = true;
         sleep(self.workers.failed(self.task, error, pause)).await;
     }
 
     /// Notes that the step is done.
     pub(crate) fn end<T>(self, outcome: T) -> T {
-        if self.count > 0 {
+        if self.has_failed {
             self.workers.succeeded(self.task);
         }
         outcome

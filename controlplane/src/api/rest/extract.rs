@@ -15,7 +15,6 @@ use utoipa::openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, T
 use utoipa::{IntoParams, ToSchema};
 
 use crate::api::body::too_large;
-use crate::services::links::Idempotency;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 

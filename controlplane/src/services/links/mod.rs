@@ -13,5 +13,5 @@ pub(crate) use change::{Action, ChangeRequest, LinkEditor};
 pub(crate) use claim::Claims;
 pub(crate) use countries::{CountryCheck, remarks_on_countries};
 pub(crate) use create::{BATCH_LINKS_MAX, LinkCreator};
-pub(crate) use idempotency::{Idempotency, IdempotencyRow};
+pub(crate) use idempotency::IdempotencyRow;
 pub(crate) use password::PasswordHasher;

@@ -11,7 +11,7 @@ use futures_util::stream;
 use futures_util::stream::{Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
