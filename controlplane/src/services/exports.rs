@@ -11,15 +11,15 @@ use parking_lot::Mutex;
 
 use super::domains::Domains;
 use super::moderation::Moderation;
-use super::shared::Shared;
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
 use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::services::links::read::LinkReader;
-use crate::services::shared::{Calls, Presenter, READS_MAX, TenantLimits};
+use crate::services::shared::{Calls, Presenter, READS_MAX, Shared, TenantLimits};
 
 type Export<T> = Result<BoxStream<'static, Result<T, ApiError>>, ApiError>;
 
+/// Streams links page by page, and in a whole export also domains, blocks and tombstones.
 pub(crate) struct Exports {
     db: Db,
     link_repo: Arc<LinkRepo>,
@@ -87,7 +87,7 @@ impl Exports {
     ) -> Export<v1::ExportRecord> {
         let request =
             v1::ListLinksRequest { page_size: request.page_size.or(Some(READS_MAX)), ..request };
-        let place = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
+        let permit = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
         let start = async {
             let policies =
                 if is_whole { self.exported_policies(caller).await? } else { Vec::new() };
@@ -120,7 +120,7 @@ impl Exports {
         // They come last, so that a link which becomes one meanwhile is not missed.
         let tombstones =
             stream::iter(is_whole.then(|| self.clone().tombstones(caller.clone()))).flatten();
-        let end = stream::once(async move { (incomplete(&left_out.lock()), place).0 })
+        let end = stream::once(async move { (incomplete(&left_out.lock()), permit).0 })
             .filter_map(async |error| error.map(Err));
         let links = links
             .try_flatten()

@@ -11,14 +11,14 @@ use atalho_model::{
 use atalho_protocol::v1;
 use atalho_store::Process;
 
-use super::shared::Shared;
 use crate::fleet::Fleet;
 use crate::handles::Handles;
 use crate::repo::policies::{PolicyCache, PolicyRepo};
-use crate::services::shared::{BlockList, Calls, PolicyUpdates};
+use crate::services::shared::{BlockList, Calls, PolicyUpdates, Shared};
 
 type Answer = Result<v1::Block, ApiError>;
 
+/// Sets, lifts, lists and exports those blocks. [`BlockList`] checks against them.
 pub(crate) struct Moderation {
     process: Arc<Process>,
     policies: Arc<PolicyCache>,
@@ -132,7 +132,7 @@ impl Moderation {
         v1::ExportedBlock { kind, name, reason }: &v1::ExportedBlock,
     ) -> Result<bool, ApiError> {
         let (blocked, reason) = (true, note("reason", reason.clone())?);
-        let kind = match &**kind {
+        let policy = match &**kind {
             "host" => PolicyKind::HostBlock { host: host_to_block(name)?, blocked, reason },
             "owner" => check_owner_to_block(name).map(|()| PolicyKind::OwnerBlock {
                 owner: name.clone(),
@@ -143,7 +143,7 @@ impl Moderation {
         };
         Ok(self
             .policies
-            .get(&kind.name())
+            .get(&policy.name())
             .and_then(|held| present(&held))
             .is_some_and(|held| held.blocked))
     }

@@ -20,11 +20,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::shared::Shared;
 use crate::handles::Handles;
 use crate::repo::policies::PolicyCache;
 use crate::services::shared::{
-    BlockList, Calls, LinkFinder, PolicyUpdates, TenantLimits, WRITE_DEADLINE,
+    BlockList, Calls, LinkFinder, PolicyUpdates, Shared, TenantLimits, WRITE_DEADLINE,
 };
 
 /// A count that has stood for this long has no write under way behind it.
@@ -64,41 +63,7 @@ impl Stored for UsageRow {
     };
 }
 
-/// The changes that wait for each owner's row, so that one write serves them all.
-#[derive(Default)]
-pub(crate) struct Usage(Mutex<HashMap<String, Arc<UsageQueue>>>);
-
-#[derive(Default)]
-struct UsageQueue {
-    waiting: Mutex<Vec<(Change, Reply)>>,
-    writing: tokio::sync::Mutex<()>,
-    counting: tokio::sync::Mutex<()>,
-}
-
-enum Change {
-    /// For the link with this id.
-    Rise(String),
-    Fall,
-}
-
-type Reply = oneshot::Sender<Result<(), ApiError>>;
-
-impl Usage {
-    fn line(&self, owner: &str) -> Arc<UsageQueue> {
-        self.0.lock().entry(owner.into()).or_default().clone()
-    }
-}
-
-/// An expired link counts until its grace is over, since no write marks its end.
-pub(crate) fn counted_for(record: &Record) -> Option<&str> {
-    let behaviour = &record.link.behaviour;
-    (!behaviour.deleted && !behaviour.tombstone).then_some(&record.owner)
-}
-
-pub(crate) fn over_quota(owner: &str, max: u64) -> ApiError {
-    Code::QuotaExceeded.because(format_args!("the owner {owner:?} may have {max} links, expired ones included; delete some, or ask for more"))
-}
-
+/// Keeps writes within their owner's quota, and answers the calls about an owner.
 pub(crate) struct Quotas {
     db: Db,
     process: Arc<Process>,
@@ -142,7 +107,7 @@ impl Quotas {
         }
     }
 
-    /// Runs `write`, which says whether it put `after` in the place of `before`, if there is room.
+    /// Runs `write`, which says whether it put `after` in the place of `before`, if the quota allows.
     pub(crate) async fn within_quota(
         self: &Arc<Self>,
         (before, after): (Option<&Record>, &Record),
@@ -156,7 +121,7 @@ impl Quotas {
             self.adjust(owner, Change::Rise(after.id.clone())).await?;
         }
         let outcome = write.await;
-        // A write that failed may have been applied all the same, and so keeps its place.
+        // A write that failed may have been applied all the same, and so stays counted.
         if let Some(owner) =
             outcome.as_ref().ok().and_then(|&applied| if applied { loser } else { gainer })
         {
@@ -167,12 +132,12 @@ impl Quotas {
     }
 
     async fn adjust(self: &Arc<Self>, owner: &str, change: Change) -> Result<(), ApiError> {
-        let line = self.usage.line(owner);
+        let queue = self.usage.queue(owner);
         let (reply, answer) = oneshot::channel();
-        line.waiting.lock().push((change, reply));
+        queue.waiting.lock().push((change, reply));
         {
-            let _writing = line.writing.lock().await;
-            let (changes, replies): (Vec<_>, Vec<_>) = line.waiting.lock().drain(..).unzip();
+            let _writing = queue.writing.lock().await;
+            let (changes, replies): (Vec<_>, Vec<_>) = queue.waiting.lock().drain(..).unzip();
             let outcome =
                 if changes.is_empty() { Ok(Vec::new()) } else { self.apply(owner, &changes).await };
             for (index, reply) in replies.into_iter().enumerate() {
@@ -185,7 +150,7 @@ impl Quotas {
         answer.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the count was cut short")))
     }
 
-    /// Applies those of `changes` for which there is room.
+    /// Applies those of `changes` that the quota allows.
     async fn apply(
         self: &Arc<Self>,
         owner: &str,
@@ -217,7 +182,7 @@ impl Quotas {
         }
     }
 
-    /// Whether the place that `record` was refused may be held by a write of the same link.
+    /// Whether the quota that `record` was refused may be reserved by a write of the same link.
     pub(crate) async fn duplicate_may_hold_place(
         &self,
         record: &Record,
@@ -253,9 +218,9 @@ impl Quotas {
 
     /// Unless `forced`, it leaves a count alone that someone else is taking or has taken.
     async fn recount(&self, owner: &str, forced: bool) -> Result<(), StoreError> {
-        let line = self.usage.line(owner);
+        let queue = self.usage.queue(owner);
         let counting =
-            if forced { Ok(line.counting.lock().await) } else { line.counting.try_lock() };
+            if forced { Ok(queue.counting.lock().await) } else { queue.counting.try_lock() };
         let Ok(_counting) = counting else { return Ok(()) };
         let (before, used) = self.read_usage(owner).await?;
         if before.counted && !forced {
@@ -332,23 +297,58 @@ impl Quotas {
     }
 }
 
+/// An expired link counts until its grace is over, since no write marks its end.
+pub(crate) fn counted_for(record: &Record) -> Option<&str> {
+    let behaviour = &record.link.behaviour;
+    (!behaviour.deleted && !behaviour.tombstone).then_some(&record.owner)
+}
+
+pub(crate) fn over_quota(owner: &str, max: u64) -> ApiError {
+    Code::QuotaExceeded.because(format_args!("the owner {owner:?} may have {max} links, expired ones included; delete some, or ask for more"))
+}
+
+/// The changes that wait for each owner's row, so that one write serves them all.
+#[derive(Default)]
+pub(crate) struct Usage(Mutex<HashMap<String, Arc<UsageQueue>>>);
+
+#[derive(Default)]
+struct UsageQueue {
+    waiting: Mutex<Vec<(Change, Reply)>>,
+    writing: tokio::sync::Mutex<()>,
+    counting: tokio::sync::Mutex<()>,
+}
+
+enum Change {
+    /// For the link with this id.
+    Rise(String),
+    Fall,
+}
+
+type Reply = oneshot::Sender<Result<(), ApiError>>;
+
+impl Usage {
+    fn queue(&self, owner: &str) -> Arc<UsageQueue> {
+        self.0.lock().entry(owner.into()).or_default().clone()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn only_a_twin_waits_for_the_last_place_as_long_as_a_write_may_take() {
+    async fn only_a_duplicate_waits_for_the_last_of_the_quota_as_long_as_a_write_may_take() {
         let (core, _folder) = crate::fixture::start(Process::real(), |_| {}).await;
-        let (service, now) = (&core.services.quotas, core.handles.replication.process.now());
-        service.adjust("ann", Change::Rise("twin".into())).await.unwrap();
+        let (quotas, now) = (&core.services.quotas, core.handles.replication.process.now());
+        quotas.adjust("ann", Change::Rise("duplicate".into())).await.unwrap();
 
-        for (age, waiting) in [(2, vec!["twin"]), (11, vec![])] {
-            let (mut row, _) = service.read_usage("ann").await.unwrap();
+        for (age, waiting) in [(2, vec!["duplicate"]), (11, vec![])] {
+            let (mut row, _) = quotas.read_usage("ann").await.unwrap();
             row.written_at = Timestamp::from_millis(now.millis() - age * 1000);
-            assert!(service.db.compare_and_set_over(&row, &row.request_id).await.unwrap());
-            for id in ["twin", "other"] {
+            assert!(quotas.db.compare_and_set_over(&row, &row.request_id).await.unwrap());
+            for id in ["duplicate", "other"] {
                 let record = Record { id: id.into(), owner: "ann".into(), ..Record::blank(now) };
-                let waits = service.duplicate_may_hold_place(&record).await.unwrap();
+                let waits = quotas.duplicate_may_hold_place(&record).await.unwrap();
                 assert_eq!(waits, waiting.contains(&id), "{id} after {age} s");
             }
         }

@@ -1,17 +1,15 @@
-//! The calls that concern regions.
+//! Listing, adding and removing regions.
 
 use std::sync::Arc;
 
 use atalho_model::{ApiError, Caller, Event, EventKind, Role};
-use atalho_protocol::v1;
-use atalho_protocol::v1::Amendment;
+use atalho_protocol::v1::{self, Amendment};
 use atalho_replication::{RegionAdmin, Writer};
 use atalho_store::Process;
 
-use super::shared::Shared;
 use super::status::ClusterStatus;
 use crate::handles::Handles;
-use crate::services::shared::Calls;
+use crate::services::shared::{Calls, Shared};
 
 type Answer = Result<v1::ListRegionsResponse, ApiError>;
 
@@ -20,7 +18,6 @@ pub(crate) struct RegionService {
     writer: Arc<Writer>,
     region_admin: Arc<RegionAdmin>,
     calls: Arc<Calls>,
-
     status: Arc<ClusterStatus>,
 }
 
@@ -28,7 +25,6 @@ impl RegionService {
     pub(crate) fn new(
         handles: &Handles,
         shared: &Shared,
-
         status: &Arc<ClusterStatus>,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -36,7 +32,6 @@ impl RegionService {
             writer: handles.replication.writer.clone(),
             region_admin: handles.replication.region_admin.clone(),
             calls: shared.calls.clone(),
-
             status: status.clone(),
         })
     }

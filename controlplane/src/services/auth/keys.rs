@@ -15,20 +15,6 @@ use crate::services::shared::{Calls, PolicyUpdates, Shared};
 
 const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
 
-fn present(policy: &Policy) -> Option<v1::Key> {
-    let PolicyKind::Key(key) = &policy.kind else { return None };
-    Some(v1::Key {
-        id: key.id.clone(),
-        key: None,
-        owner: key.owner.clone(),
-        role: key.role.name().into(),
-        rate_per_second: key.rate_per_second,
-        name: key.name.clone(),
-        created_at: key.created_at.to_string(),
-        revoked_at: key.revoked_at.map(|time| time.to_string()),
-    })
-}
-
 pub(crate) struct Keys {
     process: Arc<Process>,
     policies: Arc<PolicyCache>,
@@ -129,4 +115,18 @@ impl Keys {
             })
             .await
     }
+}
+
+fn present(policy: &Policy) -> Option<v1::Key> {
+    let PolicyKind::Key(key) = &policy.kind else { return None };
+    Some(v1::Key {
+        id: key.id.clone(),
+        key: None,
+        owner: key.owner.clone(),
+        role: key.role.name().into(),
+        rate_per_second: key.rate_per_second,
+        name: key.name.clone(),
+        created_at: key.created_at.to_string(),
+        revoked_at: key.revoked_at.map(|time| time.to_string()),
+    })
 }

@@ -22,59 +22,7 @@ use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::repo::{CLOCK_ERROR, SpentTokens};
 use crate::services::shared::{Calls, Shared, Writes};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    Session,
-    SignIn,
-}
-
-impl Purpose {
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::Session => "session_",
-            Self::SignIn => "once_",
-        }
-    }
-
-    fn life(self) -> Duration {
-        match self {
-            Self::Session => Duration::from_secs(7 * 24 * 60 * 60),
-            Self::SignIn => Duration::from_secs(60 * 60),
-        }
-    }
-
-    fn refusal(self) -> ApiError {
-        Code::Unauthenticated.because(match self {
-            Self::Session => "the session has ended",
-            Self::SignIn => "this sign-in link has been used, or is over an hour old; `atalho sign-in` prints another",
-        })
-    }
-}
-
-/// A session's token or a sign-in code, in its parts.
-pub(crate) struct SignedToken {
-    purpose: Purpose,
-    id: TokenId,
-    signature: Vec<u8>,
-}
-
-impl SignedToken {
-    pub(crate) fn read(text: &str) -> Option<Self> {
-        let read = |purpose: Purpose| {
-            let (key_id, rest) = text.strip_prefix(purpose.prefix())?.split_once('_')?;
-            let (ends, signature) = rest.split_once('_')?;
-            let id =
-                TokenId { ends: Timestamp::from_millis(ends.parse().ok()?), key_id: key_id.into() };
-            Some(Self { purpose, id, signature: BASE64.decode(signature).ok()? })
-        };
-        read(Purpose::Session).or_else(|| read(Purpose::SignIn))
-    }
-
-    pub(crate) fn key_id(&self) -> &str {
-        &self.id.key_id
-    }
-}
-
+/// Issues, verifies and ends sessions and sign-in codes.
 pub(crate) struct Sessions {
     db: Db,
     process: Arc<Process>,
@@ -239,6 +187,59 @@ impl Sessions {
             return Err(purpose.refusal());
         }
         Ok(Caller { session: (purpose == Purpose::Session).then_some(id), ..caller })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Session,
+    SignIn,
+}
+
+impl Purpose {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Session => "session_",
+            Self::SignIn => "once_",
+        }
+    }
+
+    fn life(self) -> Duration {
+        match self {
+            Self::Session => Duration::from_secs(7 * 24 * 60 * 60),
+            Self::SignIn => Duration::from_secs(60 * 60),
+        }
+    }
+
+    fn refusal(self) -> ApiError {
+        Code::Unauthenticated.because(match self {
+            Self::Session => "the session has ended",
+            Self::SignIn => "this sign-in link has been used, or is over an hour old; `atalho sign-in` prints another",
+        })
+    }
+}
+
+/// A session's token or a sign-in code, in its parts.
+pub(crate) struct SignedToken {
+    purpose: Purpose,
+    id: TokenId,
+    signature: Vec<u8>,
+}
+
+impl SignedToken {
+    pub(crate) fn read(text: &str) -> Option<Self> {
+        let read = |purpose: Purpose| {
+            let (key_id, rest) = text.strip_prefix(purpose.prefix())?.split_once('_')?;
+            let (ends, signature) = rest.split_once('_')?;
+            let id =
+                TokenId { ends: Timestamp::from_millis(ends.parse().ok()?), key_id: key_id.into() };
+            Some(Self { purpose, id, signature: BASE64.decode(signature).ok()? })
+        };
+        read(Purpose::Session).or_else(|| read(Purpose::SignIn))
+    }
+
+    pub(crate) fn key_id(&self) -> &str {
+        &self.id.key_id
     }
 }
 

@@ -1,4 +1,4 @@
-//! Domains on their way to another server, and from one.
+//! Exporting domains, and restoring them from an export.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -17,10 +17,9 @@ use atalho_replication::{Cluster, Regions, Writer};
 use atalho_store::Process;
 use siphasher::sip::SipHasher13;
 
-use super::shared::Shared;
 use crate::handles::Handles;
 use crate::repo::policies::{PolicyCache, PolicyRepo};
-use crate::services::shared::{BlockList, Calls, DomainResolver, PolicyUpdates, no_domain};
+use crate::services::shared::{BlockList, Calls, DomainResolver, PolicyUpdates, Shared, no_domain};
 
 type Answer = Result<v1::Domain, ApiError>;
 

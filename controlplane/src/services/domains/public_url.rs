@@ -22,9 +22,9 @@ impl Domains {
         });
         if let Some(owner) = owner {
             return Err(Code::Conflict.because(format_args!(
-            "public_url: {host} belongs to the domain {owner}, whose links would get the default domain's visitors. \
-             Keep the public URL, or first take that host from that domain"
-        )));
+                "public_url: {host} belongs to the domain {owner}, whose links would get the default domain's visitors. \
+                 Keep the public URL, or first take that host from that domain"
+            )));
         }
         let before =
             match self.policies.get(&public_name(&self.regions.name)).map(|policy| policy.kind) {

@@ -1,7 +1,7 @@
 //! Taking every trace of an erased link out of the store.
 //!
 //! What can be found by the link's id or key goes at once: its history's targets, its clicks, its
-//! places in lists. The log and the imports' journals must be searched, which a worker does. Until it
+//! index rows. The log and the imports' journals must be searched, which a worker does. Until it
 //! has, the erasure is in a queue, and a backup leaves out what the worker will.
 
 mod redaction;
@@ -27,6 +27,7 @@ use crate::services::shared::WRITE_DEADLINE;
 /// With several regions, rows from before an erasure may still come for this long.
 const REPLICATION_MAX: Duration = Duration::from_secs(60 * 60);
 
+/// One erased link, as it waits in the queue.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Erasure {
     pub(crate) short_id: String,
@@ -42,6 +43,7 @@ impl Erasure {
     }
 }
 
+/// Erases what an id or a key finds, queues the rest, and redacts the store for the worker.
 pub(crate) struct Erasures {
     db: Db,
     regions: Arc<Regions>,

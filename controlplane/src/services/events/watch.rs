@@ -6,8 +6,7 @@ use std::time::Duration;
 use atalho_model::{ApiError, Caller, Code, EventCursor, EventFilter, InField, Role, given};
 use atalho_protocol::v1;
 use atalho_store::Process;
-use tokio::sync::mpsc;
-use tokio::sync::mpsc::{Receiver, Sender};
+use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::{Instant, sleep};
 
 use super::reader::{EventReader, POLL};
@@ -56,7 +55,7 @@ impl EventStreams {
         self.calls
             .run("watch_events", caller, Role::Moderator, async {
                 let filter = EventFilter::new(&request.types, None)?;
-                let place = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
+                let permit = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
                 let cursor = match given(&request.cursor) {
                     Some(text) => EventCursor::try_from(text.to_owned()).in_field("cursor")?,
                     None => self.event_reader.cursor_now().await?,
@@ -74,7 +73,7 @@ impl EventStreams {
                         () = answers.closed() => None,
                         ended = sending => ended.err(),
                     };
-                    drop(place);
+                    drop(permit);
                     if let Some(error) = ended {
                         drop(answers.send(Err(error)).await);
                     }
@@ -93,10 +92,10 @@ impl EventStreams {
     ) -> Result<(), ApiError> {
         let send = async |events, cursor: &EventCursor| {
             let answer = v1::WatchEventsResponse { events, cursor: cursor.clone().into() };
-            let capacity = answers.reserve().await;
+            let reserved = answers.reserve().await;
             self.policies.check_not_revoked(caller)?;
-            if let Ok(capacity) = capacity {
-                capacity.send(Ok(answer));
+            if let Ok(reserved) = reserved {
+                reserved.send(Ok(answer));
             }
             Ok::<_, ApiError>(Instant::now())
         };

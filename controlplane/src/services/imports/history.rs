@@ -44,6 +44,7 @@ impl Stored for ImportRow {
     };
 }
 
+/// Records and lists the runs of imports, and logs their events.
 pub(crate) struct ImportHistory {
     db: Db,
     process: Arc<Process>,

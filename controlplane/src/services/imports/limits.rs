@@ -17,7 +17,7 @@ use crate::services::shared::Rates;
 
 /// Enough for each step to have one.
 const BATCHES_AT_ONCE: usize = 6;
-/// How long a batch waits for its turn, and then for compaction.
+/// How long a batch waits for a permit, and then for compaction.
 const WAIT_MAX: Duration = Duration::from_secs(5);
 
 pub(crate) struct ImportLimits {
@@ -43,7 +43,7 @@ impl ImportLimits {
         })
     }
 
-    /// Waits until there is room for a batch, here and in the replicas' overlays.
+    /// Waits until there is capacity for a batch, here and in the replicas' overlays.
     pub(super) async fn admit(
         &self,
         owner: &String,
@@ -80,17 +80,17 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_batch_that_gets_no_turn_is_refused() {
+    async fn a_batch_that_gets_no_permit_is_refused() {
         let (core, _folder) = crate::fixture::start(Process::real(), |_| {}).await;
-        let (service, owner, mut permits) =
+        let (limits, owner, mut permits) =
             (ImportLimits::new(&core.handles), "ann".into(), Vec::new());
         let [at_once, seconds] = limit("Calls of all imports under way").values();
         for _ in 0..at_once {
-            permits.push(service.admit(&owner, 1).await.unwrap());
+            permits.push(limits.admit(&owner, 1).await.unwrap());
         }
         tokio::time::pause();
         let began = tokio::time::Instant::now();
-        assert_eq!(service.admit(&owner, 1).await.unwrap_err().code, Code::Unavailable);
+        assert_eq!(limits.admit(&owner, 1).await.unwrap_err().code, Code::Unavailable);
         assert_eq!(began.elapsed().as_secs(), seconds as u64);
     }
 }

@@ -1,8 +1,9 @@
 //! Links from another shortener, a batch to a call.
 //!
-//! A call can be repeated, and so can a whole import: each `row` is held against the store, and only
-//! what is missing is written. New keys of our own region go in `bulk`, and the rest one by one like
-//! any write. The `journal` keeps what an `undo` needs. A `dry` run takes the same steps in the same order.
+//! A call can be repeated, and so can a whole import: each `row` is compared with the store, and only
+//! what is missing is written. New keys of our own region go in `write::bulk`, and the rest one by one
+//! like any write. The `journal` keeps what an `undo` needs. A dry run (`write::dry`) takes the same
+//! steps in the same order.
 
 mod file;
 mod history;
@@ -34,12 +35,11 @@ use tokio::sync::Semaphore;
 pub(crate) use undo::ImportUndo;
 use write::ImportWriter;
 
-use super::shared::Shared;
 use crate::handles::Handles;
 use crate::repo::policies::PolicyRepo;
 use crate::repo::{KeyState, KnownLinks};
 use crate::services::links::BATCH_LINKS_MAX;
-use crate::services::shared::{Calls, Writes};
+use crate::services::shared::{Calls, Shared, Writes};
 
 /// What holds for every row of a call.
 pub(crate) struct Import {
@@ -69,8 +69,8 @@ impl Import {
         Ok(KeyState { record: pretended.or(held.record), ..held })
     }
 
-    /// A later row with its slug must not update it.
-    fn keep(&self, link: &Record) -> Outcome {
+    /// The outcome of a row that leaves `link` as it is. A later row with its slug must not update it.
+    fn leave_unchanged(&self, link: &Record) -> Outcome {
         self.run.iter().filter(|_| self.updates).try_for_each(|run| run.links.put(link))?;
         Ok(("unchanged", link.clone()))
     }
@@ -78,9 +78,10 @@ impl Import {
 
 /// What became of a row, and its link.
 type Outcome = Result<(&'static str, Record), ApiError>;
-/// With its place in the call.
+/// With its index in the call.
 type Placed<T> = (usize, T);
 
+/// Checks and admits a call of an import, then has its policies and its rows written.
 pub(crate) struct Imports {
     db: Db,
     process: Arc<Process>,
@@ -208,7 +209,7 @@ impl Imports {
     }
 }
 
-/// A failure that a repeat may mend fails the whole call.
+/// A failure that a retry may fix fails the whole call.
 fn failure(error: ApiError) -> Result<v1::ImportResult, ApiError> {
     if error.code == Code::Unavailable {
         return Err(error);

@@ -12,6 +12,7 @@ use super::row::{ParsedRow, apply, dated, pause};
 use crate::handles::Handles;
 use crate::services::shared::{BlockList, Shared, SlugCheck, taken};
 
+/// What a row needs to have written, if anything.
 pub(crate) enum RowAction<'a> {
     Keep(&'a Record),
     /// Its token is another link's.

@@ -1,4 +1,4 @@
-//! The domains and blocks of an export.
+//! Importing the domains and blocks of an export.
 
 use std::sync::Arc;
 

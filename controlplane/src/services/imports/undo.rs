@@ -17,14 +17,6 @@ use crate::repo::LinkRepo;
 use crate::services::links::{Action, ChangeRequest, LinkEditor};
 use crate::services::shared::{Calls, Shared, Writes};
 
-/// What became of one link that an import wrote.
-enum Undone {
-    Removed,
-    Reverted,
-    /// It has been changed since.
-    Kept,
-}
-
 pub(crate) struct ImportUndo {
     db: Db,
     link_repo: Arc<LinkRepo>,
@@ -152,12 +144,12 @@ impl ImportUndo {
             _ => return Ok(Some(Undone::Kept)),
         };
         caller.must_act_for(&record.owner)?;
-        let wanted = ChangeRequest {
+        let request = ChangeRequest {
             key: key.clone(),
             if_match: Some(record.etag()),
             reason: Some(format!("import {} was undone", journal.id)),
         };
-        match self.link_editor.change(caller, &wanted, &action).await {
+        match self.link_editor.change(caller, &request, &action).await {
             Ok(_) => Ok(Some(undone)),
             Err(error) => match error.code {
                 // The rows stay, for a call that can do it.
@@ -166,4 +158,12 @@ impl ImportUndo {
             },
         }
     }
+}
+
+/// What became of one link that an import wrote.
+enum Undone {
+    Removed,
+    Reverted,
+    /// It has been changed since.
+    Kept,
 }

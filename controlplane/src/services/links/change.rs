@@ -49,6 +49,7 @@ pub(crate) struct ChangeRequest {
     pub(crate) reason: Option<String>,
 }
 
+/// Applies an [`Action`] to a link by compare-and-set, for the API, imports and workers.
 pub(crate) struct LinkEditor {
     db: Db,
     regions: Arc<Regions>,
@@ -102,7 +103,7 @@ impl LinkEditor {
     pub(crate) async fn change(
         self: &Arc<Self>,
         caller: &Caller,
-        wanted: &ChangeRequest,
+        request: &ChangeRequest,
         action: &Action,
     ) -> Result<(Record, bool), ApiError> {
         let tags = match action {
@@ -113,7 +114,7 @@ impl LinkEditor {
         };
         let _permit = self.tenant_limits.permit_to_write(&caller.owner, tags).await;
         for _ in 0..ATTEMPTS_MAX {
-            if let Some(outcome) = self.attempt(caller, wanted, action).await? {
+            if let Some(outcome) = self.attempt(caller, request, action).await? {
                 return Ok(outcome);
             }
         }
@@ -125,11 +126,11 @@ impl LinkEditor {
     async fn attempt(
         self: &Arc<Self>,
         caller: &Caller,
-        wanted: &ChangeRequest,
+        request: &ChangeRequest,
         action: &Action,
     ) -> Result<Option<(Record, bool)>, ApiError> {
         let guard = self.writes.begin()?;
-        let (before, held) = self.finder.visible(caller, &wanted.key).await?;
+        let (before, held) = self.finder.visible(caller, &request.key).await?;
         let removes_damage =
             caller.role == Role::Admin && matches!(action, Action::Delete | Action::Erase);
         let KeyState { expected, damaged, .. } =
@@ -144,7 +145,7 @@ impl LinkEditor {
         ) {
             caller.must_act_for(&before.owner)?;
         }
-        if wanted.if_match.as_deref().is_some_and(|tags| !matches(tags, &before.etag())) {
+        if request.if_match.as_deref().is_some_and(|tags| !matches(tags, &before.etag())) {
             let detail = format!("the link has changed: its ETag is now {}", before.etag());
             return Err(Code::PreconditionFailed.because(detail));
         }
@@ -164,14 +165,14 @@ impl LinkEditor {
 
         self.next_version(&before, &mut record, erases, now);
         let event =
-            Event { reason: wanted.reason.clone(), ..event_of(caller, action, &before, &record) };
+            Event { reason: request.reason.clone(), ..event_of(caller, action, &before, &record) };
         let intent = Intent { record, expected, event: Some(event) };
         let applied = self.replace(&guard, &before, &intent).await?;
         for row in damaged.iter().filter(|row| applied && row.sort != intent.record.region) {
             self.db.delete::<Record>(&row.partition, &row.sort).await?;
         }
         if applied && erases {
-            self.link_repo.drop_rows_of_gone_regions(&wanted.key).await?;
+            self.link_repo.drop_rows_of_gone_regions(&request.key).await?;
             self.erasures.begin_erasure(&intent.record).await?;
         }
         Ok(applied.then_some((intent.record, true)))

@@ -13,6 +13,7 @@ use crate::repo::{KeyState, LinkRepo};
 use crate::services::quotas::Quotas;
 use crate::services::shared::{Shared, SlugCheck, Writes};
 
+/// Claims a key here or at its home region, and answers other regions' claims.
 pub(crate) struct Claims {
     cluster: Arc<Cluster>,
     regions: Arc<Regions>,
@@ -85,10 +86,10 @@ impl Claims {
                 let guard = guard.ok_or_else(moving)?;
                 let record = Record { region: service.regions.name.clone(), ..record.clone() };
                 let held = service.link_repo.get(key).await?;
+                // Whether this caller may reuse it has been asked where the call came in.
                 let gives_way = |old: &Record| {
                     old.link.version.generation < record.link.version.generation
-                    && // Whether this caller may reuse it has been asked where the call came in.
-service.slugs.may_take_over(old, (&record.owner, true), guard.now)
+                        && service.slugs.may_take_over(old, (&record.owner, true), guard.now)
                 };
                 if held.record.as_ref().is_none_or(gives_way)
                     && let Some(claimed) =
@@ -153,7 +154,7 @@ service.slugs.may_take_over(old, (&record.owner, true), guard.now)
         let claim = async {
             let holder = self.claim(guard, record.clone(), held, is_secret).await?;
             ours = holder.filter(|holder| holder.id == record.id);
-            // A twin's claim has been counted by the twin.
+            // A duplicate of this request has counted its own claim.
             Ok(ours.as_ref().is_some_and(|ours| ours.request_id == record.request_id))
         };
         self.quotas.within_quota((before.as_ref(), record), claim).await?;

@@ -105,10 +105,10 @@ impl LinkCreator {
                 let key = request.idempotency_key.as_deref();
                 let password = (&mut new.password, &mut new.password_hash);
                 self.passwords.hash_password(caller, key.map(|key| (key, 0)), password).await?;
-                let once = Idempotency::of_link(&caller.owner, key, &new)?;
+                let idempotency = Idempotency::of_link(&caller.owner, key, &new)?;
                 self.writes
                     .run_as(self, caller, 1, async move |service, caller| {
-                        service.create_one(&caller, &new, once).await
+                        service.create_one(&caller, &new, idempotency).await
                     })
                     .await
             })
@@ -143,10 +143,10 @@ impl LinkCreator {
                         *link = Err(error);
                     }
                 }
-                let once = Idempotency::of_batch(&caller.owner, key, &batch)?;
+                let idempotency = Idempotency::of_batch(&caller.owner, key, &batch)?;
                 self.writes
                     .run_as(self, caller, batch.len(), async move |service, caller| {
-                        service.create_all(&caller, &batch, once).await
+                        service.create_all(&caller, &batch, idempotency).await
                     })
                     .await
             })
@@ -157,15 +157,16 @@ impl LinkCreator {
         self: &Arc<Self>,
         caller: &Caller,
         batch: &[Result<v1::NewLink, ApiError>],
-        once: Option<Idempotency>,
+        idempotency: Option<Idempotency>,
     ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
-        if let Some(once) = &once {
-            once.claim_for_batch(&self.db, &self.regions.name).await?;
+        if let Some(idempotency) = &idempotency {
+            idempotency.claim_for_batch(&self.db, &self.regions.name).await?;
         }
         let create = async |index: usize| {
-            let once = once.as_ref().map(|once| once.for_item(index));
+            let idempotency = idempotency.as_ref().map(|idempotency| idempotency.for_item(index));
             let created = async {
-                self.create_one(caller, batch[index].as_ref().map_err(Clone::clone)?, once).await
+                self.create_one(caller, batch[index].as_ref().map_err(Clone::clone)?, idempotency)
+                    .await
             };
             let result = match created.await {
                 Ok(link) => v1::BatchResult { link: Some(link), error: None },
@@ -194,7 +195,7 @@ impl LinkCreator {
         self: &Arc<Self>,
         caller: &Caller,
         new: &v1::NewLink,
-        once: Option<Idempotency>,
+        idempotency: Option<Idempotency>,
     ) -> Result<v1::Link, ApiError> {
         let Self { db, regions, process, metrics, index, .. } = &**self;
         // Before any wait, so that the links of a batch are listed in its order.
@@ -210,8 +211,8 @@ impl LinkCreator {
         let prefers_pool = self.tokens.prefers_pool();
 
         for attempt in 0..ATTEMPTS_MAX {
-            if let Some(once) = &once {
-                once.recall(db, &regions.name, &mut plan).await?;
+            if let Some(idempotency) = &idempotency {
+                idempotency.recall(db, &regions.name, &mut plan).await?;
             }
             let (mut record, mut source) = (self.new_record(caller, new, &plan)?, None);
             if plan.generation.is_none() {
@@ -273,9 +274,13 @@ impl LinkCreator {
                     plan.generation = None;
                     continue;
                 }
-                // The taker may be a twin of this request, which has recorded its plan by now.
-                Some(_) => match &once {
-                    Some(once) if once.recall(db, &regions.name, &mut plan).await? => continue,
+                // The taker may be a duplicate of this request, which has recorded its plan by now.
+                Some(_) => match &idempotency {
+                    Some(idempotency)
+                        if idempotency.recall(db, &regions.name, &mut plan).await? =>
+                    {
+                        continue;
+                    }
                     _ => return Err(taken(&plan.key)),
                 },
                 None => {}
@@ -292,21 +297,21 @@ impl LinkCreator {
                 self.loops.refuse_loop(&record, &caller.owner, KnownLinks::default()).await?
             };
             let generation = record.link.version.generation;
-            if let Some(once) = &once
-                && !once.record(db, &regions.name, &mut plan, generation).await?
+            if let Some(idempotency) = &idempotency
+                && !idempotency.record(db, &regions.name, &mut plan, generation).await?
             {
                 continue;
             }
             // A repeat could tell of it after a crash, so then it needs an intent like any known key.
             match self
                 .claims
-                .claim_within_quota(&guard, &record, held, is_fresh && once.is_none())
+                .claim_within_quota(&guard, &record, held, is_fresh && idempotency.is_none())
                 .await
             {
                 Ok(Some(ours)) => return Ok(self.presenter.present(ours)),
                 Ok(None) => {}
-                // The last place may have gone to a twin, whose link is then ours too.
-                Err(full) if full.code == Code::QuotaExceeded && once.is_some() => {
+                // The last of the quota may have gone to a duplicate, whose link is then ours too.
+                Err(full) if full.code == Code::QuotaExceeded && idempotency.is_some() => {
                     if attempt + 1 < ATTEMPTS_MAX
                         && self.quotas.duplicate_may_hold_place(&record).await?
                     {

@@ -139,8 +139,8 @@ impl Idempotency {
         Ok(true)
     }
 
-    /// Records that `plan` is about to claim `generation` of its key. False if a twin of this
-    /// request has recorded another plan since we looked.
+    /// Records that `plan` is about to claim `generation` of its key. False if a duplicate of
+    /// this request has recorded another plan since we looked.
     pub(super) async fn record(
         &self,
         db: &Db,

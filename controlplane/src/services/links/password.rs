@@ -31,9 +31,9 @@ impl PasswordHasher {
     }
 
     /// Puts the hash of a password in its place. One is hashed at a time, off the runtime's threads,
-    /// and owners take turns.
+    /// and owners are served in rotation.
     ///
-    /// With an idempotency key and its place in a batch, a repeat gives the same hash. So a body can
+    /// With an idempotency key and its index in a batch, a repeat gives the same hash. So a body can
     /// be known again without a fast hash of its password being kept.
     pub(super) async fn hash_password(
         &self,

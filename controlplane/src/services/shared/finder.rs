@@ -94,8 +94,8 @@ impl LinkFinder {
         }
     }
 
-    /// The next ids on a list, each with its link if that still has its key. It takes the turns of
-    /// `reader`.
+    /// The next ids on a list, each with its link if that still has its key. It uses the permits of
+    /// the owner `reader`.
     pub(crate) async fn read_list(
         &self,
         list: &List<'_>,

@@ -24,16 +24,6 @@ const LINKS_MAX: usize = 200;
 /// Keeps other links that lead to ours from being written meanwhile.
 pub(crate) type NoLoop<'a> = Option<(MutexGuard<'a, ()>, OwnedMutexGuard<()>)>;
 
-/// The ways that lead on from one link or from the domains.
-struct Walk<'a> {
-    check: &'a LoopCheck,
-    rules: Rules,
-    known: KnownLinks,
-    /// The link that is being written.
-    own: Option<&'a Record>,
-    followed: usize,
-}
-
 pub(crate) struct LoopCheck {
     process: Arc<Process>,
     link_repo: Arc<LinkRepo>,
@@ -128,7 +118,7 @@ impl LoopCheck {
                     continue;
                 }
                 let Some(fault) = after.fault_at(address.clone()).await? else { continue };
-                // One that was there before must not keep an admin from mending it, or anything else.
+                // One that was there before must not keep an admin from fixing it, or anything else.
                 if before.fault_at(address).await?.is_none() {
                     let is_own = domain.id == changed.served.id;
                     let name = self.resolver.domain_name(&domain);
@@ -157,6 +147,16 @@ impl LoopCheck {
         (public.is_host_of(&url) || rules.knows_host(host.as_bytes()))
             .then(|| (host.into(), path.into()))
     }
+}
+
+/// The ways that lead on from one link or from the domains.
+struct Walk<'a> {
+    check: &'a LoopCheck,
+    rules: Rules,
+    known: KnownLinks,
+    /// The link that is being written.
+    own: Option<&'a Record>,
+    followed: usize,
 }
 
 impl<'a> Walk<'a> {

@@ -28,7 +28,7 @@ pub(crate) use writes::{WRITE_DEADLINE, Writes};
 
 use crate::handles::Handles;
 
-/// Only constructors take it.
+/// One of each, from which a constructor takes those that it needs.
 pub(crate) struct Shared {
     pub(crate) calls: Arc<Calls>,
     pub(crate) tenant_limits: Arc<TenantLimits>,

@@ -1,4 +1,4 @@
-//! Rate limits, by key and by client address. Each control plane keeps its own.
+//! Rate limits, by key, by owner and by client address. Each control plane keeps its own.
 
 use std::collections::HashMap;
 use std::hash::Hash;

@@ -1,4 +1,4 @@
-//! Each owner's share of a control plane. An owner who sends too much waits in a queue of its own.
+//! Each owner's limits on a control plane. An owner who sends too much waits in a queue of its own.
 
 use std::collections::HashMap;
 use std::fmt::Arguments;
@@ -23,17 +23,19 @@ const BODY_BYTES_MAX: usize = 128 << 20;
 /// Links that one owner has at the store at once, when it is alone and when it is not. Another's
 /// write waits behind these, and behind no more.
 const PERMITS_ALONE: u32 = 512;
-const PERMITS_IN_COMPANY: u32 = 32;
-const COMPANY_LASTS: Duration = Duration::from_secs(60);
+const PERMITS_CONTENDED: u32 = 32;
+/// How long after another owner's last permit the lower limit applies.
+const CONTENTION_WINDOW: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct TenantLimits {
     /// Only owners with a key get here, so the policies bound this.
     all: Mutex<HashMap<String, OwnerLimits>>,
-    /// Who took a turn last and when, and when anyone else did.
+    /// Who took a permit last and when, and when anyone else did.
     latest: Mutex<(String, Option<Instant>, Option<Instant>)>,
 }
 
+/// The semaphores and locks of one owner. Clones share them.
 #[derive(Clone)]
 pub(crate) struct OwnerLimits {
     calls: Arc<Semaphore>,
@@ -43,7 +45,7 @@ pub(crate) struct OwnerLimits {
     exports: Arc<Semaphore>,
     /// Held by the one of its writes that may wait for the lock on chains of links.
     pub(crate) chaining: Arc<tokio::sync::Mutex<()>>,
-    /// The same for the turn to hash a password.
+    /// The same for the permit to hash a password.
     pub(crate) hashing: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -75,15 +77,15 @@ impl TenantLimits {
         owner: &str,
         tags: usize,
     ) -> Option<OwnedSemaphorePermit> {
-        let is_shared = {
+        let is_contended = {
             let (last, last_at, other_at) = &mut *self.latest.lock();
             if last != owner {
                 (*last, *other_at) = (owner.into(), *last_at);
             }
             *last_at = Some(Instant::now());
-            other_at.is_some_and(|at| at.elapsed() < COMPANY_LASTS)
+            other_at.is_some_and(|at| at.elapsed() < CONTENTION_WINDOW)
         };
-        let weight = if is_shared { PERMITS_ALONE / PERMITS_IN_COMPANY } else { 1 };
+        let weight = if is_contended { PERMITS_ALONE / PERMITS_CONTENDED } else { 1 };
         let weight = weight.saturating_mul((1 + tags / 2).try_into().unwrap_or(u32::MAX));
         self.of(owner).permits.acquire_many_owned(weight.min(PERMITS_ALONE)).await.ok()
     }
@@ -109,8 +111,8 @@ impl OwnerLimits {
     }
 
     pub(crate) async fn capacity_for_links(&self, links: usize) -> Permit {
-        let capacity = self.links.clone().acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
-        tokio::time::timeout(LINKS_WAIT, capacity)
+        let acquire = self.links.clone().acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
+        tokio::time::timeout(LINKS_WAIT, acquire)
             .await
             .ok()
             .and_then(Result::ok)
@@ -123,8 +125,8 @@ impl OwnerLimits {
     }
 }
 
-fn take(capacity: &Arc<Semaphore>, amount: usize, limit: Arguments<'_>) -> Permit {
-    let taken = capacity.clone().try_acquire_many_owned(amount.try_into().unwrap_or(u32::MAX));
+fn take(semaphore: &Arc<Semaphore>, amount: usize, limit: Arguments<'_>) -> Permit {
+    let taken = semaphore.clone().try_acquire_many_owned(amount.try_into().unwrap_or(u32::MAX));
     taken.map_err(|_| too_many(limit))
 }
 
@@ -141,25 +143,25 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_flood_has_the_store_to_itself_only_while_nobody_else_wants_it() {
-        let shares = TenantLimits::default();
-        let permit = |owner| tokio::task::unconstrained(shares.permit(owner)).now_or_never();
+        let limits = TenantLimits::default();
+        let permit = |owner| tokio::task::unconstrained(limits.permit(owner)).now_or_never();
         let flood = || Vec::from_iter(std::iter::from_fn(|| permit("flood")));
-        let [is_shared, alone] = limit("An owner's links at the store").values();
+        let [contended, alone] = limit("An owner's links at the store").values();
         let held = flood();
         assert!(held.len() == alone && permit("quiet").is_some());
         drop(held);
-        assert_eq!(flood().len(), is_shared);
-        tokio::time::advance(COMPANY_LASTS).await;
+        assert_eq!(flood().len(), contended);
+        tokio::time::advance(CONTENTION_WINDOW).await;
         assert_eq!(flood().len(), alone);
 
         let (writing, began) = (limit("An owner's links being written"), Instant::now());
         let [links, _] = writing.values();
-        let _all = shares.of("flood").capacity_for_links(links).await.unwrap();
+        let _all = limits.of("flood").capacity_for_links(links).await.unwrap();
         assert_eq!(
-            shares.of("flood").capacity_for_links(1).await.unwrap_err().code,
+            limits.of("flood").capacity_for_links(1).await.unwrap_err().code,
             Code::RateLimited
         );
         assert_eq!(began.elapsed(), writing.duration());
-        assert!(shares.of("quiet").capacity_for_links(1000).await.is_ok());
+        assert!(limits.of("quiet").capacity_for_links(1000).await.is_ok());
     }
 }

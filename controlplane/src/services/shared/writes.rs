@@ -18,11 +18,12 @@ use crate::metrics::Metrics;
 
 /// Links being written at once. Past it, writes get 503.
 const WRITES_MAX: usize = 16_384;
-/// So that floods of batches leave room for single writes, takedowns among them.
+/// So that floods of batches leave capacity for single writes, takedowns among them.
 const KEPT_FROM_BATCHES: usize = 4096;
 /// How long a caller waits. The write itself goes on to a known end.
 pub(crate) const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 
+/// Admits each write, runs it as a task of its own, and drains them all at a stop.
 pub(crate) struct Writes {
     process: Arc<Process>,
     regions: Arc<Regions>,
@@ -78,15 +79,14 @@ impl Writes {
             self.metrics.overflow(bound);
             Code::Unavailable.because(detail)
         };
-        let capacity =
+        let permit =
             self.capacity.clone().try_acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
-        let capacity = capacity
+        let permit = permit
             .ok()
             .filter(|_| links <= 1 || self.capacity.available_permits() >= KEPT_FROM_BATCHES);
-        let capacity =
-            capacity.ok_or_else(|| overflow("writes", "too many writes are under way"))?;
+        let permit = permit.ok_or_else(|| overflow("writes", "too many writes are under way"))?;
         let write = write(service.clone());
-        let write = self.tracker.track_future(async move { (write.await, capacity).0 });
+        let write = self.tracker.track_future(async move { (write.await, permit).0 });
         let task = self.process.spawn(write);
         match tokio::time::timeout(WRITE_DEADLINE, task).await {
             Ok(Ok(Some(result))) => result,
@@ -97,7 +97,7 @@ impl Writes {
         }
     }
 
-    /// The same, out of one caller's share of the room.
+    /// The same, within the limits of the caller's owner.
     pub(crate) async fn run_as<S, T, F>(
         &self,
         service: &Arc<S>,
@@ -110,15 +110,15 @@ impl Writes {
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
         *self.last_call_at.lock() = Some(Instant::now());
-        let share = self.tenant_limits.of(&caller.owner).capacity_for_links(links).await;
-        let share = share.inspect_err(|_| self.metrics.overflow("owner_share"))?;
+        let permit = self.tenant_limits.of(&caller.owner).capacity_for_links(links).await;
+        let permit = permit.inspect_err(|_| self.metrics.overflow("owner_share"))?;
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
             // The call itself has been charged for.
             self.key_rates.charge(id, rate, links.saturating_sub(1));
         }
         self.run(service, links, |service| {
             let write = write(service, caller.clone());
-            async move { (write.await, share).0 }
+            async move { (write.await, permit).0 }
         })
         .await
     }
@@ -132,6 +132,7 @@ impl Writes {
         refusal.map_or(Ok(guard), |cause| Err(Code::Unavailable.because(cause)))
     }
 
+    /// Whether this control plane leads maintenance, and can write.
     pub(crate) fn may_work(&self) -> bool {
         self.leadership.is_leader(Job::Maintenance)
             && !self.tracker.is_closed()
@@ -164,7 +165,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn stalled_writes_fill_the_room_batches_first_and_then_run_out_of_time() {
+    async fn stalled_writes_use_up_the_capacity_batches_first_and_then_run_out_of_time() {
         let (core, _folder) = crate::fixture::start(Process::real(), |_| {}).await;
         let service = &core.services.shared.writes;
 

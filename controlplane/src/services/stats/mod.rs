@@ -1,4 +1,4 @@
-//! Reading the counts of a link, or of many together.
+//! Reading the click counts of a link, or of many together.
 
 pub(crate) mod edge_log;
 
@@ -11,19 +11,17 @@ use atalho_link::{Timestamp, parse_duration};
 use atalho_model::{
     ApiError, Caller, Code, InField, Record, Role, check_owner, check_tag, given, key_of,
 };
-use atalho_protocol::v1;
-use atalho_protocol::v1::Visit;
+use atalho_protocol::v1::{self, Visit};
 use atalho_store::{Db, Process, try_join_bounded};
 pub use edge_log::{LogExcerpt, split_edge_log};
 
-use super::shared::Shared;
 use crate::clicks::{
     BOTS, Breakdown, CLICKS, ClickCounts, Counted, Counts, Day, DayRow, Facet, REFUSALS,
     TOP_LINKS_MAX,
 };
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
-use crate::services::shared::{Calls, DomainResolver, LinkFinder, TenantLimits, as_input};
+use crate::services::shared::{Calls, DomainResolver, LinkFinder, Shared, TenantLimits, as_input};
 
 const ROWS_PER_READ: u32 = 64;
 const HOURLY_UP_TO: Duration = Duration::from_secs(3 * 24 * 60 * 60);
@@ -31,14 +29,6 @@ const TOP_LINKS: u32 = 10;
 const REFERRERS_SHOWN: usize = 200;
 /// Referrers and links held while days are added. Past it, the lowest are let go.
 const NAMES_HELD: usize = 10_000;
-
-#[derive(Default)]
-struct Sums {
-    counts: Counts,
-    /// Clicks and bots.
-    series: BTreeMap<Timestamp, [u64; 2]>,
-    top: Breakdown,
-}
 
 pub(crate) struct ClickStats {
     db: Db,
@@ -217,6 +207,14 @@ impl ClickStats {
             });
         Ok(try_join_bounded(shares).await?.into_iter().flatten().take(count).collect())
     }
+}
+
+#[derive(Default)]
+struct Sums {
+    counts: Counts,
+    /// Clicks and bots.
+    series: BTreeMap<Timestamp, [u64; 2]>,
+    top: Breakdown,
 }
 
 impl Sums {

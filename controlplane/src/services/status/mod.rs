@@ -9,13 +9,12 @@ use atalho_protocol::v1;
 use atalho_replication::{Cluster, Log, Peers, RegionState, Regions, Writer};
 use atalho_store::{Db, HexKey, Process, Stored, Table};
 
-use super::shared::Shared;
 use crate::delivery::SinkStates;
 use crate::fleet::{Fleet, Followers, NodeRow};
 use crate::handles::Handles;
 use crate::purge::EdgeStates;
 use crate::repo::policies::{PolicyCache, PolicyRow};
-use crate::services::shared::Calls;
+use crate::services::shared::{Calls, Shared};
 
 pub(crate) struct ClusterStatus {
     db: Db,

@@ -49,10 +49,10 @@ impl ClusterStatus {
         for region in Vec::from_iter(membership.those(|state| !state.is_gone())) {
             let (heartbeats, name) =
                 (self.fleet.heartbeats_of(region).await?, membership.name(region));
-            for (id, listed) in self.log.open_writers(region) {
+            for (id, info) in self.log.open_writers(region) {
                 let heartbeat = heartbeats.iter().find(|beat| beat.writer() == id);
                 damaged.extend(heartbeat.iter().flat_map(|beat| beat.health.damaged_rows.clone()));
-                writers.push(self.present_writer((id, listed), name, heartbeat).await);
+                writers.push(self.present_writer((id, info), name, heartbeat).await);
             }
             for node in self.fleet.nodes(region).await? {
                 nodes.push(self.present_node(node, name).await);
@@ -78,7 +78,7 @@ impl ClusterStatus {
 
     async fn present_writer(
         &self,
-        (id, listed): (WriterId, WriterInfo),
+        (id, info): (WriterId, WriterInfo),
         region: &str,
         heartbeat: Option<&Heartbeat>,
     ) -> v1::WriterStatus {
@@ -96,8 +96,8 @@ impl ClusterStatus {
         v1::WriterStatus {
             id: id.to_string(),
             region: region.into(),
-            address: listed.address,
-            feeds: listed.feeds,
+            address: info.address,
+            feeds: info.feeds,
             connected,
             lag_seconds: match heartbeat {
                 Some(beat) => self.lag(&beat.head, |_| true).await,

@@ -18,10 +18,9 @@ use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::shared::Shared;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
-use crate::services::shared::{Calls, DomainResolver};
+use crate::services::shared::{Calls, DomainResolver, Shared};
 
 /// With one slot of 256, this many draws all miss it once in 10^17 times.
 const DRAWS_MAX: usize = 10_000;
@@ -32,6 +31,7 @@ pub(crate) enum Source {
     Pool,
 }
 
+/// Draws tokens for new links, guards the generator, and manages the pool.
 pub(crate) struct Tokens {
     db: Db,
     process: Arc<Process>,

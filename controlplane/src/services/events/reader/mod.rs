@@ -24,15 +24,7 @@ const PAGES_PER_READ: u32 = 4;
 /// How long the first page of another region is waited for, before it is taken to be purged.
 const REPLICATION_SECONDS: u64 = 10;
 
-fn partitions(regions: &[RegionId]) -> Vec<EventPartition> {
-    regions
-        .iter()
-        .flat_map(|&region| {
-            [EventPartition(region, Series::Changes), EventPartition(region, Series::Clicks)]
-        })
-        .collect()
-}
-
+/// Reads events for streams and sinks, and presents them as CloudEvents.
 pub(crate) struct EventReader {
     db: Db,
     process: Arc<Process>,
@@ -94,7 +86,7 @@ impl EventReader {
         Ok(false)
     }
 
-    /// The next events of `regions`, and the bookmark after them. It may move on with no events.
+    /// The next events of `regions`, and the cursor after them. It may move on with no events.
     pub(crate) async fn read_on(
         &self,
         mut cursor: EventCursor,
@@ -108,16 +100,16 @@ impl EventReader {
             let found = pages.first().map_or(next_run, |first| first.page.0);
             if found > offset.page {
                 // Some are missing. If they cannot have been purged, replication will bring them.
-                let filed = self.pages_in(partition).await?;
+                let recorded = self.pages_in(partition).await?;
                 let is_gone = self.regions.ours().membership.state(partition.0).is_gone();
                 let now = self.process.now().millis() / 1000;
                 let is_unread = *offset == PageOffset::default();
-                if is_unread && offset.page < filed && partition.0 != self.regions.here {
+                if is_unread && offset.page < recorded && partition.0 != self.regions.here {
                     offset.kept_until = now + REPLICATION_SECONDS;
-                } else if offset.page < filed && (is_gone || offset.kept_until <= now) {
-                    // One may have been filed since we looked.
+                } else if offset.page < recorded && (is_gone || offset.kept_until <= now) {
+                    // One may have been recorded since we looked.
                     let again = EventPage::read(&self.db, partition, offset.page, 1).await?.0;
-                    let page = again.first().map_or(next_run, |first| first.page.0).min(filed);
+                    let page = again.first().map_or(next_run, |first| first.page.0).min(recorded);
                     if page > offset.page && offset.page > 0 && offset.kept_until > 0 {
                         tracing::warn!(
                             "a reader of events is further behind than they are kept, and misses some"
@@ -150,4 +142,13 @@ impl EventReader {
             Series::Clicks => Ledger::of(&self.db, region).await?.pages,
         })
     }
+}
+
+fn partitions(regions: &[RegionId]) -> Vec<EventPartition> {
+    regions
+        .iter()
+        .flat_map(|&region| {
+            [EventPartition(region, Series::Changes), EventPartition(region, Series::Clicks)]
+        })
+        .collect()
 }

@@ -20,7 +20,8 @@ impl Webhooks {
     ) -> Result<v1::ListFailedEventsResponse, ApiError> {
         self.calls
             .run("list_failed_events", caller, Role::Admin, async {
-                let (size, after) = (page_size(request.page_size)?, place(&request.page_token)?);
+                let (size, after) =
+                    (page_size(request.page_size)?, check_page_token(&request.page_token)?);
                 self.find_webhook(&request.id).await?;
                 let (rows, next_page_token) =
                     self.failed_events.page(&request.id, after, size).await?;
@@ -88,7 +89,7 @@ impl Webhooks {
         &self,
         request: &v1::ResendEventsRequest,
     ) -> Result<(Vec<FailedEventRow>, Option<String>), ApiError> {
-        let mut after = place(&request.page_token)?.map(String::from);
+        let mut after = check_page_token(&request.page_token)?.map(String::from);
         loop {
             let (mut rows, next) =
                 self.failed_events.page(&request.id, after.as_deref(), RESENT_PER_CALL).await?;
@@ -121,7 +122,7 @@ impl Webhooks {
     }
 }
 
-fn place(token: &Option<String>) -> Result<Option<&str>, ApiError> {
+fn check_page_token(token: &Option<String>) -> Result<Option<&str>, ApiError> {
     match given(token) {
         Some(text) if text.len() > 256 || !text.bytes().all(|byte| byte.is_ascii_graphic()) => {
             Err(bad_token())

@@ -24,19 +24,6 @@ use crate::services::shared::{Calls, PolicyUpdates, Shared};
 const WEBHOOKS_MAX: usize = 100;
 const URL_BYTES_MAX: usize = 2048;
 
-fn present(webhook: &Webhook, cluster: &Cluster) -> v1::Webhook {
-    let Webhook { id, url, filter: EventFilter { types, owner }, created_at, .. } = webhook.clone();
-    v1::Webhook {
-        id,
-        url,
-        types,
-        owner,
-        secret: None,
-        created_at: created_at.to_string(),
-        disabled: webhook.why_disabled(cluster.fork_id()),
-    }
-}
-
 pub(crate) struct Webhooks {
     db: Db,
     process: Arc<Process>,
@@ -177,7 +164,7 @@ impl Webhooks {
             .await
     }
 
-    /// What it is owed stays owed.
+    /// Its cursor stays, so the events that it has not had are still delivered later.
     pub(crate) async fn set_disabled(
         self: &Arc<Self>,
         id: &str,
@@ -194,8 +181,8 @@ impl Webhooks {
             let before = this.policies.webhook(&id).ok_or_else(no_webhook)?;
             let fork = this.cluster.fork_id();
             let webhook = Webhook { disabled: disabled.clone(), fork, ..Webhook::clone(&before) };
-            let (kind, event) = this.webhook_change((kind, &actor), id, Some(webhook.into()));
-            Ok((kind, Event { reason: disabled, ..event }))
+            let (policy, event) = this.webhook_change((kind, &actor), id, Some(webhook.into()));
+            Ok((policy, Event { reason: disabled, ..event }))
         };
         self.policy_updates.apply(self, change).await.map(drop)
     }
@@ -214,6 +201,19 @@ impl Webhooks {
     ) -> (PolicyKind, Event) {
         let event = Event::new(&self.process, kind, actor, id.clone());
         (PolicyKind::Webhook { id, webhook }, event)
+    }
+}
+
+fn present(webhook: &Webhook, cluster: &Cluster) -> v1::Webhook {
+    let Webhook { id, url, filter: EventFilter { types, owner }, created_at, .. } = webhook.clone();
+    v1::Webhook {
+        id,
+        url,
+        types,
+        owner,
+        secret: None,
+        created_at: created_at.to_string(),
+        disabled: webhook.why_disabled(cluster.fork_id()),
     }
 }
 

@@ -45,8 +45,8 @@ impl RowReader {
             }
         });
         found.ok_or_else(|| {
-        ApiError::invalid("domain", format_args!("{name:.100} is not one of ours: run `atalho domain add {name:.100}`, or give --map-domain {name:.100}=default"))
-    })
+            ApiError::invalid("domain", format_args!("{name:.100} is not one of ours: run `atalho domain add {name:.100}`, or give --map-domain {name:.100}=default"))
+        })
     }
 
     /// While there is only the default domain, the rows of one host go there. Those of several would take each other's slugs.

@@ -53,74 +53,7 @@ impl ParsedRow<'_> {
     }
 }
 
-/// What a node needs of a row, in the default domain, for a snapshot that is built offline.
-pub fn imported_link(
-    row: &v1::ImportedLink,
-    schemes: &Schemes,
-    now: Timestamp,
-) -> Result<Link, String> {
-    let read = || {
-        let given = link_of(row)?;
-        let slug = given
-            .slug
-            .as_deref()
-            .unwrap_or_default()
-            .parse::<atalho_link::Slug>()
-            .in_field("slug")?;
-        let mut link = content(row, slug.into(), schemes, now)?.link;
-        link.behaviour.owner = given.owner.as_deref().and_then(atalho_link::OwnerMark::of);
-        Ok::<_, ApiError>(link)
-    };
-    read().map_err(|error| error.to_string())
-}
-
-fn link_of(row: &v1::ImportedLink) -> Result<&v1::NewLink, ApiError> {
-    row.link.as_ref().ok_or_else(|| ApiError::invalid("link", "it is missing"))
-}
-
-fn content(
-    row: &v1::ImportedLink,
-    key: Key,
-    schemes: &Schemes,
-    now: Timestamp,
-) -> Result<Record, ApiError> {
-    let (given, mut record) = (link_of(row)?, Record::blank(now));
-    (record.link.key, record.link.behaviour.deleted, record.link.behaviour.blocked) =
-        (key, row.deleted, row.blocked);
-    if !row.tombstone {
-        return apply(given, &mut record, schemes, now).map(|()| record);
-    }
-    let behaviour = &mut record.link.behaviour;
-    let end = given.expires_at.as_deref().filter(|&end| end != "never");
-    behaviour.expires_at = end.map(str::parse).transpose().in_field("expires_at")?;
-    behaviour.deleted |= behaviour.expires_at.is_none_or(|end| end > now);
-    Ok(record.tombstone())
-}
-
-/// Unlike a create, it takes an expiry in the past.
-pub(super) fn apply(
-    given: &v1::NewLink,
-    record: &mut Record,
-    schemes: &Schemes,
-    now: Timestamp,
-) -> Result<(), ApiError> {
-    if given.password.is_some() {
-        return Err(ApiError::invalid("password", "an import takes only password_hash"));
-    }
-    record.link.target = parse_target(&given.url, schemes)?;
-    apply_changes(
-        &changes_of(given),
-        record,
-        schemes,
-        if given.ttl.is_some() { now } else { Timestamp::ZERO },
-    )
-}
-
-pub(super) fn pause(record: &mut Record, schemes: &Schemes) -> Result<(), ApiError> {
-    let changes = v1::LinkChanges { paused: Some(true), ..Default::default() };
-    apply_changes(&changes, record, schemes, Timestamp::ZERO)
-}
-
+/// Checks a row of an import, and turns it into a [`ParsedRow`].
 pub(crate) struct RowReader {
     cluster: Arc<Cluster>,
     regions: Arc<Regions>,
@@ -203,8 +136,8 @@ impl RowReader {
             let content = (&link.target, link.options.as_str(), title, tags, times);
             Box::new(self.cluster.secret_generator(&(owner, domain.served.id, content)))
         });
-        let mark = tokens.as_mut().map(|tokens| tokens.random());
-        record.id = self.index.imported_id(record.created_at, mark);
+        let id_suffix = tokens.as_mut().map(|tokens| tokens.random());
+        record.id = self.index.imported_id(record.created_at, id_suffix);
         (record.region, record.request_id) = (self.regions.name.clone(), record.id.clone());
         (record.created_by, record.chosen) = (caller.actor(), tokens.is_none());
         let kept = import.run.as_ref().filter(|_| import.updates && record.chosen);
@@ -244,6 +177,74 @@ impl RowReader {
         }
         Ok(())
     }
+}
+
+/// What a node needs of a row, in the default domain, for a snapshot that is built offline.
+pub fn imported_link(
+    row: &v1::ImportedLink,
+    schemes: &Schemes,
+    now: Timestamp,
+) -> Result<Link, String> {
+    let read = || {
+        let given = link_of(row)?;
+        let slug = given
+            .slug
+            .as_deref()
+            .unwrap_or_default()
+            .parse::<atalho_link::Slug>()
+            .in_field("slug")?;
+        let mut link = content(row, slug.into(), schemes, now)?.link;
+        link.behaviour.owner = given.owner.as_deref().and_then(atalho_link::OwnerMark::of);
+        Ok::<_, ApiError>(link)
+    };
+    read().map_err(|error| error.to_string())
+}
+
+fn link_of(row: &v1::ImportedLink) -> Result<&v1::NewLink, ApiError> {
+    row.link.as_ref().ok_or_else(|| ApiError::invalid("link", "it is missing"))
+}
+
+fn content(
+    row: &v1::ImportedLink,
+    key: Key,
+    schemes: &Schemes,
+    now: Timestamp,
+) -> Result<Record, ApiError> {
+    let (given, mut record) = (link_of(row)?, Record::blank(now));
+    (record.link.key, record.link.behaviour.deleted, record.link.behaviour.blocked) =
+        (key, row.deleted, row.blocked);
+    if !row.tombstone {
+        return apply(given, &mut record, schemes, now).map(|()| record);
+    }
+    let behaviour = &mut record.link.behaviour;
+    let end = given.expires_at.as_deref().filter(|&end| end != "never");
+    behaviour.expires_at = end.map(str::parse).transpose().in_field("expires_at")?;
+    behaviour.deleted |= behaviour.expires_at.is_none_or(|end| end > now);
+    Ok(record.tombstone())
+}
+
+/// Unlike a create, it takes an expiry in the past.
+pub(super) fn apply(
+    given: &v1::NewLink,
+    record: &mut Record,
+    schemes: &Schemes,
+    now: Timestamp,
+) -> Result<(), ApiError> {
+    if given.password.is_some() {
+        return Err(ApiError::invalid("password", "an import takes only password_hash"));
+    }
+    record.link.target = parse_target(&given.url, schemes)?;
+    apply_changes(
+        &changes_of(given),
+        record,
+        schemes,
+        if given.ttl.is_some() { now } else { Timestamp::ZERO },
+    )
+}
+
+pub(super) fn pause(record: &mut Record, schemes: &Schemes) -> Result<(), ApiError> {
+    let changes = v1::LinkChanges { paused: Some(true), ..Default::default() };
+    apply_changes(&changes, record, schemes, Timestamp::ZERO)
 }
 
 /// A link that comes deleted or blocked is so from `now`, when its grace begins.

@@ -18,8 +18,9 @@ use crate::services::imports::{Import, Outcome, Placed};
 
 /// Links at the store at once, while nobody else writes and while somebody does.
 const SLICE_ALONE: usize = 1000;
-const SLICE_IN_COMPANY: usize = 100;
-const COMPANY_LASTS: Duration = Duration::from_secs(2);
+const SLICE_CONTENDED: usize = 100;
+/// How long after another write the smaller slice is used.
+const CONTENTION_WINDOW: Duration = Duration::from_secs(2);
 
 impl ImportWriter {
     /// Settles the rows that need no write or only a claim here. Returns the others.
@@ -50,7 +51,7 @@ impl ImportWriter {
             };
             let is_plain = held.record.is_none() && !row.depends_on_order() && is_ours();
             match self.row_planner.step(import, &row, held.record.as_ref()) {
-                Ok(RowAction::Keep(old)) => outcomes.push((index, import.keep(old))),
+                Ok(RowAction::Keep(old)) => outcomes.push((index, import.leave_unchanged(old))),
                 Ok(RowAction::Claim(record)) if is_plain => {
                     claiming.push((index, row));
                     records.push(*record);
@@ -138,8 +139,9 @@ impl ImportWriter {
     }
 
     fn slice(&self) -> usize {
-        let is_shared = self.writes.last_call_at().is_some_and(|at| at.elapsed() < COMPANY_LASTS);
-        if is_shared { SLICE_IN_COMPANY } else { SLICE_ALONE }
+        let is_contended =
+            self.writes.last_call_at().is_some_and(|at| at.elapsed() < CONTENTION_WINDOW);
+        if is_contended { SLICE_CONTENDED } else { SLICE_ALONE }
     }
 }
 

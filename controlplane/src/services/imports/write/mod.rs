@@ -1,4 +1,5 @@
-//! The rows of one call. Those that cannot affect each other go side by side, and the others in their order.
+//! Writing the rows of one call. Those that cannot affect each other go side by side, and the others
+//! in their order.
 
 mod bulk;
 mod dry;
@@ -163,7 +164,7 @@ impl ImportWriter {
             }
             let (capacity, wanted) = capacities.entry(&record.owner).or_default();
             *wanted += 1;
-            // Where there is no room at all, every new link is refused alike.
+            // Where there is no quota left at all, every new link is refused alike.
             if *capacity > 0 && wanted > capacity {
                 return Ok(count);
             }
@@ -178,7 +179,7 @@ impl ImportWriter {
             let key = &row.record.link.key;
             let held = import.pretend(key, self.link_repo.get(key).await?)?;
             match self.row_planner.step(import, &row, held.record.as_ref())? {
-                RowAction::Keep(old) => return import.keep(old),
+                RowAction::Keep(old) => return import.leave_unchanged(old),
                 RowAction::Redraw => row.redraw(),
                 RowAction::Update(old, wanted) if import.is_dry => {
                     return Ok((
@@ -189,14 +190,14 @@ impl ImportWriter {
                 RowAction::Update(old, wanted) => {
                     drop(guard);
                     import.journal.note_update(old, &wanted).await?;
-                    let which = ChangeRequest {
+                    let request = ChangeRequest {
                         key: old.link.key.clone(),
                         if_match: Some(old.etag()),
                         reason: None,
                     };
                     match self
                         .link_editor
-                        .change(&import.caller, &which, &Action::Replace(wanted))
+                        .change(&import.caller, &request, &Action::Replace(wanted))
                         .await
                     {
                         Err(error) if error.code == Code::PreconditionFailed => {}
@@ -233,7 +234,7 @@ impl ImportWriter {
         Err(Code::Unavailable.because("every attempt to claim a key met another writer"))
     }
 
-    /// A link of an export has had its place beside the others already.
+    /// An admin's link from an export is exempt, since it has existed beside the others already.
     pub(super) async fn refuse_shadowing_by(
         &self,
         import: &Import,

@@ -15,33 +15,6 @@ use crate::services::shared::{READS_MAX, as_input};
 /// A page of very large links ends early.
 const PAGE_BYTES_MAX: usize = 4 << 20;
 
-struct Filter<'a> {
-    pub(crate) owner: Option<&'a str>,
-    tag: Option<&'a str>,
-    domain: Option<DomainId>,
-    state: Option<State>,
-    text: Option<String>,
-}
-
-impl Filter<'_> {
-    /// By what can be known of a link whose row is damaged.
-    fn may_admit(&self, record: &Record) -> bool {
-        self.owner.is_none_or(|owner| record.owner == owner)
-            && self.domain.is_none_or(|domain| record.link.key.domain == domain)
-    }
-
-    fn admits(&self, record: &Record, state: State) -> bool {
-        let link = &record.link;
-        let texts = [link.key.slug.as_str()].into_iter().chain(link.targets());
-        let mut texts = texts.chain(record.title.iter().chain(&record.tags).map(String::as_str));
-        !link.behaviour.tombstone
-            && self.may_admit(record)
-            && self.tag.is_none_or(|tag| record.tags.iter().any(|held| held == tag))
-            && self.state.is_none_or(|wanted| state == wanted)
-            && self.text.as_ref().is_none_or(|q| texts.any(|text| text.to_lowercase().contains(q)))
-    }
-}
-
 /// One page of a list.
 #[derive(Default)]
 pub(crate) struct LinkPage {
@@ -166,5 +139,32 @@ impl LinkReader {
             state: given(&request.state).map(str::parse).transpose().in_field("state")?,
             text: given(&request.q).map(str::to_lowercase),
         })
+    }
+}
+
+struct Filter<'a> {
+    owner: Option<&'a str>,
+    tag: Option<&'a str>,
+    domain: Option<DomainId>,
+    state: Option<State>,
+    text: Option<String>,
+}
+
+impl Filter<'_> {
+    /// By what can be known of a link whose row is damaged.
+    fn may_admit(&self, record: &Record) -> bool {
+        self.owner.is_none_or(|owner| record.owner == owner)
+            && self.domain.is_none_or(|domain| record.link.key.domain == domain)
+    }
+
+    fn admits(&self, record: &Record, state: State) -> bool {
+        let link = &record.link;
+        let texts = [link.key.slug.as_str()].into_iter().chain(link.targets());
+        let mut texts = texts.chain(record.title.iter().chain(&record.tags).map(String::as_str));
+        !link.behaviour.tombstone
+            && self.may_admit(record)
+            && self.tag.is_none_or(|tag| record.tags.iter().any(|held| held == tag))
+            && self.state.is_none_or(|wanted| state == wanted)
+            && self.text.as_ref().is_none_or(|q| texts.any(|text| text.to_lowercase().contains(q)))
     }
 }

@@ -1,4 +1,4 @@
-//! Getting a link, and its history.
+//! Reading links: one link and its history here, lists in `list`, and QR codes in `qr`.
 
 mod list;
 mod qr;
@@ -71,9 +71,9 @@ impl LinkReader {
                 let _permit = self.tenant_limits.permit(&caller.owner).await;
                 let record = self.finder.find(caller, &request.link.unwrap_or_default()).await?;
                 match &after {
-                    Some(place)
-                        if place.len() > 128
-                            || !place.bytes().all(|byte| byte.is_ascii_graphic()) =>
+                    Some(token)
+                        if token.len() > 128
+                            || !token.bytes().all(|byte| byte.is_ascii_graphic()) =>
                     {
                         return Err(bad_token());
                     }

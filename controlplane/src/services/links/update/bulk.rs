@@ -93,7 +93,7 @@ impl LinkUpdater {
             && !matches!(&action, Action::Edit(changes) if !revives(changes));
         let reason = note("reason", reason)?;
         let page_size = page_size.or(Some(PAGE_SIZE));
-        let listing = v1::ListLinksRequest {
+        let list_request = v1::ListLinksRequest {
             owner,
             tag,
             domain,
@@ -103,7 +103,7 @@ impl LinkUpdater {
             ..Default::default()
         };
         let LinkPage { mut records, damaged, next_page_token } =
-            self.link_reader.page(caller, &listing).await?;
+            self.link_reader.page(caller, &list_request).await?;
         records.retain(|record| !(spares_deleted && record.link.behaviour.deleted));
         let matched = records.len().try_into().unwrap_or(u32::MAX);
         let mut response = v1::BulkResponse { matched, next_page_token, ..Default::default() };
@@ -118,12 +118,12 @@ impl LinkUpdater {
             .run_as(self, caller, records.len(), async move |service, caller| {
                 let change = async |record: &Record| {
                     // A link that has changed since may no longer be one of those meant.
-                    let wanted = ChangeRequest {
+                    let change_request = ChangeRequest {
                         key: record.link.key.clone(),
                         if_match: Some(record.etag()),
                         reason: reason.clone(),
                     };
-                    service.link_editor.change(&caller, &wanted, &action).await
+                    service.link_editor.change(&caller, &change_request, &action).await
                 };
                 let outcomes =
                     join_all((0..records.len()).map(|index| change(&records[index]))).await;

@@ -1,4 +1,4 @@
-//! The calls that change one link.
+//! The calls that change one link, and in `bulk` many.
 
 mod bulk;
 
@@ -18,6 +18,7 @@ use crate::services::shared::{Calls, DomainResolver, LinkFinder, Presenter, Shar
 
 type Answer = Result<v1::Link, ApiError>;
 
+/// Checks and admits those calls. [`LinkEditor`] makes each change.
 pub(crate) struct LinkUpdater {
     process: Arc<Process>,
     fleet: Arc<Fleet>,
@@ -131,16 +132,16 @@ impl LinkUpdater {
         action: Action,
     ) -> Answer {
         let key = self.finder.key_of(&request).await?;
-        let wanted = ChangeRequest {
+        let change_request = ChangeRequest {
             key,
             if_match: request.if_match,
             reason: note("reason", request.reason)?,
         };
         self.writes
             .run_as(self, caller, 1, async move |service, caller| {
-                let link = service
-                    .presenter
-                    .present(service.link_editor.change(&caller, &wanted, &action).await?.0);
+                let link = service.presenter.present(
+                    service.link_editor.change(&caller, &change_request, &action).await?.0,
+                );
                 let nodes_behind = match action {
                     Action::Block => service.fleet.nodes_behind().await.ok(),
                     _ => None,

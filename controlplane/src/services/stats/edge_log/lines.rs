@@ -1,7 +1,6 @@
 //! The lines of a log, whether or not it is gzipped, and how a long one is cut up to be sent.
 
-use std::io;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use atalho_protocol::decode;
 use flate2::read::MultiGzDecoder;

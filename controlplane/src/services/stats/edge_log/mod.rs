@@ -32,14 +32,7 @@ const AGE_MAX: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// What Cloudflare sends to see whether a destination works.
 const PROBE: &[u8] = br#"{"content":"tests"}"#;
 
-/// Some lines in a row, known by the first request among them.
-#[derive(Default)]
-struct Part {
-    id: Option<String>,
-    /// Each with its line's number.
-    hits: Vec<Option<(u64, Hit)>>,
-}
-
+/// Reads an edge's log, and passes its cache hits to the inbox of clicks.
 pub(crate) struct EdgeLogs {
     process: Arc<Process>,
     link_repo: Arc<LinkRepo>,
@@ -73,7 +66,7 @@ impl EdgeLogs {
             .run("send_edge_log", caller, Role::Node, async {
                 let permit = self.permit.clone().acquire_owned().await;
                 let (now, geoip) = (self.process.now(), self.geoip.clone());
-                // The turn goes with the reading, which goes on if the caller hangs up.
+                // The permit goes with the reading, which goes on if the caller hangs up.
                 let reading = tokio::task::spawn_blocking(move || {
                     (read(&log.data, geoip.as_deref(), now), permit)
                 });
@@ -135,6 +128,14 @@ impl EdgeLogs {
         }
         Ok(found)
     }
+}
+
+/// Some lines in a row, known by the first request among them.
+#[derive(Default)]
+struct Part {
+    id: Option<String>,
+    /// Each with its line's number.
+    hits: Vec<Option<(u64, Hit)>>,
 }
 
 struct Found {
