@@ -17,7 +17,7 @@ fn every_change_is_in_the_trail_once_even_after_a_crash() {
     up.tell("block host bad.example");
     up.restart();
 
-    eventually("the log is filed", || {
+    eventually("the events are recorded", || {
         !admin.column("/v1/audit?type=host", "events", "id").is_empty()
     });
     let history = ann.call("GET /v1/links/a/history").expect(200);

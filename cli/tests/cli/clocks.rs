@@ -33,7 +33,7 @@ fn a_clock_that_jumps_a_year_ahead_destroys_nothing_even_across_a_restart() {
     .expect(201);
     api.create(json!({"url": "tel:2", "slug": "deleted"}));
     api.call("DELETE /v1/links/deleted").expect(204);
-    eventually("all is filed", || api.story("deleted") == "created deleted");
+    eventually("all is recorded", || api.story("deleted") == "created deleted");
     let before = rows(&up);
 
     clock.set(Timestamp::now() + 500 * DAY);

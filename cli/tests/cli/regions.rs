@@ -42,7 +42,7 @@ fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
     }
     assert!([&eu, &us].iter().all(|plane| plane.metric("control_forwarded_claims_total") > 0));
 
-    // The lead itself leaves, on a request that it gets from the other.
+    // The primary region itself leaves, on a request that it gets from the other.
     assert_eq!(us.ask(&["region", "remove", "eu"]).0, 0);
     us.settled_with(1);
     let refusal = apis[0].send("POST /v1/links", json!({"url": "tel:1"}));
@@ -59,7 +59,7 @@ fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
 }
 
 #[test]
-fn with_a_region_gone_only_its_slugs_wait_until_the_operator_vouches_for_its_loss() {
+fn with_a_region_gone_only_its_slugs_wait_until_the_operator_declares_it_lost() {
     let (mut eu, us, _) = two_regions(&[]);
     assert_eq!(claim(&eu, 0..24), [201; 24]);
     eu.kill();

@@ -111,7 +111,7 @@ fn under_tls_both_drivers_answer_in_order_from_disk_and_tell_whoever_comes_witho
 }
 
 #[test]
-fn clients_and_nodes_reach_a_control_plane_under_tls_and_only_one_that_is_vouched_for() {
+fn clients_and_nodes_reach_a_control_plane_under_tls_and_only_one_that_is_trusted() {
     let (authority, stranger, address) = (Authority::new(), Authority::new(), own_address());
     let host = address.trim_end_matches(":0");
     authority.issue("api.pem", host);

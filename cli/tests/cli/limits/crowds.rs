@@ -84,7 +84,7 @@ async fn one_call_too_many_is_refused_at_once_and_another_owner_is_served() {
 }
 
 #[tokio::test]
-async fn streams_and_exports_share_their_places() {
+async fn streams_and_exports_share_one_limit() {
     let (control, limit) = (Server::control(&[]), limit("An owner's exports and streams"));
     let (api, mut open) = (control.api(), Vec::new());
     let mut events = EventsClient::new(connect_lazily(&api.url, &api.key).unwrap());
