@@ -9,7 +9,9 @@ use crate::error::{ApiError, Code};
 /// An owner and the key that it used or, without one, a part of atalho.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Actor {
+    /// The owner, or the part of atalho.
     pub name: String,
+    /// None for a part of atalho.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_id: Option<String>,
 }
@@ -33,12 +35,14 @@ pub enum Role {
     Editor,
     /// Reads and blocks everyone's.
     Moderator,
+    /// Does everything, for any owner.
     Admin,
 }
 
 impl Role {
     const ALL: [Self; 5] = [Self::Admin, Self::Moderator, Self::Editor, Self::Viewer, Self::Node];
 
+    /// As the API spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Node => "node",
@@ -49,15 +53,19 @@ impl Role {
         }
     }
 
+    /// The inverse of [`Self::name`]. The error lists the roles.
     pub fn named(name: &str) -> Result<Self, String> {
         let role = Self::ALL.into_iter().find(|role| role.name() == name);
         role.ok_or_else(|| format!("expected one of {}", Self::ALL.map(Self::name).join(", ")))
     }
 }
 
+/// Who has made a call, once its key or session has been checked.
 #[derive(Clone, Debug)]
 pub struct Caller {
+    /// Whose key it used.
     pub owner: String,
+    /// What that key may do.
     pub role: Role,
     /// None for a part of atalho itself.
     pub key_id: Option<String>,
@@ -68,14 +76,17 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// A part of atalho that acts in `role`, with no key and no rate limit.
     pub fn internal(name: &str, role: Role) -> Self {
         Self { owner: name.into(), role, key_id: None, rate: None, session: None }
     }
 
+    /// How events name it.
     pub fn actor(&self) -> Actor {
         Actor { name: self.owner.clone(), key_id: self.key_id.clone() }
     }
 
+    /// Fails as forbidden unless its role may do what `needed` may.
     pub fn must_be(&self, needed: Role) -> Result<(), ApiError> {
         let suffices = match needed {
             Role::Node => matches!(self.role, Role::Node | Role::Admin),
@@ -100,6 +111,7 @@ impl Caller {
     }
 }
 
+/// Checks the name of an owner.
 pub fn check_owner(name: &str) -> Result<(), String> {
     const BYTES_MAX: usize = 128;
     let sound = (1..=BYTES_MAX).contains(&name.len())
@@ -116,11 +128,14 @@ pub fn check_owner(name: &str) -> Result<(), String> {
 /// Names one token. It is no secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TokenId {
+    /// When its session expires.
     pub ends: Timestamp,
+    /// The key for which it was granted.
     pub key_id: String,
 }
 
 impl TokenId {
+    /// As the subject of a session's events.
     pub fn text(&self) -> String {
         format!("{}.{}", self.key_id, self.ends.millis())
     }

@@ -15,15 +15,19 @@ pub const PARTITION_ENTRIES: u64 = 256;
 /// An entry's place in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
+    /// Whose log it is in.
     pub writer: WriterId,
+    /// Its number there. The first entry with a row is 2.
     pub sequence: u64,
 }
 
 impl Position {
+    /// The partition key of its row.
     pub fn partition(self) -> String {
         format!("{}/{}", self.writer, self.sequence / PARTITION_ENTRIES)
     }
 
+    /// The sort key of its row.
     pub fn sort(self) -> String {
         HexKey(self.sequence).into()
     }
@@ -32,7 +36,9 @@ impl Position {
 /// A conditional put that is about to be tried, whole, so that someone else can try it again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Intent {
+    /// The row to write.
     pub record: Record,
+    /// The request id that the row must still have. None if there must be no row.
     pub expected: Option<String>,
     /// To be logged with the link, if the put is applied.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +46,7 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// About the bytes that it takes as JSON.
     pub fn weight(&self) -> usize {
         self.record.weight() + self.event.as_ref().map_or(0, Event::weight)
     }
@@ -48,9 +55,13 @@ impl Intent {
 /// What an entry holds some of.
 #[derive(Clone)]
 pub enum LogItem {
+    /// A version of a link that has been stored.
     Link(Record),
+    /// A write that is about to be tried.
     Intent(Box<Intent>),
+    /// A new state of a policy.
     Policy(Policy),
+    /// For the audit trail and the sinks.
     Event(Event),
 }
 
@@ -66,18 +77,26 @@ impl LogItem {
     }
 }
 
+/// One entry of a writer's log: the items that were appended together.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct EntryRow {
     run: String,
+    /// Its number in that log.
     pub sequence: HexKey,
+    /// Names the append that wrote it.
     pub request_id: String,
+    /// By its writer's clock.
     pub written_at: Timestamp,
+    /// Versions of links that have been stored.
     #[serde(default, skip_serializing_if = "Vec::is_empty", with = "as_text")]
     pub links: Vec<Record>,
+    /// Writes that were about to be tried.
     #[serde(default, skip_serializing_if = "Vec::is_empty", with = "as_text")]
     pub intents: Vec<Intent>,
+    /// New states of policies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<Policy>,
+    /// For the audit trail and the sinks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
     /// This entry ends the log. Its writer's next append fails against it.
@@ -111,6 +130,7 @@ impl Stored for EntryRow {
 }
 
 impl EntryRow {
+    /// An entry with no items yet, and a request id of its own.
     pub fn empty(process: &Process, position: Position) -> Self {
         Self {
             run: position.partition(),
@@ -126,6 +146,7 @@ impl EntryRow {
         }
     }
 
+    /// Adds `item` to the list of its kind.
     pub fn push(&mut self, item: LogItem) {
         match item {
             LogItem::Link(record) => self.links.push(record),

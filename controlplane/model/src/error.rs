@@ -8,25 +8,45 @@ use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
+/// The media type of a refusal in REST.
+pub const PROBLEM_TYPE: &str = "application/problem+json";
+
 /// The kinds of refusal. Programs depend on their names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
+    /// A field or the body is malformed.
     InvalidInput,
+    /// No valid key or session came with the call.
     Unauthenticated,
+    /// The caller may not do that.
     Forbidden,
+    /// There is no such thing, or none that the caller may see.
     NotFound,
+    /// The path exists, but not for that method.
     MethodNotAllowed,
+    /// Another link has the slug.
     SlugTaken,
+    /// The idempotency key was used with another body.
     IdempotencyConflict,
+    /// It is too late to change or to revive the link.
     GraceOver,
+    /// The version that the caller named is not the current one.
     PreconditionFailed,
+    /// The body is over its limit.
     TooLarge,
+    /// Links to that host are blocked.
     TargetBlocked,
+    /// The owner is blocked.
     OwnerBlocked,
+    /// The owner or the cluster has as many as it may.
     QuotaExceeded,
+    /// The present state of things does not allow it.
     Conflict,
+    /// Too many calls. It is worth repeating later.
     RateLimited,
+    /// A row that the call needs cannot be read.
     Damaged,
+    /// The store or a region is away or busy. It is worth repeating later.
     Unavailable,
 }
 
@@ -59,6 +79,7 @@ impl Code {
         }
     }
 
+    /// As the API spells it.
     pub fn name(self) -> &'static str {
         self.facts().0
     }
@@ -67,6 +88,7 @@ impl Code {
         self.facts().1
     }
 
+    /// A refusal of this kind. A long `detail` is cut short.
     pub fn because(self, detail: impl Display) -> ApiError {
         /// Details quote input, and must still fit a gRPC trailer.
         const DETAIL_BYTES_MAX: usize = 1000;
@@ -81,7 +103,9 @@ impl Code {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct ApiError {
+    /// For programs.
     pub code: Code,
+    /// For people.
     pub detail: String,
     field: Option<String>,
     /// Seconds, for a call that is worth repeating.
@@ -89,6 +113,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
+    /// For a call that a shutdown has cut off.
     pub fn stopping() -> Self {
         Code::Unavailable.because("the control plane is stopping")
     }
@@ -102,6 +127,7 @@ impl ApiError {
 
 /// Names the field whose parsing failed.
 pub trait InField<T> {
+    /// Turns the error into bad input in `field`.
     fn in_field(self, field: &str) -> Result<T, ApiError>;
 }
 
@@ -143,20 +169,18 @@ impl From<ApiError> for tonic::Status {
     }
 }
 
-/// The media type of a refusal in REST.
-pub const PROBLEM_TYPE: &str = "application/problem+json";
-
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let advice = match self.code {
             Code::Unauthenticated => Some([(header::WWW_AUTHENTICATE, "Bearer".into())]),
             _ => self.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]),
         };
-        let kind = [(header::CONTENT_TYPE, PROBLEM_TYPE)];
-        (self.code.http(), advice, kind, Json(v1::Problem::from(self))).into_response()
+        let content_type = [(header::CONTENT_TYPE, PROBLEM_TYPE)];
+        (self.code.http(), advice, content_type, Json(v1::Problem::from(self))).into_response()
     }
 }
 
+/// Checks a count against its limit. `unit` is a plural, such as "bytes".
 pub fn at_most(found: usize, limit: usize, unit: &str) -> Result<(), String> {
     if found > limit {
         Err(format!("it has {found} {unit}, and the limit is {limit}"))

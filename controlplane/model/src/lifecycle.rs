@@ -1,7 +1,7 @@
 //! The end of a link's life: a warning, expiry, grace, a tombstone, cool-down, and reuse.
 //!
-//! Each version of a link that is logged puts its next step on the agenda. A step is taken only if
-//! that version is still the latest, so nothing ever has to be taken off.
+//! Each version of a link that is logged schedules its next step. A step is taken only if
+//! that version is still the latest, so nothing ever has to be cancelled.
 
 use std::time::Duration;
 
@@ -22,9 +22,11 @@ pub struct Lifetimes {
     pub cooldown: Duration,
 }
 
+/// The steps at the end of a link's life, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LifecycleStep {
+    /// An event says that it expires within a day.
     Warn,
     /// Nodes see to this by their own clocks, so it is only recorded. Grace begins.
     Expire,
@@ -50,6 +52,7 @@ impl LifecycleStep {
         }
     }
 
+    /// The kind of event that tells of it.
     pub fn event(self) -> EventKind {
         match self {
             Self::Warn => EventKind::LinkExpiring,
@@ -60,7 +63,8 @@ impl LifecycleStep {
     }
 }
 
-/// A link's `short_id`, the request id of one of its versions, and that version's next step.
+/// A link's `short_id`, the request id of one of its versions, that version's next step, and when
+/// that is due.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LifecycleTask(pub String, pub String, pub LifecycleStep, pub Timestamp);
 
@@ -90,6 +94,7 @@ impl LifecycleTask {
         Self::new(record, step, lifetimes)
     }
 
+    /// The task for `step`, and when it is due. None if it never is.
     pub fn new(
         record: &Record,
         step: LifecycleStep,

@@ -7,6 +7,7 @@ const PAGE_SIZE_MAX: u32 = 1000;
 /// Items that one call looks at. A filter that matches few gets a short page and a token.
 pub const EXAMINED_MAX: usize = 10_000;
 
+/// The size that was asked for, or the default. One out of range is refused.
 pub fn page_size(asked: Option<u32>) -> Result<u32, ApiError> {
     let size = Some(asked.unwrap_or(PAGE_SIZE)).filter(|size| (1..=PAGE_SIZE_MAX).contains(size));
     size.ok_or_else(|| {
@@ -14,6 +15,7 @@ pub fn page_size(asked: Option<u32>) -> Result<u32, ApiError> {
     })
 }
 
+/// The refusal of a page token that cannot be read.
 pub fn bad_token() -> ApiError {
     ApiError::invalid("page_token", "it is not a next_page_token of ours")
 }

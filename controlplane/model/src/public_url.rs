@@ -16,6 +16,7 @@ impl PublicUrl {
         &self.0[Position::BeforeHost..Position::AfterPort]
     }
 
+    /// Without the port. None if it is no valid [`Host`].
     pub fn host(&self) -> Option<Host> {
         self.0.host_str()?.parse().ok()
     }
@@ -44,6 +45,7 @@ impl PublicUrl {
         path.filter(|_| reaches_us && matches!(url.scheme(), "http" | "https"))
     }
 
+    /// Whether `url` has the same host, whatever its port.
     pub fn is_host_of(&self, url: &Url) -> bool {
         Host::in_url(url.as_str().as_bytes()) == Host::in_url(self.0.as_str().as_bytes())
     }

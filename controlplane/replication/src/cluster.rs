@@ -14,14 +14,17 @@ use crate::tls::PeerIdentity;
 
 /// The layout of the tables.
 const SCHEMA: u32 = 1;
+/// The partition key of every [`Cluster`] row.
 pub const PARTITION: &str = "cluster";
 
+/// A cluster's identity and secrets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Cluster {
     list: String,
     /// The first region. A region that is started before the store has reached it finds no row and
     /// founds a cluster of its own. Under this key, that cannot overwrite ours.
     pub founder: String,
+    /// Names the write that left the row as it is.
     pub request_id: String,
     founded_at: Timestamp,
     schema_version: u32,
@@ -33,16 +36,19 @@ pub struct Cluster {
     pub slot_key: [u64; 2],
     /// Signs sessions.
     pub session_key: [u64; 4],
+    /// The key pair by which its control planes know each other.
     pub peer_identity: PeerIdentity,
     /// A copy into this store has begun, and is not finished.
     #[serde(default)]
     pub copying: bool,
 }
 
+/// What makes a copy of a store a cluster of its own.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Fork {
     /// The cluster's id from then on.
     pub(crate) id: u64,
+    /// When it became one.
     pub at: Timestamp,
 }
 
@@ -67,6 +73,7 @@ impl Stored for Cluster {
 }
 
 impl Cluster {
+    /// Draws a new identity and new secrets. It stores nothing.
     pub fn new(db: &Db, founder: &str, peer_identity: PeerIdentity) -> Self {
         let (cluster, hash_key, slot_key) = db.process.draw(|random| random.random());
         Self {
@@ -120,6 +127,7 @@ impl Cluster {
         Self::oldest(db).await?.map(Self::unless_newer).transpose()
     }
 
+    /// Fails if its tables have the layout of a later release.
     pub fn unless_newer(self) -> Result<Self, JoinError> {
         match self.schema_version {
             ..=SCHEMA => Ok(self),
@@ -132,6 +140,7 @@ impl Cluster {
         self.fork.map(|fork| fork.id)
     }
 
+    /// The slot that `key` is in, which is the same in every region.
     pub fn slot(&self, key: &Key) -> Slot {
         Slot::of(key, self.slot_key)
     }

@@ -14,9 +14,11 @@ use crate::regions::Regions;
 const DAMAGED_ROWS_NAMED_MAX: usize = 20;
 const CAUSE_CHARACTERS_MAX: usize = 300;
 
+/// What is wrong with one control plane. All is well if it is empty.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Health {
+    /// A sentence each, for an operator.
     pub problems: Vec<String>,
     /// Of each, its table, its two keys, and what is wrong with it.
     pub damaged_rows: Vec<[String; 4]>,
@@ -49,6 +51,7 @@ impl HealthCheck {
         })
     }
 
+    /// None if our region takes writes in `state`. It does not ask whether the store is away.
     pub fn why_region_takes_no_writes(&self, state: MemberState) -> Option<String> {
         if self.is_superseded.load(Relaxed) {
             return Some("the store belongs to an older cluster; see the log".into());

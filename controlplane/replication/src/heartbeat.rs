@@ -15,12 +15,15 @@ use crate::region::Watermark;
 /// as long after they saw it, so no two clocks are ever compared.
 pub const ALIVE_FOR: Duration = Duration::from_secs(3);
 
+/// A writer's row, which it replaces every second.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Heartbeat {
     /// The ids of the cluster and the region.
     pub(crate) list: String,
     pub(crate) writer_id: HexKey,
+    /// It differs in each, which is how others see that there has been a new one.
     pub request_id: String,
+    /// By its writer's clock.
     pub written_at: Timestamp,
     /// It has stopped, or is taken for dead: its leases are over, and its next heartbeat fails.
     pub fenced: bool,
@@ -32,8 +35,10 @@ pub struct Heartbeat {
     /// What it has of the logs, and what every node with a lease from it has.
     pub head: Cursor,
     pub(crate) serving: Cursor,
+    /// The nodes that it feeds, or some of them if they are very many.
     pub nodes: Vec<NodeReport>,
     pub(crate) clock: Option<SteadyTime>,
+    /// What is wrong with it.
     #[serde(default)]
     pub health: Health,
 }
@@ -89,10 +94,12 @@ impl Heartbeat {
         Some(latest.clock.unwrap_or(latest.written_at.into()))
     }
 
+    /// Whose it is.
     pub fn writer(&self) -> WriterId {
         WriterId(self.writer_id.0)
     }
 
+    /// The last of each writer of `region`, fenced or not, by rising id.
     pub async fn all_of(db: &Db, region: RegionId) -> Result<Vec<Self>, StoreError> {
         db.range(Range::all(list_of(db, region))).await
     }

@@ -1,4 +1,4 @@
-//! Storing our own heartbeat, and listing a new writer when ours has been taken for dead.
+//! Storing our own heartbeat, and registering a new writer when ours has been taken for dead.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub struct HeartbeatSender {
     health: Arc<HealthCheck>,
     metrics: ReplicationMetrics,
     /// What the region is told of each writer of ours.
-    listed: WriterInfo,
+    info: WriterInfo,
     /// Our heartbeat in the store. Held while one is written.
     last: tokio::sync::Mutex<Option<Heartbeat>>,
 }
@@ -40,7 +40,7 @@ impl HeartbeatSender {
         local_peers: &Arc<LocalPeers>,
         health: &Arc<HealthCheck>,
         metrics: &ReplicationMetrics,
-        listed: WriterInfo,
+        info: WriterInfo,
     ) -> Arc<Self> {
         Arc::new(Self {
             db: regions.db.clone(),
@@ -52,7 +52,7 @@ impl HeartbeatSender {
             local_peers: local_peers.clone(),
             health: health.clone(),
             metrics: metrics.clone(),
-            listed,
+            info,
             last: Default::default(),
         })
     }
@@ -75,7 +75,7 @@ impl HeartbeatSender {
         }
     }
 
-    /// Stores a heartbeat, under a new writer if ours is over. One with `parting` nodes fences us
+    /// Stores a heartbeat, under a new writer if ours is over. One with `stopping` nodes fences us
     /// for good.
     pub async fn beat(&self, stopping: Option<Vec<NodeReport>>) -> Result<(), StoreError> {
         let mut stored = self.last.lock().await;
@@ -120,8 +120,7 @@ impl HeartbeatSender {
         let now = self.process.now();
 
         let register = |region_state: &mut RegionState| {
-            region_state
-                .update_registry(|registry| registry.register(here, now, self.listed.clone()))
+            region_state.update_registry(|registry| registry.register(here, now, self.info.clone()))
         };
         self.writer.begin(self.regions.update(register).await?);
         Ok(())

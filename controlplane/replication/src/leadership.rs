@@ -12,9 +12,10 @@ use crate::writer::Writer;
 /// Work that one control plane does for its whole region.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Job {
-    /// Keeps the roster, recovers dead writers, trims the logs, and works through the queues.
+    /// Maintains the region's state, recovers dead writers, trims the logs, and works through the
+    /// queues.
     Maintenance,
-    /// Holds the store against its replica, and so must have one.
+    /// Compares the store with its feed replica, and so must have one.
     Reconciling,
     /// Purges edges. It goes to the newest writer, so that a restart need not wait for a fence.
     Purging,
@@ -46,12 +47,12 @@ impl Leadership {
     /// a writer stops counting on its heartbeat before anyone can fence it.
     pub fn is_leader(&self, job: Job) -> bool {
         let open = self.log.open_writers(self.regions.here);
-        let mut able = open.iter().filter(|(id, listed)| {
-            !self.local_peers.is_fenced(*id) && (listed.feeds || job != Job::Reconciling)
+        let mut able = open.iter().filter(|(id, info)| {
+            !self.local_peers.is_fenced(*id) && (info.feeds || job != Job::Reconciling)
         });
         // A writer without an address is only passing through.
         let holder = if job == Job::Purging {
-            able.rfind(|(_, listed)| !listed.address.is_empty())
+            able.rfind(|(_, info)| !info.address.is_empty())
         } else {
             able.next()
         };

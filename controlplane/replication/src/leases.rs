@@ -21,8 +21,10 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(10);
 /// Nodes named in a heartbeat, which must stay a small row. Writes wait for the others too.
 const REPORTS_MAX: usize = 200;
 
+/// The number by which a node names itself.
 pub type NodeId = u64;
 
+/// The nodes that this control plane feeds, and their leases.
 #[derive(Default)]
 pub struct Leases(Watched<BTreeMap<NodeId, Lease>>);
 
@@ -33,11 +35,16 @@ struct Lease {
     serving: Cursor,
 }
 
+/// What a heartbeat says of one node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeReport {
+    /// Which node.
     pub id: NodeId,
+    /// What it calls itself, for an operator.
     pub name: String,
+    /// Whether it holds a lease, so that writes wait for it.
     pub leased: bool,
+    /// How far it has applied the logs.
     pub serving: Cursor,
 }
 
@@ -74,6 +81,7 @@ impl Leases {
         }
     }
 
+    /// Forgets a node, so that no write waits for it any longer.
     pub fn release(&self, node: NodeId) {
         self.0.change(|all| all.remove(&node));
     }
@@ -83,6 +91,7 @@ impl Leases {
         self.0.with(|all| held(all).fold(head, |all, lease| all.intersection(&lease.serving)))
     }
 
+    /// For a heartbeat. It also forgets the nodes that have long been silent.
     pub fn reports(&self) -> Vec<NodeReport> {
         self.0.with(|all| {
             all.retain(|_, lease| lease.heard_at.elapsed() < FORGOTTEN_AFTER);
@@ -115,6 +124,7 @@ impl Leases {
         drop(tokio::time::timeout(wait_max, self.0.until(|all| !all.values().any(lags))).await);
     }
 
+    /// Returns when every lease has been released, or has lapsed.
     pub async fn wait_for_all_to_end(&self) {
         self.wait_while(|_| true).await;
     }

@@ -13,6 +13,14 @@ use crate::log::Log;
 use crate::region::{Watermark, WriterInfo};
 use crate::regions::Regions;
 
+/// The open writers of our region. It has an entry for ourselves too.
+pub struct LocalPeers {
+    db: Db,
+    regions: Arc<Regions>,
+    log: Arc<Log>,
+    pub(crate) known: Watched<BTreeMap<WriterId, LocalPeer>>,
+}
+
 pub(crate) struct LocalPeer {
     pub(crate) heartbeat: Option<Heartbeat>,
     /// When we first saw that heartbeat, or that there was none.
@@ -30,14 +38,6 @@ impl LocalPeer {
         self.served.is_some_and(|told| told.writer == writer && told.sequence >= sequence)
             || self.heartbeat.as_ref().is_some_and(|beat| beat.serving.get(writer) >= sequence)
     }
-}
-
-/// Has an entry for ourselves too.
-pub struct LocalPeers {
-    db: Db,
-    regions: Arc<Regions>,
-    log: Arc<Log>,
-    pub(crate) known: Watched<BTreeMap<WriterId, LocalPeer>>,
 }
 
 impl LocalPeers {
@@ -64,6 +64,7 @@ impl LocalPeers {
         self.update(writer, |local_peer| local_peer.served = local_peer.served.max(Some(served)));
     }
 
+    /// The last that we have seen of `writer`. It does not read the store.
     pub fn heartbeat(&self, writer: WriterId) -> Option<Heartbeat> {
         self.known.with(|all| all.get(&writer)?.heartbeat.clone())
     }
@@ -72,10 +73,11 @@ impl LocalPeers {
         self.known.with(|all| all.get(&writer).is_some_and(LocalPeer::is_fenced))
     }
 
-    /// The earliest of the marks of `writers`. None if one of them has made none.
+    /// The earliest of the watermarks of `writers`. None if one of them has made none.
     pub(crate) fn watermark_of(&self, writers: &[(WriterId, WriterInfo)]) -> Option<Watermark> {
-        let marks = writers.iter().map(|&(id, _)| self.heartbeat(id).map(|beat| beat.watermark));
-        marks.collect::<Option<Vec<_>>>()?.into_iter().reduce(Watermark::earliest)
+        let watermarks =
+            writers.iter().map(|&(id, _)| self.heartbeat(id).map(|beat| beat.watermark));
+        watermarks.collect::<Option<Vec<_>>>()?.into_iter().reduce(Watermark::earliest)
     }
 
     fn update(&self, writer: WriterId, change: impl FnOnce(&mut LocalPeer)) {
@@ -94,11 +96,11 @@ impl LocalPeers {
 
     /// Returns when every node with a lease from a writer that is not one of `ours` serves `position`.
     ///
-    /// Our roster must have been read since the entry was stored. A control plane that is not in
-    /// it yet finds the entry before it grants any lease.
+    /// Our region's state must have been read since the entry was stored. A control plane that is
+    /// not in it yet finds the entry before it grants any lease.
     pub async fn wait_until_served(&self, position: Position, ours: &[WriterId]) {
         let open = self.log.open_writers(self.regions.here);
-        for (id, _) in open.iter().filter(|(id, listed)| listed.feeds && !ours.contains(id)) {
+        for (id, _) in open.iter().filter(|(id, info)| info.feeds && !ours.contains(id)) {
             let done =
                 |local_peer: &LocalPeer| local_peer.is_fenced() || local_peer.serves(position);
             let over = || !self.log.is_open(*id);
@@ -106,7 +108,7 @@ impl LocalPeers {
         }
     }
 
-    /// Reads the rosters, and our region's heartbeats and logs. Returns those heartbeats.
+    /// Reads the regions' states, and our region's heartbeats and logs. Returns those heartbeats.
     pub(crate) async fn survey(&self) -> Result<Vec<Heartbeat>, StoreError> {
         let here = self.regions.here;
         self.regions.read_all().await?;

@@ -42,6 +42,7 @@ impl Publisher {
         self.wait_until_served(position).await;
     }
 
+    /// Returns when every node of the region that holds a lease serves `position`.
     pub async fn wait_until_served(&self, position: Position) {
         self.process.workers.retry("read the region's state", || self.regions.read_ours()).await;
         self.leases.wait_for(position).await;

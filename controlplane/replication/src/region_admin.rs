@@ -21,7 +21,7 @@ impl RegionAdmin {
         Arc::new(Self { regions: regions.clone(), peers: peers.clone() })
     }
 
-    /// Has the lead make a change.
+    /// Has the primary region make a change.
     pub async fn change(&self, amendment: Amendment) -> Result<(), ApiError> {
         let refused = |cause| Code::InvalidInput.because(cause);
         let next = self.regions.membership().updated(&amendment).map_err(refused)?;
@@ -39,20 +39,23 @@ impl RegionAdmin {
         Ok(())
     }
 
+    /// Makes the change here, and returns our new state, encoded. Fails unless we are the primary
+    /// region after it.
     pub async fn change_as_primary(&self, amendment: &Amendment) -> Result<v1::Row, ApiError> {
         let regions = &self.regions;
         regions.read_all().await?;
-        let amend = |region_state: &mut RegionState| {
+        let apply = |region_state: &mut RegionState| {
             region_state.adopt(&regions.membership());
             let next = region_state.membership.updated(amendment);
             let next = next.map_err(|cause| Code::InvalidInput.because(cause))?;
             if next.primary != regions.here {
-                return Err(Code::Unavailable.because("the lead has just moved to another region"));
+                return Err(Code::Unavailable
+                    .because("the primary region has just moved to another region"));
             }
             region_state.adopt(&next);
             Ok(())
         };
-        regions.update(amend).await??;
+        regions.update(apply).await??;
         Ok(encode(&*regions.ours()))
     }
 }

@@ -12,8 +12,11 @@ use crate::error::JoinError;
 use crate::log::Log;
 use crate::region::{MemberState, Membership, RegionState};
 
+/// What this control plane knows of every region, its own included.
 pub struct Regions {
+    /// Our region.
     pub here: RegionId,
+    /// Its name.
     pub name: String,
     pub(crate) db: Db,
     pub(crate) log: Arc<Log>,
@@ -23,7 +26,7 @@ pub struct Regions {
 }
 
 impl Regions {
-    /// Finds the region called `name`, and reads every roster.
+    /// Finds the region called `name`, and reads every region's state.
     pub async fn find(db: &Db, cluster: &Cluster, name: &str) -> Result<Self, JoinError> {
         let region_states = db.whole_range::<RegionState>(Range::all(db.cluster)).await?;
         let latest = region_states
@@ -60,10 +63,12 @@ impl Regions {
         }
     }
 
+    /// Our region's state as we last saw it. [`Self::read_ours`] asks the store.
     pub fn ours(&self) -> Arc<RegionState> {
         self.region_states.with(|region_states| region_states[&self.here].clone())
     }
 
+    /// The newest that we have seen. None if we have seen none of that region.
     pub fn region_state(&self, region: RegionId) -> Option<Arc<RegionState>> {
         self.region_states.with(|region_states| region_states.get(&region).cloned())
     }
@@ -76,7 +81,8 @@ impl Regions {
         })
     }
 
-    /// Whose queues and logs our workers see to: our own and, in the lead, those of regions gone.
+    /// Whose queues and logs our workers see to: our own and, in the primary region, those of
+    /// regions gone.
     pub fn owned(&self) -> Vec<RegionId> {
         let membership = &self.ours().membership;
         let inherited =
@@ -89,7 +95,7 @@ impl Regions {
         if self.region_state(region).is_some_and(|known| known.revision >= region_state.revision) {
             return;
         }
-        // The log first, so that whoever sees a roster finds its writers there.
+        // The log first, so that whoever sees a region's state finds its writers there.
         self.log.learn(&region_state);
         self.region_states.change(|region_states| {
             if region_states.get(&region).is_none_or(|known| known.revision < region_state.revision)
@@ -99,6 +105,7 @@ impl Regions {
         });
     }
 
+    /// Reads every region's state from the store, and takes those that are newer.
     pub async fn read_all(&self) -> Result<(), StoreError> {
         let known = |row: &Row| {
             self.region_states.with(|all| all.values().any(|known| known.supersedes(row)))
@@ -108,7 +115,7 @@ impl Regions {
         Ok(())
     }
 
-    /// Our roster, at least as new as it was when this was called. Callers share reads.
+    /// Our region's state, at least as new as it was when this was called. Callers share reads.
     pub async fn read_ours(&self) -> Result<Arc<RegionState>, StoreError> {
         let read = async {
             let partition = self.db.cluster.to_string();
@@ -123,7 +130,8 @@ impl Regions {
         Ok(self.ours())
     }
 
-    /// Changes our roster. `change` may run again, also on a roster that it has changed already.
+    /// Changes our region's state. `change` may run again, also on a state that it has changed
+    /// already.
     pub async fn update<T>(&self, change: impl Fn(&mut RegionState) -> T) -> Result<T, StoreError> {
         loop {
             let before = self.ours();
@@ -135,7 +143,7 @@ impl Regions {
         }
     }
 
-    /// Stores `next` if our roster is still `before`, and says whether it was.
+    /// Stores `next` if our region's state is still `before`, and says whether it was.
     pub(crate) async fn replace(
         &self,
         before: &RegionState,

@@ -69,34 +69,27 @@ pub struct Replication {
 }
 
 impl Replication {
-    /// Finds our `region` in the store. Each writer of ours will be `listed` so. It writes nothing, and
-    /// what it returns beside itself is for the `LogAppender`.
+    /// Finds our `region` in the store. Each writer of ours will be registered with `info`. It
+    /// writes nothing, and what it returns beside itself is for the `LogAppender`.
     pub async fn open(
         db: &Db,
         cluster: Cluster,
         region: &str,
-        listed: WriterInfo,
+        info: WriterInfo,
         network: Box<dyn Network>,
         metrics: ReplicationMetrics,
     ) -> Result<(Self, mpsc::Receiver<Append>), JoinError> {
         let db = db.of(cluster.key());
         let regions = Arc::new(Regions::find(&db, &cluster, region).await?);
         let (process, log, address) =
-            (db.process.clone(), regions.log.clone(), listed.address.clone());
+            (db.process.clone(), regions.log.clone(), info.address.clone());
         let (writer, appends) = Writer::new(&regions);
         let (cluster, writer) = (Arc::new(cluster), Arc::new(writer));
         let leases = Arc::default();
         let local_peers = LocalPeers::new(&regions);
         let health = HealthCheck::new(&regions);
-        let heartbeats = HeartbeatSender::new(
-            &regions,
-            &writer,
-            &leases,
-            &local_peers,
-            &health,
-            &metrics,
-            listed,
-        );
+        let heartbeats =
+            HeartbeatSender::new(&regions, &writer, &leases, &local_peers, &health, &metrics, info);
         let leadership = Leadership::new(&regions, &writer, &local_peers);
         let runner = Runner::new(&process, &leadership);
         let publisher = Publisher::new(&regions, &writer, &leases, &local_peers);

@@ -17,7 +17,7 @@ use crate::error::JoinError;
 /// The name in the certificate. It is never looked up.
 const NAME: &str = "peer.atalho.invalid";
 
-/// Both in PEM.
+/// The cluster's certificate and its private key, both in PEM.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PeerIdentity {
     certificate: String,
@@ -25,11 +25,13 @@ pub struct PeerIdentity {
 }
 
 impl PeerIdentity {
+    /// A new key, with a certificate that it has signed itself.
     pub fn generate() -> Result<Self, JoinError> {
         let made = rcgen::generate_simple_self_signed([NAME.to_owned()])?;
         Ok(Self { certificate: made.cert.pem(), key: made.signing_key.serialize_pem() })
     }
 
+    /// The server's side, which accepts only clients that hold the same key.
     pub fn acceptor(&self) -> Result<TlsAcceptor, Box<dyn Error>> {
         let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
         let mut trusted = RootCertStore::empty();

@@ -29,6 +29,7 @@ pub struct Append {
     pub(crate) reply: oneshot::Sender<Result<Position, StoreError>>,
 }
 
+/// Where this process appends to the log, and begins its writes.
 pub struct Writer {
     queue: mpsc::Sender<Append>,
     pub(crate) state: Watched<WriterState>,
@@ -49,9 +50,10 @@ pub(crate) struct WriterState {
 /// A write under way. Until it is dropped, the region's checkpoints stay behind it, and recovery
 /// would repeat its intent.
 pub struct WriteGuard<'a> {
-    /// The time and the roster by which the write must judge.
+    /// The time by which the write must judge.
     pub now: atalho_link::Timestamp,
-    pub region_state: std::sync::Arc<RegionState>,
+    /// Our region's state when it began, by which it must judge.
+    pub region_state: Arc<RegionState>,
     /// The time by which it must judge whether a link may be replaced or forgotten.
     pub earliest: atalho_link::Timestamp,
     of: &'a Writer,
@@ -76,7 +78,7 @@ impl Drop for WriteGuard<'_> {
 }
 
 impl Writer {
-    /// It counts as over until the first heartbeat lists it.
+    /// It counts as over until the first heartbeat registers it.
     pub(crate) fn new(regions: &Arc<Regions>) -> (Self, mpsc::Receiver<Append>) {
         let (queue, appends) = mpsc::channel(QUEUE_ITEMS);
         let state = Watched::new(WriterState {
@@ -93,6 +95,7 @@ impl Writer {
         )
     }
 
+    /// It changes when we have been taken for dead, and is 0 before the first heartbeat.
     pub fn id(&self) -> WriterId {
         self.state.with(|state| state.id)
     }
@@ -121,7 +124,8 @@ impl Writer {
             .unwrap_or_else(|_| Err(StoreError::Unavailable("the log was sealed meanwhile".into())))
     }
 
-    /// Our id, a mark that no write under way is before, and the first entry that any could use.
+    /// Our id, a watermark that no write under way is before, and the first entry that any could
+    /// use.
     pub(super) fn progress(&self) -> (WriterId, Watermark, u64) {
         self.state.with(|state| {
             let now = watermark(&self.regions.ours(), &self.process);

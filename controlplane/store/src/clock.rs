@@ -17,11 +17,13 @@ const TOLERANCE: Duration = Duration::from_secs(60);
 /// A jump is believed once it has held for this part of its size, since the harm grows with that.
 const PROBATION_SHARE: u32 = 30;
 const PROBATION_MIN: Duration = Duration::from_secs(5 * 60);
+/// By default, the longest that a jump of the wall clock is doubted.
 pub const PROBATION_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 /// The clock is read every second. After a longer silence the machine was paused, or its monotonic
 /// clock has jumped too, and neither is evidence.
 const SILENCE_MAX: Duration = Duration::from_secs(30);
 
+/// The wall clock, checked against a steady time.
 pub struct Clock {
     wall: Box<dyn Fn() -> Timestamp + Send + Sync>,
     state: Mutex<State>,
@@ -51,6 +53,7 @@ impl From<Timestamp> for SteadyTime {
 #[derive(Clone, Copy)]
 pub struct ClockReading {
     wall: Timestamp,
+    /// What a heartbeat hands to the next run.
     pub steady: SteadyTime,
     /// Until the wall clock is believed.
     probation_left: Duration,
@@ -73,6 +76,7 @@ impl Clock {
         };
     }
 
+    /// Reads both times, and moves the steady one on. It must be called every second or so.
     pub fn read(&self) -> ClockReading {
         let State { steady, read_at, probation_max } = &mut *self.state.lock();
         let (wall, now) = ((self.wall)(), Instant::now());
@@ -100,6 +104,7 @@ impl ClockReading {
         self.wall.max(Timestamp::ZERO + self.steady.since_1970)
     }
 
+    /// How far the two times are apart. Zero while the wall clock is believed.
     pub fn doubt(self) -> Duration {
         self.latest().since(self.earliest())
     }

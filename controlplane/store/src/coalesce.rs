@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use crate::backend::StoreError;
 
+/// Lets the callers that wait at the same time share one read.
 #[derive(Default)]
 pub struct Coalesced {
     /// How many reads have begun, and the number of the last that succeeded.

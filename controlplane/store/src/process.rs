@@ -1,4 +1,4 @@
-//! The calendar, chance and tasks of one control plane. Nothing else reads the system's clock or
+//! The clock, randomness and tasks of one control plane. Nothing else reads the system's clock or
 //! random numbers, so that a simulation can supply both.
 
 use std::sync::Arc;
@@ -15,23 +15,28 @@ use tracing::Instrument;
 use crate::clock::Clock;
 use crate::retry::WorkerStatus;
 
-/// How often a control plane reports, looks at the others, and does its chores.
+/// How often a control plane reports, looks at the others, and runs its workers.
 pub const TICK: Duration = Duration::from_secs(1);
 
+/// One run of a control plane.
 pub struct Process {
     /// Names this run. It is never read from a file, so no copy of a folder or a machine has it.
     pub member: u64,
+    /// Most callers want [`Self::now`] or [`Self::earliest_now`].
     pub clock: Clock,
+    /// Which background tasks are failing.
     pub workers: WorkerStatus,
     random: Mutex<StdRng>,
     ended: CancellationToken,
 }
 
 impl Process {
+    /// With the system's clock, and a generator that the system has seeded.
     pub fn real() -> Arc<Self> {
         Self::new(Timestamp::now, StdRng::from_rng(&mut rand::rng()))
     }
 
+    /// With a given wall clock and generator, as in a test or a simulation.
     pub fn new(
         clock: impl Fn() -> Timestamp + Send + Sync + 'static,
         mut random: StdRng,

@@ -1,7 +1,7 @@
 //! A durable queue in the store, whose items each wait for their time.
 //!
-//! Items that fall due in the same second share a row, a **parcel**. Parcels lie in lanes, each
-//! within a bucket of about 17 minutes, and the queue's own partition names the lanes in use. So
+//! Items that fall due in the same second share a row, a **batch**. Batches lie in partitions, each
+//! within a bucket of about 17 minutes, and an index partition names those in use. So
 //! finding what is due costs the same however much is waiting.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,87 +18,56 @@ use tokio::time::Instant;
 use crate::backend::{Kind, Range, StoreError, Table};
 use crate::db::{Db, HexKey, Stored};
 
-/// With the longest slugs, a parcel is about 100 KB.
+/// With the longest slugs, a batch is about 100 KB.
 const BATCH_ITEMS: usize = 200;
 /// Cassandra steps over every row that was removed from a partition, and gives up at 100,000.
 const PARTITION_BATCHES: u32 = 1000;
 const BUCKET_BITS: u32 = 20;
-/// Buckets whose parcels are counted. When it is full it is emptied, and some lanes grow longer.
+/// Buckets whose batches are counted. When it is full it is emptied, and some partitions grow
+/// longer.
 const COUNTED_BUCKETS_MAX: usize = 65_536;
 const PARTITIONS_PER_READ: u32 = 8;
 const BUCKET: Duration = Duration::from_millis(1 << BUCKET_BITS);
-/// While a backlog is worked through, a lane that was empty is left alone for this long.
+/// While a backlog is worked through, a partition that was empty is left alone for this long.
 const EMPTY_FOR: Duration = Duration::from_secs(5);
 const CLOCK_ERROR: Duration = Duration::from_secs(60);
 const REPLICATION_MAX: Duration = Duration::from_secs(60 * 60);
 
-#[derive(Serialize, Deserialize)]
-pub struct QueueRow {
-    /// The queue, and for a parcel its lane.
-    list: String,
-    /// A lane, or a parcel's time and a name of its own.
-    entry: String,
-    items: Option<Value>,
-}
-
-impl Stored for QueueRow {
-    const TABLE: &'static Table = &Table {
-        name: "queues",
-        conditional: false,
-        partition: "list",
-        sort: "entry",
-        fields: &[("items", Kind::Json)],
-    };
-}
-
-/// The same row, where it is a parcel.
-#[derive(Serialize, Deserialize)]
-struct BatchRow<T> {
-    list: String,
-    entry: String,
-    items: Vec<T>,
-}
-
-impl<T: Serialize + DeserializeOwned> Stored for BatchRow<T> {
-    const TABLE: &'static Table = QueueRow::TABLE;
-}
-
-impl<T> From<BatchRow<T>> for MessageBatch<T> {
-    fn from(BatchRow { list, entry, items }: BatchRow<T>) -> Self {
-        Self { items, due: time_of(&entry), list, entry }
-    }
-}
-
+/// One named queue, whose items are delivered at least once.
 pub struct Queue<T> {
     db: Db,
     name: String,
     pushed: Mutex<BTreeMap<u64, u32>>,
     emptied: Mutex<BTreeMap<String, Instant>>,
-    /// How long after its bucket an empty lane keeps its name.
+    /// How long after its bucket an empty partition keeps its name.
     wait_max: Duration,
     batch_items: usize,
     items: PhantomData<fn() -> T>,
 }
 
-/// It stays in the queue until it is removed, so whoever dies with one in hand loses nothing.
+/// It stays in the queue until it is removed, so whoever dies while working on one loses nothing.
 pub struct MessageBatch<T> {
+    /// In the order in which they were pushed.
     pub items: Vec<T>,
+    /// The time from which they may be taken.
     pub due: Timestamp,
     list: String,
     entry: String,
 }
 
-/// Finds a parcel again.
+/// Finds a batch again.
 #[derive(Serialize, Deserialize)]
 pub struct BatchHandle(String, String);
 
 impl<T> MessageBatch<T> {
+    /// With which [`Queue::get`] finds it again.
     pub fn handle(&self) -> BatchHandle {
         BatchHandle(self.list.clone(), self.entry.clone())
     }
 }
 
 impl<T: Serialize + DeserializeOwned> Queue<T> {
+    /// The queue `name` of `db`'s cluster. The name is part of the stored keys.
     pub fn new(db: &Db, name: std::fmt::Arguments<'_>) -> Self {
         let name = format!("{}/{name}", db.cluster);
         Self {
@@ -112,7 +81,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         }
     }
 
-    /// If another region wrote it, a lane's name may get here before its parcels.
+    /// If another region wrote it, a partition's name may get here before its batches.
     pub fn replicated(self, is_so: bool) -> Self {
         Self { wait_max: if is_so { REPLICATION_MAX } else { CLOCK_ERROR }, ..self }
     }
@@ -145,13 +114,13 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         }
         if !batches.is_empty() {
             self.db.put(&batches).await?;
-            let name = |entry| QueueRow { list: self.name.clone(), entry, items: None };
-            self.db.put(&Vec::from_iter(partitions.into_iter().map(name))).await?;
+            let index_row = |entry| QueueRow { list: self.name.clone(), entry, items: None };
+            self.db.put(&Vec::from_iter(partitions.into_iter().map(index_row))).await?;
         }
         Ok(())
     }
 
-    /// Up to `limit` parcels that are due by `now`, those of earlier buckets first.
+    /// Up to `limit` batches that are due by `now`, those of earlier buckets first.
     pub async fn due(
         &self,
         now: Timestamp,
@@ -178,6 +147,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         }
     }
 
+    /// None if the batch has been removed, or is damaged.
     pub async fn get(
         &self,
         BatchHandle(list, entry): &BatchHandle,
@@ -198,6 +168,7 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         Ok(items)
     }
 
+    /// Acknowledges a batch, so that it does not come again.
     pub async fn remove(&self, batch: &MessageBatch<T>) -> Result<(), StoreError> {
         self.db.delete::<QueueRow>(&batch.list, &batch.entry).await
     }
@@ -237,6 +208,44 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
 
     fn list(&self, partition: &str) -> String {
         format!("{}/{partition}", self.name)
+    }
+}
+
+/// A row of the table `queues`: a batch, or the name of a partition.
+#[derive(Serialize, Deserialize)]
+pub struct QueueRow {
+    /// The queue, and for a batch its partition.
+    list: String,
+    /// A partition, or a batch's time and a name of its own.
+    entry: String,
+    items: Option<Value>,
+}
+
+impl Stored for QueueRow {
+    const TABLE: &'static Table = &Table {
+        name: "queues",
+        conditional: false,
+        partition: "list",
+        sort: "entry",
+        fields: &[("items", Kind::Json)],
+    };
+}
+
+/// The same row, where it is a batch.
+#[derive(Serialize, Deserialize)]
+struct BatchRow<T> {
+    list: String,
+    entry: String,
+    items: Vec<T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Stored for BatchRow<T> {
+    const TABLE: &'static Table = QueueRow::TABLE;
+}
+
+impl<T> From<BatchRow<T>> for MessageBatch<T> {
+    fn from(BatchRow { list, entry, items }: BatchRow<T>) -> Self {
+        Self { items, due: time_of(&entry), list, entry }
     }
 }
 

@@ -11,17 +11,18 @@ use crate::backend::StoreError;
 
 const RETRY_MIN: Duration = Duration::from_millis(10);
 const RETRY_MAX: Duration = Duration::from_secs(1);
-/// Only a person can mend a row, so it is not asked for as often as a store that is away.
+/// Only a person can repair a row, so it is not asked for as often as a store that is away.
 const BAD_ROW_PAUSE: Duration = Duration::from_secs(5);
 /// Some rounds never end while all is well. One that has not failed again by then has recovered.
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
 
+/// How each background task is faring. A task is named by the words that follow "cannot".
 #[derive(Default)]
 pub struct WorkerStatus {
     tasks: Mutex<BTreeSet<&'static str>>,
-    /// By chore: why it last failed, and until when that counts.
+    /// By task: why it last failed, and until when that counts.
     failing: Mutex<BTreeMap<&'static str, (String, Instant)>>,
-    /// By chore and kind of error, since they were last taken.
+    /// By task and kind of error, since they were last taken.
     failures: Mutex<BTreeMap<[&'static str; 2], u64>>,
 }
 
@@ -67,6 +68,7 @@ impl WorkerStatus {
         pause
     }
 
+    /// Ends a run of failures, and logs that if there was one.
     pub fn succeeded(&self, task: &'static str) {
         self.tasks.lock().insert(task);
         if self.failing.lock().remove(task).is_some() {
@@ -74,18 +76,19 @@ impl WorkerStatus {
         }
     }
 
-    /// Each chore that is failing, and why.
+    /// Each task that is failing, and why.
     pub fn failing(&self) -> Vec<(&'static str, String)> {
         let failing = self.failing.lock();
         let current = failing.iter().filter(|(_, (_, until))| *until > Instant::now());
         current.map(|(&task, (cause, _))| (task, cause.clone())).collect()
     }
 
-    /// Each chore that has been done or tried.
+    /// Each task that has been done or tried.
     pub fn tasks(&self) -> BTreeSet<&'static str> {
         self.tasks.lock().clone()
     }
 
+    /// The failures since the last call, by task and kind of error.
     pub fn take_failures(&self) -> BTreeMap<[&'static str; 2], u64> {
         std::mem::take(&mut self.failures.lock())
     }

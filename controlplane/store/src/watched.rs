@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
+/// A value behind a lock, whose changes can be waited for.
 #[derive(Default)]
 pub struct Watched<T> {
     value: Mutex<T>,
@@ -14,6 +15,7 @@ pub struct Watched<T> {
 }
 
 impl<T> Watched<T> {
+    /// Nobody waits for it yet.
     pub fn new(value: T) -> Self {
         Self { value: Mutex::new(value), changes: Notify::new() }
     }
@@ -23,12 +25,14 @@ impl<T> Watched<T> {
         look(&mut self.value.lock())
     }
 
+    /// Changes the value, and wakes all who wait.
     pub fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
         let result = self.with(change);
         self.wake();
         result
     }
 
+    /// Wakes all who wait, as after a change made through [`Self::with`].
     pub fn wake(&self) {
         self.changes.notify_waiters();
     }
@@ -38,6 +42,7 @@ impl<T> Watched<T> {
         self.changes.notified()
     }
 
+    /// Returns once `holds` is true of the value. It asks now, and after each change.
     pub async fn until(&self, holds: impl Fn(&T) -> bool) {
         loop {
             let changed = self.changed();

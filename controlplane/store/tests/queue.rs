@@ -20,7 +20,7 @@ async fn each_item_comes_once_and_never_early_and_nothing_is_left() {
     db.process.clock.resume(None, Duration::ZERO);
     db.store.prepare(&[QueueRow::TABLE]).await.unwrap();
     let (queue, start) = (Queue::new(&db, format_args!("test")), db.process.now());
-    // Several lanes in one bucket, one second with several batches, and buckets far apart.
+    // Several partitions in one bucket, one second with several batches, and buckets far apart.
     let seconds = (0..3000).map(|n| 100 + n / 3).chain([5000; 500]).chain((1..30).map(|n| n << 20));
     let times = Vec::from_iter(seconds.map(|seconds| start + Duration::from_secs(seconds)));
     for third in 0..3 {
@@ -35,10 +35,10 @@ async fn each_item_comes_once_and_never_early_and_nothing_is_left() {
         while let batches = queue.due(now, 100).await.unwrap()
             && !batches.is_empty()
         {
-            futures_util::future::try_join_all(batches.iter().map(|p| queue.remove(p)))
+            futures_util::future::try_join_all(batches.iter().map(|b| queue.remove(b)))
                 .await
                 .unwrap();
-            taken.extend(batches.into_iter().flat_map(|parcel| parcel.items));
+            taken.extend(batches.into_iter().flat_map(|batch| batch.items));
         }
         let due = times.iter().filter(|time| time.millis().next_multiple_of(1000) <= now.millis());
         taken.sort();

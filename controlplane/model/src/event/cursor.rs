@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 /// Click totals are many and soon outdated, so they have pages of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Series {
+    /// Every event but click totals.
     Changes,
+    /// Click totals.
     Clicks,
 }
 
@@ -37,15 +39,17 @@ impl EventRetention {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EventPartition(pub RegionId, pub Series);
 
-/// As text: for each lane its region, a letter, its next page and a time, with dashes between lanes.
+/// As text: for each partition its region, a letter, its next page and a time, with dashes between
+/// them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct EventCursor(pub BTreeMap<EventPartition, PageOffset>);
 
 impl EventCursor {
+    /// The text of the empty cursor, which is before every event.
     pub const START: &str = "start";
 
-    /// Takes over another's place in the lanes of `regions`, where that is further on.
+    /// Takes over another's place in the partitions of `regions`, where that is further on.
     pub fn catch_up_with(&mut self, other: &Self, regions: &[RegionId]) {
         for (&partition, &offset) in
             other.0.iter().filter(|(partition, _)| regions.contains(&partition.0))
@@ -76,13 +80,15 @@ impl TryFrom<String> for EventCursor {
                 PageOffset { page: page.parse().ok()?, kept_until: kept_until.parse().ok()? },
             ))
         };
-        let marks = text.split('-').map(offset);
-        marks.collect::<Option<_>>().map(Self).ok_or("it is not a cursor of ours, or start")
+        let offsets = text.split('-').map(offset);
+        offsets.collect::<Option<_>>().map(Self).ok_or("it is not a cursor of ours, or start")
     }
 }
 
+/// A reader's position in one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PageOffset {
+    /// The next page to read.
     pub page: u64,
     /// The second until which the store keeps that page, at least.
     pub kept_until: u64,

@@ -12,11 +12,14 @@ pub const TYPE_PREFIX: &str = "atalho.";
 /// The events that a reader wants. With no types, it wants any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EventFilter {
+    /// Names of kinds, or their first words, such as `link`. They lack [`TYPE_PREFIX`].
     pub types: Vec<String>,
+    /// Only this owner's events. None for all.
     pub owner: Option<String>,
 }
 
 impl EventFilter {
+    /// Refuses a type that this release does not know.
     pub fn new(types: &[String], owner: Option<String>) -> Result<Self, ApiError> {
         let known = |name: &String| {
             let name = name.trim().trim_start_matches(TYPE_PREFIX);
@@ -34,6 +37,7 @@ impl EventFilter {
         Ok(Self { types: types.into_iter().collect(), owner })
     }
 
+    /// Whether the reader wants `event`.
     pub fn admits(&self, event: &Event) -> bool {
         (self.types.is_empty() || self.types.iter().any(|name| event.kind.is_a(name)))
             && (self.owner.is_none() || self.owner == event.owner)

@@ -17,31 +17,41 @@ use crate::auth::{Actor, TokenId};
 use crate::error::ApiError;
 use crate::record::{Record, short_id};
 
+/// What happened, to what, and who did it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// The same however often it is recorded.
     pub id: String,
+    /// When it happened, which may be well before it is recorded.
     pub at: Timestamp,
+    /// What happened.
     pub kind: EventKind,
+    /// Who did it.
     pub actor: Actor,
     /// For a link, its `short_id`.
     pub subject: String,
+    /// For a link, its id, which tells it from others that have had its slug.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link_id: Option<String>,
+    /// The owner whom it concerns, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+    /// What an edit changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<Field>,
+    /// Why it was done, if that was said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// A link's target before and after. Only its history keeps them, where they can be erased.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub urls: Option<[String; 2]>,
+    /// Only in [`EventKind::LinkClicked`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,
 }
 
 impl Event {
+    /// One that happens now, with an id of its own.
     pub fn new(process: &Process, kind: EventKind, actor: &Actor, subject: String) -> Self {
         Self::bare(process.request_id(), process.now(), kind, actor, subject)
     }
@@ -121,9 +131,13 @@ impl Event {
 /// One link's day so far, as one region has counted it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
+    /// The date, in UTC.
     pub day: String,
+    /// Where they were counted.
     pub region: RegionId,
+    /// Redirects of people.
     pub clicks: u64,
+    /// Redirects of crawlers, scripts and link previews.
     pub bots: u64,
 }
 

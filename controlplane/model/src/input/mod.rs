@@ -69,6 +69,7 @@ pub fn changes_of(new: &v1::NewLink) -> v1::LinkChanges {
     }
 }
 
+/// Parses a link's main target. An error names the field `url`.
 pub fn parse_target(url: &str, schemes: &Schemes) -> Result<Target, ApiError> {
     Target::parse(url, schemes).in_field("url")
 }
@@ -190,6 +191,7 @@ fn time_unless(word: &str, text: &str) -> Result<Option<Timestamp>, atalho_link:
     (text != word).then(|| text.parse()).transpose()
 }
 
+/// Checks one tag's length and characters.
 pub fn check_tag(tag: &str) -> Result<(), String> {
     if tag.trim().is_empty() || tag.chars().any(char::is_control) {
         return Err("a tag must not be blank, or hold a control character".into());

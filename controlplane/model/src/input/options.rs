@@ -13,15 +13,24 @@ use crate::error::{ApiError, InField, at_most};
 /// Of rules, and of splits.
 const TARGETS_MAX: usize = 20;
 
+/// A link's options as the API's fields. Clauses from a later release are left out.
 #[derive(Default)]
 pub struct OptionFields {
+    /// Targets by device, country and language, in order.
     pub rules: Vec<v1::Rule>,
+    /// Targets that each get a share of the visitors.
     pub split: Vec<v1::Split>,
+    /// Whether the path after the slug is added to the target.
     pub forward_path: bool,
+    /// Which paths reach the link.
     pub path_match: PathMatch,
+    /// Whether `forward_query` is [`APPEND`].
     pub append_query: bool,
+    /// Where visitors go once it has expired.
     pub expired_url: Option<String>,
+    /// None if it asks for no password.
     pub password_hash: Option<String>,
+    /// While it is, the link neither redirects nor expires.
     pub paused: bool,
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::auth::{Caller, Role};
 
+/// A domain under which links are served.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShortDomain {
     /// What nodes know of it.
@@ -14,6 +15,7 @@ pub struct ShortDomain {
     /// Whether any owner may choose a slug after its cool-down. It counts only if someone has chosen it,
     /// since domains have been stored with `true` that nobody asked for.
     pub reuse: bool,
+    /// Whether someone has set `reuse`.
     #[serde(default)]
     pub reuse_was_chosen: bool,
     /// Who may create links in it. With none, everyone.
@@ -21,6 +23,7 @@ pub struct ShortDomain {
 }
 
 impl ShortDomain {
+    /// Open to every owner, and with no reuse of slugs.
     pub fn new(served: Domain) -> Self {
         Self { served: Arc::new(served), reuse: false, reuse_was_chosen: false, owners: Vec::new() }
     }
@@ -32,10 +35,12 @@ impl ShortDomain {
         Self { owners: vec!["admin".into()], ..Self::new(served) }
     }
 
+    /// Whether any owner may choose a slug after its cool-down.
     pub fn reuses_slugs(&self) -> bool {
         self.reuse && self.reuse_was_chosen
     }
 
+    /// The key of `slug` here, folded if the domain ignores case.
     pub fn key(&self, slug: &str) -> Result<Key, SlugError> {
         let slug = slug.parse::<Slug>()?;
         Ok(Key {
@@ -44,6 +49,7 @@ impl ShortDomain {
         })
     }
 
+    /// Whether `caller` may create links in it.
     pub fn is_open_to(&self, caller: &Caller) -> bool {
         caller.role == Role::Admin || self.owners.is_empty() || self.owners.contains(&caller.owner)
     }

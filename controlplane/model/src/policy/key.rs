@@ -14,15 +14,24 @@ use crate::digest::sha256;
 use crate::error::{ApiError, Code};
 use crate::event::{Event, EventKind};
 
+/// What is stored of a key. Its text cannot be made from this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApiKey {
+    /// The public part of its text.
     pub id: String,
+    /// Of its whole text, in hex.
     pub sha256: String,
+    /// For whom it acts.
     pub owner: String,
+    /// What it may do.
     pub role: Role,
+    /// The calls that it may make. None for no limit.
     pub rate_per_second: Option<f64>,
+    /// A note by which people tell keys apart.
     pub name: Option<String>,
+    /// When it was made.
     pub created_at: Timestamp,
+    /// None while it works.
     pub revoked_at: Option<Timestamp>,
 }
 
@@ -33,11 +42,13 @@ impl ApiKey {
         format!("atalho_{id:016x}_{high:08x}{low:032x}")
     }
 
+    /// The id in `text`, if that has the form of a key.
     pub fn id_of(text: &str) -> Option<&str> {
         let (id, secret) = text.strip_prefix("atalho_")?.split_once('_')?;
         (id.len() == 16 && secret.len() == 40).then_some(id)
     }
 
+    /// The key whose text is `text`, with no name and no rate limit.
     pub fn new(text: &str, owner: &str, role: Role, now: Timestamp) -> Self {
         Self {
             id: Self::id_of(text).unwrap_or_default().into(),
@@ -69,14 +80,17 @@ impl ApiKey {
         Ok(Caller { owner, role: self.role, key_id, rate: self.rate_per_second, session: None })
     }
 
+    /// Whether it has stopped working, which is for good.
     pub fn is_revoked(&self) -> bool {
         self.revoked_at.is_some()
     }
 
+    /// The refusal of a key with an unknown id or a wrong secret. It does not say which.
     pub fn unknown() -> ApiError {
         Code::Unauthenticated.because("the key is not one of this cluster's")
     }
 
+    /// The refusal of a key that has been revoked.
     pub fn revoked() -> ApiError {
         Code::Unauthenticated.because("the key has been revoked")
     }
@@ -91,6 +105,7 @@ impl ApiKey {
         (PolicyKind::Key(Arc::new(self)), event)
     }
 
+    /// Whether it is an admin's, and not revoked.
     pub fn is_working_admin(&self) -> bool {
         self.role == Role::Admin && !self.is_revoked()
     }

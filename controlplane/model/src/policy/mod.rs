@@ -17,9 +17,23 @@ pub use salvage::{name_in, strictest_policy};
 use serde::{Deserialize, Serialize};
 pub use webhook::Webhook;
 
+/// Begins the name of an API key.
+pub const KEY: &str = "key/";
+/// Begins the name of a quota.
+pub const QUOTA: &str = "quota/";
+/// Begins the name of a domain.
+pub const DOMAIN: &str = "domain/";
+/// Begins the name of a webhook.
+pub const WEBHOOK: &str = "webhook/";
+/// Begins the name of a block, of a host or of an owner.
+pub const BLOCK: &str = "block/";
+
+/// One state of a policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
+    /// Of two states with one name, the one with the higher stamp holds.
     pub stamp: Stamp,
+    /// What it says.
     #[serde(rename = "terms")]
     pub kind: PolicyKind,
 }
@@ -28,50 +42,64 @@ pub struct Policy {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PolicyKind {
+    /// An API key, working or revoked.
     Key(Arc<ApiKey>),
+    /// A limit on one owner's links.
     Quota {
+        /// Whom it limits.
         owner: String,
+        /// None once it is lifted.
         max_links: Option<u64>,
     },
+    /// A short domain and its settings.
     Domain(Arc<ShortDomain>),
+    /// Where visitors reach the default domain in one region.
     PublicHost {
+        /// The region's name.
         region: String,
+        /// What nodes know of its public URL.
         #[serde(flatten)]
         base: PublicBase,
     },
+    /// A block of the links to a host.
     HostBlock {
+        /// The host of their targets.
         host: Host,
+        /// False once it is lifted.
         blocked: bool,
+        /// Why, if that was said.
         reason: Option<String>,
     },
+    /// A block of all of one owner's links.
     OwnerBlock {
+        /// Whose links.
         owner: String,
+        /// False once it is lifted.
         blocked: bool,
+        /// Why, if that was said.
         reason: Option<String>,
     },
-    /// None once it is removed.
+    /// A subscription to events.
     Webhook {
+        /// It stays after the removal.
         id: String,
+        /// None once it is removed.
         webhook: Option<Arc<Webhook>>,
     },
 }
 
-/// How the names of each kind begin.
-pub const KEY: &str = "key/";
-pub const QUOTA: &str = "quota/";
-pub const DOMAIN: &str = "domain/";
-pub const WEBHOOK: &str = "webhook/";
-pub const BLOCK: &str = "block/";
-
+/// The name of a domain's policy.
 pub fn domain_name(DomainId(id): DomainId) -> String {
     format!("{DOMAIN}{id:08x}")
 }
 
+/// The name of a region's [`PolicyKind::PublicHost`].
 pub fn public_name(region: &str) -> String {
     format!("public/{region}")
 }
 
 impl PolicyKind {
+    /// What all states of one policy have in common, and no other policy has.
     pub fn name(&self) -> String {
         match self {
             Self::Key(key) => format!("{KEY}{}", key.id),

@@ -5,13 +5,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::{EventCursor, EventFilter};
 
+/// A subscription to events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
+    /// By which the API names it.
     pub id: String,
+    /// Where they are posted. It may hold a secret.
     pub url: String,
+    /// The secret with which each request is signed.
     pub key: [u8; 32],
+    /// Which events it wants.
     pub filter: EventFilter,
+    /// When it was added.
     pub created_at: Timestamp,
+    /// Where its delivery begins.
     pub start: EventCursor,
     /// Why it gets no events.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -16,31 +16,44 @@ use serde::Deserialize;
 
 use crate::auth::Actor;
 
+/// One version of a link.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "LinkRow<'_>")]
 pub struct Record {
+    /// What nodes get of it.
     pub link: Link,
+    /// The same in all its versions. A new link under the same key has another.
     pub id: String,
+    /// Change it with [`Self::give_to`], so that nodes hear of it.
     pub owner: String,
+    /// Never empty.
     pub title: Option<String>,
+    /// In the order given, each once.
     pub tags: Vec<String>,
     /// The text of a JSON object. It is never parsed again, so nothing in it can trouble us.
     pub metadata: Option<String>,
+    /// The same in all its versions.
     pub created_at: Timestamp,
+    /// It stays when the link changes owner.
     pub created_by: Actor,
     /// Its slug was asked for, and so is no token, whatever it looks like.
     pub chosen: bool,
+    /// None if no import has written it.
     pub import: Option<Imported>,
     /// Whose row this is.
     pub region: String,
+    /// Names the write that made this version.
     pub request_id: String,
 }
 
 /// The import that last wrote a link, and the clicks that another shortener had counted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Imported {
+    /// The import's id.
     pub id: String,
+    /// When it wrote the link.
     pub at: Timestamp,
+    /// Those from before the import.
     pub clicks: u64,
 }
 
@@ -76,6 +89,7 @@ impl Record {
         self.import.is_some() && self.request_id == self.id
     }
 
+    /// The clicks that another shortener had counted, or zero.
     pub fn imported_clicks(&self) -> u64 {
         self.import.as_ref().map_or(0, |import| import.clicks)
     }
@@ -107,6 +121,7 @@ impl Record {
         Self { link, title, tags, metadata, import, ..self.clone() }
     }
 
+    /// The entity tag of this version, with its quotes.
     pub fn etag(&self) -> String {
         format!("\"{}\"", self.request_id)
     }
@@ -163,6 +178,7 @@ impl Record {
         self.ended_at(now).is_none() && !self.link.behaviour.blocked
     }
 
+    /// Sets its owner, and the mark by which nodes know that owner.
     pub fn give_to(&mut self, owner: &str) {
         self.owner = owner.into();
         self.link.behaviour.owner = OwnerMark::of(owner);
@@ -216,6 +232,7 @@ pub fn short_id(key: &Key) -> String {
     }
 }
 
+/// The inverse of [`short_id`]. It checks nothing.
 pub fn key_of(short_id: &str) -> Key {
     let (slug, domain) = short_id.split_once('#').unwrap_or((short_id, "0"));
     Key { domain: DomainId(domain.parse().unwrap_or(0)), slug: Slug::from_stored(slug) }

@@ -34,7 +34,7 @@ fn placeholder(row: &Row) -> Row {
     for field in ["created_at", "generation", "moderated_at", "toggled_at"] {
         kept.insert(field.into(), number(field).unwrap_or(0).into());
     }
-    // Just below the row's own version, so that the row wins if someone mends it.
+    // Just below the row's own version, so that the row wins if someone repairs it.
     let edited = number("edited_at").or(number("created_at")).unwrap_or(0).saturating_sub(1);
     let rest = [
         ("edited_at", json!(edited)),

@@ -8,8 +8,11 @@ use atalho_store::json_bytes;
 use bytes::Bytes;
 use tokio::time::Instant;
 
+/// A row of the log, with its delta encoded once for all followers.
 pub struct Entry {
+    /// Its writer and its number.
     pub position: Position,
+    /// As the store holds it.
     pub row: EntryRow,
     /// What nodes get of it.
     pub(super) delta: Bytes,

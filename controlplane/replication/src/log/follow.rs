@@ -14,14 +14,17 @@ use super::{BATCH_BYTES, Log, ReadError};
 pub struct LogStep(Position, Option<Arc<Entry>>);
 
 impl LogStep {
+    /// None for an opening or a closing.
     pub fn row(&self) -> Option<&EntryRow> {
         self.1.as_ref().map(|entry| &entry.row)
     }
 
+    /// An opening has the number 1, and a closing [`Cursor::CLOSED`].
     pub fn position(&self) -> Position {
         self.0
     }
 
+    /// Moves `cursor` past this step.
     pub fn move_on(&self, cursor: &mut Cursor) {
         cursor.advance(self.0.writer, self.0.sequence);
     }

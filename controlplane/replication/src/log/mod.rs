@@ -2,7 +2,7 @@
 //! numbered without gaps. This file reads them all.
 //!
 //! Our region's logs are in our store by definition. Those of other regions get there later, so
-//! for them the head moves only over entries that we have in hand.
+//! for them the head moves only over entries that we have received.
 
 mod cache;
 mod entry;
@@ -28,14 +28,18 @@ use crate::region::{RegionState, WriterInfo, WriterRegistry};
 /// A batch stops growing at this size, which leaves room in a gRPC message for one more entry.
 const BATCH_BYTES: usize = 1 << 20;
 
+/// Why the log cannot be read on from a cursor.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
+    /// The entries that come next are trimmed or damaged. The reader must start from the store.
     #[error("the log no longer reaches back to that cursor")]
     BelowFloor,
+    /// The store failed, or does not have the entry yet.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
+/// The logs of all writers, in all regions, as far as this control plane knows them.
 pub struct Log {
     db: Db,
     here: RegionId,
@@ -66,10 +70,12 @@ impl Log {
         self.state.with(|state| state.head.clone())
     }
 
+    /// The head of one writer's log: 0 if it is unknown, and [`Cursor::CLOSED`] once it has ended.
     pub fn last(&self, writer: WriterId) -> u64 {
         self.state.with(|state| state.head.get(writer))
     }
 
+    /// The entries at or before this are gone.
     pub fn floor(&self) -> Cursor {
         self.state.with(|state| state.floor.clone())
     }
@@ -79,11 +85,12 @@ impl Log {
         self.state.with(|state| state.head.only(|region| region == self.here).union(&state.stored))
     }
 
-    /// Ends when the head has moved or a listing has changed.
+    /// Ends when the head has moved or a writer registry has changed.
     pub fn changed(&self) -> Notified<'_> {
         self.state.changed()
     }
 
+    /// The newest that we know of each region.
     pub fn registries(&self) -> BTreeMap<RegionId, WriterRegistry> {
         self.state.with(|state| state.registries.clone())
     }
@@ -93,17 +100,18 @@ impl Log {
         self.state.with(|state| {
             let open =
                 state.writers().filter(|(id, w)| id.region() == region && w.sealed.is_none());
-            open.map(|(id, listed)| (id, listed.clone())).collect()
+            open.map(|(id, info)| (id, info.clone())).collect()
         })
     }
 
+    /// Whether `writer` is registered, and its log not sealed.
     pub fn is_open(&self, writer: WriterId) -> bool {
-        self.state.with(|state| state.listed(writer).is_some_and(|listed| listed.sealed.is_none()))
+        self.state.with(|state| state.info(writer).is_some_and(|info| info.sealed.is_none()))
     }
 
-    /// Whether `writer` is listed, as the run that drew `member`.
+    /// Whether `writer` is registered, as the run that drew `member`.
     pub(crate) fn lists(&self, writer: WriterId, member: u64) -> bool {
-        self.state.with(|state| state.listed(writer).is_some_and(|listed| listed.is(member)))
+        self.state.with(|state| state.info(writer).is_some_and(|info| info.is(member)))
     }
 
     /// The highest version of `key` that another region has sent, unless it is known to be stored.
@@ -111,13 +119,14 @@ impl Log {
         self.state.with(|state| state.cache.unstored(key).cloned())
     }
 
+    /// How far the other regions' logs are in our store, and what we hold of each beyond that.
     pub fn unstored(&self) -> (Cursor, Vec<Unstored>) {
         self.state.with(|state| {
             let foreign = state.writers().filter(|(writer, _)| writer.region() != self.here);
-            let waiting = foreign.filter_map(|(writer, listed)| {
+            let waiting = foreign.filter_map(|(writer, info)| {
                 let sequence = state.stored.get(writer).max(1).checked_add(1)?;
                 let entries = state.cache.run_from(Position { writer, sequence }).collect();
-                Some((writer, entries, listed.sealed.map(|seal| seal.sequence)))
+                Some((writer, entries, info.sealed.map(|seal| seal.sequence)))
             });
             (state.stored.clone(), waiting.collect())
         })
@@ -126,9 +135,9 @@ impl Log {
     /// Of each log that `cursor` is behind in, the first entry that it lacks.
     pub fn first_lacking(&self, cursor: &Cursor) -> Vec<Position> {
         self.state.with(|state| {
-            let lacking = state.writers().filter_map(|(writer, listed)| {
+            let lacking = state.writers().filter_map(|(writer, info)| {
                 let sequence = cursor.get(writer).max(1).checked_add(1)?;
-                (sequence <= state.end(writer, listed)).then_some(Position { writer, sequence })
+                (sequence <= state.end(writer, info)).then_some(Position { writer, sequence })
             });
             lacking.collect()
         })
@@ -138,11 +147,11 @@ impl Log {
     pub(crate) fn lacks(&self, cursor: &Cursor, region: RegionId) -> bool {
         self.state.with(|state| {
             let past_its_end = |(writer, sequence): (WriterId, u64)| {
-                let seal = state.listed(writer).and_then(|listed| listed.sealed);
+                let seal = state.info(writer).and_then(|info| info.sealed);
                 seal.is_some_and(|seal| (seal.sequence + 1..Cursor::CLOSED).contains(&sequence))
             };
             let retired = state.registries.get(&region).and_then(|registry| registry.retired);
-            let unknown = |writer| Some(writer) > retired && state.listed(writer).is_none();
+            let unknown = |writer| Some(writer) > retired && state.info(writer).is_none();
             let theirs = cursor.only(|of| of == region);
             !state.head.covers(&theirs) || theirs.iter().any(|at| past_its_end(at) || unknown(at.0))
         })
@@ -194,6 +203,7 @@ impl Log {
         Ok(())
     }
 
+    /// Reads the end of one writer's log from the store.
     pub async fn poll_tail(&self, writer: WriterId) -> Result<(), StoreError> {
         while let Some(sequence) = self.last(writer).checked_add(1) {
             let rows = read_entries(&self.db, Position { writer, sequence }).await?;
@@ -204,8 +214,8 @@ impl Log {
         Ok(())
     }
 
-    /// Makes an entry known to followers. False if it is another region's, and does not come next
-    /// or finds no room.
+    /// Makes an entry known to followers. False if it is another region's, and it does not come
+    /// next or the cache is full.
     pub(crate) fn offer(&self, entry: Arc<Entry>) -> bool {
         let Position { writer, sequence } = entry.position;
         self.state.change(|state| {
@@ -234,7 +244,7 @@ impl Log {
         let news = self.state.with(|state| {
             let before = (state.head.clone(), state.revisions());
             for (&region, registry) in &region_state.registries {
-                // Another region's copy of our list may be from before a backup was put back.
+                // Another region's copy of our registry may be from before a backup was put back.
                 let counts = region != self.here || region_state.region() == self.here;
                 let known = state.registries.get(&region).map(|known| known.revision);
                 if counts && known < Some(registry.revision) {
@@ -256,10 +266,10 @@ impl Log {
 impl State {
     fn writers(&self) -> impl Iterator<Item = (WriterId, &WriterInfo)> {
         let all = self.registries.values().flat_map(|registry| &registry.writers);
-        all.map(|(&id, listed)| (id, listed))
+        all.map(|(&id, info)| (id, info))
     }
 
-    fn listed(&self, writer: WriterId) -> Option<&WriterInfo> {
+    fn info(&self, writer: WriterId) -> Option<&WriterInfo> {
         self.registries.get(&writer.region())?.writers.get(&writer)
     }
 
@@ -268,12 +278,12 @@ impl State {
     }
 
     /// The last entry that we know a writer to have.
-    fn end(&self, writer: WriterId, listed: &WriterInfo) -> u64 {
-        self.head.get(writer).min(listed.sealed.map_or(u64::MAX, |seal| seal.sequence))
+    fn end(&self, writer: WriterId, info: &WriterInfo) -> u64 {
+        self.head.get(writer).min(info.sealed.map_or(u64::MAX, |seal| seal.sequence))
     }
 
     fn advance(&mut self, writer: WriterId, sequence: u64) {
-        let seal = self.listed(writer).and_then(|listed| listed.sealed);
+        let seal = self.info(writer).and_then(|info| info.sealed);
         let ends = seal.is_some_and(|seal| seal.sequence <= sequence);
         self.head.advance(writer, if ends { Cursor::CLOSED } else { sequence });
     }
@@ -291,10 +301,7 @@ impl State {
 
     fn raise_floor(&mut self, Position { writer, sequence }: Position, here: RegionId) {
         if let Some(registry) = self.registries.get_mut(&writer.region()) {
-            registry
-                .writers
-                .entry(writer)
-                .and_modify(|listed| listed.floor = listed.floor.max(sequence));
+            registry.writers.entry(writer).and_modify(|info| info.floor = info.floor.max(sequence));
             self.follow_registries(here);
         }
     }
@@ -304,7 +311,7 @@ impl State {
             let each = self.registries.values().map(|registry| registry.cursor(position));
             each.fold(Cursor::default(), |all, next| all.union(&next))
         };
-        let floor = all(&|_, listed| listed.floor);
+        let floor = all(&|_, info| info.floor);
         // Whoever is past a later writer's floor has opened the earlier logs.
         let floor =
             Cursor::from_iter(floor.iter().map(|(writer, sequence)| (writer, sequence.max(1))));
@@ -312,7 +319,7 @@ impl State {
         // those links in its copy of the store.
         let stored = self.stored.union(&floor.only(|region| region != here));
         let head = self.head.union(&stored).union(&floor);
-        self.head = all(&|writer, listed| match listed.sealed {
+        self.head = all(&|writer, info| match info.sealed {
             Some(seal) if writer.region() == here || head.get(writer) >= seal.sequence => {
                 Cursor::CLOSED
             }

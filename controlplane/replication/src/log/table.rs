@@ -11,6 +11,7 @@ pub async fn rewrite_entry(db: &Db, entry: &EntryRow) -> Result<(), StoreError> 
     db.compare_and_set(entry, Some(&entry.request_id)).await.map(drop)
 }
 
+/// None if it has been trimmed, or is not in our store yet.
 pub async fn read_entry(db: &Db, position: Position) -> Result<Option<EntryRow>, StoreError> {
     db.get(&position.partition(), &position.sort()).await
 }

@@ -1,7 +1,7 @@
 //! Whom to take for a peer. The cluster's key is not enough, since a copy of the store has it too.
 //!
-//! So a caller is never believed about itself. It must be listed in a roster that we have read from our
-//! own store, or have been given at an address that such a roster names.
+//! So a caller is never believed about itself. It must be registered in a region state that we have
+//! read from our own store, or have been given at an address that such a state names.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -34,6 +34,7 @@ impl PeerAuth {
         Arc::new(Self { regions: regions.clone(), log: regions.log.clone(), peers: peers.clone() })
     }
 
+    /// Fails unless `caller` is registered, as the run that drew `member`.
     pub async fn admit(&self, caller: WriterId, member: u64) -> Result<(), Status> {
         if !self.log.lists(caller, member) {
             self.regions.read_all().await.map_err(ApiError::from)?;
@@ -49,7 +50,7 @@ impl PeerAuth {
         }
     }
 
-    /// Gets a region's roster while the store's replication does not bring it.
+    /// Gets a region's state while the store's replication does not bring it.
     async fn call_back(&self, region: RegionId) {
         let writers = self.log.registries().remove(&region).unwrap_or_default().writers;
         let addresses =

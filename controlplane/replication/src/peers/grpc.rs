@@ -11,9 +11,11 @@ use tonic::{Request, Response, Status};
 use super::{Network, NewsStream, PeerHandle};
 use crate::tls::PeerIdentity;
 
+/// The real [`Network`], with mutual TLS under the cluster's key pair.
 pub struct Grpc(pub PeerIdentity);
 
 impl Grpc {
+    /// How to reach the control plane at `address`, a host and a port.
     pub fn endpoint(&self, address: &str) -> Result<Endpoint, tonic::transport::Error> {
         endpoint(&format!("https://{address}"))?.tls_config(self.0.client())
     }

@@ -27,6 +27,7 @@ use crate::regions::Regions;
 /// Long enough for a claim that waits out a dead node's lease.
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// What a peer pushes to whoever watches it.
 pub type NewsStream = BoxStream<'static, Result<v1::News, Status>>;
 /// Another control plane, behind the same trait that it serves.
 pub type PeerHandle = Arc<dyn Peer<WatchStream = NewsStream>>;
@@ -59,6 +60,7 @@ impl Peers {
         })
     }
 
+    /// Whether its pushes are reaching us.
     pub fn is_connected(&self, writer: WriterId) -> bool {
         self.connected.lock().contains_key(&writer)
     }
@@ -98,6 +100,7 @@ impl Peers {
     }
 }
 
+/// Gives up a call to a peer after `limit`.
 pub async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, Status>>,
@@ -106,10 +109,12 @@ pub async fn within<T>(
     tokio::time::timeout(limit, call).await.map_err(late)?
 }
 
+/// A row as peers send it, in JSON.
 pub fn encode(row: &impl Serialize) -> v1::Row {
     v1::Row { json: serde_json::to_vec(row).expect("a row is plain data").into() }
 }
 
+/// The inverse of [`encode`]. A malformed row counts as a peer that is unavailable.
 pub fn decode<T: DeserializeOwned>(row: &v1::Row) -> Result<T, ApiError> {
     let malformed =
         |cause| Code::Unavailable.because(format_args!("a peer's row is malformed: {cause}"));

@@ -1,4 +1,4 @@
-//! Which regions there are. One of them, the lead, makes every change, so that a store which
+//! Which regions there are. One of them, the primary, makes every change, so that a store which
 //! replicates by "last writer wins" never has two to choose from.
 
 use std::collections::BTreeMap;
@@ -9,44 +9,54 @@ use serde::{Deserialize, Serialize};
 
 use super::slots::{Slot, Slots};
 
-/// A roster grows with this, and each region needs its share of the slots.
+/// A region's state grows with this, and each region needs its share of the slots.
 const REGIONS_MAX: usize = 16;
-/// A region that takes over from a lost lead may not know its last changes. It starts a new term,
-/// whose epochs and region ids are above all of those.
+/// A region that takes over from a lost primary may not know its last changes. It starts a new
+/// term, whose epochs and region ids are above all of those.
 const EPOCHS_PER_TERM: u64 = 1 << 32;
 const IDS_PER_TERM: u64 = 1 << 8;
 
+/// The regions of a cluster, in one epoch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Membership {
     /// Of two memberships, the one with the higher epoch holds.
     pub epoch: u64,
+    /// The region that makes every change to this.
     #[serde(rename = "lead")]
     pub primary: RegionId,
     /// Ids are never used again, so regions that are gone stay here.
     pub regions: BTreeMap<RegionId, Member>,
 }
 
+/// One region of a [`Membership`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
+    /// As an operator gave it. Once the region is gone, a new one may have it.
     pub name: String,
+    /// Whether it is joining, active, leaving or gone.
     pub state: MemberState,
     /// The epoch in which it came to that state.
     pub(crate) since: u64,
 }
 
+/// Where a region stands. It never goes back to an earlier state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MemberState {
     /// Added, and waiting for its first control plane.
     Joining,
+    /// It takes writes, and has its share of the slots.
     Active,
     /// It takes no more writes, and the others are reading its last.
     Leaving,
+    /// It has left, and the others have all that it wrote.
     Removed,
+    /// It was given up without a handover, so its last writes may be missing.
     Lost,
 }
 
 impl MemberState {
+    /// As the API and the log spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Joining => "joining",
@@ -57,6 +67,7 @@ impl MemberState {
         }
     }
 
+    /// Whether it is removed or lost.
     pub fn is_gone(self) -> bool {
         matches!(self, Self::Removed | Self::Lost)
     }
@@ -76,15 +87,18 @@ pub fn region_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Membership {
+    /// That of a new cluster, whose one region is active and primary.
     pub fn founded_by(name: &str) -> Self {
         let founder = Member { name: name.into(), state: MemberState::Active, since: 1 };
         Self { epoch: 1, primary: RegionId(0), regions: [(RegionId(0), founder)].into() }
     }
 
+    /// A region that we have not heard of counts as joining.
     pub fn state(&self, region: RegionId) -> MemberState {
         self.regions.get(&region).map_or(MemberState::Joining, |member| member.state)
     }
 
+    /// A question mark for a region that we have not heard of.
     pub fn name(&self, region: RegionId) -> &str {
         self.regions.get(&region).map_or("?", |member| &member.name)
     }
@@ -94,6 +108,7 @@ impl Membership {
         self.regions.iter().rev().find(|(_, member)| member.name == name).map(|(&id, _)| id)
     }
 
+    /// The regions whose state is `wanted`, by rising id.
     pub fn those(&self, wanted: impl Fn(MemberState) -> bool) -> impl Iterator<Item = RegionId> {
         self.regions.iter().filter(move |(_, member)| wanted(member.state)).map(|(&id, _)| id)
     }
@@ -104,6 +119,7 @@ impl Membership {
         active.max_by_key(|&region| slot.affinity(region)).unwrap_or(self.primary)
     }
 
+    /// The slots whose home is `region`. It may not hold them all yet.
     pub fn slots_of(&self, region: RegionId) -> Slots {
         Slot::all().filter(|&slot| self.home(slot) == region).collect()
     }
@@ -119,7 +135,7 @@ impl Membership {
         }
     }
 
-    /// The membership after an operator's change. Only its lead may store it.
+    /// The membership after an operator's change. Only its primary region may store it.
     pub(crate) fn updated(&self, amendment: &Amendment) -> Result<Self, String> {
         let mut next = self.clone();
         for name in &amendment.add {
@@ -196,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn whoever_takes_over_from_a_lost_lead_outranks_what_it_never_heard() {
+    fn whoever_takes_over_from_a_lost_primary_outranks_what_it_never_heard() {
         let adding = |name: &str| Amendment { add: vec![name.into()], ..Default::default() };
         let unheard = of(3).updated(&adding("x")).unwrap();
         let taken_over = of(3).updated(&removing(&["r0"], true)).unwrap();

@@ -1,4 +1,4 @@
-//! The list of one region's writers. It is part of the region's roster, so that any copy of it
+//! The registry of one region's writers. It is part of the region's state, so that any copy of it
 //! names all the writers up to some moment, however the store reorders rows between regions.
 
 use std::collections::BTreeMap;
@@ -7,18 +7,20 @@ use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::{Cursor, WriterId};
 use serde::{Deserialize, Serialize};
 
+/// The writers of one region.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WriterRegistry {
     pub(crate) revision: u64,
+    /// Those not yet retired, sealed or not, oldest first.
     pub writers: BTreeMap<WriterId, WriterInfo>,
-    /// The newest writer to have been taken off the list, with all its log trimmed.
+    /// The newest writer to have been taken out of the registry, with all its log trimmed.
     pub(crate) retired: Option<WriterId>,
     /// The store was restored from a backup, and every writer since has a higher id than this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) restored: Option<WriterId>,
 }
 
-/// Being listed counts as a writer's entry number 1, which has no row.
+/// Being registered counts as a writer's entry number 1, which has no row.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WriterInfo {
     /// Where its peers reach it.
@@ -33,20 +35,24 @@ pub struct WriterInfo {
     pub feeds: bool,
     /// No reader may count on the entries up to `floor`. Those up to `removed` are really gone.
     pub floor: u64,
+    /// The last entry that has been deleted. It follows `floor`.
     pub removed: u64,
     /// Its log is ended, and its intents are recovered.
     pub sealed: Option<Seal>,
 }
 
+/// The end of a writer's log.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seal {
+    /// The number of the entry that ends it.
     pub sequence: u64,
+    /// When it was sealed.
     pub at: Timestamp,
 }
 
 impl WriterInfo {
     pub(crate) fn is(&self, member: u64) -> bool {
-        self.member.is_none_or(|listed| listed == member)
+        self.member.is_none_or(|drawn| drawn == member)
     }
 }
 
@@ -57,13 +63,14 @@ impl WriterRegistry {
         &mut self,
         region: RegionId,
         now: Timestamp,
-        listed: WriterInfo,
+        info: WriterInfo,
     ) -> WriterId {
         let id = self.next_id(region, now);
-        self.writers.insert(id, listed);
+        self.writers.insert(id, info);
         id
     }
 
+    /// Notes that the store was put back from a backup, so that readers from before start afresh.
     pub fn mark_restored(&mut self, region: RegionId, now: Timestamp) {
         /// Takes it past any copy that another region had been sent, and the backup had not.
         const REVISIONS_SKIPPED: u64 = 1000;
@@ -81,10 +88,10 @@ impl WriterRegistry {
         WriterId::new(region, now).max(WriterId(newest.map_or(0, |newest| newest.0 + 1)))
     }
 
-    /// A cursor with `position` for each listed writer, and every retired one closed.
+    /// A cursor with `position` for each registered writer, and every retired one closed.
     pub(crate) fn cursor(&self, position: impl Fn(WriterId, &WriterInfo) -> u64) -> Cursor {
-        let listed = self.writers.iter().map(|(&id, listed)| (id, position(id, listed)));
-        listed.chain(self.retired.map(|id| (id, Cursor::CLOSED))).collect()
+        let positions = self.writers.iter().map(|(&id, info)| (id, position(id, info)));
+        positions.chain(self.retired.map(|id| (id, Cursor::CLOSED))).collect()
     }
 
     pub(crate) fn retire(&mut self, writer: WriterId) {

@@ -6,6 +6,7 @@ use atalho_link::{Key, RegionId};
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
+/// One of the 256 parts into which keys are hashed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(u8);
 
@@ -34,14 +35,17 @@ impl Slot {
 pub struct Slots([u64; 4]);
 
 impl Slots {
+    /// Whether the slot is in the set.
     pub fn contains(self, Slot(slot): Slot) -> bool {
         self.0[usize::from(slot / 64)] >> (slot % 64) & 1 == 1
     }
 
+    /// How many slots are in it.
     pub fn len(self) -> usize {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
+    /// The slots that are in both.
     pub fn intersection(self, other: Self) -> Self {
         Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
     }

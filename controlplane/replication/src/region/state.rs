@@ -1,4 +1,4 @@
-//! A region's roster: the one row in which it says all that others need to know of it. Only that
+//! A region's state: the one row in which it says all that others need to know of it. Only that
 //! region writes it, so whichever copy has the higher revision is the newer.
 
 use std::collections::BTreeMap;
@@ -12,12 +12,15 @@ use super::membership::{MemberState, Membership};
 use super::registry::WriterRegistry;
 use super::slots::Slots;
 
+/// One revision of a region's row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RegionState {
     cluster: HexKey,
     region_id: HexKey,
     pub(crate) request_id: String,
+    /// It rises with each write, and is 0 before the first.
     pub revision: u64,
+    /// By the clock of the control plane that wrote it.
     pub written_at: Timestamp,
     /// The part of the store in which its conditional puts hold.
     pub(crate) site: Option<String>,
@@ -38,6 +41,7 @@ pub struct RegionState {
 /// A moment in a region's life: by its clocks, and by the membership that it wrote under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Watermark {
+    /// By the earliest time that its clocks allow.
     pub at: Timestamp,
     pub(crate) epoch: u64,
 }
@@ -48,7 +52,7 @@ impl Watermark {
     }
 }
 
-/// Every write that began before `mark` is over, and what it wrote is within `cursor`.
+/// Every write that began before `watermark` is over, and what it wrote is within `cursor`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     #[serde(rename = "mark")]
@@ -78,7 +82,7 @@ impl Stored for RegionState {
 }
 
 impl RegionState {
-    /// The roster of a region that has not written one. A founder holds every slot.
+    /// The state of a region that has not written one. A founder holds every slot.
     pub fn first(cluster: HexKey, region: RegionId, membership: Membership) -> Self {
         let founding = membership.regions.len() == 1;
         Self {
@@ -97,17 +101,18 @@ impl RegionState {
         }
     }
 
+    /// Whose it is.
     pub fn region(&self) -> RegionId {
         RegionId(self.region_id.0.try_into().unwrap_or(u16::MAX))
     }
 
-    /// Whether `row` is this roster, or an older one of its region.
+    /// Whether `row` is this state, or an older one of its region.
     pub(crate) fn supersedes(&self, row: &Row) -> bool {
         Self::TABLE.key_of(row).1 == self.region_id.to_string()
             && row.get("revision").and_then(|number| number.as_u64()) <= Some(self.revision)
     }
 
-    /// Changes the list of its own writers.
+    /// Changes the registry of its own writers.
     pub fn update_registry<T>(&mut self, change: impl FnOnce(&mut WriterRegistry) -> T) -> T {
         let registry = self.registries.entry(self.region()).or_default();
         let before = registry.clone();
@@ -124,11 +129,13 @@ impl RegionState {
         }
     }
 
+    /// Up to when all writes of `region` are in this one's store. Zero if nothing is known.
     pub fn heard(&self, region: RegionId) -> Watermark {
         self.heard.get(&region).copied().unwrap_or_default()
     }
 
-    /// The earliest mark that we have of any other region that writes. None if there is no other.
+    /// The earliest watermark that we have of any other region that writes. None if there is no
+    /// other.
     pub fn heard_from_all(&self) -> Option<Watermark> {
         let writing = self.membership.those(MemberState::may_be_writing);
         writing

@@ -35,6 +35,7 @@ impl LogAppender {
         })
     }
 
+    /// Appends what comes from `queue`, which [`Replication::open`] returned, until it is closed.
     pub async fn run(self: Arc<Self>, mut queue: mpsc::Receiver<Append>) {
         let mut left_over = None;
         loop {

@@ -1,8 +1,8 @@
-//! The job that keeps a region's roster: it follows the membership, publishes checkpoints, and
+//! The job that maintains a region's state: it follows the membership, publishes checkpoints, and
 //! takes over slots.
 //!
 //! A slot moves in two steps. Its old home drops it on adopting the new membership, and says in a
-//! later checkpoint that no write from before is left. Its heir takes it once it has such a
+//! later checkpoint that no write from before is left. Its new home takes it once it has such a
 //! checkpoint from every region, and all that those cover is in its own store.
 
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ use crate::start::Replication;
 /// Each region's checkpoint that we are reading towards. A newer one would keep running away.
 type Awaited = BTreeMap<RegionId, Checkpoint>;
 
-/// Keeps our region's state. Only its leader may run it.
+/// Maintains our region's state. Only its leader may run it.
 pub struct Checkpointer {
     regions: Arc<Regions>,
     log: Arc<Log>,
@@ -46,7 +46,8 @@ impl Checkpointer {
         let Self { regions, log, local_peers, awaited } = self;
         let before = regions.ours();
         let mut membership = regions.membership();
-        // The order matters: the roster, then the marks of its writers, then their logs.
+        // The order matters: our region's state, then the watermarks of its writers, then their
+        // logs.
         let watermark = local_peers.watermark_of(&log.open_writers(regions.here));
         log.poll(regions.here).await?;
 
@@ -57,9 +58,9 @@ impl Checkpointer {
             let cursor = log.head().only(|region| region == regions.here).union(&next.stored);
             next.checkpoint = Checkpoint { watermark, cursor };
         }
-        hear(regions, &mut next, &mut awaited.lock());
+        update_heard(regions, &mut next, &mut awaited.lock());
         if membership.primary == regions.here {
-            primary(regions, &mut membership, &next);
+            advance_members(regions, &mut membership, &next);
         }
         next.adopt(&membership);
         if next.heard_from_all().is_none_or(|watermark| watermark.epoch >= next.membership.epoch) {
@@ -67,13 +68,13 @@ impl Checkpointer {
         }
         // If a writer has come or gone meanwhile, the next round does it all again.
         if next != *before && regions.replace(&before, next).await? {
-            tell(&before, &regions.ours());
+            log_changes(&before, &regions.ours());
         }
         Ok(())
     }
 }
 
-fn hear(regions: &Regions, ours: &mut RegionState, awaited: &mut Awaited) {
+fn update_heard(regions: &Regions, ours: &mut RegionState, awaited: &mut Awaited) {
     let others = Vec::from_iter(ours.membership.those(|state| !state.is_gone()));
     for region_state in
         others.into_iter().filter(|&r| r != regions.here).filter_map(|r| regions.region_state(r))
@@ -93,7 +94,7 @@ fn hear(regions: &Regions, ours: &mut RegionState, awaited: &mut Awaited) {
 }
 
 /// Lets in the regions that have started, and lets go of those whose last writes everyone has.
-fn primary(regions: &Regions, membership: &mut Membership, ours: &RegionState) {
+fn advance_members(regions: &Regions, membership: &mut Membership, ours: &RegionState) {
     for (region, member) in membership.regions.clone() {
         let has_heard = |other: RegionId| {
             let theirs =
@@ -116,7 +117,7 @@ fn primary(regions: &Regions, membership: &mut Membership, ours: &RegionState) {
     }
 }
 
-fn tell(before: &RegionState, after: &RegionState) {
+fn log_changes(before: &RegionState, after: &RegionState) {
     let is_gone =
         |region_state: &RegionState| region_state.membership.state(region_state.region()).is_gone();
     if is_gone(after) {

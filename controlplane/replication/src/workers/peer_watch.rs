@@ -25,7 +25,7 @@ use crate::writer::Writer;
 /// News comes every tick, so a peer that is silent for this long is out of reach.
 const SILENCE: Duration = Duration::from_millis(2500);
 const RETRY: Duration = Duration::from_millis(250);
-/// A writer that has only just been listed, or is about to be sealed, is not worth a warning.
+/// A writer that has only just been registered, or is about to be sealed, is not worth a warning.
 const WARN_AFTER: Duration = Duration::from_secs(10);
 
 /// Takes the other writers' pushes. As a worker it fetches what no push has brought: the end of a dead
@@ -81,7 +81,7 @@ impl Worker for PeerWatcher {
                 drop(self.fetch_from(&peer, &region_state.checkpoint.cursor).await);
             }
         }
-        // A sibling may be the only one left with the last entries of a region that is lost.
+        // A local peer may be the only one left with the last entries of a region that is lost.
         let connected = self.peers.connected.lock().clone();
         for (writer, peer) in connected {
             if let Some(heartbeat) = self.local_peers.heartbeat(writer) {
@@ -98,11 +98,10 @@ impl PeerWatcher {
         loop {
             let changed = self.regions.region_states.changed();
             for region in self.regions.membership().those(|state| !state.is_gone()) {
-                for (writer, listed) in self.log.open_writers(region) {
-                    if listed.address != self.address && self.peers.watched.lock().insert(writer) {
+                for (writer, info) in self.log.open_writers(region) {
+                    if info.address != self.address && self.peers.watched.lock().insert(writer) {
                         let this = self.clone();
-                        self.process
-                            .spawn(async move { this.watch(writer, &listed.address).await });
+                        self.process.spawn(async move { this.watch(writer, &info.address).await });
                     }
                 }
             }
@@ -151,14 +150,14 @@ impl PeerWatcher {
             let next =
                 async { stream.next().await.ok_or_else(|| Status::unavailable("it hung up"))? };
             let news = within(SILENCE, next).await?;
-            let has_capacity = self.take(writer, &news)?;
+            let took_all = self.take(writer, &news)?;
             if self.peers.connected.lock().insert(writer, peer.clone()).is_none() {
                 self.metrics.peers.inc();
             }
             if news.served > 0 {
                 self.local_peers.told(writer, Position { writer: caller, sequence: news.served });
             }
-            if !has_capacity {
+            if !took_all {
                 self.metrics.overflows.get_or_create(&[("bound", "unstored_entries")]).inc();
                 sleep(TICK).await;
                 return Err(Status::resource_exhausted("too many of its entries await our store"));
@@ -175,7 +174,7 @@ impl PeerWatcher {
             let knows_us =
                 registry.is_some_and(|registry| registry.writers.contains_key(&self.writer.id()));
             if region_state.region() == self.regions.here && !knows_us {
-                return Err(Status::permission_denied("its roster does not list us"));
+                return Err(Status::permission_denied("its writer registry does not list us"));
             }
             self.regions.learn(region_state);
         }
@@ -190,9 +189,9 @@ impl PeerWatcher {
     /// Asks for the entries of other regions that `peer` has, we lack, and no push will bring.
     async fn fetch_from(&self, peer: &PeerHandle, theirs: &Cursor) -> Result<(), Status> {
         let theirs = theirs.only(|region| region != self.regions.here);
-        let listed =
+        let writers =
             self.log.registries().into_values().flat_map(|registry| registry.writers.into_keys());
-        for writer in listed.filter(|&writer| !self.peers.is_connected(writer)) {
+        for writer in writers.filter(|&writer| !self.peers.is_connected(writer)) {
             while let last = self.log.last(writer)
                 && last < theirs.get(writer)
             {

@@ -1,5 +1,5 @@
-//! Removes the entries of our region's logs that are old, that the clerk has filed, and that every
-//! other region has stored.
+//! Removes the entries of our region's logs that are old, that the log consumer has recorded, and
+//! that every other region has stored.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -103,14 +103,14 @@ impl LogTrimmer {
 
     async fn trim(&self, unneeded: Cursor) -> Result<(), StoreError> {
         let registry = self.log.registries().remove(&self.regions.here).unwrap_or_default();
-        for (writer, mut listed) in registry.writers {
+        for (writer, mut info) in registry.writers {
             // A seal stays, since it must outlast any pause. Open intents stay for recovery.
             let open = self.local_peers.heartbeat(writer).map_or(0, |beat| beat.oldest_open);
-            let kept = listed.sealed.map_or(open.saturating_sub(1), |seal| seal.sequence);
+            let kept = info.sealed.map_or(open.saturating_sub(1), |seal| seal.sequence);
             let limit = unneeded.get(writer).min(kept.saturating_sub(1));
-            self.trim_one(writer, &mut listed, limit).await?;
-            let spent = listed.sealed.is_some_and(|seal| {
-                listed.removed.max(1) + 1 >= seal.sequence && self.is_old(seal.at)
+            self.trim_one(writer, &mut info, limit).await?;
+            let spent = info.sealed.is_some_and(|seal| {
+                info.removed.max(1) + 1 >= seal.sequence && self.is_old(seal.at)
             });
             if spent && unneeded.get(writer) == Cursor::CLOSED {
                 Heartbeat::delete(&self.db, writer).await?;
@@ -124,12 +124,12 @@ impl LogTrimmer {
     async fn trim_one(
         &self,
         writer: WriterId,
-        listed: &mut WriterInfo,
+        info: &mut WriterInfo,
         limit: u64,
     ) -> Result<(), StoreError> {
         let at = |sequence| Position { writer, sequence };
         loop {
-            let WriterInfo { floor, removed, .. } = *listed;
+            let WriterInfo { floor, removed, .. } = *info;
             // Side by side, conditional deletes in one partition would only fight each other.
             let spent = Vec::from_iter(removed + 1..=floor);
             let runs = spent.chunk_by(|a, b| a / PARTITION_ENTRIES == b / PARTITION_ENTRIES);
@@ -142,11 +142,11 @@ impl LogTrimmer {
             if !rises && removed == floor {
                 return Ok(());
             }
-            listed.floor = if rises { candidate } else { floor };
-            listed.removed = floor;
+            info.floor = if rises { candidate } else { floor };
+            info.removed = floor;
             let raise = |held: &mut WriterInfo| {
-                held.floor = held.floor.max(listed.floor);
-                held.removed = held.removed.max(listed.removed);
+                held.floor = held.floor.max(info.floor);
+                held.removed = held.removed.max(info.removed);
             };
             self.update_registry(|registry| registry.writers.get_mut(&writer).map_or((), raise))
                 .await?;

@@ -1,4 +1,5 @@
-//! Rows that cannot be decoded. Each is named once in the log, and in the status until it is mended or gone.
+//! Rows that cannot be decoded. Each is named once in the log, and in the status until it is
+//! repaired or gone.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +8,10 @@ use parking_lot::Mutex;
 use super::Stored;
 use crate::backend::{BadRow, Row, Store, StoreError, Table};
 
-/// Past it, a damaged row is still passed over, and is named once others have been mended.
+/// Past it, a damaged row is still passed over, and is named once others have been repaired.
 const REMEMBERED_MAX: usize = 1000;
 
+/// The damaged rows that this process has met.
 #[derive(Default)]
 pub struct Damage(Mutex<BTreeMap<(&'static str, String, String), Known>>);
 
@@ -33,11 +35,12 @@ impl Damage {
         })
     }
 
+    /// Those that are remembered, by table and key.
     pub fn rows(&self) -> Vec<BadRow> {
         self.0.lock().values().map(|known| known.row.clone()).collect()
     }
 
-    /// Forgets the rows that have been mended or removed.
+    /// Forgets the rows that have been repaired or removed.
     pub async fn recheck(&self, store: &dyn Store) -> Result<(), StoreError> {
         let all = Vec::from_iter(self.0.lock().values().cloned());
         for Known { row, table, is_readable } in all {
@@ -57,6 +60,7 @@ fn key_of(row: &BadRow) -> (&'static str, String, String) {
     (row.table, row.partition.clone(), row.sort.clone())
 }
 
+/// Decodes a row. Unlike [`Damage::decode`], it notes nothing.
 pub fn from_row<T: Stored>(row: &Row) -> Result<T, Box<BadRow>> {
     T::deserialize(row).map_err(|error| {
         // The decoder's own words quote what a field holds, which may be a secret.

@@ -24,6 +24,7 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A type whose serialized fields are those of a table.
 pub trait Stored: Serialize + DeserializeOwned {
+    /// The table that holds it.
     const TABLE: &'static Table;
 
     /// The fields with which a damaged row can still be used, where going on without it would stall a worker.
@@ -57,23 +58,29 @@ impl TryFrom<String> for HexKey {
     }
 }
 
+/// A handle on the store that reads and writes [`Stored`] types. It is cheap to clone.
 #[derive(Clone)]
 pub struct Db {
+    /// The database, for rows without a type.
     pub store: Arc<dyn Store>,
+    /// The clock, randomness and tasks.
     pub process: Arc<Process>,
     /// Is part of the keys of the rows that every cluster has, once we know ours.
     pub cluster: HexKey,
+    /// The rows that could not be decoded.
     pub damage: Arc<Damage>,
     /// When a conditional put last came to an end, and why the latest since then did not.
     answered: Arc<Mutex<(Instant, Option<StoreError>)>>,
 }
 
 impl Db {
+    /// It belongs to no cluster until [`Self::of`] names one.
     pub fn new(store: Arc<dyn Store>, process: Arc<Process>) -> Self {
         let answered = Arc::new(Mutex::new((Instant::now(), None)));
         Self { store, process, cluster: HexKey(0), damage: Arc::default(), answered }
     }
 
+    /// Whether no conditional put has come to an end for some seconds.
     pub fn is_away(&self) -> bool {
         self.answered.lock().0.elapsed() >= AWAY_AFTER
     }
@@ -100,7 +107,7 @@ impl Db {
         }
     }
 
-    /// Decodes a row, if need be with its type's stand-ins.
+    /// Decodes a row, if need be with its type's fallback fields.
     pub fn decode<T: Stored>(&self, mut row: Row) -> Result<T, StoreError> {
         self.damage.decode(&row).or_else(|bad| {
             let Value::Object(fallback_fields) = T::fallback_fields() else {
@@ -111,6 +118,7 @@ impl Db {
         })
     }
 
+    /// One row. A damaged one is an error, unless its type has fallback fields.
     pub async fn get<T: Stored>(
         &self,
         partition: &str,
@@ -173,6 +181,7 @@ impl Db {
         Ok((page.rows.into_iter().filter_map(|row| self.decode(row).ok()).collect(), page.next))
     }
 
+    /// Scans a whole segment, and hands each page to `take`. Damaged rows are passed over.
     pub async fn for_each_page<T: Stored, F>(
         &self,
         segment: Segment,
@@ -182,8 +191,8 @@ impl Db {
         F: Future<Output = Result<(), StoreError>>,
     {
         let mut from = Some(None);
-        while let Some(place) = from {
-            let (rows, next) = self.scan(segment, place).await?;
+        while let Some(token) = from {
+            let (rows, next) = self.scan(segment, token).await?;
             take(rows).await?;
             from = next.map(Some);
         }
@@ -208,10 +217,12 @@ impl Db {
         }
     }
 
+    /// Adds or replaces rows of a table that is not conditional. On failure, some may be written.
     pub async fn put<T: Stored>(&self, rows: &[T]) -> Result<(), StoreError> {
         self.store.put(T::TABLE, rows.iter().map(to_row).collect()).await
     }
 
+    /// Removes a row of `T`'s table, if there is one.
     pub async fn delete<T: Stored>(&self, partition: &str, sort: &str) -> Result<(), StoreError> {
         self.store.delete(T::TABLE, partition, sort).await
     }
@@ -238,6 +249,7 @@ impl Db {
         self.compare_and_set(value, (!previous.is_empty()).then_some(previous)).await
     }
 
+    /// [`Self::compare_and_set`] without a type. `row` must return the same each time.
     pub async fn compare_and_set_row(
         &self,
         table: &'static Table,
@@ -298,10 +310,12 @@ pub mod as_text {
     use serde::de::{self, DeserializeOwned};
     use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
+    /// Writes `value` as a string of JSON.
     pub fn serialize<S: Serializer>(value: &impl Serialize, to: S) -> Result<S::Ok, S::Error> {
         to.serialize_str(&serde_json::to_string(value).map_err(ser::Error::custom)?)
     }
 
+    /// Parses a string of JSON.
     pub fn deserialize<'a, D: Deserializer<'a>, T: DeserializeOwned>(
         from: D,
     ) -> Result<T, D::Error> {
@@ -324,6 +338,7 @@ pub fn text_bytes(text: &str) -> usize {
     text.bytes().map(escaped).sum::<usize>() + 3
 }
 
+/// The fields of `value`, less those that are null. Panics if it is no struct of plain data.
 pub fn to_row<T: Stored>(value: &T) -> Row {
     let Ok(Value::Object(mut row)) = serde_json::to_value(value) else {
         unreachable!("a stored type is a struct of plain data");
