@@ -41,7 +41,7 @@ metrics! {
     imported_links: Counter, "New links that imports wrote in bulk";
     life_steps: Named<Counter>, "Steps taken at the end of links' lives";
     life_lag_seconds: Gauge, "How overdue those steps are";
-    events: Counter, "Events filed in the audit trail";
+    events: Counter, "Events recorded in the audit trail";
     scans: Family<Labels<1>, Counter>, "Targets sent to the scanner, by outcome";
     refusals: Family<Labels<1>, Counter>, "Calls turned away before their body was read";
     purged_tags: Named<Counter>, "Tags that an edge has dropped";

@@ -19,7 +19,7 @@ use crate::services::imports::{ImportRow, JournalRow};
 use crate::services::links::IdempotencyRow;
 use crate::settings::Settings;
 
-/// Every table of a store, in the order of a backup, which may run beside writes. So a place in the
+/// Every table of a store, in the order of a backup, which may run beside writes. So a cursor of the
 /// log comes before the log, that before the links, and a link before what leads to it. Counts come
 /// before the round that has added to them, and that before its receipts and its events.
 /// Queues come last, since events say how far they have been filled.

@@ -35,7 +35,7 @@ pub struct Settings {
     pub join: bool,
     /// Whether it keeps a replica and feeds nodes. If not, it is API-only.
     pub feeds: bool,
-    /// The rows a second at which the store is held against the replica.
+    /// The rows a second at which the store is reconciled with the replica.
     pub scan_rate: std::num::NonZero<u32>,
     /// How fast one shard is sent to one node.
     pub feed_bytes_per_second: u64,

@@ -1,5 +1,5 @@
 //! What a call must pass before its body is read, so that nobody without a key can make us buffer
-//! one: its key, the rate limits, and its owner's share.
+//! one: its key, the rate limits, and its owner's tenant limits.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -112,21 +112,21 @@ impl AuthLayer {
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
             self.key_rates.admit(id, rate, "this key")?;
         }
-        let share = self.tenant_limits.of(&caller.owner);
+        let limits = self.tenant_limits.of(&caller.owner);
         let metrics = &self.metrics;
-        let _share =
-            share.capacity_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
-        let entry = self.capacity.try_acquire();
-        if entry.is_err() && !share.has_few_calls() {
+        let _owner_permit =
+            limits.capacity_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
+        let permit = self.capacity.try_acquire();
+        if permit.is_err() && !limits.has_few_calls() {
             metrics.overflow("calls");
             return Err(Code::Unavailable.because(format_args!("{CALLS_MAX} calls are under way")));
         }
 
-        let capacity = Arc::new(Mutex::new(share.capacity_for_body(0)));
-        let (taken, for_answer) = (capacity.clone(), share.clone());
+        let capacity = Arc::new(Mutex::new(limits.capacity_for_body(0)));
+        let (taken, for_answer) = (capacity.clone(), limits.clone());
         let take = move |bytes: usize| {
             let taken = &mut *taken.lock();
-            match (&mut *taken, share.capacity_for_body(bytes)) {
+            match (&mut *taken, limits.capacity_for_body(bytes)) {
                 (Ok(held), Ok(more)) => held.merge(more),
                 (_, Err(full)) => *taken = Err(full),
                 (Err(_), _) => {}
@@ -181,7 +181,7 @@ impl AuthLayer {
             .or(token.as_ref().map(SignedToken::key_id))
             .ok_or_else(ApiKey::unknown)?;
         if self.key(id).is_none()
-            && let Ok(_entry) = self.anonymous.try_acquire()
+            && let Ok(_permit) = self.anonymous.try_acquire()
         {
             self.policy_repo.refresh().await?;
         }

@@ -1,8 +1,8 @@
 //! Who keeps its connection when a port is full.
 //!
-//! A newcomer is never turned away, or whoever came first and stalled would own the port. The party
-//! with the most connections gives up its quietest instead. All who have shown no key are one
-//! party, which goes first once it has more than a small share.
+//! A newcomer is never turned away, or whoever came first and stalled would own the port. The client
+//! with the most connections gives up its quietest instead. All who have shown no key count as one
+//! client, which goes first once it has more than a small share.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -18,7 +18,7 @@ const OPS_CONNECTIONS_MAX: u64 = 256;
 /// A process that may open fewer has fewer connections in proportion, so that the three ports
 /// together leave two thirds of its descriptors to the store, the shards and visitors.
 const AMPLE_FILES: u64 = 16_384;
-/// Strangers go first above one place in this many. Every client is one until its key is read.
+/// Anonymous connections go first above one in this many. Each is anonymous until its key is read.
 const ANONYMOUS_ONE_IN: usize = 8;
 
 /// The ports that speak HTTP, other than those for visitors.
@@ -60,7 +60,7 @@ pub(super) struct ConnectionLimiter {
     connections: Mutex<Connections>,
 }
 
-/// Each party's connections, by when they last made a request.
+/// Each client's connections, by when they last made a request.
 #[derive(Default)]
 struct Connections {
     clients: HashMap<Client, BTreeMap<Sequence, CancellationToken>>,
@@ -69,13 +69,13 @@ struct Connections {
 
 type Sequence = u64;
 
-/// One connection's entry in the roll, which its requests keep up to date.
+/// One connection's entry in the limiter, which its requests keep up to date.
 pub(super) struct ConnectionEntry {
     limiter: Arc<ConnectionLimiter>,
     key: Mutex<(Client, Sequence)>,
 }
 
-/// Holds a place until it is dropped. It goes with the socket, which a request may outlive.
+/// Counts against the limit until it is dropped. It goes with the socket, which a request may outlive.
 pub(super) struct ConnectionPermit {
     pub(super) entry: Arc<ConnectionEntry>,
     /// The connection must close at once.
@@ -90,11 +90,11 @@ impl ConnectionLimiter {
         Arc::new(Self { capacity, anonymous_share, connections: Mutex::default() })
     }
 
-    pub(super) fn are_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.capacity.available_permits() == 0
     }
 
-    /// Tells the quietest connection of the greediest party to close.
+    /// Tells the quietest connection of the client with the most to close.
     pub(super) fn evict(&self) {
         let mut connections = self.connections.lock();
         let quietest = connections.clients.iter().filter_map(|(client, connections)| {
@@ -103,9 +103,8 @@ impl ConnectionLimiter {
         let chosen = quietest.max_by_key(|&(count, sequence, client)| {
             (*client == Client::Anonymous && count > self.anonymous_share, count, sequence)
         });
-        if let Some(entry) = chosen.map(|(_, Reverse(sequence), client)| (client.clone(), sequence))
-        {
-            connections.remove(&entry).iter().for_each(CancellationToken::cancel);
+        if let Some(key) = chosen.map(|(_, Reverse(sequence), client)| (client.clone(), sequence)) {
+            connections.remove(&key).iter().for_each(CancellationToken::cancel);
         }
     }
 
@@ -139,17 +138,17 @@ impl Connections {
 impl ConnectionEntry {
     /// Notes a request, and whose the connection is if that has just been learned.
     pub(super) fn hear(&self, client: Option<Client>) {
-        let (mut entry, mut connections) = (self.key.lock(), self.limiter.connections.lock());
-        if let Some(evicted) = connections.remove(&entry) {
-            *entry = connections.enter(client.unwrap_or_else(|| entry.0.clone()), evicted);
+        let (mut key, mut connections) = (self.key.lock(), self.limiter.connections.lock());
+        if let Some(evicted) = connections.remove(&key) {
+            *key = connections.enter(client.unwrap_or_else(|| key.0.clone()), evicted);
         }
     }
 }
 
 impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        let entry = self.entry.key.lock();
-        self.entry.limiter.connections.lock().remove(&entry);
+        let key = self.entry.key.lock();
+        self.entry.limiter.connections.lock().remove(&key);
     }
 }
 
@@ -160,17 +159,17 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn strangers_and_then_the_largest_party_give_up_their_quietest() {
+    async fn anonymous_clients_and_then_the_largest_give_up_their_quietest() {
         let (limiter, mut all) = (ConnectionLimiter::new(6), Vec::new());
         let ann = || Some(Client::Owner("ann".into()));
         for client in [Some(Client::Cluster), None, ann(), ann(), ann(), None] {
-            assert!(!limiter.are_full());
+            assert!(!limiter.is_full());
             all.push(limiter.take().await);
             all.last().unwrap().entry.hear(client);
         }
         all[2].entry.hear(None);
         let mut order = Vec::new();
-        while order.len() < all.len() && limiter.are_full() {
+        while order.len() < all.len() && limiter.is_full() {
             limiter.evict();
             let is_new = |at: &usize| all[*at].evicted.is_cancelled() && !order.contains(at);
             order.push((0..all.len()).find(is_new).unwrap());
@@ -184,7 +183,7 @@ mod tests {
         let files = usize::try_from(atalho_kernel::raise_open_files_limit()).unwrap().min(ample);
         let (limiter, mut all) =
             (ConnectionLimiter::new(Port::Peers.connections_max()), Vec::new());
-        while !limiter.are_full() {
+        while !limiter.is_full() {
             all.push(limiter.take().await);
         }
         assert_eq!(all.len(), (limit("Connections from peers").value() * files).div_ceil(ample));
@@ -193,7 +192,7 @@ mod tests {
     #[tokio::test]
     async fn a_newcomer_outlasts_the_connections_of_an_owner_who_fills_the_port() {
         let (limiter, mut all) = (ConnectionLimiter::new(ANONYMOUS_ONE_IN as u64), Vec::new());
-        while !limiter.are_full() {
+        while !limiter.is_full() {
             all.push(limiter.take().await);
         }
         all[1..].iter().for_each(|permit| permit.entry.hear(Some(Client::Owner("ann".into()))));

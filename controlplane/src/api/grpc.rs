@@ -1,4 +1,4 @@
-//! The service as gRPC.
+//! The services as gRPC.
 
 use std::sync::Arc;
 

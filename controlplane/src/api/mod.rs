@@ -1,4 +1,4 @@
-//! REST and gRPC on one port. Both adapters only translate: every rule is in the service.
+//! REST and gRPC on one port. Both adapters only translate: every rule is in the services.
 
 mod auth;
 mod body;
@@ -79,14 +79,14 @@ pub(crate) async fn router(services: Arc<Services>, feed: Feed, auth: Arc<AuthLa
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     const COMPILED: &str = "the descriptors were compiled with this program";
-    let caller_and_message = routes!(OPEN_MESSAGE_BYTES_MAX;
+    let unguarded = routes!(OPEN_MESSAGE_BYTES_MAX;
         health,
         reflection().build_v1().expect(COMPILED),
         reflection().build_v1alpha().expect(COMPILED),
     );
 
     guarded
-        .merge(caller_and_message)
+        .merge(unguarded)
         .merge(description)
         .merge(console::router())
         .fallback(unknown_route)

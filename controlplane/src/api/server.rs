@@ -112,7 +112,7 @@ pub(crate) async fn serve(
     let server = Arc::new(Server::new(tls, router, stop.clone()));
     let (connections, limiter) =
         (TaskTracker::new(), ConnectionLimiter::new(port.connections_max()));
-    let make_room = |bound| {
+    let evict_for = |bound| {
         metrics.iter().for_each(|metrics| metrics.overflow(bound));
         limiter.evict();
     };
@@ -124,14 +124,14 @@ pub(crate) async fn serve(
                 // long to be heard, and whoever is evicted as long to go.
                 sleep(ACCEPT_PAUSE).await;
                 if atalho_kernel::is_out_of_descriptors(&error) {
-                    make_room("descriptors");
+                    evict_for("descriptors");
                     sleep(ACCEPT_PAUSE).await;
                 }
                 continue;
             }
         };
-        if limiter.are_full() {
-            make_room("connections");
+        if limiter.is_full() {
+            evict_for("connections");
         }
         let (server, permit) = (server.clone(), limiter.take().await);
         connections.spawn(async move {
@@ -216,8 +216,8 @@ impl Server {
             entry.hear(Some(Client::Cluster));
         }
         let extensions = (Extension(peer), Extension(entry), Extension(progress.clone()));
-        let services = TowerToHyperService::new(extensions.layer(self.router.clone()));
-        let mut connection = pin!(self.http.serve_connection(stream, services));
+        let service = TowerToHyperService::new(extensions.layer(self.router.clone()));
+        let mut connection = pin!(self.http.serve_connection(stream, service));
         tokio::select! {
             ended = &mut connection => return ended.ok(),
             () = &mut silence => return None,

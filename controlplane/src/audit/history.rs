@@ -31,6 +31,7 @@ impl Stored for HistoryRow {
     };
 }
 
+/// Records each link's events, and takes the targets out of an erased link's.
 pub(crate) struct LinkHistory {
     db: Db,
     process: Arc<Process>,
@@ -78,7 +79,7 @@ impl LinkHistory {
         Ok(())
     }
 
-    /// An edit may be filed after the erasure that followed it.
+    /// An edit may be recorded after the erasure that followed it.
     async fn spare_erased(&self, row: &mut HistoryRow) -> Result<(), StoreError> {
         let held = self.link_repo.get_or_salvage(&key_of(&row.event.subject)).await?.record;
         if held.is_none_or(|held| held.id != row.link_id || held.link.behaviour.tombstone) {

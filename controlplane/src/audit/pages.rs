@@ -1,4 +1,5 @@
-//! Each region's events, in numbered pages, in the order that they were filed.
+//! Each region's events, in numbered pages, in the order that they were recorded, and how far its
+//! log consumer has come.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +18,10 @@ use crate::metrics::Metrics;
 use crate::settings::Settings;
 
 pub(crate) const PARTITION_PAGES: u64 = 256;
+/// Once the log consumer has caught up, it lets entries gather for this long, so that they share rows.
+pub(crate) const LINGER: Duration = Duration::from_millis(200);
 
-/// It is written once. Its cursor says where the next begins, so no entry is filed twice.
+/// It is written once. Its cursor says where the next begins, so no entry is recorded twice.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct EventPage {
     run: String,
@@ -75,7 +78,7 @@ impl EventPage {
     }
 }
 
-/// How far a region's clerk has come. It may be one page behind.
+/// How far a region's log consumer has come. It may be one page behind.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ConsumerOffset {
     cluster: HexKey,
@@ -94,7 +97,7 @@ impl Stored for ConsumerOffset {
         fields: &[(REQUEST_ID, Kind::Text), ("cursor", Kind::Json), ("pages", Kind::Integer)],
     };
 
-    /// What the log still has is then filed again.
+    /// What the log still has is then recorded again.
     fn fallback_fields() -> serde_json::Value {
         serde_json::json!({"cursor": Cursor::default()})
     }
@@ -114,7 +117,7 @@ impl ConsumerOffset {
         }))
     }
 
-    /// Ours, and in the logs of `wanted` regions as far as any clerk has come.
+    /// Ours, and in the logs of `wanted` regions as far as any log consumer has come.
     pub(crate) async fn resume(
         db: &Db,
         here: RegionId,
@@ -138,7 +141,7 @@ impl ConsumerOffset {
         ours.save(db).await.map(|_| ours)
     }
 
-    /// Files the `events` up to `cursor`. False if another clerk has been at work.
+    /// Records the `events` up to `cursor`. False if another log consumer has been at work.
     pub(crate) async fn advance(
         &mut self,
         pages: &EventPages,
@@ -166,6 +169,7 @@ impl ConsumerOffset {
     }
 }
 
+/// Appends pages of events, and lets a reader wait for the latest.
 pub(crate) struct EventPages {
     db: Db,
     process: Arc<Process>,
@@ -210,20 +214,17 @@ impl EventPages {
             .await
     }
 
-    /// Gives our region's clerk a moment to file what has been acknowledged.
+    /// Gives our region's log consumer a moment to record what has been acknowledged.
     pub(crate) async fn wait_for_consumer(&self) -> Result<(), StoreError> {
         let here = self.regions.here;
         self.log.poll(here).await?;
         let head = self.log.head().only(|region| region == here);
-        let filed = async {
+        let recorded = async {
             while !ConsumerOffset::of(&self.db, here).await?.cursor.covers(&head) {
                 sleep(LINGER / 4).await;
             }
             Ok(())
         };
-        timeout(2 * TICK, filed).await.unwrap_or(Ok(()))
+        timeout(2 * TICK, recorded).await.unwrap_or(Ok(()))
     }
 }
-
-/// Once the log consumer has caught up, it lets entries gather for this long, so that they share rows.
-pub(crate) const LINGER: Duration = Duration::from_millis(200);

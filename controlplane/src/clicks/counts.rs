@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// For one hour, or one day that is rolled up. With these, a day's row stays under 150 KB.
 const REFERRERS_MAX: usize = 50;
-/// Of those places, the ones that go to the latest referrers, so that a slow stream can get in.
+/// Of those, how many are the latest referrers, so that a slow stream can get in.
 const NEWCOMERS: usize = 10;
 const COUNTRIES_MAX: usize = 100;
 pub(crate) const CLICKS: [Visit; 4] = [Visit::Desktop, Visit::Mobile, Visit::Tablet, Visit::Other];
@@ -46,8 +46,8 @@ impl Counts {
         if let Some(lowest) = all.get_mut(REFERRERS_MAX - NEWCOMERS..) {
             lowest.sort_by_key(|(name, _)| added.referrers.get(name) == 0);
         }
-        for (place, (name, count)) in all.iter().enumerate() {
-            self.referrers.add(if place < REFERRERS_MAX { name } else { OTHER }, *count);
+        for (rank, (name, count)) in all.iter().enumerate() {
+            self.referrers.add(if rank < REFERRERS_MAX { name } else { OTHER }, *count);
         }
         self.referrers.add(OTHER, other);
     }
@@ -138,11 +138,14 @@ mod tests {
 
     #[test]
     fn trimming_keeps_the_highest_and_the_total() {
-        let mut shares = Breakdown::default();
+        let mut breakdown = Breakdown::default();
         [("a", 1), ("b", 5), (OTHER, 9), ("c", 2), ("d", 3), ("", 7)]
             .iter()
-            .for_each(|&(name, count)| shares.add(name, count));
-        shares.trim_into_other(2);
-        assert_eq!(shares.highest_first(), [(OTHER.into(), 12), ("b".into(), 5), ("d".into(), 3)]);
+            .for_each(|&(name, count)| breakdown.add(name, count));
+        breakdown.trim_into_other(2);
+        assert_eq!(
+            breakdown.highest_first(),
+            [(OTHER.into(), 12), ("b".into(), 5), ("d".into(), 3)]
+        );
     }
 }

@@ -197,6 +197,7 @@ impl DayRow {
     }
 }
 
+/// Adds to the days' rows, rolls their hours up, and erases them.
 pub(crate) struct ClickCounts {
     db: Db,
     process: Arc<Process>,
@@ -222,7 +223,7 @@ impl ClickCounts {
     /// this round may have given it the second hour that is worth rolling up.
     pub(crate) async fn add_once(
         &self,
-        place: &DayKey,
+        key: &DayKey,
         round: u64,
         added: &Figures,
     ) -> Result<(Counts, bool), StoreError> {
@@ -242,7 +243,7 @@ impl ClickCounts {
             }
             lacks
         };
-        let figures = DayRow::update(&self.db, place, change).await?.figures;
+        let figures = DayRow::update(&self.db, key, change).await?.figures;
         Ok((figures.whole_day(), hours_before < 2 && figures.hours.len() >= 2))
     }
 
@@ -279,7 +280,7 @@ impl ClickCounts {
             return Ok(false);
         };
         let roll = |row: &mut DayRow| row.round > 0 && !std::mem::replace(&mut row.rolled_up, true);
-        let roll_up = async |place| match DayRow::update(&self.db, place, roll).await {
+        let roll_up = async |key| match DayRow::update(&self.db, key, roll).await {
             Err(StoreError::BadRow(_)) => Ok(()),
             row => row.map(drop),
         };

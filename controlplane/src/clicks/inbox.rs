@@ -126,12 +126,13 @@ impl Receipt {
     }
 }
 
+/// Checks batches of clicks, and queues them for the aggregator.
 pub(crate) struct Inbox {
     db: Db,
     process: Arc<Process>,
     cluster: Arc<Cluster>,
     metrics: Arc<Metrics>,
-    /// Our own region's, which lives as long as the process so that its lanes stay short.
+    /// Our own region's, which lives as long as the process so that its partitions stay short.
     queue: Queue<Piece>,
 }
 

@@ -10,7 +10,7 @@ pub(crate) struct Ledger {
     pub(crate) region_id: HexKey,
     request_id: String,
     pub(crate) round: u64,
-    /// Its parcels, each with the count of tallies that were taken before. Empty once it is done.
+    /// Its message batches, each with the count of tallies that were taken before. Empty once it is done.
     pub(crate) plan: Vec<(BatchHandle, usize)>,
     /// Of click totals, in the rounds that are done.
     pub(crate) pages: u64,

@@ -66,6 +66,7 @@ impl Stored for FailedEventRow {
     };
 }
 
+/// Sets events aside, and lists them by webhook.
 pub(crate) struct FailedEvents {
     db: Db,
     process: Arc<Process>,

@@ -15,7 +15,7 @@ use super::failed::FailedEvents;
 use crate::repo::policies::PolicyCache;
 use crate::settings::Settings;
 
-/// A courier writes its row at least this often. One that is silent for long has been unconfigured.
+/// A sink's worker writes its row at least this often. One that is silent for long has been unconfigured.
 pub(crate) const REPORT_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,7 @@ impl Stored for SinkRow {
     }
 }
 
+/// Reads the sinks' rows, and tells which sinks are removed or disabled.
 pub(crate) struct SinkStates {
     db: Db,
     process: Arc<Process>,

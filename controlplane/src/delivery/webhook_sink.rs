@@ -27,10 +27,6 @@ pub(crate) struct WebhookSink {
     endpoint: OnceCell<Endpoint>,
 }
 
-pub(crate) fn secret_text(key: &[u8]) -> String {
-    SECRET_PREFIX.to_owned() + &BASE64_STANDARD.encode(key)
-}
-
 #[tonic::async_trait]
 impl Sink for WebhookSink {
     fn name(&self) -> String {
@@ -47,26 +43,26 @@ impl Sink for WebhookSink {
         };
         let endpoint = self.endpoint.get_or_try_init(connect).await?;
         // One link's events wait for each other, and for no other link's.
-        let (mut lines, mut line_of) = (Vec::<VecDeque<_>>::new(), BTreeMap::new());
+        let (mut queues, mut queue_of) = (Vec::<VecDeque<_>>::new(), BTreeMap::new());
         for event in events.drain(..) {
-            let index = *line_of.entry(event.subject.clone()).or_insert(lines.len());
-            lines.resize_with(lines.len().max(index + 1), VecDeque::new);
-            lines[index].push_back(event);
+            let index = *queue_of.entry(event.subject.clone()).or_insert(queues.len());
+            queues.resize_with(queues.len().max(index + 1), VecDeque::new);
+            queues[index].push_back(event);
         }
         let failures = AtomicUsize::new(0);
-        let post = async |line: &mut VecDeque<v1::CloudEvent>| {
+        let post = async |queue: &mut VecDeque<v1::CloudEvent>| {
             // With so many, the receiver is probably down, and the rest can wait.
             if failures.load(Relaxed) >= POSTS_AT_ONCE {
                 return None;
             }
-            let refusal = self.post_in_order(endpoint, line).await.err()?;
+            let refusal = self.post_in_order(endpoint, queue).await.err()?;
             failures.fetch_add(1, Relaxed);
-            Some(Undelivered { event_id: line.front().map(|event| event.id.clone()), refusal })
+            Some(Undelivered { event_id: queue.front().map(|event| event.id.clone()), refusal })
         };
-        let posts = stream::iter(Vec::from_iter(lines.iter_mut().map(post)))
+        let posts = stream::iter(Vec::from_iter(queues.iter_mut().map(post)))
             .buffer_unordered(POSTS_AT_ONCE);
         let undelivered = Vec::from_iter(posts.collect::<Vec<_>>().await.into_iter().flatten());
-        events.extend(lines.into_iter().flatten());
+        events.extend(queues.into_iter().flatten());
         if undelivered.is_empty() { Ok(()) } else { Err(undelivered) }
     }
 }
@@ -79,9 +75,9 @@ impl WebhookSink {
     async fn post_in_order(
         &self,
         endpoint: &Endpoint,
-        line: &mut VecDeque<v1::CloudEvent>,
+        queue: &mut VecDeque<v1::CloudEvent>,
     ) -> Result<(), Refusal> {
-        while let Some(event) = line.front() {
+        while let Some(event) = queue.front() {
             let body = serde_json::to_string(event).map_err(|cause| Refusal::of(&cause))?;
             // The signed text has dots between its parts, so the id may have none.
             let id = event.id.replace('.', "_");
@@ -96,10 +92,14 @@ impl WebhookSink {
             )
             .await
             .map_err(Refusal::without_what_was_said)?;
-            line.pop_front();
+            queue.pop_front();
         }
         Ok(())
     }
+}
+
+pub(crate) fn secret_text(key: &[u8]) -> String {
+    SECRET_PREFIX.to_owned() + &BASE64_STANDARD.encode(key)
 }
 
 fn sign(key: &[u8], id: &str, second: u64, body: &str) -> String {

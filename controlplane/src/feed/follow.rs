@@ -23,21 +23,7 @@ use crate::handles::Handles;
 const KEEPING_UP: Duration = Duration::from_secs(1);
 const NAME_BYTES_MAX: usize = 128;
 
-/// An answer to a request for a lease, which waits behind the deltas up to `after`.
-struct Answer {
-    lease: Duration,
-    after: Cursor,
-}
-
-struct NodeStream<'a> {
-    sender: &'a UpdateSender,
-    name: String,
-    following: Following<'a>,
-    last_asked: Option<Instant>,
-    /// Once this is cancelled, no lease is granted, and the node is asked to go.
-    closing: &'a CancellationToken,
-}
-
+/// Sends deltas and grants leases to each node that follows.
 pub(crate) struct UpdateSender {
     db: Db,
     cluster: Arc<Cluster>,
@@ -89,10 +75,10 @@ impl UpdateSender {
         }
         let name = first.name[..first.name.floor_char_boundary(NAME_BYTES_MAX)].to_owned();
         let following = self.followers.register(&self.db, self.regions.here, &first, key_id);
-        let mut follower = NodeStream { sender: self, name, following, last_asked: None, closing };
+        let mut node = NodeStream { sender: self, name, following, last_asked: None, closing };
         let mut sent = Cursor::from(first.cursor.clone());
         let mut asked_to_go = false;
-        let mut answer = follower.hear(first).await?;
+        let mut answer = node.hear(first).await?;
         loop {
             let changed = self.log.changed();
             let behind = !sent.covers(&self.log.head());
@@ -100,26 +86,41 @@ impl UpdateSender {
                 biased;
                 report = reports.try_next() => {
                     let Some(report) = report? else { return Ok(()) };
-                    answer = follower.hear(report).await?.or(answer);
+                    answer = node.hear(report).await?.or(answer);
                 }
                 () = closing.cancelled(), if !asked_to_go => {
                     asked_to_go = true;
                     drop(outbox.send(Ok(v1::Update { closing: true, ..Default::default() })).await);
                 }
-                capacity = outbox.reserve(), if behind || answer.is_some() => {
-                    let Ok(capacity) = capacity else { return Ok(()) };
+                permit = outbox.reserve(), if behind || answer.is_some() => {
+                    let Ok(permit) = permit else { return Ok(()) };
                     let deltas = self.log.read(&mut sent).await.map_err(|error| match error {
                         ReadError::BelowFloor => Status::out_of_range(error.to_string()),
                         ReadError::Store(_) => Status::unavailable(error.to_string()),
                     })?;
                     let lease = answer.take_if(|answer| sent.covers(&answer.after)).map(|answer| answer.lease);
                     let lease_millis = lease.map(|lease| lease.as_millis().try_into().unwrap_or(0));
-                    capacity.send(Ok(v1::Update { deltas, lease_millis, closing: false }));
+                    permit.send(Ok(v1::Update { deltas, lease_millis, closing: false }));
                 }
                 () = changed, if !behind => {}
             }
         }
     }
+}
+
+/// An answer to a request for a lease, which waits behind the deltas up to `after`.
+struct Answer {
+    lease: Duration,
+    after: Cursor,
+}
+
+struct NodeStream<'a> {
+    sender: &'a UpdateSender,
+    name: String,
+    following: Following<'a>,
+    last_asked: Option<Instant>,
+    /// Once this is cancelled, no lease is granted, and the node is asked to go.
+    closing: &'a CancellationToken,
 }
 
 impl NodeStream<'_> {

@@ -29,7 +29,7 @@ const EXPORTS_MAX: usize = 2;
 const PIECE_BYTES: usize = 256 << 10;
 /// This many of the largest domains fit a message.
 const RULES_PER_PIECE: usize = 32;
-/// A node that takes no piece for this long loses its turn.
+/// A node that takes no piece for this long loses its permit.
 const STALL: Duration = Duration::from_secs(20);
 /// How long after a stop a node can still give its lease back.
 const RELEASE_TIMEOUT: Duration = Duration::from_millis(250);

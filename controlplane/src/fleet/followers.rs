@@ -162,7 +162,7 @@ impl Followers {
         Following(self, first.node)
     }
 
-    /// Puts what we know now in the place of what the store has.
+    /// Replaces what the store has with what we know now.
     pub(super) fn overlay(&self, fleet: &Fleet, rows: &mut Vec<NodeRow>) {
         for (&id, follower) in self.0.lock().iter_mut() {
             rows.retain(|row| {

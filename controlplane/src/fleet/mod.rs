@@ -49,6 +49,7 @@ impl Node {
     }
 }
 
+/// Joins the nodes' rows with what the writers' heartbeats say of them.
 pub(crate) struct Fleet {
     db: Db,
     process: Arc<Process>,

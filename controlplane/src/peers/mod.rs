@@ -9,7 +9,7 @@ pub(crate) use reach::{advertise, find_original, find_running};
 pub(crate) use serve::PeerService;
 use tonic::service::Routes;
 
-/// It checks no key, so it must be served behind [`PeerIdentity::acceptor`].
+/// It checks no key, so it must be served behind [`atalho_replication::PeerIdentity::acceptor`].
 pub(crate) fn peer_router(service: PeerService) -> axum::Router {
     Routes::new(PeerServer::new(service)).into_axum_router()
 }

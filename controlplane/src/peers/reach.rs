@@ -50,7 +50,7 @@ pub async fn reach_peers(store: Arc<dyn Store>) -> Result<Option<Vec<Reach>>, St
     Ok(Some(join_all(tries).await))
 }
 
-/// The address of a control plane of `cluster` that is running, on this machine or where `rosters` say. It makes no call.
+/// The address of a control plane of `cluster` that is running, on this machine or where `region_states` say. It makes no call.
 pub(crate) async fn find_running(
     cluster: &Cluster,
     region_states: &[RegionState],

@@ -139,7 +139,7 @@ impl Watcher {
                 let entries = log.known_entries(first).await.unwrap_or_default();
                 self.sent.sequence += entries.len() as u64;
                 news.entries = rows(&entries);
-                // The roster tells a caller that is below the floor where to go on.
+                // The region state tells a caller that is below the floor where to go on.
                 if entries.is_empty() && news.roster.is_none() {
                     return Err(Status::out_of_range("those entries cannot be read"));
                 }

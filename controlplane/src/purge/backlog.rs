@@ -102,23 +102,23 @@ impl Backlog {
         let now = Instant::now();
         self.ready_at().filter(|&at| at <= now)?;
         let due = self.waiting.iter().enumerate().flat_map(|(class, waiting)| {
-            waiting.range(..=(now, u64::MAX)).map(move |(&place, purge)| (class, place, purge.tag))
+            waiting.range(..=(now, u64::MAX)).map(move |(&key, purge)| (class, key, purge.tag))
         });
-        let batch = PurgeRequest(due.take(self.limits.batch).collect());
-        self.paid_at = self.paid_at.max(now) + self.cost(batch.0.len());
-        Some(batch)
+        let request = PurgeRequest(due.take(self.limits.batch).collect());
+        self.paid_at = self.paid_at.max(now) + self.cost(request.0.len());
+        Some(request)
     }
 
-    /// Nothing may have been added since the batch was taken.
+    /// Nothing may have been added since the request was taken.
     pub(crate) fn succeeded(&mut self, PurgeRequest(purges): PurgeRequest) {
-        for (class, place, tag) in purges {
-            let Some(purge) = self.waiting[class].remove(&place) else { continue };
+        for (class, key, tag) in purges {
+            let Some(purge) = self.waiting[class].remove(&key) else { continue };
             if purge.times_done == 0 {
                 self.unsent.remove(&(class, tag));
             }
             if let Some(&pause) = self.limits.repeats.get(purge.times_done) {
                 self.waiting[class].insert(
-                    (Instant::now() + pause, place.1),
+                    (Instant::now() + pause, key.1),
                     Purge { times_done: purge.times_done + 1, ..purge },
                 );
             } else if let Some((_, left)) = self.readings.get_mut(&purge.reading) {
@@ -136,8 +136,8 @@ impl Backlog {
 
     fn add_one(&mut self, reading: u64, before: &Cursor, class: usize, tag: Tag) {
         if self.unsent.insert((class, tag)) {
-            let place = (Instant::now(), self.number());
-            self.waiting[class].insert(place, Purge { tag, reading, times_done: 0 });
+            let key = (Instant::now(), self.number());
+            self.waiting[class].insert(key, Purge { tag, reading, times_done: 0 });
             self.readings.entry(reading).or_insert_with(|| (before.clone(), 0)).1 += 1;
         }
     }
@@ -191,14 +191,14 @@ mod tests {
         let (start, mut requests) = (Instant::now(), Vec::new());
         while let Some(ready_at) = backlog.ready_at() {
             tokio::time::sleep_until(ready_at).await;
-            let batch = backlog.next().unwrap();
-            let numbers = (0..10).filter(|&number| batch.tags().contains(&tag(number))).collect();
+            let request = backlog.next().unwrap();
+            let numbers = (0..10).filter(|&number| request.tags().contains(&tag(number))).collect();
             requests.push((
                 start.elapsed().as_secs(),
                 numbers,
                 backlog.done().unwrap().get(WriterId(1)),
             ));
-            backlog.succeeded(batch);
+            backlog.succeeded(request);
         }
         assert_eq!((backlog.len(), backlog.done()), (0, None));
         requests

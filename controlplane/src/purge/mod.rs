@@ -48,12 +48,13 @@ impl Stored for PurgeRow {
         ],
     };
 
-    /// From no place at all, everything is purged.
+    /// From an empty cursor, everything is purged.
     fn fallback_fields() -> serde_json::Value {
         serde_json::json!({"cursor": Cursor::default()})
     }
 }
 
+/// Reads the purgers' rows, for the cluster's status.
 pub(crate) struct EdgeStates {
     db: Db,
     process: Arc<Process>,

@@ -11,6 +11,7 @@ use super::index::LinkIndex;
 use super::key_state::KeyState;
 use crate::metrics::Metrics;
 
+/// Reads links, commits changes to them, and stores those of other regions.
 pub(crate) struct LinkRepo {
     db: Db,
     pub(super) process: Arc<Process>,
@@ -73,7 +74,7 @@ impl LinkRepo {
         guard.log_ahead([LogItem::Intent(Box::new(intent.clone()))]).await?;
         let applied = self.db.compare_and_set(record, expected.as_deref()).await?;
         if applied {
-            self.publisher.publish(&told(record, event.clone())).await;
+            self.publisher.publish(&log_items(record, event.clone())).await;
         }
         Ok(applied)
     }
@@ -100,7 +101,7 @@ impl LinkRepo {
 
     /// Logs and indexes a stored link.
     pub(crate) async fn announce(&self, record: &Record, event: Option<Event>) {
-        let items = told(record, event);
+        let items = log_items(record, event);
         futures_util::join!(
             self.publisher.publish(&items),
             self.process.workers.retry("list a link", || self.index.add(record, None))
@@ -180,6 +181,6 @@ impl LinkRepo {
     }
 }
 
-fn told(record: &Record, event: Option<Event>) -> Vec<LogItem> {
+fn log_items(record: &Record, event: Option<Event>) -> Vec<LogItem> {
     [LogItem::Link(record.clone())].into_iter().chain(event.map(LogItem::Event)).collect()
 }

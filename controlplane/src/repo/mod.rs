@@ -1,4 +1,5 @@
-//! Links and policies in the store, and the protocol by which a change to either is committed.
+//! Links, their index, policies and spent tokens in the store, and the protocol by which a change
+//! to a link or a policy is committed.
 
 pub(crate) mod index;
 mod key_state;

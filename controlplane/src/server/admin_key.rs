@@ -20,6 +20,7 @@ use crate::repo::policies::{PolicyCache, PolicyRepo, PolicyRow};
 use crate::schema::join_cluster;
 use crate::settings::Settings;
 
+/// Commits an admin key, and checks the data folder's against the cluster.
 pub(crate) struct AdminKey {
     db: Db,
     process: Arc<Process>,
@@ -105,7 +106,6 @@ pub async fn recover_admin_key(
     key_file: Option<&Path>,
 ) -> Result<(String, bool), StartError> {
     let db = Db::new(store, Process::real());
-
     let nowhere =
         "http://localhost".parse().map_err(|cause: &str| StartError::Refused(cause.into()))?;
     let mut settings = Settings { join: true, feeds: false, ..Settings::plain("", nowhere) };
@@ -117,11 +117,11 @@ pub async fn recover_admin_key(
 
     let Handles { replication, policies, .. } = &core.handles;
     let text = ApiKey::draw(&replication.process);
-    let enacted = AdminKey::new(&core.handles).commit(&text, "key recovery").await;
+    let committed = AdminKey::new(&core.handles).commit(&text, "key recovery").await;
     // If this fails, a control plane does it as after a crash.
     drop(core.resign(Vec::new()).await);
     replication.process.end();
-    enacted?;
+    committed?;
     let works = |text: String| {
         let key = ApiKey::id_of(&text).and_then(|id| policies.api_key(id));
         key.is_some_and(|key| key.admit(&text).is_ok_and(|holder| holder.role == Role::Admin))

@@ -194,14 +194,6 @@ impl Launcher {
     }
 }
 
-fn listen(listener: &std::net::TcpListener) -> Result<TcpListener, StartError> {
-    listener.try_clone().and_then(TcpListener::from_std).map_err(unusable_port)
-}
-
-fn unusable_port(cause: std::io::Error) -> StartError {
-    StartError::Refused(format!("cannot listen: {cause}"))
-}
-
 impl ControlPlane {
     /// The id by which nodes know its cluster.
     pub fn cluster(&self) -> u64 {
@@ -265,4 +257,12 @@ impl Drop for ControlPlane {
             .for_each(CancellationToken::cancel);
         self.core.handles.replication.process.end();
     }
+}
+
+fn listen(listener: &std::net::TcpListener) -> Result<TcpListener, StartError> {
+    listener.try_clone().and_then(TcpListener::from_std).map_err(unusable_port)
+}
+
+fn unusable_port(cause: std::io::Error) -> StartError {
+    StartError::Refused(format!("cannot listen: {cause}"))
 }

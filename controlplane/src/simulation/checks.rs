@@ -1,4 +1,4 @@
-//! The promises, held against everything that was stored and everything that was acknowledged.
+//! The promises, checked against everything that was stored and everything that was acknowledged.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -69,9 +69,9 @@ impl World {
             if std::mem::replace(&mut ledger.slots[region], slots) != slots {
                 self.note("move of slots", format_args!("{} has {}", NAMES[region], slots.len()));
             }
-            let shares =
+            let overlaps =
                 |other: usize| other != region && ledger.slots[other].intersection(slots).len() > 0;
-            if counts[region] && (0..NAMES.len()).any(|other| counts[other] && shares(other)) {
+            if counts[region] && (0..NAMES.len()).any(|other| counts[other] && overlaps(other)) {
                 self.broken(format!("{} holds slots that another region holds", NAMES[region]));
             }
         } else if table == Record::TABLE.name {
@@ -143,7 +143,7 @@ impl World {
         holds: impl Fn(&Replica) -> bool + Clone + Send + 'static,
     ) {
         let (state, region) = (self.state.lock(), plane.machine.region);
-        let pushes_arrive = !self.weather.local_faults && !self.weather.peers_are_cut;
+        let pushes_arrive = !self.config.local_faults && !self.config.peers_are_cut;
         let all_watch = |p: &Arc<Plane>| {
             p.machine.region == region
                 || p.replication().peers.is_connected(plane.replication().writer.id())
@@ -177,8 +177,8 @@ impl World {
     }
 
     /// Nothing acknowledged is lost, and every region and node has the same links. A token that
-    /// nobody was told of counts only once the store has been `audited`.
-    pub(super) fn disagreement(&self, audited: bool) -> Option<String> {
+    /// nobody was told of counts only once the store has been `reconciled`.
+    pub(super) fn disagreement(&self, reconciled: bool) -> Option<String> {
         let regions = Vec::from_iter((0..NAMES.len()).filter(|&r| !self.state.lock().is_gone(r)));
         let stores = Vec::from_iter(regions.iter().map(|&region| winners(self.stored(region))));
         let (state, truth) = (self.state.lock(), &stores[0]);
@@ -194,7 +194,7 @@ impl World {
             // Nobody recovers the intents of a lost region.
             let orphan =
                 |(record, at): &(Record, usize)| record.link.key == **key && state.is_lost(*at);
-            audited
+            reconciled
                 || ((slug.len() < 7 || ledger.told.contains(slug))
                     && !ledger.versions.values().any(orphan))
         };
@@ -231,7 +231,7 @@ impl World {
     }
 
     /// Logs and cursors shrink back: no region lists a writer that has stopped.
-    pub(super) fn litter(&self) -> Option<String> {
+    pub(super) fn stale_writers(&self) -> Option<String> {
         self.planes().iter().find_map(|plane| {
             let (log, here) = (&plane.replication().log, plane.replication().regions.here);
             let listed = log.registries()[&here].writers.len();

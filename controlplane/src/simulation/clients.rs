@@ -10,6 +10,8 @@ use super::rules::HOSTS;
 use super::world::{NAMES, World};
 use crate::services::Services;
 
+const KINDS: usize = 32;
+
 #[derive(Clone, Debug)]
 pub(super) enum Call {
     Create {
@@ -29,8 +31,6 @@ pub(super) enum Call {
     Unblock(String),
     Erase(String),
 }
-
-const KINDS: usize = 32;
 
 impl Call {
     pub(super) async fn make(
@@ -124,7 +124,7 @@ impl World {
                 self.count("refused with 503", 1);
                 // A repeat may be tied to a token whose slot has moved since.
                 let may_need_a_home = matches!(&call, Call::Create { slug, idempotency_key, .. } if slug.is_some() || idempotency_key.is_some());
-                if !self.weather.local_faults && was_open && plane.is_open() && !may_need_a_home {
+                if !self.config.local_faults && was_open && plane.is_open() && !may_need_a_home {
                     self.broken(format!("a partition stopped {call:?}: {error:?}"));
                 }
             }

@@ -40,11 +40,11 @@ impl World {
             else {
                 continue;
             };
-            self.count("burial", 1);
+            self.count("tombstone by a worker", 1);
             if is_acknowledged(hidden)
                 && (end(hidden) != end(tombstone) || hidden.link.behaviour.blocked)
             {
-                self.broken(format!("{:?} was buried as {:?}", hidden.link, tombstone.link));
+                self.broken(format!("{:?} was tombstoned as {:?}", hidden.link, tombstone.link));
             }
         }
     }
@@ -122,9 +122,9 @@ impl World {
                 .min();
             let id =
                 if first == Some(rank(&record.link)) { &record.id } else { &record.request_id };
-            // A dead writer's change can be vouched for, and then replaced before recovery looks.
+            // A dead writer's change can be logged by a read repair, and then replaced before recovery looks.
             let is_replaced = || latest.iter().all(|last| last.etag() != record.etag());
-            let is_excused = self.weather.local_faults && *id != record.id && is_replaced();
+            let is_excused = self.config.local_faults && *id != record.id && is_replaced();
             !ids.contains(id) && !record.link.behaviour.tombstone && !is_excused
         });
         let is_free = |record: &&Record| {

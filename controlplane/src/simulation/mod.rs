@@ -14,8 +14,8 @@ mod network;
 mod node;
 mod planes;
 mod rules;
+mod scenario;
 mod store;
-mod story;
 mod twin;
 mod world;
 
@@ -45,7 +45,7 @@ fn run(seed: u64, verbose: bool) -> (Tally, Option<String>) {
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let (tally, broken) = runtime.unwrap().block_on(async {
         let world = World::new(seed, verbose);
-        world.tell_story().await;
+        world.run_scenario().await;
         world.end()
     });
     (tally, broken.or(PANICKED.take().then(|| "a task panicked".into())))

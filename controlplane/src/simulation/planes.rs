@@ -28,7 +28,7 @@ pub(super) struct Machine {
     pub(super) process: Arc<Process>,
     pub(super) down: CancellationToken,
     /// It crashes after this many more steps of writes.
-    pub(super) fuse: Mutex<Option<usize>>,
+    pub(super) steps_until_crash: Mutex<Option<usize>>,
     /// Whether it pauses then instead.
     pub(super) pauses: Mutex<bool>,
     pub(super) paused_until: Mutex<Instant>,
@@ -36,7 +36,7 @@ pub(super) struct Machine {
 
 impl Machine {
     pub(super) fn new(world: &Arc<World>, region: usize, site: usize) -> Arc<Self> {
-        let (most, began) = (world.weather.skew_millis, world.began);
+        let (most, began) = (world.config.skew_millis, world.began);
         let skew = i64::try_from(world.pick(0..usize::try_from(2 * most).unwrap())).unwrap()
             - most.cast_signed();
         let shared = world.clone();
@@ -47,7 +47,7 @@ impl Machine {
             site,
             process: Process::new(clock, world.generator()),
             down: CancellationToken::new(),
-            fuse: Mutex::default(),
+            steps_until_crash: Mutex::default(),
             pauses: Mutex::default(),
             paused_until: Mutex::new(began),
         })
@@ -81,9 +81,9 @@ impl Machine {
 
     /// Comes before and after everything that the process does to the world.
     pub(super) async fn step(&self, is_step_of_a_write: bool) {
-        let burnt = |left: &mut usize| std::mem::replace(left, left.saturating_sub(1)) == 0;
+        let has_run_out = |left: &mut usize| std::mem::replace(left, left.saturating_sub(1)) == 0;
         if is_step_of_a_write
-            && self.fuse.lock().take_if(burnt).is_some()
+            && self.steps_until_crash.lock().take_if(has_run_out).is_some()
             && self.world.strikes(1.0)
         {
             if *self.pauses.lock() {
@@ -198,7 +198,7 @@ impl World {
         ] {
             self.count(what, counter.get());
         }
-        if metrics.trimmed_entries.get() > 0 && self.weather.retention > 2 * self.began.elapsed() {
+        if metrics.trimmed_entries.get() > 0 && self.config.retention > 2 * self.began.elapsed() {
             self.broken("a log was trimmed before its time".into());
         }
     }
@@ -207,7 +207,7 @@ impl World {
         Settings {
             grace: GRACE,
             cooldown: Duration::from_secs(6),
-            log_retention: self.weather.retention,
+            log_retention: self.config.retention,
             feeds,
             pool_share: 0.7,
             ..Settings::plain(NAMES[region], "https://sho.example".parse().unwrap())

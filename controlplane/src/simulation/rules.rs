@@ -28,7 +28,7 @@ impl World {
         let Ok(Some(answer)) = plane.machine.process.spawn(call).await else { return };
         self.say(format_args!("{}: {host} blocked: {blocks}: {answer:?}", NAMES[region]));
         let Ok(block) = answer else {
-            if !self.weather.local_faults && was_open && plane.is_open() {
+            if !self.config.local_faults && was_open && plane.is_open() {
                 self.broken(format!("a partition stopped a block: {answer:?}"));
             }
             return;

@@ -97,7 +97,7 @@ impl World {
         let cell = Cell(state.ledger.writes, row.map(Arc::new));
         for other in (0..NAMES.len()).filter(|&other| is_live && other != region) {
             let delay = if self.chance(0.03) { self.millis(0..9000) } else { self.millis(20..900) };
-            let dropped = self.weather.replication_drops_rows && !state.calm && self.chance(0.05);
+            let dropped = self.config.replication_drops_rows && !state.calm && self.chance(0.05);
             let due = Instant::now() + if dropped { UNTIL_REPAIR } else { delay };
             state.sites[other].coming.push((due, region, key.clone(), cell.clone()));
         }

@@ -21,7 +21,7 @@ pub(super) const NAMES: [&str; 3] = ["eu", "us", "asia"];
 
 /// What may go wrong in one run. Each run has only some of it, so that rare states last.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Weather {
+pub(super) struct FaultConfig {
     /// Processes crash, pause and stop, and stores fail and lose their answers.
     pub(super) local_faults: bool,
     pub(super) peers_are_cut: bool,
@@ -43,7 +43,7 @@ pub(super) struct Tally {
 }
 
 pub(super) struct World {
-    pub(super) weather: Weather,
+    pub(super) config: FaultConfig,
     pub(super) began: Instant,
     pub(super) state: Mutex<State>,
     /// By how many milliseconds the clocks of each region have jumped.
@@ -53,7 +53,7 @@ pub(super) struct World {
     report: Mutex<(Tally, Option<String>)>,
 }
 
-/// Regions are known by their place in [`NAMES`].
+/// Regions are known by their index in [`NAMES`].
 #[derive(Default)]
 pub(super) struct State {
     /// The regions', and the twin's.
@@ -83,7 +83,7 @@ impl State {
 impl World {
     pub(super) fn new(seed: u64, verbose: bool) -> Arc<Self> {
         let mut random = StdRng::seed_from_u64(seed);
-        let weather = Weather {
+        let config = FaultConfig {
             local_faults: random.random_bool(0.75),
             peers_are_cut: random.random_bool(0.7),
             replication_is_cut: random.random_bool(0.7),
@@ -95,7 +95,7 @@ impl World {
         };
         let (began, random) = (Instant::now(), Mutex::new(random));
         let world = Self {
-            weather,
+            config,
             began,
             state: Mutex::default(),
             jumps: Mutex::default(),
@@ -103,7 +103,7 @@ impl World {
             verbose,
             report: Mutex::default(),
         };
-        world.note("weather", format_args!("{weather:?}"));
+        world.note("config", format_args!("{config:?}"));
         Arc::new(world)
     }
 
@@ -140,7 +140,7 @@ impl World {
 
     /// Whether a fault of a process or a store strikes now.
     pub(super) fn strikes(&self, share: f64) -> bool {
-        self.weather.local_faults && self.chance(share) && !self.state.lock().calm
+        self.config.local_faults && self.chance(share) && !self.state.lock().calm
     }
 
     pub(super) fn count(&self, what: &'static str, times: u64) {

@@ -159,7 +159,7 @@ impl Round<'_> {
         Ok(batches.into_iter().zip(taken).collect())
     }
 
-    /// A parcel is missing only if the round is done, or its region was lost with it.
+    /// A batch is missing only if the round is done, or its region was lost with it.
     async fn resume(&self) -> Result<Vec<(MessageBatch<Piece>, usize)>, StoreError> {
         let batches =
             try_join_bounded(self.ledger.plan.iter().map(|(handle, _)| self.inbox.get(handle)))
@@ -246,9 +246,9 @@ impl Round<'_> {
         day: Day,
         figures: &Figures,
     ) -> Result<Added, StoreError> {
-        let place = DayKey::new(scope, day, self.region);
+        let key = DayKey::new(scope, day, self.region);
         let (totals, has_hours) =
-            match self.worker.click_counts.add_once(&place, self.ledger.round, figures).await {
+            match self.worker.click_counts.add_once(&key, self.ledger.round, figures).await {
                 // Its own stats say that they cannot be had, and all others go on.
                 Err(StoreError::BadRow(_)) => Default::default(),
                 added => added?,
@@ -256,7 +256,7 @@ impl Round<'_> {
         Ok(Added {
             record: None,
             totals,
-            rollup: has_hours.then(|| (self.worker.click_counts.rolls_up_at(day), place)),
+            rollup: has_hours.then(|| (self.worker.click_counts.rolls_up_at(day), key)),
         })
     }
 

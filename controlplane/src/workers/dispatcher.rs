@@ -1,4 +1,4 @@
-//! The jobs that send a region's events to each sink, at least once.
+//! The workers that send a region's events to each sink, at least once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -32,15 +32,6 @@ const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(5 * 60);
 /// While some events fail, later ones are read and tried beside them, up to this many.
 const PENDING_MAX: usize = 1000;
-
-/// A sink, what it wants, and where it begins.
-#[derive(Clone)]
-pub(super) struct Subscription {
-    pub(super) sink: Arc<dyn Sink>,
-    pub(super) filter: EventFilter,
-    pub(super) start: EventCursor,
-    pub(super) webhook_id: Option<String>,
-}
 
 /// Keeps one worker running for each sink while we are the leader, and none otherwise.
 pub(crate) struct Dispatcher {
@@ -96,12 +87,14 @@ impl Worker for Dispatcher {
             start: EventCursor::default(),
             webhook_id: None,
         };
-        let routes = self.sinks.iter().map(fixed).chain(self.webhook_routes());
-        let routes = routes.filter(|_| self.leadership.is_leader(Job::Maintenance));
+        let subscriptions = self.sinks.iter().map(fixed).chain(self.webhook_subscriptions());
+        let subscriptions = subscriptions.filter(|_| self.leadership.is_leader(Job::Maintenance));
         let mut before = std::mem::take(&mut *self.running.lock());
-        for (name, route) in routes.map(|route| (route.sink.name(), route)) {
+        for (name, subscription) in
+            subscriptions.map(|subscription| (subscription.sink.name(), subscription))
+        {
             let start = || {
-                let worker = Arc::new(SinkWorker { dispatcher: self.clone(), route });
+                let worker = Arc::new(SinkWorker { dispatcher: self.clone(), subscription });
                 AbortOnDropHandle::new(self.process.spawn(self.runner.run(worker)))
             };
             // An alert on its increase needs the zero before the first.
@@ -122,7 +115,7 @@ impl Worker for Dispatcher {
 }
 
 impl Dispatcher {
-    pub(super) fn webhook_routes(&self) -> impl Iterator<Item = Subscription> {
+    fn webhook_subscriptions(&self) -> impl Iterator<Item = Subscription> {
         let all = self.policies.webhooks().into_iter();
         all.filter(|webhook| webhook.why_disabled(self.cluster.fork_id()).is_none()).map(
             |webhook| {
@@ -138,10 +131,19 @@ impl Dispatcher {
     }
 }
 
+/// A sink, what it wants, and where it begins.
+#[derive(Clone)]
+struct Subscription {
+    sink: Arc<dyn Sink>,
+    filter: EventFilter,
+    start: EventCursor,
+    webhook_id: Option<String>,
+}
+
 /// Sends to one sink.
 struct SinkWorker {
     dispatcher: Arc<Dispatcher>,
-    route: Subscription,
+    subscription: Subscription,
 }
 
 impl Worker for SinkWorker {
@@ -152,16 +154,17 @@ impl Worker for SinkWorker {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        SinkRun::resume(&self.dispatcher, &self.route).await?.run().await
+        SinkRun::resume(&self.dispatcher, &self.subscription).await?.run().await
     }
 }
 
+/// What a sink's worker holds between reading its row and losing it.
 struct SinkRun<'a> {
     dispatcher: &'a Dispatcher,
-    route: &'a Subscription,
+    subscription: &'a Subscription,
     row: SinkRow,
     stored: SinkRow,
-    /// The events after the row's bookmark that have been read, and have not arrived.
+    /// The events after the row's cursor that have been read, and have not arrived.
     pending: Vec<Event>,
     tries: BTreeMap<String, Tries>,
 }
@@ -169,10 +172,10 @@ struct SinkRun<'a> {
 impl<'a> SinkRun<'a> {
     async fn resume(
         dispatcher: &'a Dispatcher,
-        route: &'a Subscription,
+        subscription: &'a Subscription,
     ) -> Result<Self, StoreError> {
         let Dispatcher { db, regions, .. } = dispatcher;
-        let name = route.sink.name();
+        let name = subscription.sink.name();
         let cluster = db.cluster;
         let sink = format!("{} {name}", regions.name);
         let rows = db.range::<SinkRow>(Range::all(db.cluster)).await?;
@@ -181,7 +184,7 @@ impl<'a> SinkRun<'a> {
             sink,
             request_id: String::new(),
             written_at: Timestamp::ZERO,
-            cursor: route.start.clone(),
+            cursor: subscription.start.clone(),
             waiting_since: None,
             failure: None,
         });
@@ -192,13 +195,20 @@ impl<'a> SinkRun<'a> {
         {
             row.cursor.catch_up_with(&other.cursor, &regions.owned());
         }
-        Ok(Self { dispatcher, route, row, stored, pending: Vec::new(), tries: BTreeMap::new() })
+        Ok(Self {
+            dispatcher,
+            subscription,
+            row,
+            stored,
+            pending: Vec::new(),
+            tries: BTreeMap::new(),
+        })
     }
 
-    /// Ends when another control plane has written the row, or other regions are in our care.
+    /// Ends when another control plane has written the row, or the regions that we own have changed.
     async fn run(mut self) -> Result<(), StoreError> {
         let dispatcher = self.dispatcher;
-        if self.route.webhook_id.is_none()
+        if self.subscription.webhook_id.is_none()
             && dispatcher.sink_states.belongs_to_the_original(&self.stored)
         {
             return std::future::pending().await;
@@ -211,8 +221,9 @@ impl<'a> SinkRun<'a> {
             if self.pending.len() < PENDING_MAX {
                 let (events, after) = dispatcher.event_reader.read_on(read.clone(), &owned).await?;
                 has_moved = std::mem::replace(&mut read, after) != read;
-                self.pending
-                    .extend(events.into_iter().filter(|event| self.route.filter.admits(event)));
+                self.pending.extend(
+                    events.into_iter().filter(|event| self.subscription.filter.admits(event)),
+                );
             }
             self.row.waiting_since = self.pending.iter().map(|event| event.at).min();
             let before = self.pending.len();
@@ -238,9 +249,9 @@ impl<'a> SinkRun<'a> {
         Ok(())
     }
 
-    /// Offers the sink the events in hand, once. Returns how long it has asked us to wait.
+    /// Offers the sink the pending events, once. Returns how long it has asked us to wait.
     async fn send(&mut self) -> Result<Duration, StoreError> {
-        let (metrics, name) = (&self.dispatcher.metrics, self.route.sink.name());
+        let (metrics, name) = (&self.dispatcher.metrics, self.subscription.sink.name());
         let mut undelivered = Vec::new();
         if !self.pending.is_empty() {
             // The links that have failed go last, so that the others get their turn.
@@ -249,7 +260,7 @@ impl<'a> SinkRun<'a> {
             self.pending.sort_by_key(|event| failing.contains(&event.subject));
             // Anew for each try, since a link may have been erased meanwhile.
             let mut left = self.dispatcher.event_reader.cloud_events(self.pending.clone()).await?;
-            undelivered = self.route.sink.deliver(&mut left).await.err().unwrap_or_default();
+            undelivered = self.subscription.sink.deliver(&mut left).await.err().unwrap_or_default();
             let left = BTreeSet::from_iter(
                 left.into_iter().map(|event| event.id).filter(|_| !undelivered.is_empty()),
             );
@@ -283,8 +294,8 @@ impl<'a> SinkRun<'a> {
         &mut self,
         Undelivered { event_id, refusal }: Undelivered,
     ) -> Result<(), StoreError> {
-        let (dispatcher, name) = (self.dispatcher, self.route.sink.name());
-        let (Some(webhook_id), Some(event_id)) = (&self.route.webhook_id, event_id) else {
+        let (dispatcher, name) = (self.dispatcher, self.subscription.sink.name());
+        let (Some(webhook_id), Some(event_id)) = (&self.subscription.webhook_id, event_id) else {
             return Ok(());
         };
         if refusal.status == Some(410) {
@@ -295,7 +306,7 @@ impl<'a> SinkRun<'a> {
                 .set_disabled(webhook_id, Actor::internal("events"), Some(refusal.cause))
                 .await;
             disabled.map_err(|error| StoreError::Unavailable(error.to_string()))?;
-            // Whoever starts couriers ends this one, unless the webhook is enabled again first.
+            // The dispatcher ends this worker, unless the webhook is enabled again first.
             sleep(4 * POLL).await;
             return Ok(());
         }
@@ -327,7 +338,7 @@ impl<'a> SinkRun<'a> {
         let lag = self.row.waiting_since.map_or(0, |since| process.now().since(since).as_secs());
         metrics
             .sink_lag_seconds
-            .get_or_create(&[("sink", self.route.sink.name())])
+            .get_or_create(&[("sink", self.subscription.sink.name())])
             .set(lag.cast_signed());
         if self.row == self.stored && process.now().since(self.row.written_at) < REPORT_EVERY {
             return Ok(true);

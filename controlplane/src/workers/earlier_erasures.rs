@@ -26,17 +26,7 @@ const SEGMENTS: u32 = 16;
 /// Stripes that are off their lists at once, until it is sure that nobody was adding to them.
 const UNLISTED_MAX: usize = 10_000;
 
-/// A part that is done. It lies among the queues, as a lane with no parcels would.
-#[derive(Serialize, Deserialize)]
-struct Done {
-    list: String,
-    entry: String,
-}
-
-impl Stored for Done {
-    const TABLE: &'static Table = QueueRow::TABLE;
-}
-
+/// Notes former lists and queues old erasures, a segment of the store at a time.
 pub(crate) struct EarlierErasures {
     db: Db,
     leadership: Arc<Leadership>,
@@ -132,4 +122,15 @@ impl EarlierErasures {
         };
         self.db.for_each_page(segment, queue).await
     }
+}
+
+/// A part that is done. It lies among the queues, as a partition with no batches would.
+#[derive(Serialize, Deserialize)]
+struct Done {
+    list: String,
+    entry: String,
+}
+
+impl Stored for Done {
+    const TABLE: &'static Table = QueueRow::TABLE;
 }

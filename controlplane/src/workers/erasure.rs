@@ -27,14 +27,6 @@ const BATCHES_MAX: u32 = 10_000;
 const REST_FACTOR: u32 = 50;
 const REST_MAX: Duration = Duration::from_secs(4 * 60 * 60);
 
-fn links_in<'a>(batches: impl IntoIterator<Item = &'a MessageBatch<Erasure>>) -> i64 {
-    let erasures = batches.into_iter().flat_map(|batch| &batch.items);
-    BTreeSet::from_iter(erasures.map(|erasure| &erasure.link_id))
-        .len()
-        .try_into()
-        .unwrap_or(i64::MAX)
-}
-
 /// Searches the store for each erasure twice: at once, and when no older row can come any more.
 pub(crate) struct ErasureWorker {
     db: Db,
@@ -154,11 +146,19 @@ impl ErasureWorker {
         else {
             return Ok(());
         };
-        let wanted = ChangeRequest { key, if_match: Some(back.etag()), reason: None };
+        let change = ChangeRequest { key, if_match: Some(back.etag()), reason: None };
         let caller = Caller::internal("replication", Role::Admin);
-        let erased = self.writes.run(self, 1, async move |service| {
-            service.link_editor.change(&caller, &wanted, &Action::Erase).await
+        let erased = self.writes.run(self, 1, async move |worker| {
+            worker.link_editor.change(&caller, &change, &Action::Erase).await
         });
         erased.await.map(drop).map_err(|error| StoreError::Unavailable(error.to_string()))
     }
+}
+
+fn links_in<'a>(batches: impl IntoIterator<Item = &'a MessageBatch<Erasure>>) -> i64 {
+    let erasures = batches.into_iter().flat_map(|batch| &batch.items);
+    BTreeSet::from_iter(erasures.map(|erasure| &erasure.link_id))
+        .len()
+        .try_into()
+        .unwrap_or(i64::MAX)
 }

@@ -1,4 +1,4 @@
-//! The worker that takes the steps which have fallen due.
+//! The worker that takes the steps of links' lives as they fall due: warn, expire, tombstone, release.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,21 +25,13 @@ use crate::services::tokens::Tokens;
 
 const BATCHES_PER_READ: u32 = 16;
 /// Links between two rests, and those of them that are at the store at once.
-const LINKS_PER_BATCH: usize = 200;
+const LINKS_PER_CHUNK: usize = 200;
 const LINKS_AT_ONCE: usize = 16;
 /// After a failure. It does not grow with the wait, since a short life's warning is a day late at once.
 const RETRY: Duration = Duration::from_secs(3);
 /// A damaged row waits for an admin.
 const RETRY_DAMAGED: Duration = Duration::from_secs(60 * 60);
 const POSTPONED_MAX: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// What one step leaves to be written along with those of others.
-#[derive(Default)]
-struct Outcome {
-    event: Option<Event>,
-    next: Option<(Timestamp, LifecycleTask)>,
-    freed: Option<Record>,
-}
 
 pub(crate) struct Lifecycle {
     db: Db,
@@ -100,7 +92,7 @@ impl Worker for Lifecycle {
 }
 
 impl Lifecycle {
-    /// Takes the steps of a few parcels. Says whether there were any.
+    /// Takes the steps of a few batches. Says whether there were any.
     async fn run_due(
         self: &Arc<Self>,
         schedule: &Queue<LifecycleTask>,
@@ -111,12 +103,12 @@ impl Lifecycle {
         let Some(oldest) = batches.iter().map(|batch| batch.due).min() else { return Ok(false) };
         self.metrics.life_lag_seconds.set(now.since(oldest).as_secs().cast_signed());
         let all = Vec::from_iter(batches.iter().flat_map(|batch| &batch.items));
-        for batch in all.chunks(LINKS_PER_BATCH) {
+        for chunk in all.chunks(LINKS_PER_CHUNK) {
             let began = Instant::now();
-            let steps = Vec::from_iter(batch.iter().map(|due| self.take(due)));
+            let steps = Vec::from_iter(chunk.iter().map(|task| self.take(task)));
             let outcomes = stream::iter(steps).buffered(LINKS_AT_ONCE).collect::<Vec<_>>().await;
             let (mut events, mut next, mut freed) = (Vec::new(), Vec::new(), Vec::new());
-            for (outcome, due) in outcomes.into_iter().zip(batch) {
+            for (outcome, task) in outcomes.into_iter().zip(chunk) {
                 // One bad row must not hold up the others.
                 let outcome = outcome.unwrap_or_else(|error| {
                     let pause = if error.code == Code::Damaged { RETRY_DAMAGED } else { RETRY };
@@ -131,7 +123,7 @@ impl Lifecycle {
                     Outcome {
                         next: Some((
                             self.process.earliest_now() + pause,
-                            LifecycleTask::clone(due),
+                            LifecycleTask::clone(task),
                         )),
                         ..Outcome::default()
                     }
@@ -178,7 +170,7 @@ impl Lifecycle {
             });
         }
         let again = |when| Outcome {
-            next: LifecycleTask::new(&record, step, lifetimes).map(|(_, due)| (when, due)),
+            next: LifecycleTask::new(&record, step, lifetimes).map(|(_, task)| (when, task)),
             ..Outcome::default()
         };
         let unheard = guard.region_state.heard_from_all().is_some_and(|heard| heard.at <= at);
@@ -216,9 +208,9 @@ impl Lifecycle {
         // A task of its own, so that another step's failure cannot cut it short.
         drop(guard);
         let retry = again(Timestamp::ZERO);
-        let applied = self.writes.run(self, 1, async move |service| {
-            let guard = service.writes.begin()?;
-            service.link_editor.replace(&guard, &record, &intent).await
+        let applied = self.writes.run(self, 1, async move |worker| {
+            let guard = worker.writes.begin()?;
+            worker.link_editor.replace(&guard, &record, &intent).await
         });
         Ok(if applied.await? { Outcome::default() } else { retry })
     }
@@ -234,6 +226,14 @@ impl Lifecycle {
         };
         Event { id: format!("{}.{}.{:x}", record.id, step as u8, at.millis()), at: time, ..event }
     }
+}
+
+/// What one step leaves to be written along with those of others.
+#[derive(Default)]
+struct Outcome {
+    event: Option<Event>,
+    next: Option<(Timestamp, LifecycleTask)>,
+    freed: Option<Record>,
 }
 
 /// When to look again at a step that was due `at`. The longer it has waited, the longer it waits.

@@ -1,8 +1,8 @@
-//! The job that reads a region's log and does what each change leaves to be done: it files events,
-//! puts each link's next step on the agenda, and queues new targets for the scanner.
+//! The worker that reads a region's log and does what each change leaves to be done: it records
+//! events, schedules each link's next step, and queues new targets for the scanner.
 //!
 //! So a write pays for none of that, and a crash loses none of it. The log is not trimmed until the
-//! clerk has passed.
+//! log consumer has passed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -77,11 +77,11 @@ impl LogConsumer {
         let wanted = |region: RegionId| owned.contains(&region);
         let schedule = lifecycle_queue(&self.db, here);
         let scans = ScanTask::queue(&self.db, here, false);
-        let mut progress = ConsumerOffset::resume(&self.db, here, wanted).await?;
+        let mut offset = ConsumerOffset::resume(&self.db, here, wanted).await?;
         while self.leadership.is_leader(Job::Maintenance) && self.regions.owned() == owned {
-            self.consumed.change(|filed| *filed = progress.cursor.clone());
+            self.consumed.change(|consumed| *consumed = offset.cursor.clone());
             let changed = self.log.changed();
-            let mut cursor = progress.cursor.union(&self.log.floor().only(wanted));
+            let mut cursor = offset.cursor.union(&self.log.floor().only(wanted));
             let head = self.log.head().only(wanted);
             let steps = match self.log.follow(&cursor, wanted).await {
                 Err(ReadError::Store(error)) => return Err(error),
@@ -106,10 +106,10 @@ impl LogConsumer {
             // They come writer by writer.
             events.sort_by_key(|event| event.at);
             self.follow_up(&rows, &events, &schedule, &scans).await?;
-            if !progress.advance(&self.event_pages, cursor, events).await? {
+            if !offset.advance(&self.event_pages, cursor, events).await? {
                 break;
             }
-            if progress.cursor.covers(&head) {
+            if offset.cursor.covers(&head) {
                 sleep(LINGER).await;
             }
         }
@@ -149,10 +149,10 @@ impl LogConsumer {
                 ));
             }
         }
-        let record = async {
+        let recording = async {
             self.history.record(events).await?;
             self.erasures.follow_erasures(events).await
         };
-        futures_util::try_join!(schedule.push(steps), scans.push(scan_tasks), record).map(drop)
+        futures_util::try_join!(schedule.push(steps), scans.push(scan_tasks), recording).map(drop)
     }
 }

@@ -11,6 +11,7 @@ use crate::handles::Handles;
 
 const COUNTED_EVERY: Duration = Duration::from_secs(5);
 
+/// Stores what has changed about the nodes that follow us.
 pub(crate) struct NodeRecorder {
     fleet: Arc<Fleet>,
 }
@@ -33,6 +34,7 @@ impl Worker for NodeRecorder {
     }
 }
 
+/// Counts the nodes that are cut off, and deletes the rows of runs that others have succeeded.
 pub(crate) struct NodeCounter {
     fleet: Arc<Fleet>,
 }

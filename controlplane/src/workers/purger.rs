@@ -1,4 +1,4 @@
-//! The job that keeps one edge in step with the log.
+//! The worker that keeps one edge in step with the log.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -76,7 +76,7 @@ impl Worker for Purger {
     }
 }
 
-/// What a purger has in hand, from when it becomes the leader.
+/// What a purger holds, from when it becomes the leader.
 struct PurgeRun<'a> {
     purger: &'a Purger,
     edge: &'a dyn Edge,
@@ -216,8 +216,8 @@ impl<'a> PurgeRun<'a> {
 
     /// Says whether a request was due.
     async fn send(&mut self) -> bool {
-        let Some(batch) = self.backlog.next() else { return false };
-        let tags = batch.tags();
+        let Some(request) = self.backlog.next() else { return false };
+        let tags = request.tags();
         let name = self.edge.name();
         let metrics = &self.purger.metrics;
         match self.edge.purge(&tags).await {
@@ -226,7 +226,7 @@ impl<'a> PurgeRun<'a> {
                     .purged_tags
                     .get_or_create(&[("edge", name.clone())])
                     .inc_by(tags.len() as u64);
-                self.backlog.succeeded(batch);
+                self.backlog.succeeded(request);
                 self.pauses = pauses(self.edge);
                 if self.failure.take().is_some() {
                     tracing::info!("can purge {name} again");

@@ -1,4 +1,4 @@
-//! A slow scan that holds the store against the replica, and logs any row that the replica lacks:
+//! A slow scan that compares the store with the replica, and logs any row that the replica lacks:
 //! a token whose writer died before the log, or a row that was put in from outside. It also spreads
 //! the last rows of a lost region, which may have reached only some of the others.
 
@@ -28,6 +28,7 @@ const SETTLED_AFTER: Duration = Duration::from_secs(2);
 /// Far more than two clocks of one region should ever differ by.
 const CLOCK_ERROR: Duration = Duration::from_secs(3 * 60 * 60);
 
+/// Scans a segment of the store. Its caller says which rows the replica lacks.
 pub(crate) struct Reconciler {
     db: Db,
     process: Arc<Process>,
@@ -120,22 +121,6 @@ impl Reconciler {
     }
 }
 
-/// Whether it is the row of a lost region, from after the last checkpoint that we have of that.
-fn may_be_orphan(record: &Record, ours: &RegionState) -> bool {
-    let mut lost = ours.membership.those(|state| state == MemberState::Lost);
-    lost.any(|region| {
-        ours.membership.name(region) == record.region
-            && record.link.version.changed_at() + CLOCK_ERROR > ours.heard(region).at
-    })
-}
-
-fn lacking(view: &View, mut records: Vec<Record>) -> Vec<Record> {
-    records.retain(|Record { link, .. }| {
-        view.get(&link.key).is_ok_and(|held| link.supersedes(held.map(|held| held.version)))
-    });
-    records
-}
-
 /// Reconciles one segment a round, against the feed replica.
 pub(crate) struct ReplicaReconciler {
     reconciler: Arc<Reconciler>,
@@ -172,4 +157,20 @@ impl Worker for ReplicaReconciler {
         self.reconciler.reconcile(Segment { index, count: SEGMENTS }, lacking).await;
         Ok(())
     }
+}
+
+/// Whether it is the row of a lost region, from after the last checkpoint that we have of that.
+fn may_be_orphan(record: &Record, ours: &RegionState) -> bool {
+    let mut lost = ours.membership.those(|state| state == MemberState::Lost);
+    lost.any(|region| {
+        ours.membership.name(region) == record.region
+            && record.link.version.changed_at() + CLOCK_ERROR > ours.heard(region).at
+    })
+}
+
+fn lacking(view: &View, mut records: Vec<Record>) -> Vec<Record> {
+    records.retain(|Record { link, .. }| {
+        view.get(&link.key).is_ok_and(|held| link.supersedes(held.map(|held| held.version)))
+    });
+    records
 }

@@ -26,7 +26,7 @@ const WAIT_MAX: Duration = Duration::from_secs(5);
 const ENTRIES_AT_ONCE: usize = 16;
 const LINKS_AT_ONCE: usize = 8;
 
-/// Each round ends in a checkpoint, which tells the other regions how far that has come.
+/// Applies the other regions' logs. Each round ends in a checkpoint, which tells them how far it is.
 pub(crate) struct RegionLeader {
     db: Db,
     regions: Arc<Regions>,
@@ -82,8 +82,8 @@ impl RegionLeader {
             }
             let each =
                 Vec::from_iter(entries.into_iter().map(|entry| self.apply_remote_entry(entry)));
-            let mut absorbed = pin!(stream::iter(each).buffered(ENTRIES_AT_ONCE));
-            while let Some(Some(sequence)) = absorbed.try_next().await? {
+            let mut applied = pin!(stream::iter(each).buffered(ENTRIES_AT_ONCE));
+            while let Some(Some(sequence)) = applied.try_next().await? {
                 stored.advance(writer, sequence);
             }
             if closes_at == Some(stored.get(writer)) {

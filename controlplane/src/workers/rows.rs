@@ -8,6 +8,7 @@ use atalho_store::{Db, Process, StoreError, TICK, Table};
 
 use crate::handles::Handles;
 
+/// Reads the damaged rows again, and forgets those that have been repaired.
 pub(crate) struct DamageChecker {
     db: Db,
 }
@@ -30,7 +31,7 @@ impl Worker for DamageChecker {
     }
 }
 
-/// It goes by our clock, and not by one that may have jumped.
+/// Drops expired rows. It goes by our clock, and not by one that may have jumped.
 pub(crate) struct RowExpiry {
     db: Db,
     process: Arc<Process>,

@@ -46,13 +46,7 @@ impl ScanTask {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "verdict", rename_all = "snake_case")]
-enum Verdict {
-    Allow,
-    Block { reason: Option<String> },
-}
-
+/// Scans new targets, and queues those that fail for [`UrlRescanner`].
 pub(crate) struct UrlScanner {
     db: Db,
     process: Arc<Process>,
@@ -176,13 +170,13 @@ impl UrlScanner {
 
         let reason =
             reason.map(|text| text[..text.floor_char_boundary(REASON_BYTES_MAX)].to_owned());
-        let wanted = ChangeRequest { key: key.clone(), if_match: None, reason };
+        let change = ChangeRequest { key: key.clone(), if_match: None, reason };
         // Whatever the owner has done to it since, this link has led there.
         let scanner = Caller::internal("scanner", Role::Moderator);
         let action = Action::BlockIfId(record.id.clone());
         self.writes
-            .run(self, 1, async move |service| {
-                service.link_editor.change(&scanner, &wanted, &action).await
+            .run(self, 1, async move |worker| {
+                worker.link_editor.change(&scanner, &change, &action).await
             })
             .await?;
         Ok("blocked")
@@ -202,4 +196,11 @@ impl Worker for UrlRescanner {
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
         self.0.scan_all(true).await
     }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "verdict", rename_all = "snake_case")]
+enum Verdict {
+    Allow,
+    Block { reason: Option<String> },
 }

@@ -8,8 +8,7 @@ use async_trait::async_trait;
 use atalho_controlplane::{ControlPlane, Launcher, Listeners, Settings};
 use atalho_protocol::v1::feed_client::FeedClient;
 use atalho_protocol::v1::links_client::LinksClient;
-use atalho_protocol::v1::{self};
-use atalho_protocol::{Authorized, connect_lazily};
+use atalho_protocol::{Authorized, connect_lazily, v1};
 use atalho_snapshot::Delta;
 use atalho_store::{Outcome, Page, Range, Row, Segment, Store, StoreError, Table};
 use atalho_store_sqlite::Sqlite;
@@ -58,7 +57,7 @@ impl Faulty {
     /// Returns the fault to apply to a write, and the write's number.
     async fn before_write(&self, table: &Table) -> Result<(Option<Fault>, usize), StoreError> {
         self.state.send_modify(|state| {
-            // Heartbeats and the clerk come when they will, and are no step of a write.
+            // Heartbeats and the log consumer come when they will, and are no step of a write.
             let background = [
                 "log_writers",
                 "clerks",
@@ -211,8 +210,8 @@ impl Cluster {
     }
 
     pub(crate) async fn sealed_writers(&self) -> usize {
-        let roster = self.rows("regions").await.remove(0);
-        let writers = roster["listings"]["0"]["writers"].as_object().unwrap();
+        let region_state = self.rows("regions").await.remove(0);
+        let writers = region_state["listings"]["0"]["writers"].as_object().unwrap();
         writers.values().filter(|writer| !writer["sealed"].is_null()).count()
     }
 }

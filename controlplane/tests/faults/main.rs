@@ -89,7 +89,7 @@ async fn a_repeat_finishes_a_create_that_was_cut_short_at_any_step() {
 }
 
 #[tokio::test]
-async fn the_audit_finds_a_token_that_was_stored_and_never_logged() {
+async fn the_reconciler_finds_a_token_that_was_stored_and_never_logged() {
     let cluster = Cluster::new();
     let first = cluster.start().await;
     first.store.fail(Fault::HangAfter(1));

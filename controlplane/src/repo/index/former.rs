@@ -2,7 +2,7 @@
 //!
 //! A list's name holds a tag or an owner, so an erasure also unlists the stripes that it leaves empty.
 //! Someone may be adding to such a stripe, in the belief that it is listed. So the notes stay until
-//! [`Index::settle`] has looked at each stripe once more.
+//! [`LinkIndex::settle`] has looked at each stripe once more.
 
 use std::collections::BTreeSet;
 

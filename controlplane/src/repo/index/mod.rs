@@ -30,20 +30,6 @@ const KNOWN_STRIPES_MAX: usize = 65_536;
 /// A stripe is listed again after this long, since an erasure may take a stripe off its list.
 const STRIPES_KNOWN_FOR: Duration = Duration::from_secs(2);
 
-/// The 2^22 milliseconds, or 70 minutes, in which an id was made.
-fn bucket_of(id: &str) -> String {
-    format!("{:07x}", millis_of(id) >> 22)
-}
-
-/// Stripes take turns every 128 ms, so that rows which are put together share a partition.
-fn stripe_of(id: &str) -> String {
-    format!("{}.{}", bucket_of(id), (millis_of(id) >> 7) % u64::from(STRIPES))
-}
-
-fn millis_of(id: &str) -> u64 {
-    id.get(..12).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
-}
-
 /// The links of an owner, with a tag, both, or all links.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct List<'a> {
@@ -87,6 +73,7 @@ impl Stored for IndexRow {
     };
 }
 
+/// Makes links' ids, puts links on their lists, and reads a list a page at a time.
 pub(crate) struct LinkIndex {
     db: Db,
     /// Each with the time at which it was listed.
@@ -126,10 +113,10 @@ impl LinkIndex {
     }
 
     /// An imported link's id: the time of its creation, and a count from a random start, so that it is
-    /// listed by its age. With a `mark`, it ends in that.
-    pub(crate) fn imported_id(&self, created_at: Timestamp, mark: Option<u32>) -> String {
+    /// listed by its age. With a `suffix`, it ends in that.
+    pub(crate) fn imported_id(&self, created_at: Timestamp, suffix: Option<u32>) -> String {
         let count = self.imported.fetch_add(1, Relaxed);
-        let rest = mark.map_or(count, |mark| count << 32 | u64::from(mark));
+        let rest = suffix.map_or(count, |suffix| count << 32 | u64::from(suffix));
         format!("{:012x}{:012x}", created_at.millis(), rest & 0xffff_ffff_ffff)
     }
 
@@ -266,6 +253,20 @@ impl LinkIndex {
             after = Some(bucket.into());
         }
     }
+}
+
+/// The 2^22 milliseconds, or 70 minutes, in which an id was made.
+fn bucket_of(id: &str) -> String {
+    format!("{:07x}", millis_of(id) >> 22)
+}
+
+/// Stripes take turns every 128 ms, so that rows which are put together share a partition.
+fn stripe_of(id: &str) -> String {
+    format!("{}.{}", bucket_of(id), (millis_of(id) >> 7) % u64::from(STRIPES))
+}
+
+fn millis_of(id: &str) -> u64 {
+    id.get(..12).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
 }
 
 #[cfg(test)]

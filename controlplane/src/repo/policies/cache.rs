@@ -24,7 +24,6 @@ const WAIT_MAX: Duration = Duration::from_secs(2);
 pub(crate) struct PolicyCache {
     pub(super) contents: Watched<Contents>,
     pub(super) refreshes: Coalesced,
-
     /// They travel in the log too, as events.
     pub(crate) sign_outs: SignOuts,
 }
@@ -171,7 +170,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_book_takes_nothing_new_and_still_lets_a_block_be_lifted() {
+    fn a_full_cache_takes_nothing_new_and_still_lets_a_block_be_lifted() {
         let count = limit("Keys, quotas, domains and blocks").value();
         let bytes = limit("Domains and blocks together").value();
         let refusal = |held, is_new, growth| check_growth(held, is_new, growth).unwrap_err();

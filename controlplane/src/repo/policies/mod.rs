@@ -92,9 +92,9 @@ impl PolicyRepo {
         self.db.unless_away(self.policies.refreshes.run(read)).await?
     }
 
-    /// Returns once `terms` are stored, and hold on every healthy node of the region.
+    /// Returns once the policy is stored, and holds on every healthy node of the region.
     ///
-    /// They are logged before they are stored, so that recovery can finish this. And again after,
+    /// It is logged before it is stored, so that recovery can finish this. And again after,
     /// for whoever read the table in between.
     pub(crate) async fn commit(
         &self,
@@ -151,7 +151,7 @@ impl PolicyRepo {
 
     /// For a block whose own event was lost, so that edges are purged.
     fn event_of_block(&self, kind: &PolicyKind) -> Option<Event> {
-        let (kind, subject) = match kind {
+        let (event_kind, subject) = match kind {
             PolicyKind::HostBlock { host, blocked: true, .. } => {
                 (EventKind::HostBlocked, host.to_string())
             }
@@ -160,7 +160,7 @@ impl PolicyRepo {
             }
             _ => return None,
         };
-        Some(Event::new(&self.process, kind, &Actor::internal("replication"), subject))
+        Some(Event::new(&self.process, event_kind, &Actor::internal("replication"), subject))
     }
 
     /// Spreads the policies that a lost region stored, and whose log entries never left it.

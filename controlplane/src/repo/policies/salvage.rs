@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::table::PolicyRow;
 
-/// Amends what has just been `loaded` for the rows that were passed over.
+/// Corrects what has just been `loaded` for the rows that were passed over.
 pub(super) async fn stand_in(db: &Db, loaded: &mut Vec<Policy>) -> Result<(), StoreError> {
     for bad in db.damage.rows().iter().filter(|bad| bad.table == PolicyRow::TABLE.name) {
         let Some(row) = db.store.get(PolicyRow::TABLE, &bad.partition, &bad.sort).await? else {

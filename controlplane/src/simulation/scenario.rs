@@ -14,12 +14,12 @@ use super::planes::{Machine, Plane};
 use super::world::{NAMES, World};
 use crate::workers::Reconciler;
 
-const STORM: Duration = Duration::from_secs(18);
+const FAULT_PHASE: Duration = Duration::from_secs(18);
 /// A write whose writer died must reach the nodes within this.
 const HEALING: Duration = Duration::from_secs(30);
 
 impl World {
-    pub(super) async fn tell_story(self: &Arc<Self>) {
+    pub(super) async fn run_scenario(self: &Arc<Self>) {
         let founder = Machine::new(self, 0, 0);
         let cluster = Cluster::new(
             &Db::new(founder.clone(), founder.process.clone()),
@@ -27,15 +27,16 @@ impl World {
             Default::default(),
         );
         self.start_region(0, &cluster);
-        if self.weather.has_twin {
+        if self.config.has_twin {
             tokio::spawn(self.clone().run_twin(cluster.clone()));
         }
         let operator = tokio::spawn(self.clone().operate(cluster));
         let mut next_fault = Instant::now() + self.millis(0..5000);
         // Some last until many links have cooled down.
         let sees_lives_out = self.chance(0.3);
-        let storm = if sees_lives_out && self.chance(0.5) { 2 * STORM } else { STORM };
-        while self.began.elapsed() < storm {
+        let fault_phase =
+            if sees_lives_out && self.chance(0.5) { 2 * FAULT_PHASE } else { FAULT_PHASE };
+        while self.began.elapsed() < fault_phase {
             self.wait(0..500).await;
             self.call_somewhere();
             if self.chance(0.12) {
@@ -62,12 +63,12 @@ impl World {
         self.repair();
         self.await_end_of(|| {
             let fault = self.disagreement(true).or_else(|| self.rules_in_dispute());
-            fault.inspect(|_| self.audit_everywhere())
+            fault.inspect(|_| self.reconcile_everywhere())
         })
         .await;
         self.await_end_of(|| self.miscount()).await;
         // What is stamped by a clock that runs ahead waits for that time, so it does not end within a run.
-        if self.weather.skew_millis < 3000 && !self.weather.clocks_jump {
+        if self.config.skew_millis < 3000 && !self.config.clocks_jump {
             if sees_lives_out && !any_lost {
                 self.await_end_of(|| {
                     self.unfinished_life()
@@ -79,8 +80,8 @@ impl World {
             if self.state.lock().gone.is_none() {
                 self.check_take_overs();
             }
-            if self.weather.retention < STORM {
-                self.await_end_of(|| self.litter()).await;
+            if self.config.retention < FAULT_PHASE {
+                self.await_end_of(|| self.stale_writers()).await;
             }
         }
         self.check_tombstones();
@@ -105,7 +106,11 @@ impl World {
         for (region, name) in NAMES.into_iter().enumerate().skip(1) {
             let wait_max = if self.chance(0.7) { 100 } else { 8000 };
             self.wait(0..wait_max).await;
-            self.amend(0..region, Amendment { add: vec![name.into()], ..Default::default() }).await;
+            self.change_regions(
+                0..region,
+                Amendment { add: vec![name.into()], ..Default::default() },
+            )
+            .await;
             self.fill_site(region, 0);
             self.start_region(region, &cluster);
         }
@@ -137,8 +142,11 @@ impl World {
             self.wait(0..3000).await;
         }
         let others = (0..NAMES.len()).filter(|&other| other != region);
-        self.amend(others, Amendment { add: vec![], remove: vec![NAMES[region].into()], lost })
-            .await;
+        self.change_regions(
+            others,
+            Amendment { add: vec![], remove: vec![NAMES[region].into()], lost },
+        )
+        .await;
         let shows_gone = |plane: &Arc<Plane>| {
             let membership = plane.replication().regions.membership();
             plane.machine.region != region
@@ -151,7 +159,7 @@ impl World {
     }
 
     /// Tries until a control plane of one of `regions` has made the change.
-    async fn amend(&self, regions: impl Iterator<Item = usize>, amendment: Amendment) {
+    async fn change_regions(&self, regions: impl Iterator<Item = usize>, amendment: Amendment) {
         let regions = Vec::from_iter(regions);
         loop {
             self.wait(20..200).await;
@@ -159,10 +167,10 @@ impl World {
             else {
                 continue;
             };
-            let (regions, amendment) =
+            let (service, amendment) =
                 (plane.core.services.region_service.clone(), amendment.clone());
             let updated =
-                plane.machine.process.spawn(async move { regions.change(amendment).await });
+                plane.machine.process.spawn(async move { service.change(amendment).await });
             if let Ok(Some(Ok(_))) = updated.await {
                 return;
             }
@@ -178,19 +186,19 @@ impl World {
         if self.state.lock().calm {
             return;
         }
-        let (weather, region) = (self.weather, self.pick(0..NAMES.len()));
+        let (config, region) = (self.config, self.pick(0..NAMES.len()));
         let other = (region + self.pick(1..NAMES.len())) % NAMES.len();
         let third = 3 - region - other;
         let all = [(region, other), (other, region), (region, third), (third, region)];
         let cuts = &all[..[1, 2, 4, 4][self.pick(0..4)]];
-        let plane = self.one_of(&self.planes()).filter(|_| weather.local_faults);
-        if weather.clocks_jump && self.chance(0.25) && !self.planes_in(region).is_empty() {
+        let plane = self.one_of(&self.planes()).filter(|_| config.local_faults);
+        if config.clocks_jump && self.chance(0.25) && !self.planes_in(region).is_empty() {
             return self.jump_clocks(region).await;
         }
         match (self.pick(0..12), plane) {
             (kind @ 0..5, _) => {
-                let peers = weather.peers_are_cut && kind != 0;
-                let rows = weather.replication_is_cut && kind != 1;
+                let peers = config.peers_are_cut && kind != 0;
+                let rows = config.replication_is_cut && kind != 1;
                 self.note("cut", format_args!("{cuts:?}: peers {peers}, replication {rows}"));
                 self.state.lock().peer_cuts.extend(cuts.iter().filter(|_| peers));
                 self.state.lock().replication_cuts.extend(cuts.iter().filter(|_| rows));
@@ -200,7 +208,7 @@ impl World {
             }
             (5..9, Some(plane)) => {
                 *plane.machine.pauses.lock() = self.chance(0.3);
-                *plane.machine.fuse.lock() = Some(self.pick(0..10));
+                *plane.machine.steps_until_crash.lock() = Some(self.pick(0..10));
             }
             (9, Some(plane)) if self.chance(0.5) => plane.machine.pause(),
             (9, Some(plane)) => {
@@ -241,9 +249,9 @@ impl World {
         }
     }
 
-    /// Each region's auditor scans its store once. The region's nodes stand for its replica, since
+    /// Each region's reconciler scans its store once. The region's nodes stand for its replica, since
     /// the model has no digests to bring them into line with one.
-    fn audit_everywhere(&self) {
+    fn reconcile_everywhere(&self) {
         for plane in self
             .planes()
             .into_iter()
