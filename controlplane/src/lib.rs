@@ -1,21 +1,15 @@
 //! The control plane: it writes links to the store, logs each change, and feeds the nodes.
 //!
-//! - `service` is what callers reach, through the thin REST and gRPC adapters in `api`. Its calls
-//!   are in `links`, `owners`, `domains`, `abuse` and `trail`.
-//! - `life` moves links on after their end, and `tokens` draws and reuses their slugs.
-//! - `policy` holds keys, quotas, domains and blocks in memory.
-//! - `log` numbers every change, and recovers what a dead writer left half done.
-//! - `feed` sends shards and deltas to nodes; `leases` and `siblings` make a write wait for the
-//!   region's healthy ones.
-//! - `edge` purges the caches in front of them.
-//! - `clicks` adds up what nodes and edges have counted, and `events` sends the trail out.
-//! - `region` decides where a key may be claimed, and `peer` carries changes between control planes.
-//! - `db`, `cluster`, `queue` and `record` declare what is in the store.
-//! - `transfer` takes all of that to another store, or to a file and back.
-//! - `erasure` takes an erased link out of all of that.
-//! - `folder` and `fork` keep a store from being mistaken for another, and `clock` a time.
-//! - `fleet` and `health` say how the nodes and the control planes are doing.
-//! - `instance` joins all that, and `plane` gives it sockets and a disk.
+//! Its modules are layers, and each imports only those below it. `docs/architecture.md` draws them.
+//!
+//! 1. `server`, `schema` and `backup` are wiring: they build each part, and list the workers and the tables.
+//! 2. `api`, `feed` and `peers` are the servers for clients, for nodes and for other control planes.
+//! 3. `workers` is the background work.
+//! 4. `services` answers the calls.
+//! 5. `handles` holds all that is below, for the constructors above.
+//! 6. `audit`, `clicks`, `delivery`, `feed_replica`, `fleet` and `purge` each own their tables or files.
+//! 7. `repo` commits links and policies.
+//! 8. `settings`, `metrics`, `folder` and `error` are used by any of them.
 
 mod api;
 mod audit;

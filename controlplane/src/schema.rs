@@ -1,7 +1,7 @@
 //! The list of all tables, and preparing a store for a control plane's start.
 
 use atalho_model::{EntryRow, Record};
-use atalho_replication::{Cluster, Heartbeat, PARTITION, PeerIdentity, RegionState};
+use atalho_replication::{CLUSTER_PARTITION, Cluster, Heartbeat, PeerIdentity, RegionState};
 use atalho_store::{Db, HexKey, Kind, QueueRow, REQUEST_ID, Range, Stored, Table};
 
 use crate::audit::{ConsumerOffset, EventPage, HistoryRow};
@@ -85,7 +85,7 @@ async fn check_there_is_one(db: &Db) -> Result<(), StartError> {
         ..*Cluster::TABLE
     };
     let missing = |error| StartError::NothingToJoin(format!(" ({error})"));
-    let rows = db.store.range(FOUNDED, Range::all(PARTITION)).await.map_err(missing)?;
+    let rows = db.store.range(FOUNDED, Range::all(CLUSTER_PARTITION)).await.map_err(missing)?;
     let oldest = rows.iter().min_by_key(|row| row.get("founded_at").and_then(|at| at.as_u64()));
     let id = oldest.and_then(|row| row.get("identity")?.get("cluster")?.as_u64()).unwrap_or(0);
     let region_states =

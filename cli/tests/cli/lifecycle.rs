@@ -143,7 +143,9 @@ fn whoever_is_told_that_a_link_is_revived_keeps_it_whatever_the_worker_does() {
         api.send(&format!("PATCH /v1/links/n{racer}"), json!({"ttl": "1d"})).status == 200
     });
     for (racer, _) in revived.iter().enumerate().filter(|(_, revived)| !**revived) {
-        eventually("it is a tombstone", || api.story(&format!("n{racer}")).ends_with("grace_ended"));
+        eventually("it is a tombstone", || {
+            api.story(&format!("n{racer}")).ends_with("grace_ended")
+        });
     }
     assert_eq!(
         Vec::from_iter((0..16).map(|racer| up.visit(&format!("/n{racer}")).status == 302)),

@@ -238,7 +238,9 @@ fn cassandra_keeps_an_audit_trail_past_2038() {
     let api = control.api();
     api.create(json!({"url": "tel:1", "slug": "a"}));
     api.call("DELETE /v1/links/a").expect(204);
-    eventually("its events are recorded", || api.call("GET /v1/audit").text.contains("link.deleted"));
+    eventually("its events are recorded", || {
+        api.call("GET /v1/audit").text.contains("link.deleted")
+    });
     assert_eq!(api.story("a"), "created deleted");
     assert!(!control.tell("status").contains("PROBLEMS"));
 }

@@ -30,7 +30,7 @@ pub use lifecycle::{LifecycleStep, LifecycleTask, Lifetimes, phase};
 pub use paging::{EXAMINED_MAX, bad_token, given, page_size};
 pub use policy::{
     ApiKey, BLOCK, DOMAIN, KEY, Policy, PolicyKind, QUOTA, ShortDomain, WEBHOOK, Webhook,
-    domain_name, name_in, public_name, strictest_policy,
+    domain_policy_name, name_in, public_policy_name, strictest_policy,
 };
 pub use public_url::PublicUrl;
 pub use record::{Imported, Record, key_of, short_id};

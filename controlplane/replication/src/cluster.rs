@@ -15,7 +15,7 @@ use crate::tls::PeerIdentity;
 /// The layout of the tables.
 const SCHEMA: u32 = 1;
 /// The partition key of every [`Cluster`] row.
-pub const PARTITION: &str = "cluster";
+pub const CLUSTER_PARTITION: &str = "cluster";
 
 /// A cluster's identity and secrets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ impl Cluster {
     pub fn new(db: &Db, founder: &str, peer_identity: PeerIdentity) -> Self {
         let (cluster, hash_key, slot_key) = db.process.draw(|random| random.random());
         Self {
-            list: PARTITION.into(),
+            list: CLUSTER_PARTITION.into(),
             founder: founder.into(),
             request_id: db.process.request_id(),
             founded_at: db.process.now(),
@@ -118,7 +118,7 @@ impl Cluster {
 
     /// Of two clusters in one store, the older counts.
     pub(crate) async fn oldest(db: &Db) -> Result<Option<Self>, StoreError> {
-        let rows = db.whole_range::<Self>(Range::all(PARTITION)).await?;
+        let rows = db.whole_range::<Self>(Range::all(CLUSTER_PARTITION)).await?;
         Ok(rows.into_iter().min_by_key(|row| row.founded_at))
     }
 

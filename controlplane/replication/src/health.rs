@@ -47,7 +47,9 @@ impl HealthCheck {
     pub fn why_no_writes(&self) -> Option<String> {
         let state = self.regions.ours().membership.state(self.regions.here);
         self.why_region_takes_no_writes(state).or_else(|| {
-            self.db.is_away().then(|| format!("the store failed: {}", self.db.absence()))
+            self.db
+                .is_unavailable()
+                .then(|| format!("the store failed: {}", self.db.unavailable_error()))
         })
     }
 

@@ -24,7 +24,7 @@ mod worker;
 mod workers;
 mod writer;
 
-pub use cluster::{Cluster, Fork, PARTITION};
+pub use cluster::{CLUSTER_PARTITION, Cluster, Fork};
 pub use error::JoinError;
 pub use health::{Health, HealthCheck};
 pub use heartbeat::{ALIVE_FOR, Heartbeat};

@@ -60,7 +60,7 @@ impl LocalPeers {
         });
     }
 
-    pub(crate) fn told(&self, writer: WriterId, served: Position) {
+    pub(crate) fn note_served(&self, writer: WriterId, served: Position) {
         self.update(writer, |local_peer| local_peer.served = local_peer.served.max(Some(served)));
     }
 
@@ -109,7 +109,7 @@ impl LocalPeers {
     }
 
     /// Reads the regions' states, and our region's heartbeats and logs. Returns those heartbeats.
-    pub(crate) async fn survey(&self) -> Result<Vec<Heartbeat>, StoreError> {
+    pub(crate) async fn refresh(&self) -> Result<Vec<Heartbeat>, StoreError> {
         let here = self.regions.here;
         self.regions.read_all().await?;
         let open = self.log.open_writers(here);

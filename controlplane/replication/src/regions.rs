@@ -40,7 +40,8 @@ impl Regions {
             if let Some(state) = membership.named(name).map(|id| membership.state(id).name()) {
                 return Err(JoinError::RegionGone { region: name.into(), state });
             }
-            let known = membership.those(|state| !state.is_gone()).map(|id| membership.name(id));
+            let known =
+                membership.ids_where(|state| !state.is_gone()).map(|id| membership.name(id));
             let known = Vec::from_iter(known).join(" or ");
             return Err(JoinError::UnknownRegion { asked: name.into(), known });
         };
@@ -86,7 +87,7 @@ impl Regions {
     pub fn owned(&self) -> Vec<RegionId> {
         let membership = &self.ours().membership;
         let inherited =
-            membership.those(MemberState::is_gone).filter(|_| membership.primary == self.here);
+            membership.ids_where(MemberState::is_gone).filter(|_| membership.primary == self.here);
         [self.here].into_iter().chain(inherited).collect()
     }
 
@@ -172,7 +173,7 @@ impl Regions {
             return Ok(true);
         }
         let ours = self.ours();
-        let mut whole = ours.membership.those(MemberState::is_gone).chain([self.here]);
+        let mut whole = ours.membership.ids_where(MemberState::is_gone).chain([self.here]);
         let Some(region) = whole.find(|&region| self.log.lacks(cursor, region)) else {
             return Ok(false);
         };

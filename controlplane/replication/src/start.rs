@@ -128,7 +128,7 @@ impl Replication {
     /// Reads our region's logs, and takes its time over. It comes before our first heartbeat. Returns the
     /// nodes of the last control plane, if none is left to feed them.
     pub async fn catch_up(&self, clock_probation: Duration) -> Result<Vec<NodeReport>, StoreError> {
-        let mut heartbeats = self.local_peers.survey().await?;
+        let mut heartbeats = self.local_peers.refresh().await?;
         self.process.clock.resume(Heartbeat::steady_time(&heartbeats), clock_probation);
         self.head_at_start.with(|head| *head = self.log.head());
         let is_alone = self.log.open_writers(self.regions.here).is_empty();

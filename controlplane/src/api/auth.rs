@@ -115,18 +115,18 @@ impl AuthLayer {
         let limits = self.tenant_limits.of(&caller.owner);
         let metrics = &self.metrics;
         let _owner_permit =
-            limits.capacity_for_a_call().inspect_err(|_| metrics.overflow("owner_share"))?;
+            limits.acquire_call().inspect_err(|_| metrics.overflow("owner_share"))?;
         let permit = self.capacity.try_acquire();
         if permit.is_err() && !limits.has_few_calls() {
             metrics.overflow("calls");
             return Err(Code::Unavailable.because(format_args!("{CALLS_MAX} calls are under way")));
         }
 
-        let capacity = Arc::new(Mutex::new(limits.capacity_for_body(0)));
+        let capacity = Arc::new(Mutex::new(limits.acquire_body(0)));
         let (taken, for_answer) = (capacity.clone(), limits.clone());
         let take = move |bytes: usize| {
             let taken = &mut *taken.lock();
-            match (&mut *taken, limits.capacity_for_body(bytes)) {
+            match (&mut *taken, limits.acquire_body(bytes)) {
                 (Ok(held), Ok(more)) => held.merge(more),
                 (_, Err(full)) => *taken = Err(full),
                 (Err(_), _) => {}
@@ -144,10 +144,7 @@ impl AuthLayer {
             atalho_protocol::within_memory(move |bytes| take_decoded(bytes).is_ok(), call).await;
         let response = name_oversized_message(response)?;
         let charge = move |bytes: Bytes| {
-            Bytes::from_owner(Unsent {
-                _capacity: for_answer.capacity_for_answer(bytes.len()),
-                bytes,
-            })
+            Bytes::from_owner(Unsent { _capacity: for_answer.acquire_answer(bytes.len()), bytes })
         };
         // Mapping a body hides its length, which most answers are too small to be worth.
         let response = response.map(|body| match body.size_hint().exact() {

@@ -25,7 +25,7 @@ use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 pub use connections::Port;
 pub use server::serve_ops;
-pub(crate) use server::{LAST_CALL, Tls, serve};
+pub(crate) use server::{DRAIN_WINDOW, Tls, serve};
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 

@@ -36,9 +36,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_EVERY: Duration = Duration::from_secs(10);
 /// After a stop, the time for requests that were on their way to arrive.
-pub(crate) const LAST_CALL: Duration = Duration::from_millis(100);
+pub(crate) const DRAIN_WINDOW: Duration = Duration::from_millis(100);
 /// And for a client that has begun by then to finish its handshake, and make its first.
-const FIRST_CALL: Duration = Duration::from_secs(2);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const TLS_HANDSHAKE: u8 = 0x16;
 const NOT_TLS: &[u8] =
     b"HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
@@ -141,7 +141,7 @@ pub(crate) async fn serve(
         });
     }
     drop(listener);
-    sleep(LAST_CALL).await;
+    sleep(DRAIN_WINDOW).await;
     server.closed.cancel();
     connections.close();
     connections.wait().await;
@@ -204,7 +204,7 @@ impl Server {
         });
         let mut closing = pin!(async {
             self.closed.cancelled().await;
-            drop(timeout(FIRST_CALL, progress.answered.cancelled()).await);
+            drop(timeout(FIRST_REQUEST_TIMEOUT, progress.answered.cancelled()).await);
         });
         let first = self.closed.run_until_cancelled(self.tls.first_byte(&stream)).await??;
         let stream = tokio::select! {

@@ -168,7 +168,10 @@ impl feed_server::Feed for Feed {
     ) -> Result<Response<v1::ShipClicksResponse>, Status> {
         let batch = from_node(request)?.1;
         self.updates.may_feed()?;
-        self.db.unless_away(self.inbox.accept_batch(batch)).await.map_err(ApiError::from)??;
+        self.db
+            .unless_unavailable(self.inbox.accept_batch(batch))
+            .await
+            .map_err(ApiError::from)??;
         Ok(Response::new(v1::ShipClicksResponse {}))
     }
 

@@ -179,7 +179,9 @@ impl Fleet {
         }
         behind.retain(|node| !node.is_leased && lacks(node));
         let membership = self.regions.membership();
-        for region in membership.those(|state| !state.is_gone()).filter(|&region| region != here) {
+        for region in
+            membership.ids_where(|state| !state.is_gone()).filter(|&region| region != here)
+        {
             let heard = self
                 .regions
                 .region_state(region)

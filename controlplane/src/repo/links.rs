@@ -171,7 +171,7 @@ impl LinkRepo {
     pub(crate) async fn drop_rows_of_gone_regions(&self, key: &Key) -> Result<(), StoreError> {
         let membership = self.regions.membership();
         for (region, name) in
-            membership.those(MemberState::is_gone).map(|id| (id, membership.name(id)))
+            membership.ids_where(MemberState::is_gone).map(|id| (id, membership.name(id)))
         {
             if membership.named(name) == Some(region) && name != self.regions.name {
                 self.db.delete::<Record>(&short_id(key), name).await?;

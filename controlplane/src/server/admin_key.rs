@@ -119,7 +119,7 @@ pub async fn recover_admin_key(
     let text = ApiKey::draw(&replication.process);
     let committed = AdminKey::new(&core.handles).commit(&text, "key recovery").await;
     // If this fails, a control plane does it as after a crash.
-    drop(core.resign(Vec::new()).await);
+    drop(core.seal_own_log(Vec::new()).await);
     replication.process.end();
     committed?;
     let works = |text: String| {

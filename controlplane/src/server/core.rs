@@ -60,7 +60,7 @@ impl Core {
     }
 
     /// Ends our log, so that nobody has to wait for it. A successor will expect the `nodes`.
-    pub(crate) async fn resign(&self, nodes: Vec<NodeReport>) -> Result<(), StoreError> {
-        LogRecovery::new(&self.handles).resign(nodes).await
+    pub(crate) async fn seal_own_log(&self, nodes: Vec<NodeReport>) -> Result<(), StoreError> {
+        LogRecovery::new(&self.handles).seal_own_log(nodes).await
     }
 }

@@ -232,7 +232,7 @@ impl ControlPlane {
         let drained = timeout(DRAIN, async {
             self.stop_api.cancel();
             // Calls that have just come in get to begin their writes.
-            tokio::time::sleep(api::LAST_CALL + Duration::from_millis(20)).await;
+            tokio::time::sleep(api::DRAIN_WINDOW + Duration::from_millis(20)).await;
             services.shared.writes.drain().await;
         });
         let drained = drained.await.is_ok();
@@ -241,7 +241,7 @@ impl ControlPlane {
         replication.leases.wait_for_all_to_end().await;
         let finished = timeout(DRAIN, async {
             self.api.join_next().await;
-            fleet.record_nodes().await.and(self.core.resign(nodes).await)
+            fleet.record_nodes().await.and(self.core.seal_own_log(nodes).await)
         });
         if !drained || !matches!(finished.await, Ok(Ok(()))) {
             tracing::warn!("stopping with work left, which the next control plane will finish");

@@ -70,7 +70,7 @@ pub(super) fn start_the_rest(
     for edge in handles.settings.edges.clone() {
         process.spawn(runner.run_as_leader(Job::Purging, Purger::new(handles, edge)));
     }
-    joined.spawn(runner.run(Dispatcher::new(handles, services)));
+    process.spawn(runner.run(Dispatcher::new(handles, services)));
     if let Some((feed_replica, opened)) = feed {
         let reconciler = ReplicaReconciler::new(Reconciler::new(handles), feed_replica.clone());
         joined.spawn(runner.run_as_leader(Job::Reconciling, reconciler));

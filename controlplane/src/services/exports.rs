@@ -87,7 +87,7 @@ impl Exports {
     ) -> Export<v1::ExportRecord> {
         let request =
             v1::ListLinksRequest { page_size: request.page_size.or(Some(READS_MAX)), ..request };
-        let permit = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
+        let permit = self.tenant_limits.of(&caller.owner).acquire_export()?;
         let start = async {
             let policies =
                 if is_whole { self.exported_policies(caller).await? } else { Vec::new() };
@@ -105,7 +105,7 @@ impl Exports {
                 service.policies.check_not_revoked(&caller)?;
                 let page = service
                     .db
-                    .unless_away(service.link_reader.present_page(&caller, &request, true))
+                    .unless_unavailable(service.link_reader.present_page(&caller, &request, true))
                     .await??;
                 let next = page.next_page_token.clone();
                 Ok::<_, ApiError>(Some((page, next)))
@@ -162,7 +162,8 @@ impl Exports {
             async move {
                 let Some(from) = from else { return Ok(None) };
                 service.policies.check_not_revoked(&caller)?;
-                let (links, next) = service.db.unless_away(service.tombstones_from(from)).await??;
+                let (links, next) =
+                    service.db.unless_unavailable(service.tombstones_from(from)).await??;
                 Ok::<_, ApiError>(Some((stream::iter(links).map(Ok), next.map(Some))))
             }
         });

@@ -94,7 +94,7 @@ impl Quotas {
     }
 
     /// How many more links an owner may have. It is below zero if the quota has been lowered, and None if there is none.
-    pub(crate) async fn capacity_of(&self, owner: &str) -> Result<Option<i64>, StoreError> {
+    pub(crate) async fn remaining_for(&self, owner: &str) -> Result<Option<i64>, StoreError> {
         let Some(max) = self.max_links(owner) else { return Ok(None) };
         let (_, used) = self.read_usage(owner).await?;
         Ok(Some(i64::try_from(max).unwrap_or(i64::MAX).saturating_sub(used)))
@@ -183,7 +183,7 @@ impl Quotas {
     }
 
     /// Whether the quota that `record` was refused may be reserved by a write of the same link.
-    pub(crate) async fn duplicate_may_hold_place(
+    pub(crate) async fn duplicate_may_hold_quota(
         &self,
         record: &Record,
     ) -> Result<bool, StoreError> {
@@ -348,7 +348,7 @@ mod tests {
             assert!(quotas.db.compare_and_set_over(&row, &row.request_id).await.unwrap());
             for id in ["duplicate", "other"] {
                 let record = Record { id: id.into(), owner: "ann".into(), ..Record::blank(now) };
-                let waits = quotas.duplicate_may_hold_place(&record).await.unwrap();
+                let waits = quotas.duplicate_may_hold_quota(&record).await.unwrap();
                 assert_eq!(waits, waiting.contains(&id), "{id} after {age} s");
             }
         }

@@ -69,8 +69,9 @@ impl World {
             if std::mem::replace(&mut ledger.slots[region], slots) != slots {
                 self.note("move of slots", format_args!("{} has {}", NAMES[region], slots.len()));
             }
-            let overlaps =
-                |other: usize| other != region && ledger.slots[other].intersection(slots).len() > 0;
+            let overlaps = |other: usize| {
+                other != region && !ledger.slots[other].intersection(slots).is_empty()
+            };
             if counts[region] && (0..NAMES.len()).any(|other| counts[other] && overlaps(other)) {
                 self.broken(format!("{} holds slots that another region holds", NAMES[region]));
             }

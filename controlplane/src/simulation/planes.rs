@@ -127,7 +127,7 @@ impl Plane {
 
     pub(super) fn is_open(&self) -> bool {
         let regions = &self.replication().regions;
-        regions.ours().slots.len() > 0
+        !regions.ours().slots.is_empty()
             && regions.ours().membership.state(regions.here) == MemberState::Active
     }
 
@@ -139,7 +139,7 @@ impl Plane {
         let nodes = self.replication().leases.reports();
         self.closing.cancel();
         self.replication().leases.wait_for_all_to_end().await;
-        drop(timeout(Duration::from_secs(5), self.core.resign(nodes)).await);
+        drop(timeout(Duration::from_secs(5), self.core.seal_own_log(nodes)).await);
         self.crash();
     }
 }

@@ -219,7 +219,8 @@ impl<'a> SinkRun<'a> {
             let began = Instant::now();
             let mut has_moved = false;
             if self.pending.len() < PENDING_MAX {
-                let (events, after) = dispatcher.event_reader.read_on(read.clone(), &owned).await?;
+                let (events, after) =
+                    dispatcher.event_reader.read_after(read.clone(), &owned).await?;
                 has_moved = std::mem::replace(&mut read, after) != read;
                 self.pending.extend(
                     events.into_iter().filter(|event| self.subscription.filter.admits(event)),

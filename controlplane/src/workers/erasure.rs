@@ -70,7 +70,7 @@ impl Worker for ErasureWorker {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        if !self.writes.may_work() {
+        if !self.writes.may_run_maintenance() {
             return Ok(());
         }
         let began = Instant::now();

@@ -41,7 +41,7 @@ impl Worker for Gauges {
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
         let (metrics, workers) = (&self.metrics, &self.process.workers);
-        metrics.store_away.set(self.db.is_away().into());
+        metrics.store_away.set(self.db.is_unavailable().into());
         metrics.damaged_rows.set(self.db.damage.rows().len().cast_signed() as i64);
         for ([task, cause], count) in workers.take_failures() {
             metrics
@@ -73,7 +73,7 @@ impl Gauges {
     fn gauge_regions(&self) {
         let (ours, gauges) = (self.regions.ours(), &self.metrics.region_lag_seconds);
         gauges.clear();
-        for region in ours.membership.those(|state| state == MemberState::Active) {
+        for region in ours.membership.ids_where(|state| state == MemberState::Active) {
             let lag = self.process.now().since(ours.heard(region).at).as_secs();
             let lag = if region == self.regions.here { 0 } else { lag.cast_signed() };
             gauges.get_or_create(&[("of", ours.membership.name(region).into())]).set(lag);

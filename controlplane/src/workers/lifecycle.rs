@@ -85,7 +85,7 @@ impl Worker for Lifecycle {
         for region in self.regions.owned() {
             let schedule =
                 lifecycle_queue(&self.db, region).replicated(region != self.regions.here);
-            while self.writes.may_work() && self.run_due(&schedule, &self.ours).await? {}
+            while self.writes.may_run_maintenance() && self.run_due(&schedule, &self.ours).await? {}
         }
         Ok(())
     }

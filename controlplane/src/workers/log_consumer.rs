@@ -100,7 +100,7 @@ impl LogConsumer {
                     break;
                 }
                 rows.extend(step.row());
-                step.move_on(&mut cursor);
+                step.advance_cursor(&mut cursor);
             }
             let mut events = Vec::from_iter(rows.iter().flat_map(|row| row.events.iter().cloned()));
             // They come writer by writer.

@@ -133,11 +133,11 @@ impl<'a> PurgeRun<'a> {
         let mut is_ours = self.report().await?;
         let tell =
             |error: &StoreError| _ = purger.process.workers.failed(Purger::NAME, error, TICK);
-        while is_ours && (purger.leadership.is_leader(Job::Purging) || purger.db.is_away()) {
+        while is_ours && (purger.leadership.is_leader(Job::Purging) || purger.db.is_unavailable()) {
             let changed = purger.log.changed();
             let has_read = purger
                 .db
-                .unless_away(self.read_on())
+                .unless_unavailable(self.read_on())
                 .await
                 .flatten()
                 .inspect_err(tell)
@@ -146,7 +146,7 @@ impl<'a> PurgeRun<'a> {
             if self.reported_at.elapsed() >= TICK {
                 is_ours = purger
                     .db
-                    .unless_away(self.report())
+                    .unless_unavailable(self.report())
                     .await
                     .flatten()
                     .inspect_err(tell)
@@ -180,7 +180,7 @@ impl<'a> PurgeRun<'a> {
                 Ok(steps) if steps.is_empty() => break,
                 Ok(steps) => {
                     for step in steps {
-                        step.move_on(&mut cursor);
+                        step.advance_cursor(&mut cursor);
                         let (Some(row), position) = (step.row(), step.position()) else { continue };
                         let is_foreign = position.writer.region() != regions.here;
                         let is_late = process.now().since(row.written_at) >= LATE_AFTER;

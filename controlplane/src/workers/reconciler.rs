@@ -161,7 +161,7 @@ impl Worker for ReplicaReconciler {
 
 /// Whether it is the row of a lost region, from after the last checkpoint that we have of that.
 fn may_be_orphan(record: &Record, ours: &RegionState) -> bool {
-    let mut lost = ours.membership.those(|state| state == MemberState::Lost);
+    let mut lost = ours.membership.ids_where(|state| state == MemberState::Lost);
     lost.any(|region| {
         ours.membership.name(region) == record.region
             && record.link.version.changed_at() + CLOCK_ERROR > ours.heard(region).at

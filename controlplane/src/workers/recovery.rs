@@ -145,7 +145,7 @@ impl LogRecovery {
 
     /// Ends our log, so that nobody has to wait for it. Our leases must be over. A successor will
     /// expect the `nodes` that had them.
-    pub(crate) async fn resign(&self, nodes: Vec<NodeReport>) -> Result<(), StoreError> {
+    pub(crate) async fn seal_own_log(&self, nodes: Vec<NodeReport>) -> Result<(), StoreError> {
         self.heartbeats.beat(Some(nodes)).await?;
         match self.local_peers.heartbeat(self.writer.id()).filter(|beat| beat.fenced) {
             Some(last) => self.recover(&last).await,

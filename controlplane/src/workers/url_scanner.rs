@@ -98,7 +98,7 @@ impl UrlScanner {
         for region in self.regions.owned() {
             let queue =
                 ScanTask::queue(&self.db, region, retries).replicated(region != self.regions.here);
-            while self.writes.may_work() && self.scan_some(&queue).await? {}
+            while self.writes.may_run_maintenance() && self.scan_some(&queue).await? {}
         }
         Ok(())
     }

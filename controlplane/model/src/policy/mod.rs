@@ -89,12 +89,12 @@ pub enum PolicyKind {
 }
 
 /// The name of a domain's policy.
-pub fn domain_name(DomainId(id): DomainId) -> String {
+pub fn domain_policy_name(DomainId(id): DomainId) -> String {
     format!("{DOMAIN}{id:08x}")
 }
 
 /// The name of a region's [`PolicyKind::PublicHost`].
-pub fn public_name(region: &str) -> String {
+pub fn public_policy_name(region: &str) -> String {
     format!("public/{region}")
 }
 
@@ -104,9 +104,9 @@ impl PolicyKind {
         match self {
             Self::Key(key) => format!("{KEY}{}", key.id),
             Self::Quota { owner, .. } => format!("{QUOTA}{owner}"),
-            Self::Domain(domain) => domain_name(domain.served.id),
+            Self::Domain(domain) => domain_policy_name(domain.served.id),
             Self::Webhook { id, .. } => format!("{WEBHOOK}{id}"),
-            Self::PublicHost { region, .. } => public_name(region),
+            Self::PublicHost { region, .. } => public_policy_name(region),
             Self::HostBlock { host, .. } => format!("{BLOCK}host/{host}"),
             Self::OwnerBlock { owner, .. } => format!("{BLOCK}owner/{owner}"),
         }

@@ -25,7 +25,7 @@ impl LogStep {
     }
 
     /// Moves `cursor` past this step.
-    pub fn move_on(&self, cursor: &mut Cursor) {
+    pub fn advance_cursor(&self, cursor: &mut Cursor) {
         cursor.advance(self.0.writer, self.0.sequence);
     }
 
@@ -49,7 +49,7 @@ impl Log {
             self.state.with(|state| state.raise_floor(*lost, self.here));
             return Err(ReadError::BelowFloor);
         }
-        steps.iter().for_each(|step| step.move_on(cursor));
+        steps.iter().for_each(|step| step.advance_cursor(cursor));
         Ok(steps.into_iter().map(LogStep::into_delta).collect())
     }
 

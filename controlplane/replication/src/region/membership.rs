@@ -109,13 +109,16 @@ impl Membership {
     }
 
     /// The regions whose state is `wanted`, by rising id.
-    pub fn those(&self, wanted: impl Fn(MemberState) -> bool) -> impl Iterator<Item = RegionId> {
+    pub fn ids_where(
+        &self,
+        wanted: impl Fn(MemberState) -> bool,
+    ) -> impl Iterator<Item = RegionId> {
         self.regions.iter().filter(move |(_, member)| wanted(member.state)).map(|(&id, _)| id)
     }
 
     /// Where a slot belongs, once it has been handed over.
     pub fn home(&self, slot: Slot) -> RegionId {
-        let active = self.those(|state| state == MemberState::Active);
+        let active = self.ids_where(|state| state == MemberState::Active);
         active.max_by_key(|&region| slot.affinity(region)).unwrap_or(self.primary)
     }
 
@@ -130,7 +133,7 @@ impl Membership {
         member.state = state;
         member.since = self.epoch;
         if self.state(self.primary).is_gone() {
-            let next = self.those(|state| state == MemberState::Active).next();
+            let next = self.ids_where(|state| state == MemberState::Active).next();
             self.primary = next.unwrap_or(self.primary);
         }
     }
@@ -151,7 +154,7 @@ impl Membership {
                 MemberState::Leaving => {}
             }
         }
-        if next.those(|state| state == MemberState::Active).next().is_none() {
+        if next.ids_where(|state| state == MemberState::Active).next().is_none() {
             return Err("that would leave no active region".into());
         } else if next.primary != self.primary {
             next.epoch = next.epoch.next_multiple_of(EPOCHS_PER_TERM);
@@ -160,7 +163,7 @@ impl Membership {
     }
 
     fn add(&mut self, name: String) -> Result<(), String> {
-        let mut names = self.those(|state| !state.is_gone()).map(|region| self.name(region));
+        let mut names = self.ids_where(|state| !state.is_gone()).map(|region| self.name(region));
         if let Some(duplicate) =
             names.find(|other| *other != name && other.eq_ignore_ascii_case(&name))
         {
@@ -170,7 +173,7 @@ impl Membership {
         match self.named(&name).map(|region| self.state(region)) {
             Some(MemberState::Leaving) => return Err(format!("region {name} is still leaving")),
             Some(MemberState::Joining | MemberState::Active) => return Ok(()),
-            _ if self.those(|state| !state.is_gone()).count() >= REGIONS_MAX => {
+            _ if self.ids_where(|state| !state.is_gone()).count() >= REGIONS_MAX => {
                 return Err(format!("a cluster has at most {REGIONS_MAX} regions"));
             }
             _ => {}

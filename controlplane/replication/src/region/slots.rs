@@ -45,6 +45,11 @@ impl Slots {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
+    /// Whether it has none.
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
     /// The slots that are in both.
     pub fn intersection(self, other: Self) -> Self {
         Self(std::array::from_fn(|word| self.0[word] & other.0[word]))

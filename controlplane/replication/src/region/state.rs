@@ -137,7 +137,7 @@ impl RegionState {
     /// The earliest watermark that we have of any other region that writes. None if there is no
     /// other.
     pub fn heard_from_all(&self) -> Option<Watermark> {
-        let writing = self.membership.those(MemberState::may_be_writing);
+        let writing = self.membership.ids_where(MemberState::may_be_writing);
         writing
             .filter(|&other| other != self.region())
             .map(|r| self.heard(r))

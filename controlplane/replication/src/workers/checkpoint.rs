@@ -75,7 +75,7 @@ impl Checkpointer {
 }
 
 fn update_heard(regions: &Regions, ours: &mut RegionState, awaited: &mut Awaited) {
-    let others = Vec::from_iter(ours.membership.those(|state| !state.is_gone()));
+    let others = Vec::from_iter(ours.membership.ids_where(|state| !state.is_gone()));
     for region_state in
         others.into_iter().filter(|&r| r != regions.here).filter_map(|r| regions.region_state(r))
     {
@@ -108,7 +108,7 @@ fn advance_members(regions: &Regions, membership: &mut Membership, ours: &Region
                 membership.set(region, MemberState::Active);
             }
             MemberState::Leaving
-                if membership.those(|state| state == MemberState::Active).all(has_heard) =>
+                if membership.ids_where(|state| state == MemberState::Active).all(has_heard) =>
             {
                 membership.set(region, MemberState::Removed);
             }

@@ -41,8 +41,8 @@ impl Worker for FailureDetector {
         let deadlines = self.local_peers.deadlines(self.writer.id());
         let next = deadlines.iter().map(|&(_, at)| at).filter(|&at| at > Instant::now());
         tokio::time::sleep_until(next.fold(Instant::now() + TICK, Instant::min)).await;
-        let surveyed = self.local_peers.survey().await;
-        if surveyed.is_err() || self.db.is_away() {
+        let surveyed = self.local_peers.refresh().await;
+        if surveyed.is_err() || self.db.is_unavailable() {
             // They are probably cut off from the store as we are, and not dead.
             let forgive = |local_peer: &mut LocalPeer| local_peer.seen_at = Instant::now();
             self.local_peers.known.with(|all| all.values_mut().for_each(forgive));

@@ -97,7 +97,7 @@ impl PeerWatcher {
     pub async fn follow_all(self: Arc<Self>) {
         loop {
             let changed = self.regions.region_states.changed();
-            for region in self.regions.membership().those(|state| !state.is_gone()) {
+            for region in self.regions.membership().ids_where(|state| !state.is_gone()) {
                 for (writer, info) in self.log.open_writers(region) {
                     if info.address != self.address && self.peers.watched.lock().insert(writer) {
                         let this = self.clone();
@@ -155,7 +155,8 @@ impl PeerWatcher {
                 self.metrics.peers.inc();
             }
             if news.served > 0 {
-                self.local_peers.told(writer, Position { writer: caller, sequence: news.served });
+                self.local_peers
+                    .note_served(writer, Position { writer: caller, sequence: news.served });
             }
             if !took_all {
                 self.metrics.overflows.get_or_create(&[("bound", "unstored_entries")]).inc();

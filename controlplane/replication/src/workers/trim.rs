@@ -78,7 +78,7 @@ impl Worker for LogTrimmer {
             .seen
             .lock()
             .pop_front_if(|(at, _)| at.elapsed() >= CATCH_UP.min(self.log_retention));
-        let alone = self.regions.membership().those(|state| !state.is_gone()).count() == 1;
+        let alone = self.regions.membership().ids_where(|state| !state.is_gone()).count() == 1;
         match if alone { Some(self.log.head()) } else { due.map(|(_, cursor)| cursor) } {
             Some(then) if self.leadership.is_leader(Job::Maintenance) => {
                 let consumed = self.consumed.with(|consumed| consumed.clone());
@@ -94,7 +94,7 @@ impl LogTrimmer {
         let regions = &self.regions;
         let membership = self.regions.membership();
         let others =
-            membership.those(|state| !state.is_gone()).filter(|&other| other != regions.here);
+            membership.ids_where(|state| !state.is_gone()).filter(|&other| other != regions.here);
         let stored = others.map(|other| {
             regions.region_state(other).map(|region_state| region_state.stored.clone())
         });

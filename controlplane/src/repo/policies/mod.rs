@@ -64,7 +64,7 @@ impl PolicyRepo {
             match self.log.follow(&cursor, |_| true).await {
                 Ok(steps) if steps.is_empty() => changed.await,
                 Ok(steps) => {
-                    steps.iter().for_each(|step| step.move_on(&mut cursor));
+                    steps.iter().for_each(|step| step.advance_cursor(&mut cursor));
                     let rows = steps.iter().filter_map(|step| step.row());
                     self.policies.sign_outs.note(rows.clone().flat_map(|row| &row.events));
                     self.policies.merge(rows.flat_map(|row| row.policies.clone()), &cursor);
@@ -89,7 +89,7 @@ impl PolicyRepo {
             self.log.poll(here).await?;
             self.policies.wait_for(&self.log.head().only(|region| region == here)).await
         };
-        self.db.unless_away(self.policies.refreshes.run(read)).await?
+        self.db.unless_unavailable(self.policies.refreshes.run(read)).await?
     }
 
     /// Returns once the policy is stored, and holds on every healthy node of the region.
@@ -166,7 +166,7 @@ impl PolicyRepo {
     /// Spreads the policies that a lost region stored, and whose log entries never left it.
     pub(crate) async fn adopt(&self, Segment { index, count }: Segment) -> Result<(), StoreError> {
         let membership = self.regions.membership();
-        let lost = Vec::from_iter(membership.those(|state| state == MemberState::Lost));
+        let lost = Vec::from_iter(membership.ids_where(|state| state == MemberState::Lost));
         if lost.is_empty() {
             return Ok(());
         }

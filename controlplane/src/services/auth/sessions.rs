@@ -183,7 +183,7 @@ impl Sessions {
                 }
             })
         };
-        if !self.db.unless_away(is_good).await?? {
+        if !self.db.unless_unavailable(is_good).await?? {
             return Err(purpose.refusal());
         }
         Ok(Caller { session: (purpose == Purpose::Session).then_some(id), ..caller })

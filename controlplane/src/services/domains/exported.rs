@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, PublicBase, Slug, Target};
 use atalho_model::{
-    ApiError, Caller, Code, Event, EventKind, Field, InField, PolicyKind, ShortDomain, public_name,
+    ApiError, Caller, Code, Event, EventKind, Field, InField, PolicyKind, ShortDomain,
+    public_policy_name,
 };
 use atalho_protocol::v1;
 
@@ -148,7 +149,7 @@ impl Domains {
                 .filter(|path| !policies.rules(|rules| rules.public_paths().contains(path))),
         );
         let (Some(PolicyKind::PublicHost { mut base, .. }), false) =
-            (policies.get(&public_name(here)).map(|policy| policy.kind), lacking.is_empty())
+            (policies.get(&public_policy_name(here)).map(|policy| policy.kind), lacking.is_empty())
         else {
             return Ok(None);
         };

@@ -1,7 +1,7 @@
 //! Telling the nodes where visitors reach the default domain.
 
 use atalho_link::PublicBase;
-use atalho_model::{ApiError, Code, PolicyKind, public_name};
+use atalho_model::{ApiError, Code, PolicyKind, public_policy_name};
 
 use super::Domains;
 
@@ -26,11 +26,14 @@ impl Domains {
                  Keep the public URL, or first take that host from that domain"
             )));
         }
-        let before =
-            match self.policies.get(&public_name(&self.regions.name)).map(|policy| policy.kind) {
-                Some(PolicyKind::PublicHost { base, .. }) => Some(base),
-                _ => None,
-            };
+        let before = match self
+            .policies
+            .get(&public_policy_name(&self.regions.name))
+            .map(|policy| policy.kind)
+        {
+            Some(PolicyKind::PublicHost { base, .. }) => Some(base),
+            _ => None,
+        };
         let mut base = before.clone().unwrap_or(PublicBase {
             host: host.clone(),
             former_hosts: Vec::new(),

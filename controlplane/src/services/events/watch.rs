@@ -55,7 +55,7 @@ impl EventStreams {
         self.calls
             .run("watch_events", caller, Role::Moderator, async {
                 let filter = EventFilter::new(&request.types, None)?;
-                let permit = self.tenant_limits.of(&caller.owner).capacity_for_an_export()?;
+                let permit = self.tenant_limits.of(&caller.owner).acquire_export()?;
                 let cursor = match given(&request.cursor) {
                     Some(text) => EventCursor::try_from(text.to_owned()).in_field("cursor")?,
                     None => self.event_reader.cursor_now().await?,
@@ -102,8 +102,10 @@ impl EventStreams {
         let mut sent_at = send(Vec::new(), &cursor).await?;
         while !self.writes.is_closed() {
             self.policies.check_not_revoked(caller)?;
-            let (mut events, after) =
-                self.event_reader.read_on(cursor.clone(), &self.event_reader.all_regions()).await?;
+            let (mut events, after) = self
+                .event_reader
+                .read_after(cursor.clone(), &self.event_reader.all_regions())
+                .await?;
             events.retain(|event| filter.admits(event));
             // A cursor is between pages, so only the last answer of these moves it.
             while !events.is_empty() || sent_at.elapsed() >= SILENCE_MAX {

@@ -69,7 +69,7 @@ impl ImportHistory {
     ) -> Result<(), StoreError> {
         let run = format!("{}.{}", HexKey(now.millis()), journal.id);
         let import_id = journal.id.clone();
-        self.tell_of_import(EventKind::ImportStarted, caller, journal, Some(name.clone())).await?;
+        self.log_event(EventKind::ImportStarted, caller, journal, Some(name.clone())).await?;
         let row = ImportRow {
             owner_id: caller.owner.clone(),
             run,
@@ -81,7 +81,7 @@ impl ImportHistory {
         self.db.put(&[row]).await
     }
 
-    pub(super) async fn tell_of_import(
+    pub(super) async fn log_event(
         &self,
         kind: EventKind,
         caller: &Caller,

@@ -79,7 +79,7 @@ impl Import {
 /// What became of a row, and its link.
 type Outcome = Result<(&'static str, Record), ApiError>;
 /// With its index in the call.
-type Placed<T> = (usize, T);
+type Indexed<T> = (usize, T);
 
 /// Checks and admits a call of an import, then has its policies and its rows written.
 pub(crate) struct Imports {

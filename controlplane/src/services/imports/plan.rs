@@ -14,7 +14,7 @@ use crate::services::shared::{BlockList, Shared, SlugCheck, taken};
 
 /// What a row needs to have written, if anything.
 pub(crate) enum RowAction<'a> {
-    Keep(&'a Record),
+    Unchanged(&'a Record),
     /// Its token is another link's.
     Redraw,
     Claim(Box<Record>),
@@ -39,7 +39,7 @@ impl RowPlanner {
         })
     }
 
-    pub(super) fn step<'a>(
+    pub(super) fn plan<'a>(
         &self,
         import: &Import,
         row: &ParsedRow<'_>,
@@ -58,7 +58,7 @@ impl RowPlanner {
             // What has become of an earlier import's link is no answer to this one.
             let serves = is_of_this_import || (is_same && (old.leads(now) || !new.leads(now)));
             let keeps = is_ours && serves && import.caller.sees(&old.owner);
-            return Ok(if keeps { RowAction::Keep(old) } else { RowAction::Redraw });
+            return Ok(if keeps { RowAction::Unchanged(old) } else { RowAction::Redraw });
         }
         let take_over = || match self.slugs.may_take_over(
             old,
@@ -78,7 +78,7 @@ impl RowPlanner {
         } else if (have_ended && (is_same || is_past_grace || row.source.tombstone))
             || (is_past_grace && was_this_row)
         {
-            Ok(RowAction::Keep(old))
+            Ok(RowAction::Unchanged(old))
         } else if is_past_grace {
             take_over()
         } else if row.source.tombstone {
@@ -89,7 +89,8 @@ impl RowPlanner {
         } else if import.updates && !is_of_this_import {
             self.update_step(row, old, now)
         } else {
-            self.refuse_if_other(row, old, is_of_this_import, now).map(|()| RowAction::Keep(old))
+            self.refuse_if_other(row, old, is_of_this_import, now)
+                .map(|()| RowAction::Unchanged(old))
         }
     }
 
@@ -154,7 +155,7 @@ impl RowPlanner {
             .filter(|&clicks| clicks > 0 && !is_own_export)
             .unwrap_or(old.imported_clicks());
         if *wanted == *old && clicks == old.imported_clicks() {
-            return Ok(RowAction::Keep(old));
+            return Ok(RowAction::Unchanged(old));
         }
         wanted.import = new.import.clone().map(|import| Imported { clicks, ..import });
         Ok(RowAction::Update(old, wanted))

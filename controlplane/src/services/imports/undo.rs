@@ -73,7 +73,7 @@ impl ImportUndo {
                         if response.done {
                             service
                                 .import_history
-                                .tell_of_import(EventKind::ImportUndone, &caller, &journal, None)
+                                .log_event(EventKind::ImportUndone, &caller, &journal, None)
                                 .await?;
                             try_join_bounded(runs.iter().map(|run| {
                                 service.db.delete::<ImportRow>(&run.owner_id, &run.run)

@@ -151,7 +151,7 @@ impl LinkEditor {
         }
         let now = guard.now;
         let erases = matches!(action, Action::Erase);
-        let mut record = self.after(caller, action, &before, now)?;
+        let mut record = self.apply_action(caller, action, &before, now)?;
         // A link's history may hold targets even when the link no longer does.
         if record == before && !erases && damaged.is_empty() {
             self.link_repo.read_repair(&before).await?;
@@ -240,7 +240,7 @@ impl LinkEditor {
         Ok(applied)
     }
 
-    pub(crate) fn after(
+    pub(crate) fn apply_action(
         &self,
         caller: &Caller,
         action: &Action,

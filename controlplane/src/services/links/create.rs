@@ -212,7 +212,7 @@ impl LinkCreator {
 
         for attempt in 0..ATTEMPTS_MAX {
             if let Some(idempotency) = &idempotency {
-                idempotency.recall(db, &regions.name, &mut plan).await?;
+                idempotency.load_plan(db, &regions.name, &mut plan).await?;
             }
             let (mut record, mut source) = (self.new_record(caller, new, &plan)?, None);
             if plan.generation.is_none() {
@@ -277,7 +277,7 @@ impl LinkCreator {
                 // The taker may be a duplicate of this request, which has recorded its plan by now.
                 Some(_) => match &idempotency {
                     Some(idempotency)
-                        if idempotency.recall(db, &regions.name, &mut plan).await? =>
+                        if idempotency.load_plan(db, &regions.name, &mut plan).await? =>
                     {
                         continue;
                     }
@@ -313,7 +313,7 @@ impl LinkCreator {
                 // The last of the quota may have gone to a duplicate, whose link is then ours too.
                 Err(full) if full.code == Code::QuotaExceeded && idempotency.is_some() => {
                     if attempt + 1 < ATTEMPTS_MAX
-                        && self.quotas.duplicate_may_hold_place(&record).await?
+                        && self.quotas.duplicate_may_hold_quota(&record).await?
                     {
                         tokio::time::sleep(DUPLICATE_PAUSE * (attempt + 1)).await;
                     } else {

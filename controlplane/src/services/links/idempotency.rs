@@ -118,7 +118,7 @@ impl Idempotency {
     }
 
     /// Replaces `plan` by the recorded one, and says whether that was news.
-    pub(super) async fn recall(
+    pub(super) async fn load_plan(
         &self,
         db: &Db,
         region: &str,

@@ -44,7 +44,7 @@ impl Calls {
             if needed > Role::Viewer && caller.role != Role::Admin {
                 self.blocks.check_not_blocked(&caller.owner)?;
             }
-            self.db.unless_away(run).await?
+            self.db.unless_unavailable(run).await?
         };
         let result = result.await;
         let operation = ("operation", operation);

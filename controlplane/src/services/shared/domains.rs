@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use atalho_link::{Domain, DomainId, Host, Key, Link};
-use atalho_model::{ApiError, Code, PolicyKind, PublicUrl, ShortDomain, domain_name};
+use atalho_model::{ApiError, Code, PolicyKind, PublicUrl, ShortDomain, domain_policy_name};
 use url::Url;
 
 use crate::handles::Handles;
@@ -28,7 +28,7 @@ impl DomainResolver {
     }
 
     pub(crate) fn domain(&self, id: DomainId) -> Arc<ShortDomain> {
-        match self.policies.get(&domain_name(id)).map(|policy| policy.kind) {
+        match self.policies.get(&domain_policy_name(id)).map(|policy| policy.kind) {
             Some(PolicyKind::Domain(domain)) => domain,
             _ => Arc::new(ShortDomain::new(Domain { id, ..Domain::default() })),
         }

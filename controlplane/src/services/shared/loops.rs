@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use atalho_link::{Domain, Effect, Rule, Rules, Stamp, State, Timestamp};
-use atalho_model::{ApiError, PolicyKind, PublicUrl, Record, domain_name, field_of};
+use atalho_model::{ApiError, PolicyKind, PublicUrl, Record, domain_policy_name, field_of};
 use atalho_store::Process;
 use tokio::sync::{MutexGuard, OwnedMutexGuard};
 use url::Url;
@@ -60,7 +60,7 @@ impl LoopCheck {
         writer: &str,
         known: KnownLinks,
     ) -> Result<NoLoop<'_>, ApiError> {
-        let starts = self.ways_from(record);
+        let starts = self.internal_targets(record);
         if starts.is_empty() {
             return Ok(None);
         }
@@ -77,7 +77,10 @@ impl LoopCheck {
     }
 
     /// The addresses of ours to which a link's visitors may be sent, each with the field that says so.
-    pub(crate) fn ways_from(&self, Record { link, .. }: &Record) -> Vec<(&'static str, String)> {
+    pub(crate) fn internal_targets(
+        &self,
+        Record { link, .. }: &Record,
+    ) -> Vec<(&'static str, String)> {
         let ours = link.targets().filter(|target| self.address_of(target).is_some());
         let mut ways =
             Vec::from_iter(ours.map(|target| (field_of(link, target), target.to_owned())));
@@ -170,7 +173,7 @@ impl<'a> Walk<'a> {
             removed.map(|domain| Arc::new(Domain { removed: false, ..Domain::clone(domain) })),
         );
         let rule = |domain: Arc<Domain>| Rule {
-            name: domain_name(domain.id),
+            name: domain_policy_name(domain.id),
             stamp: Stamp(Timestamp::MAX, 0),
             effect: Effect::Domain(domain),
         };

@@ -92,8 +92,8 @@ impl TenantLimits {
 }
 
 impl OwnerLimits {
-    pub(crate) fn capacity_for_a_call(&self) -> Permit {
-        drop(self.capacity_for_body(1)?);
+    pub(crate) fn acquire_call(&self) -> Permit {
+        drop(self.acquire_body(1)?);
         take(&self.calls, 1, format_args!("{CALLS_MAX} calls"))
     }
 
@@ -101,16 +101,16 @@ impl OwnerLimits {
         CALLS_MAX - self.calls.available_permits() <= FEW_CALLS
     }
 
-    pub(crate) fn capacity_for_an_export(&self) -> Permit {
+    pub(crate) fn acquire_export(&self) -> Permit {
         take(&self.exports, 1, format_args!("{EXPORTS_MAX} exports and streams"))
     }
 
     /// An answer cannot be refused any more, so it takes what is left, and later calls are refused.
-    pub(crate) fn capacity_for_answer(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.capacity_for_body(bytes.min(self.body_bytes.available_permits())).ok()
+    pub(crate) fn acquire_answer(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.acquire_body(bytes.min(self.body_bytes.available_permits())).ok()
     }
 
-    pub(crate) async fn capacity_for_links(&self, links: usize) -> Permit {
+    pub(crate) async fn acquire_links(&self, links: usize) -> Permit {
         let acquire = self.links.clone().acquire_many_owned(links.try_into().unwrap_or(u32::MAX));
         tokio::time::timeout(LINKS_WAIT, acquire)
             .await
@@ -119,7 +119,7 @@ impl OwnerLimits {
             .ok_or_else(|| too_many(format_args!("{LINKS_MAX} links")))
     }
 
-    pub(crate) fn capacity_for_body(&self, bytes: usize) -> Permit {
+    pub(crate) fn acquire_body(&self, bytes: usize) -> Permit {
         let mebibytes = BODY_BYTES_MAX >> 20;
         take(&self.body_bytes, bytes, format_args!("{mebibytes} MiB of requests and answers"))
     }
@@ -156,12 +156,9 @@ mod tests {
 
         let (writing, began) = (limit("An owner's links being written"), Instant::now());
         let [links, _] = writing.values();
-        let _all = limits.of("flood").capacity_for_links(links).await.unwrap();
-        assert_eq!(
-            limits.of("flood").capacity_for_links(1).await.unwrap_err().code,
-            Code::RateLimited
-        );
+        let _all = limits.of("flood").acquire_links(links).await.unwrap();
+        assert_eq!(limits.of("flood").acquire_links(1).await.unwrap_err().code, Code::RateLimited);
         assert_eq!(began.elapsed(), writing.duration());
-        assert!(limits.of("quiet").capacity_for_links(1000).await.is_ok());
+        assert!(limits.of("quiet").acquire_links(1000).await.is_ok());
     }
 }

@@ -110,7 +110,7 @@ impl Writes {
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
         *self.last_call_at.lock() = Some(Instant::now());
-        let permit = self.tenant_limits.of(&caller.owner).capacity_for_links(links).await;
+        let permit = self.tenant_limits.of(&caller.owner).acquire_links(links).await;
         let permit = permit.inspect_err(|_| self.metrics.overflow("owner_share"))?;
         if let Some((id, rate)) = caller.key_id.as_ref().zip(caller.rate) {
             // The call itself has been charged for.
@@ -133,7 +133,7 @@ impl Writes {
     }
 
     /// Whether this control plane leads maintenance, and can write.
-    pub(crate) fn may_work(&self) -> bool {
+    pub(crate) fn may_run_maintenance(&self) -> bool {
         self.leadership.is_leader(Job::Maintenance)
             && !self.tracker.is_closed()
             && self.begin().is_ok()

@@ -46,7 +46,7 @@ impl ClusterStatus {
         self.db.damage.recheck(&*self.db.store).await?;
         let membership = self.regions.membership();
         let (mut writers, mut nodes, mut damaged) = (Vec::new(), Vec::new(), BTreeSet::new());
-        for region in Vec::from_iter(membership.those(|state| !state.is_gone())) {
+        for region in Vec::from_iter(membership.ids_where(|state| !state.is_gone())) {
             let (heartbeats, name) =
                 (self.fleet.heartbeats_of(region).await?, membership.name(region));
             for (id, info) in self.log.open_writers(region) {

@@ -124,7 +124,7 @@ impl Tokens {
             };
             Key { domain: domain.id, slug: token.into() }
         };
-        let is_ours = |key: &Key| slots.len() == 0 || slots.contains(self.cluster.slot(key));
+        let is_ours = |key: &Key| slots.is_empty() || slots.contains(self.cluster.slot(key));
         std::iter::repeat_with(&mut draw).take(DRAWS_MAX).find(is_ours).unwrap_or_else(draw)
     }
 }

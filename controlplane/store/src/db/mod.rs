@@ -81,28 +81,31 @@ impl Db {
     }
 
     /// Whether no conditional put has come to an end for some seconds.
-    pub fn is_away(&self) -> bool {
+    pub fn is_unavailable(&self) -> bool {
         self.answered.lock().0.elapsed() >= AWAY_AFTER
     }
 
     /// What to say while it is away.
-    pub fn absence(&self) -> StoreError {
+    pub fn unavailable_error(&self) -> StoreError {
         let cause =
             self.answered.lock().1.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
         StoreError::Unavailable(format!("it has taken no write for {AWAY_AFTER:?}{cause}"))
     }
 
     /// Runs `work`, but gives it up when the store is found to be away.
-    pub async fn unless_away<T>(&self, work: impl Future<Output = T>) -> Result<T, StoreError> {
+    pub async fn unless_unavailable<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, StoreError> {
         let away = async {
-            while !self.is_away() {
+            while !self.is_unavailable() {
                 let at = self.answered.lock().0 + AWAY_AFTER;
                 sleep_until(at).await;
             }
         };
         tokio::select! {
             biased;
-            () = away => Err(self.absence()),
+            () = away => Err(self.unavailable_error()),
             done = work => Ok(done),
         }
     }

@@ -87,7 +87,7 @@ impl EventReader {
     }
 
     /// The next events of `regions`, and the cursor after them. It may move on with no events.
-    pub(crate) async fn read_on(
+    pub(crate) async fn read_after(
         &self,
         mut cursor: EventCursor,
         regions: &[RegionId],

@@ -155,7 +155,8 @@ impl RowReader {
             leads_to_ours: false,
         };
         row.redraw();
-        row.leads_to_ours = row.record.leads(*now) && !self.loops.ways_from(&row.record).is_empty();
+        row.leads_to_ours =
+            row.record.leads(*now) && !self.loops.internal_targets(&row.record).is_empty();
         Ok(row)
     }
 

@@ -14,7 +14,7 @@ use super::ImportWriter;
 use crate::repo::KeyState;
 use crate::services::imports::plan::RowAction;
 use crate::services::imports::row::ParsedRow;
-use crate::services::imports::{Import, Outcome, Placed};
+use crate::services::imports::{Import, Indexed, Outcome};
 
 /// Links at the store at once, while nobody else writes and while somebody does.
 const SLICE_ALONE: usize = 1000;
@@ -27,9 +27,9 @@ impl ImportWriter {
     pub(super) async fn import_in_bulk<'a>(
         &self,
         import: &Import,
-        rows: Vec<Placed<ParsedRow<'a>>>,
-        outcomes: &mut Vec<Placed<Outcome>>,
-    ) -> Result<Vec<Placed<ParsedRow<'a>>>, ApiError> {
+        rows: Vec<Indexed<ParsedRow<'a>>>,
+        outcomes: &mut Vec<Indexed<Outcome>>,
+    ) -> Result<Vec<Indexed<ParsedRow<'a>>>, ApiError> {
         let (guard, mut held) = (self.writes.begin()?, Vec::with_capacity(rows.len()));
         for slice in rows.chunks(self.slice()) {
             held.extend(
@@ -50,8 +50,10 @@ impl ImportWriter {
                     || guard.region_state.slots.contains(self.cluster.slot(&row.record.link.key))
             };
             let is_plain = held.record.is_none() && !row.depends_on_order() && is_ours();
-            match self.row_planner.step(import, &row, held.record.as_ref()) {
-                Ok(RowAction::Keep(old)) => outcomes.push((index, import.leave_unchanged(old))),
+            match self.row_planner.plan(import, &row, held.record.as_ref()) {
+                Ok(RowAction::Unchanged(old)) => {
+                    outcomes.push((index, import.leave_unchanged(old)))
+                }
                 Ok(RowAction::Claim(record)) if is_plain => {
                     claiming.push((index, row));
                     records.push(*record);

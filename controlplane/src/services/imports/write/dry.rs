@@ -8,22 +8,22 @@ use crate::services::links::Action;
 use crate::services::quotas::{counted_for, over_quota};
 
 impl ImportWriter {
-    pub(super) async fn pretend_to_update(
+    pub(super) async fn dry_run_update(
         &self,
         import: &Import,
         old: &Record,
         action: &Action,
     ) -> Result<Record, ApiError> {
         import.caller.must_act_for(&old.owner)?;
-        let mut record = self.link_editor.after(&import.caller, action, old, import.now)?;
+        let mut record = self.link_editor.apply_action(&import.caller, action, old, import.now)?;
         self.link_editor
             .check_change(&import.caller, (old, &record), import.now, import.known_links())
             .await?;
         self.link_editor.next_version(old, &mut record, false, import.now);
-        self.pretend_to_write(import, Some(old), record).await
+        self.dry_run_write(import, Some(old), record).await
     }
 
-    pub(super) async fn pretend_to_write(
+    pub(super) async fn dry_run_write(
         &self,
         import: &Import,
         old: Option<&Record>,
@@ -33,7 +33,7 @@ impl ImportWriter {
         let [loser, gainer] = [old.and_then(counted_for), counted_for(&record)];
         if loser != gainer {
             if let Some(owner) = gainer
-                && let Some(capacity) = self.quotas.capacity_of(owner).await?
+                && let Some(capacity) = self.quotas.remaining_for(owner).await?
             {
                 let mut added = run.added.lock();
                 let added = added.entry(owner.into()).or_default();

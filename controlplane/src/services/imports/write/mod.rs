@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 
 use super::plan::{RowAction, RowPlanner};
 use super::row::{ParsedRow, RowReader};
-use super::{Import, Outcome, Placed, failure};
+use super::{Import, Indexed, Outcome, failure};
 use crate::fleet::Fleet;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
@@ -144,7 +144,7 @@ impl ImportWriter {
     async fn independent_rows(
         &self,
         import: &Import,
-        rows: &VecDeque<Placed<ParsedRow<'_>>>,
+        rows: &VecDeque<Indexed<ParsedRow<'_>>>,
     ) -> Result<usize, ApiError> {
         let (mut keys, mut capacities) = (HashSet::new(), HashMap::<&str, (i64, i64)>::new());
         for (count, (_, ParsedRow { record, has_quota, leads_to_ours, .. })) in
@@ -158,7 +158,7 @@ impl ImportWriter {
             if !capacities.contains_key(&*record.owner) {
                 let pretended =
                     import.dry_run().and_then(|run| run.added.lock().get(&record.owner).copied());
-                let capacity = self.quotas.capacity_of(&record.owner).await?.unwrap_or(i64::MAX);
+                let capacity = self.quotas.remaining_for(&record.owner).await?.unwrap_or(i64::MAX);
                 capacities
                     .insert(&record.owner, (capacity.saturating_sub(pretended.unwrap_or(0)), 0));
             }
@@ -178,13 +178,13 @@ impl ImportWriter {
             let guard = self.writes.begin()?;
             let key = &row.record.link.key;
             let held = import.pretend(key, self.link_repo.get(key).await?)?;
-            match self.row_planner.step(import, &row, held.record.as_ref())? {
-                RowAction::Keep(old) => return import.leave_unchanged(old),
+            match self.row_planner.plan(import, &row, held.record.as_ref())? {
+                RowAction::Unchanged(old) => return import.leave_unchanged(old),
                 RowAction::Redraw => row.redraw(),
                 RowAction::Update(old, wanted) if import.is_dry => {
                     return Ok((
                         "updated",
-                        self.pretend_to_update(import, old, &Action::Replace(wanted)).await?,
+                        self.dry_run_update(import, old, &Action::Replace(wanted)).await?,
                     ));
                 }
                 RowAction::Update(old, wanted) => {
@@ -217,7 +217,7 @@ impl ImportWriter {
                     if import.is_dry {
                         return Ok((
                             "created",
-                            self.pretend_to_write(import, held.record.as_ref(), *record).await?,
+                            self.dry_run_write(import, held.record.as_ref(), *record).await?,
                         ));
                     }
                     let is_over_dead =
