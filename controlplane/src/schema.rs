@@ -11,11 +11,11 @@ use crate::error::StartError;
 use crate::fleet::NodeRow;
 use crate::folder::DataFolder;
 use crate::purge::PurgeRow;
-use crate::repo::SpentToken;
 use crate::repo::index::IndexRow;
 use crate::repo::policies::PolicyRow;
+use crate::repo::{JournalRow, SpentToken};
 use crate::services::UsageRow;
-use crate::services::imports::{ImportRow, JournalRow};
+use crate::services::imports::ImportRow;
 use crate::services::links::IdempotencyRow;
 use crate::settings::Settings;
 

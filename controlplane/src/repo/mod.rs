@@ -1,6 +1,7 @@
-//! Links, their index, policies and spent tokens in the store, and the protocol by which a change
+//! Links, their index, policies, spent tokens and imports' journals in the store, and the protocol by which a change
 //! to a link or a policy is committed.
 
+mod import_journal;
 pub(crate) mod index;
 mod key_state;
 mod links;
@@ -9,6 +10,7 @@ mod routing;
 mod scratch;
 mod spent_tokens;
 
+pub(crate) use import_journal::{Journal, JournalRow, check_import_id};
 pub(crate) use key_state::KeyState;
 pub(crate) use links::LinkRepo;
 pub(crate) use routing::{KnownLinks, NO_SLUG, host_of};

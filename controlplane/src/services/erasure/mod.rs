@@ -19,9 +19,8 @@ use serde::{Deserialize, Serialize};
 use crate::audit::LinkHistory;
 use crate::clicks::ClickCounts;
 use crate::handles::Handles;
-use crate::repo::LinkRepo;
 use crate::repo::index::LinkIndex;
-use crate::services::imports::JournalRow;
+use crate::repo::{JournalRow, LinkRepo};
 use crate::services::shared::WRITE_DEADLINE;
 
 /// With several regions, rows from before an erasure may still come for this long.

@@ -8,8 +8,8 @@ use atalho_store::{Db, Row, StoreError, Stored, Table, from_row, to_row};
 
 use super::Erasure;
 use crate::audit::HistoryRow;
+use crate::repo::JournalRow;
 use crate::repo::index::IndexRow;
-use crate::services::imports::JournalRow;
 
 /// Some erasures. Each also covers the links that had its key before.
 pub(crate) struct Redaction {

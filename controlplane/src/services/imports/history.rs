@@ -11,8 +11,8 @@ use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Store
 use serde::{Deserialize, Serialize};
 
 use super::Import;
-use super::journal::Journal;
 use crate::handles::Handles;
+use crate::repo::Journal;
 use crate::services::shared::{Calls, Shared};
 
 const LISTED_MAX: u32 = 100;

@@ -2,12 +2,11 @@
 //!
 //! A call can be repeated, and so can a whole import: each `row` is compared with the store, and only
 //! what is missing is written. New keys of our own region go in `write::bulk`, and the rest one by one
-//! like any write. The `journal` keeps what an `undo` needs. A dry run (`write::dry`) takes the same
+//! like any write. A [`Journal`] keeps what an `undo` needs. A dry run (`write::dry`) takes the same
 //! steps in the same order.
 
 mod file;
 mod history;
-mod journal;
 mod limits;
 mod plan;
 mod policies;
@@ -23,8 +22,6 @@ use atalho_model::{ApiError, Caller, Code, InField, Record, Role, at_most, check
 use atalho_protocol::v1;
 use atalho_store::{Db, Process, StoreError};
 pub(crate) use history::{ImportHistory, ImportRow};
-use journal::Journal;
-pub(crate) use journal::JournalRow;
 pub(crate) use limits::ImportLimits;
 pub(crate) use plan::RowPlanner;
 pub(crate) use policies::PolicyImporter;
@@ -37,7 +34,7 @@ use write::ImportWriter;
 
 use crate::handles::Handles;
 use crate::repo::policies::PolicyRepo;
-use crate::repo::{KeyState, KnownLinks};
+use crate::repo::{Journal, KeyState, KnownLinks, check_import_id};
 use crate::services::links::BATCH_LINKS_MAX;
 use crate::services::shared::{Calls, Shared, Writes};
 
@@ -188,7 +185,7 @@ impl Imports {
         }
         let journal = Journal::new(&self.db, caller, &request.id)?;
         let ttl = request.ttl.as_ref().map_or(Ok(Ttl::Never), |ttl| ttl.parse()).in_field("ttl")?;
-        request.run.as_deref().map(journal::check_id).transpose().in_field("run")?;
+        request.run.as_deref().map(check_import_id).transpose().in_field("run")?;
         let run = (request.dry_run || request.update).then(|| match &request.run {
             Some(run) => self.runs.resume(
                 (caller.owner.clone(), format!("{run} {}", request.dry_run)),

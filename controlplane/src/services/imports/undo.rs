@@ -10,10 +10,9 @@ use atalho_store::{Db, try_join_bounded};
 use futures_util::future::join_all;
 
 use super::history::{ImportHistory, ImportRow};
-use super::journal::{Journal, JournalRow};
 use super::limits::ImportLimits;
 use crate::handles::Handles;
-use crate::repo::LinkRepo;
+use crate::repo::{Journal, JournalRow, LinkRepo};
 use crate::services::links::{Action, ChangeRequest, LinkEditor};
 use crate::services::shared::{Calls, Shared, Writes};
 

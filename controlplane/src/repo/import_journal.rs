@@ -25,10 +25,10 @@ pub(crate) struct JournalRow {
     pub(crate) entry: String,
     /// The `short_id` of each link that was created.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) created: Vec<String>,
+    pub(crate) created: Vec<String>,
     /// Dead links had those keys, so an undo does not free them at once.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) over_dead: bool,
+    pub(crate) over_dead: bool,
     /// A link before and after.
     pub(crate) updated: Option<[Record; 2]>,
     purge_at: u64,
@@ -49,26 +49,26 @@ impl Stored for JournalRow {
     };
 }
 
-pub(super) fn check_id(id: &str) -> Result<(), String> {
+pub(crate) fn check_import_id(id: &str) -> Result<(), String> {
     let is_sound = (1..=ID_BYTES_MAX).contains(&id.len())
         && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
     is_sound.then_some(()).ok_or_else(|| format!("expected 1 to {ID_BYTES_MAX} letters and digits"))
 }
 
 /// That of one import, which belongs to the owner of the key that ran it.
-pub(super) struct Journal {
+pub(crate) struct Journal {
     db: Db,
     owner: String,
-    pub(super) id: String,
+    pub(crate) id: String,
 }
 
 impl Journal {
-    pub(super) fn new(db: &Db, caller: &Caller, id: &str) -> Result<Self, ApiError> {
-        check_id(id).in_field("id")?;
+    pub(crate) fn new(db: &Db, caller: &Caller, id: &str) -> Result<Self, ApiError> {
+        check_import_id(id).in_field("id")?;
         Ok(Self { db: db.clone(), owner: caller.owner.clone(), id: id.into() })
     }
 
-    pub(super) async fn note_claims(
+    pub(crate) async fn note_claims(
         &self,
         records: &[Record],
         over_dead: bool,
@@ -81,7 +81,7 @@ impl Journal {
         self.db.put(&Vec::from_iter(records.chunks(ROW_KEYS).map(row))).await
     }
 
-    pub(super) async fn note_update(
+    pub(crate) async fn note_update(
         &self,
         before: &Record,
         after: &Record,
@@ -109,12 +109,12 @@ impl Journal {
         format!("{}/{partition}/{}", self.id, self.owner)
     }
 
-    pub(super) fn purge_at(&self) -> u64 {
+    pub(crate) fn purge_at(&self) -> u64 {
         (self.db.process.now() + KEPT_FOR).seconds_rounded_up()
     }
 
     /// Some of the rows that are left.
-    pub(super) async fn next(&self) -> Result<Vec<JournalRow>, StoreError> {
+    pub(crate) async fn next(&self) -> Result<Vec<JournalRow>, StoreError> {
         let read = |partition| {
             self.db.range::<JournalRow>(Range { limit: 8, ..Range::all(self.list(partition)) })
         };
