@@ -83,9 +83,32 @@ pub(super) fn apply_options(
     link: &mut Link,
     schemes: &Schemes,
 ) -> Result<(), ApiError> {
+    let v1::LinkChanges {
+        rules,
+        split,
+        forward_path,
+        path_match,
+        forward_query,
+        expired_url,
+        password_hash,
+        paused,
+        // These are no options.
+        url: _,
+        title: _,
+        tags: _,
+        add_tags: _,
+        remove_tags: _,
+        metadata: _,
+        redirect: _,
+        starts_at: _,
+        expires_at: _,
+        ttl: _,
+        owner: _,
+        password: _,
+    } = changes;
     let mut fields = OptionFields::from(&link.options);
     let target = |url: &str| Target::parse(url, schemes).map(|target| target.to_string());
-    if let Some(given) = &changes.rules {
+    if let Some(given) = rules {
         at_most(given.values.len(), TARGETS_MAX, "rules").in_field("rules")?;
         let checked = given
             .values
@@ -94,7 +117,7 @@ pub(super) fn apply_options(
             .map(|(index, given)| rule(given, schemes).in_field(&format!("rules[{index}]")));
         fields.rules = checked.collect::<Result<_, _>>()?;
     }
-    if let Some(given) = &changes.split {
+    if let Some(given) = split {
         at_most(given.values.len(), TARGETS_MAX, "targets").in_field("split")?;
         let percents = || given.values.iter().map(|split| u64::from(split.percent));
         if percents().any(|percent| percent == 0) || percents().sum::<u64>() > 100 {
@@ -109,22 +132,22 @@ pub(super) fn apply_options(
             .map(|split| target(&split.url).map(|url| v1::Split { url, percent: split.percent }));
         fields.split = checked.collect::<Result<_, _>>().in_field("split")?;
     }
-    if let Some(url) = &changes.expired_url {
+    if let Some(url) = expired_url {
         fields.expired_url =
             (!url.is_empty()).then(|| target(url)).transpose().in_field("expired_url")?;
     }
-    if let Some(hash) = &changes.password_hash {
+    if let Some(hash) = password_hash {
         let hash = (!hash.is_empty()).then(|| hash.parse::<PasswordHash>()).transpose();
         fields.password_hash = hash.in_field("password_hash")?.map(|hash| hash.to_string());
     }
-    fields.forward_path = changes.forward_path.unwrap_or(fields.forward_path);
-    if let Some(name) = &changes.path_match {
+    fields.forward_path = forward_path.unwrap_or(fields.forward_path);
+    if let Some(name) = path_match {
         fields.path_match = name.parse().in_field("path_match")?;
     }
-    if let Some(name) = &changes.forward_query {
+    if let Some(name) = forward_query {
         fields.append_query = name == APPEND;
     }
-    fields.paused = changes.paused.unwrap_or(fields.paused);
+    fields.paused = paused.unwrap_or(fields.paused);
     link.options = fields.into_options(&link.options).ok_or_else(|| {
         ApiError::invalid(
             "rules",
@@ -139,26 +162,35 @@ pub(super) fn apply_options(
 impl OptionFields {
     /// What a later release has put among the `old` ones stays.
     fn into_options(self, old: &LinkOptions) -> Option<LinkOptions> {
+        let Self {
+            rules,
+            split,
+            forward_path,
+            path_match,
+            append_query,
+            expired_url,
+            password_hash,
+            paused,
+        } = self;
         let list = |items: &[String]| if items.is_empty() { ANY.into() } else { items.join(",") };
-        let lists = Vec::from_iter(self.rules.iter().map(|rule| {
+        let lists = Vec::from_iter(rules.iter().map(|rule| {
             [&rule.devices, &rule.countries, &rule.languages].map(|items| list(items))
         }));
-        let rules =
-            self.rules.iter().zip(&lists).map(|(rule, [platforms, countries, languages])| {
-                Clause::Rule { platforms, countries, languages, target: &rule.url }
-            });
+        let rules = rules.iter().zip(&lists).map(|(rule, [platforms, countries, languages])| {
+            Clause::Rule { platforms, countries, languages, target: &rule.url }
+        });
         let clauses = rules
             .chain(
-                self.split
+                split
                     .iter()
                     .map(|split| Clause::Split { percent: split.percent, target: &split.url }),
             )
-            .chain(self.expired_url.as_deref().map(Clause::Expired))
-            .chain(self.forward_path.then_some(Clause::Path))
-            .chain(self.append_query.then_some(Clause::AppendQuery))
-            .chain((self.path_match != PathMatch::Loose).then_some(Clause::Match(self.path_match)))
-            .chain(self.password_hash.as_deref().map(Clause::Password))
-            .chain(self.paused.then_some(Clause::Paused));
+            .chain(expired_url.as_deref().map(Clause::Expired))
+            .chain(forward_path.then_some(Clause::Path))
+            .chain(append_query.then_some(Clause::AppendQuery))
+            .chain((path_match != PathMatch::Loose).then_some(Clause::Match(path_match)))
+            .chain(password_hash.as_deref().map(Clause::Password))
+            .chain(paused.then_some(Clause::Paused));
         LinkOptions::new(
             clauses
                 .chain(old.clauses().iter().filter(|clause| matches!(clause, Clause::Unknown(_)))),
