@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_store::{Process, StoreError};
+use futures_util::FutureExt;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::sleep;
 use tracing::Instrument;
@@ -74,7 +75,7 @@ impl Runner {
     /// Returns the pause before the next.
     async fn round<W: Worker>(&self, job: Option<Job>, worker: &Arc<W>) -> Duration {
         let is_ours = job.is_none_or(|job| self.leadership.is_leader(job));
-        if is_ours && let Err(error) = worker.run_once().await {
+        if is_ours && let Err(error) = worker.run_once().boxed().await {
             return self.process.workers.failed(W::NAME, &error, worker.pause());
         }
         self.process.workers.succeeded(W::NAME);

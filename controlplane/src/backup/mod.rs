@@ -145,7 +145,7 @@ impl Destination {
     /// An earlier run may have left another version of the row.
     async fn replace(&self, table: &'static Table, row: Row) -> Result<(), StoreError> {
         let mut expected: Option<String> = None;
-        while !self.db.compare_and_set_row(table, || row.clone(), expected.as_deref()).await? {
+        while !self.db.compare_and_set_row(table, &|| row.clone(), expected.as_deref()).await? {
             let (partition, sort) = table.key_of(&row);
             let held = self.db.store.get(table, partition, sort).await?;
             expected = held.and_then(|held| Some(held.get(REQUEST_ID)?.as_str()?.to_owned()));

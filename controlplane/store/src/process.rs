@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -75,6 +76,11 @@ impl Process {
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<Option<T>> {
+        self.spawn_boxed(Box::pin(task))
+    }
+
+    /// Boxed, so that Tokio's code for a task is compiled once for each `T`, and not for each caller.
+    fn spawn_boxed<T: Send + 'static>(&self, task: BoxFuture<'static, T>) -> JoinHandle<Option<T>> {
         let (ended, task) = (self.ended.clone(), task.in_current_span());
         tokio::spawn(async move {
             tokio::select! {

@@ -66,7 +66,7 @@ impl<T> MessageBatch<T> {
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Queue<T> {
+impl<T: Serialize + DeserializeOwned + Sync> Queue<T> {
     /// The queue `name` of `db`'s cluster. The name is part of the stored keys.
     pub fn new(db: &Db, name: std::fmt::Arguments<'_>) -> Self {
         let name = format!("{}/{name}", db.cluster);
@@ -239,7 +239,7 @@ struct BatchRow<T> {
     items: Vec<T>,
 }
 
-impl<T: Serialize + DeserializeOwned> Stored for BatchRow<T> {
+impl<T: Serialize + DeserializeOwned + Sync> Stored for BatchRow<T> {
     const TABLE: &'static Table = QueueRow::TABLE;
 }
 

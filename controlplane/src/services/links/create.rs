@@ -119,7 +119,7 @@ impl LinkCreator {
     pub(crate) async fn create_batch(
         self: &Arc<Self>,
         caller: &Caller,
-        batch: impl ExactSizeIterator<Item = Result<v1::NewLink, ApiError>>,
+        batch: impl ExactSizeIterator<Item = Result<v1::NewLink, ApiError>> + Send,
         idempotency_key: Option<String>,
     ) -> Result<v1::BatchCreateLinksResponse, ApiError> {
         self.calls

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use atalho_model::{ApiError, Caller, Role};
 use atalho_store::Db;
+use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::blocks::BlockList;
@@ -29,12 +30,23 @@ impl Calls {
     }
 
     /// Checks that the caller has at least the role `needed`, runs an operation, and counts it.
-    pub(crate) async fn run<T>(
+    pub(crate) fn run<'a, T>(
+        &'a self,
+        operation: &'static str,
+        caller: &'a Caller,
+        needed: Role,
+        run: impl Future<Output = Result<T, ApiError>> + Send + 'a,
+    ) -> impl Future<Output = Result<T, ApiError>> {
+        self.run_boxed(operation, caller, needed, Box::pin(run))
+    }
+
+    /// Behind a box, an operation is neither copied from future to future nor optimised again within each.
+    async fn run_boxed<T>(
         &self,
         operation: &'static str,
         caller: &Caller,
         needed: Role,
-        run: impl Future<Output = Result<T, ApiError>>,
+        run: BoxFuture<'_, Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         let (started, metrics) = (Instant::now(), &self.metrics);
         let result = async {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use atalho_model::{ApiError, Caller, Code};
 use atalho_replication::{HealthCheck, Job, Leadership, Regions, WriteGuard, Writer};
 use atalho_store::Process;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -72,6 +73,14 @@ impl Writes {
         T: Send + 'static,
         F: Future<Output = Result<T, ApiError>> + Send + 'static,
     {
+        self.run_boxed(links, Box::pin(write(service.clone()))).await
+    }
+
+    async fn run_boxed<T: Send + 'static>(
+        &self,
+        links: usize,
+        write: BoxFuture<'static, Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
         if self.tracker.is_closed() {
             return Err(ApiError::stopping());
         }
@@ -85,7 +94,7 @@ impl Writes {
             .ok()
             .filter(|_| links <= 1 || self.capacity.available_permits() >= KEPT_FROM_BATCHES);
         let permit = permit.ok_or_else(|| overflow("writes", "too many writes are under way"))?;
-        let write = write(service.clone());
+
         let write = self.tracker.track_future(async move { (write.await, permit).0 });
         let task = self.process.spawn(write);
         match tokio::time::timeout(WRITE_DEADLINE, task).await {

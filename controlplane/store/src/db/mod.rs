@@ -23,7 +23,7 @@ const AWAY_AFTER: Duration = Duration::from_secs(3);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A type whose serialized fields are those of a table.
-pub trait Stored: Serialize + DeserializeOwned {
+pub trait Stored: Serialize + DeserializeOwned + Sync {
     /// The table that holds it.
     const TABLE: &'static Table;
 
@@ -240,7 +240,7 @@ impl Db {
         value: &T,
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
-        self.compare_and_set_row(T::TABLE, || to_row(value), expected).await
+        self.compare_and_set_row(T::TABLE, &|| to_row(value), expected).await
     }
 
     /// The same over the row that had the request id `previous`, which is empty if none was stored.
@@ -256,7 +256,7 @@ impl Db {
     pub async fn compare_and_set_row(
         &self,
         table: &'static Table,
-        row: impl Fn() -> Row,
+        row: &(dyn Fn() -> Row + Sync),
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
         let (mut retries, mut unknown) = (self.process.workers.retries("finish a write"), false);
