@@ -101,6 +101,7 @@ impl Stats {
         for (name, count) in totals {
             add("totals", name, count);
         }
+        add("span", &format!("{}/{}", self.from, self.to), self.clicks);
         for step in &self.series {
             add("clicks", &step.time, step.clicks);
         }

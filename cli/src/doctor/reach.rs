@@ -1,5 +1,6 @@
-//! The store and the peers of a control plane, and the control planes of a node.
+//! The stores and the peers of a control plane, and the control planes of a node.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -14,14 +15,18 @@ use tonic::Code;
 
 use super::Finding;
 use crate::serve::Setup;
-use crate::store::{StoreSettings, StoreUrl};
+use crate::store::{ClickStoreSettings, StoreSettings, StoreUrl};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) async fn examine(setup: &Setup) -> Vec<Finding> {
     // The check of the settings tells of whatever else is wrong.
     match (setup.store(), setup.data(), setup.upstream()) {
-        (Some(settings), Ok(data), _) => store(settings, settings.url(&data)).await,
+        (Some(settings), Ok(data), _) => {
+            let (store, clicks) =
+                tokio::join!(store(settings, settings.url(&data)), clicks(setup.clicks(), &data));
+            store.into_iter().chain([clicks]).collect()
+        }
         (_, _, Ok(Some(control))) => {
             join_all(control.urls.iter().map(|url| control_plane(&control, url))).await
         }
@@ -56,6 +61,22 @@ async fn store(settings: &StoreSettings, url: StoreUrl) -> Vec<Finding> {
     let remedy =
         "check `store`, its credentials and the firewall; its tables are made by the first start";
     [Finding::of("store", found, remedy)].into_iter().chain(peers.into_iter().map(peer)).collect()
+}
+
+/// A server starts without it, and nodes keep their clicks.
+async fn clicks(settings: &ClickStoreSettings, data: &Path) -> Finding {
+    if !settings.is_clickhouse() && !settings.sqlite(data).path().exists() {
+        return Finding::new("clicks", "none yet; the first start makes their file");
+    }
+    let asked = async {
+        let engine = settings.engine(data)?;
+        timeout(TIMEOUT, engine.taken(Vec::new())).await.context("it does not answer")??;
+        anyhow::Ok(format!("{} answers", engine.location()))
+    };
+    let outcome = asked.await;
+    let has_failed = outcome.is_err();
+    Finding::new("clicks", outcome.unwrap_or_else(|error| format!("{error:#}")))
+        .warn_if(has_failed, "check `clicks.store` and its login; until then there are no stats")
 }
 
 async fn control_plane(control: &Control, url: &str) -> Finding {

@@ -9,7 +9,7 @@ use atalho_dataplane::{Control, Io};
 use clap::{Args, ValueEnum};
 
 use super::{CONTROL_OPS_PORT, Certificates, NODE_ADDRESS, NODE_OPS_PORT, Up};
-use crate::store::StoreSettings;
+use crate::store::{ClickStoreSettings, StoreSettings};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Server {
@@ -62,6 +62,10 @@ impl Setup {
 
     pub(crate) fn store(&self) -> Option<&StoreSettings> {
         (self.server() != Server::Node).then_some(&self.all.control.store)
+    }
+
+    pub(crate) fn clicks(&self) -> &ClickStoreSettings {
+        self.all.control.clicks()
     }
 
     /// The control planes that it follows, if it is a node.

@@ -71,6 +71,9 @@ impl View {
             if format == "csv" { stats.to_csv().trim_end().into() } else { draw::stats(&stats) },
         )?;
         note_if_late(&stats.counted_through);
+        if let Some(time) = &stats.lost_before {
+            note(format_args!("warning: the clicks from before {time} were lost with their file"));
+        }
         if stats.coarse_visits > 0 && !output.json {
             note(format_args!(
                 "{} visits of these days were counted by release 0.1, as sums by the hour or the day in UTC. They have \

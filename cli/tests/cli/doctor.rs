@@ -57,6 +57,9 @@ fn the_doctor_finds_what_is_out_of_reach_and_says_what_to_do() {
     );
     fails(&control, "--tls-certificates missing.pem", "settings", "missing.pem");
     fails(&control, "--store sqlite://wrong.key", "store", "not a database");
+    assert!(examine(&control, "", "clicks").1.contains("clicks.db"));
+    let (status, finding) = examine(&control, "--clicks-store sqlite://wrong.key", "clicks");
+    assert!(status == 0 && finding.contains("not a database"), "{finding}");
     control.kill();
     fails(&control, "", "peer", "peer_address");
     fails(&control, &format!("{node} data/admin.key"), "control plane", "refused");

@@ -156,3 +156,26 @@ fn a_log_that_grows_counts_once_and_a_bad_line_is_named() {
         assert!(status == 1 && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_line_that_is_mended_in_place_counts_once() {
+    let (control, now) = (start(), Timestamp::now());
+    // The first and the last lines of a piece are among them, and a run at the start of the second.
+    let broken = [0, 7, 399, 400, 401, 402, 450];
+    let send_with = |broken: &[usize], missing: &[usize]| {
+        let line = |id| match id {
+            _ if broken.contains(&id) => "{\"id\": \n".into(),
+            _ if missing.contains(&id) => line("fastly", id, now, ("GET", "/none", 302, true)),
+            _ => line("fastly", id, now, REQUESTS[0]),
+        };
+        send(&control, String::from_iter((0..500).map(line)).as_bytes());
+        control.api().call("GET /v1/stats").expect(200)["clicks"].take()
+    };
+    assert_eq!(send_with(&broken, &[30, 31]), 491);
+    assert_eq!(send_with(&[7, 401], &[30]), 497);
+    // One that was counted and then fails leaves no gap.
+    assert_eq!(send_with(&[7, 8], &[31]), 499);
+    for _ in 0..2 {
+        assert_eq!(send_with(&[], &[]), 500);
+    }
+}

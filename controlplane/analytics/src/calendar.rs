@@ -26,6 +26,11 @@ pub fn whole_days(span: &Span) -> Span {
     widen(span, QUARTERS_IN_A_DAY * QUARTER_MILLIS)
 }
 
+/// The numbers of the quarter hours that begin in `span`.
+pub(crate) fn quarters_of(span: &Span) -> Range<u64> {
+    span.start.millis().div_ceil(QUARTER_MILLIS)..span.end.millis().div_ceil(QUARTER_MILLIS)
+}
+
 fn widen(span: &Span, step: u64) -> Span {
     let start = span.start.millis() / step * step;
     Timestamp::from_millis(start)..Timestamp::from_millis(span.end.millis().next_multiple_of(step))

@@ -1,5 +1,6 @@
 //! What an engine must do.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use atalho_link::{DomainId, Timestamp, Version};
@@ -22,8 +23,8 @@ pub struct CatalogueEntry {
     pub version: Version,
     /// Its id.
     pub link_id: String,
-    /// Its owner.
-    pub owner: String,
+    /// None if it is a link no longer. Its visits are then only in the stats of everything.
+    pub owner: Option<String>,
     /// Its tags.
     pub tags: Vec<String>,
 }
@@ -56,6 +57,9 @@ pub trait Engine: Send + Sync {
 
     /// Returns once the batches are on disk. Visits to an erased link are dropped.
     async fn insert(&self, batches: Vec<Batch>, retention: Retention) -> Result<(), EngineError>;
+
+    /// How many visits have been taken of each of these batches. It lacks those that are not known.
+    async fn taken(&self, ids: Vec<String>) -> Result<BTreeMap<String, u64>, EngineError>;
 
     /// Each list has at most `names` values, and `top_links` at most `top`. Among those that tie for
     /// the last place, any may be chosen.

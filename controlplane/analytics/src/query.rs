@@ -141,7 +141,8 @@ pub struct Report {
     pub visitors: u64,
     /// Among the clicks.
     pub scans: u64,
-    /// For every dimension, the values with the most clicks, highest first. The empty one is among them.
+    /// For every dimension, the values with the most clicks, highest first and then by name.
+    /// The empty one is among them.
     pub lists: BTreeMap<Dimension, Vec<(String, u64)>>,
     /// The same for the links in the catalogue whose keys are still theirs. Empty for one link.
     pub top_links: Vec<(Key, u64)>,
@@ -159,6 +160,13 @@ impl Report {
         }
         series
     }
+}
+
+/// The `most` highest, and those that tie in the order of their names.
+pub(crate) fn keep_highest<T: Ord>(mut list: Vec<(T, u64)>, most: usize) -> Vec<(T, u64)> {
+    list.sort_unstable_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
+    list.truncate(most);
+    list
 }
 
 /// A single click's place in the order in which clicks were counted: the millisecond at which

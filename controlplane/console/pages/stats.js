@@ -104,7 +104,7 @@ function shares(title, all, label = (name) => name) {
 export const figure = (count, name) => h("p", h("strong", number(count)), h("span.quiet", name));
 
 /** What keeps the figures from being whole or exact, if anything does. */
-function caveats({ counted_through, coarse_visits }) {
+function caveats({ counted_through, coarse_visits, lost_before }) {
   const through = new Date(counted_through);
   const late =
     through.getTime() === 0
@@ -112,6 +112,8 @@ function caveats({ counted_through, coarse_visits }) {
       : `Clicks are counted only through ${through.toLocaleString()}, since a node has not delivered the later ones.`;
   return [
     Date.now() - through > LATE_AFTER && h("p.quiet.small", { role: "status" }, late),
+    Boolean(lost_before) &&
+      h("p.quiet.small", `The clicks from before ${new Date(lost_before).toLocaleString()} were lost with their file.`),
     coarse_visits > 0 &&
       h(
         "p.quiet.small",

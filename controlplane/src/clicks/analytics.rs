@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_analytics::{Engine, EngineError, LinkRef, Retention};
+use atalho_link::Timestamp;
 use atalho_model::Record;
 use atalho_replication::{Log, Regions, Replication};
 use atalho_snapshot::Cursor;
@@ -15,6 +16,8 @@ use crate::settings::Settings;
 
 /// The offset that says whose clicks the engine has.
 const CLUSTER: &str = "cluster";
+/// The offset that says when the engine took the place of one that was lost.
+const LOST_BEFORE: &str = "lost before";
 const CATALOGUE_WAIT_MAX: Duration = Duration::from_secs(5);
 const CATALOGUE_POLL: Duration = Duration::from_millis(25);
 
@@ -87,11 +90,26 @@ impl Analytics {
     }
 
     pub(crate) async fn clear_catalogue(&self) -> Result<(), StoreError> {
+        let lost_before = self.lost_before().await?;
         self.call(async |engine| {
             engine.clear_catalogue().await?;
             self.claim(engine).await
         })
-        .await
+        .await?;
+        match lost_before {
+            Some(time) => self.set_lost_before(time).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The engine lacks the clicks that were counted before this.
+    pub(crate) async fn lost_before(&self) -> Result<Option<Timestamp>, StoreError> {
+        let time = self.call(|engine| engine.offset(LOST_BEFORE)).await?;
+        Ok(time.and_then(|time| time.parse().ok()))
+    }
+
+    pub(crate) async fn set_lost_before(&self, time: Timestamp) -> Result<(), StoreError> {
+        self.call(|engine| engine.set_offset(LOST_BEFORE, time.to_string())).await
     }
 
     /// Returns once the catalogue has every change that our region has acknowledged.

@@ -1,5 +1,6 @@
 //! Checking batches of visits, and passing them to the engine.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -92,20 +93,15 @@ impl ClickIntake {
     }
 
     /// Takes pieces that an earlier release may have counted, once the engine knows which it has.
-    pub(crate) async fn accept_pieces(&self, mut pieces: Vec<Batch>) -> Result<(), ApiError> {
-        if !self.format1.wait_until_moved().await? {
-            return Err(
-                Code::Unavailable.because("the counts of an earlier release are being moved")
-            );
-        }
-        // The last line of a log may be half written.
-        pieces.retain_mut(|piece| {
-            piece.visits.truncate(
-                piece.visits.iter().rposition(Option::is_some).map_or(0, |last| last + 1),
-            );
-            !piece.visits.is_empty()
-        });
+    pub(crate) async fn accept_pieces(&self, pieces: Vec<Batch>) -> Result<(), ApiError> {
+        self.format1.wait_until_moved().await?;
         self.insert(pieces).await
+    }
+
+    /// How many visits have been taken of each of those pieces that are known.
+    pub(crate) async fn taken(&self, ids: Vec<String>) -> Result<BTreeMap<String, u64>, ApiError> {
+        self.format1.wait_until_moved().await?;
+        Ok(self.analytics.call(|engine| engine.taken(ids)).await?)
     }
 
     async fn insert(&self, batches: Vec<Batch>) -> Result<(), ApiError> {

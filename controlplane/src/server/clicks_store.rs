@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::error::StartError;
 use crate::folder::DataFolder;
+use crate::handles::Handles;
 use crate::settings::Settings;
 
 /// Fails if the data folder has clicks, and `clicks.store` names another place.
@@ -24,8 +25,9 @@ pub(super) async fn check_none_left_behind(settings: &Settings) -> Result<(), St
     )))
 }
 
-/// Warns if an earlier run kept clicks in the data folder's file, and that is gone. Links must go on without it.
-pub(super) fn warn_if_lost(replication: &Replication, settings: &Settings) {
+/// If an earlier run kept clicks in the data folder's file, and that is gone, has stats say so.
+/// Links must go on without it.
+pub(super) async fn note_if_lost(Handles { replication, settings, analytics, .. }: &Handles) {
     let own = Sqlite::new(DataFolder(&settings.data).clicks(), atalho_kernel::host_name());
     let (location, ours) = (own.location(), replication.writer.id());
     let mut earlier =
@@ -36,6 +38,8 @@ pub(super) fn warn_if_lost(replication: &Replication, settings: &Settings) {
             "{} is missing, so stats begin again at zero: to keep the old ones, put it back or restore a backup",
             own.path().display()
         );
+        // If no file can be made, the next start finds the same.
+        drop(analytics.set_lost_before(replication.process.now()).await);
     }
 }
 

@@ -16,7 +16,7 @@ use atalho_analytics::Sqlite;
 use atalho_model::ApiKey;
 use atalho_replication::Grpc;
 use atalho_store::{Db, Process, Store};
-use clicks_store::{check_alone_or_shared, check_none_left_behind, warn_if_lost};
+use clicks_store::{check_alone_or_shared, check_none_left_behind, note_if_lost};
 pub(crate) use core::Core;
 use fork::unless_copied;
 use prometheus_client::registry::Registry;
@@ -164,7 +164,7 @@ impl Launcher {
             core.handles.replication.process.end();
             return Err(refusal);
         }
-        warn_if_lost(&core.handles.replication, &core.handles.settings);
+        note_if_lost(&core.handles).await;
         core.start_workers();
         let Core { handles, services } = &*core;
         let mut plane = ControlPlane {

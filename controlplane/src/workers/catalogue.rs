@@ -123,7 +123,7 @@ fn entry_of(record: &Record) -> CatalogueEntry {
         version: record.link.version,
         link_id: record.id.clone(),
         // A link whose import was undone is nobody's.
-        owner: if record.link.behaviour.withdrawn { String::new() } else { record.owner.clone() },
+        owner: (!record.link.behaviour.withdrawn).then(|| record.owner.clone()),
         tags: record.tags.clone(),
     }
 }

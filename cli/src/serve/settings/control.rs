@@ -18,7 +18,7 @@ use super::events::EventSettings;
 use super::values::{address, host_and_port, size_from};
 use crate::plaintext::Plaintext;
 use crate::serve::ports::url_of;
-use crate::store::StoreSettings;
+use crate::store::{ClickStoreSettings, StoreSettings};
 
 #[derive(Args)]
 #[command(next_help_heading = "Control plane")]
@@ -97,6 +97,10 @@ pub(crate) struct ControlSettings {
 }
 
 impl ControlSettings {
+    pub(crate) fn clicks(&self) -> &ClickStoreSettings {
+        &self.events.store
+    }
+
     /// What must hold before a port is opened.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(

@@ -19,7 +19,7 @@ use crate::store::ClickStoreSettings;
 #[command(next_help_heading = "Stats and events")]
 pub(super) struct EventSettings {
     #[command(flatten)]
-    store: ClickStoreSettings,
+    pub(super) store: ClickStoreSettings,
     /// How long single clicks are kept. Stats are kept for ever
     #[arg(id = "clicks.retention", long = "clicks-retention", env = "ATALHO_CLICKS_RETENTION")]
     #[arg(default_value = "90d", value_name = "DURATION", value_parser = parse_duration)]

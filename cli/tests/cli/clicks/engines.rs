@@ -183,6 +183,14 @@ fn while_sqlite_is_locked_or_damaged_all_else_goes_on() {
     fs::remove_file(&path).unwrap();
     up.restart();
     eventually("it says what is lost", || up.log().contains("stats begin again at zero"));
+    for _ in 0..2 {
+        eventually("it is ready", || up.is_ready());
+        assert!(up.ask(&["stats"]).2.contains("were lost with their file"));
+        up.kill();
+        up.restart();
+    }
+    eventually("it is ready", || up.is_ready());
+    assert_eq!(api.call("GET /v1/stats?from=2100-01-01").expect(200)["lost_before"], Value::Null);
 }
 
 #[test]

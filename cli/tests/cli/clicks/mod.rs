@@ -115,12 +115,13 @@ fn visits_are_told_apart_and_no_address_is_kept() {
     admin.send("PATCH /v1/links/a", json!({"owner": "other"})).expect(200);
     assert_eq!(shares(&acme.call("GET /v1/stats?top=1").json["top_links"]), format!("{base}/=b=1"));
 
-    let csv = admin.call("GET /v1/links/a/stats?format=csv");
+    let csv = admin.call("GET /v1/links/a/stats?format=csv&to=2100-01-01");
     assert!(
         csv.header("content-type").starts_with("text/csv")
             && csv.text.contains("\"referrers\",\"news.example\",\"1\"\n")
     );
-    assert_eq!(up.tell("link stats a --format csv"), csv.text.trim());
+    assert_eq!(up.tell("link stats a --format csv --to 2100-01-01"), csv.text.trim());
+    assert!(csv.text.contains(r#""span","1970-01-01T00:00:00Z/2100-01-02T00:00:00Z""#));
     assert!(
         up.tell("link stats a").starts_with("3 clicks, 2 bots, 3 visitors\n")
             && up.tell("stats --tag y").contains("/=b  1  █")

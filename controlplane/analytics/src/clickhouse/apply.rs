@@ -4,12 +4,10 @@ use super::Result;
 use super::commit::Commit;
 use super::database::Database;
 use super::erase::NOT_ERASED;
+use super::rollups::QUARTERS_IN_A_PERIOD;
 use super::row::{ALIKE, ORIGIN, is_kind};
 use crate::calendar::{QUARTER_MILLIS, QUARTERS_IN_A_DAY};
 use crate::visit::VisitKind;
-
-/// In a partition of `rollups`.
-pub(super) const QUARTERS_IN_A_PERIOD: u64 = 32 * QUARTERS_IN_A_DAY;
 
 pub(super) async fn apply(db: &Database, commit: &Commit) -> Result<()> {
     let Commit { stage, base, .. } = commit;
@@ -46,10 +44,19 @@ pub(super) async fn apply(db: &Database, commit: &Commit) -> Result<()> {
 
 async fn add_rollups(db: &Database, commit: &Commit, visits: &str) -> Result<()> {
     let number = commit.number;
+    if !commit.periods.is_empty() {
+        let names = format!(
+            "INSERT INTO names SELECT sipHash64(name), link, name
+             FROM (SELECT DISTINCT link, target {visits}) ARRAY JOIN [link, target] AS name"
+        );
+        db.write(&names).await?.execute().await?;
+    }
     for &period in &commit.periods {
         let first = u64::from(period) * QUARTERS_IN_A_PERIOD;
-        let held =
-            format!("SELECT sum(count) FROM rollups WHERE link = 'commit' AND quarter = {first}");
+        let held = format!(
+            "SELECT sum(count) FROM rollups WHERE day = {} AND NOT is_click AND link = 'commit'",
+            first / QUARTERS_IN_A_DAY
+        );
         let blank = "'', false, false, '', '', '', '', '', '', '', '', 0";
         let insert = format!(
             "INSERT INTO rollups WITH ({held}) AS held SELECT * FROM (

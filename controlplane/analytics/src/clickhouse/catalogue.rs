@@ -32,7 +32,7 @@ pub(super) struct StoredLink {
     key: String,
     generation: u32,
     pub(super) link_id: String,
-    /// None if its key has gone to a later link.
+    /// None if it has none, or its key has gone to a later link.
     pub(super) owner: Option<String>,
 }
 
@@ -46,7 +46,7 @@ impl StoredLinks {
         keys.dedup();
         let select = "SELECT key, generation, argMax(link_id, version),
                 if(generation = max(generation) OVER (PARTITION BY key),
-                    argMax(owner, version), NULL)
+                    nullIf(argMax(owner, version), ''), NULL)
             FROM links WHERE key IN {keys:Array(String)} GROUP BY key, generation";
         let mut found = BTreeMap::new();
         for keys in parameters(&keys) {
@@ -62,13 +62,13 @@ impl StoredLinks {
     }
 }
 
-/// A query for the links whose keys are still theirs, and whose last versions meet `wanted`. It
-/// holds in memory only the keys of which some version does.
+/// A query for the links whose keys are still theirs, and whose last versions have an owner and
+/// meet `wanted`. It holds in memory only the keys of which some version does.
 pub(super) fn current_links(wanted: &str) -> String {
     format!(
         "SELECT concat(key, '/', toString(max(generation))) AS current FROM links
          WHERE key IN (SELECT key FROM links WHERE {wanted})
-         GROUP BY key HAVING argMax({wanted}, (generation, version))"
+         GROUP BY key HAVING argMax(owner != '' AND {wanted}, (generation, version))"
     )
 }
 
@@ -78,7 +78,7 @@ pub(super) async fn put(db: &Database, entries: Vec<CatalogueEntry>) -> Result<(
         generation: entry.link.generation,
         big_endian: entry.version_bytes(),
         link_id: entry.link_id,
-        owner: entry.owner,
+        owner: entry.owner.unwrap_or_default(),
         all_tags: entry.tags,
     };
     db.insert::<Entry>("incoming_links", Vec::from_iter(entries.into_iter().map(row))).await

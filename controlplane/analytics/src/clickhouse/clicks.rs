@@ -9,6 +9,7 @@ use super::Result;
 use super::catalogue::StoredLinks;
 use super::commit::last_position;
 use super::database::Database;
+use super::erase::NOT_ERASED;
 use super::filter::Filter;
 use super::row::{ORIGIN, is_kind, kind_named, parse_link};
 use crate::query::{Click, ClickPage, Position, Query};
@@ -52,7 +53,7 @@ pub(super) async fn page(
     let select = format!(
         "SELECT position, time, link, {ORIGIN}, target FROM clicks
          WHERE position > {} AND position <= {} AND time >= {since} AND time < {until}
-             AND {scope} AND {values} AND {kinds}
+             AND {scope} AND {NOT_ERASED} AND {values} AND {kinds}
          ORDER BY position LIMIT 1 BY position, moved LIMIT {}",
         after.0,
         end.0,

@@ -8,7 +8,8 @@ use clickhouse::{Client, Row, RowWrite};
 
 use super::Result;
 use super::address::Address;
-use super::row::{ALIKE, ORIGIN_TYPES};
+use super::row::{ALIKE, ORIGIN_TYPES, is_kind};
+use crate::visit::VisitKind;
 
 const VERSION: u32 = 1;
 /// A node deletes its batch once an insert returns. And as merges are synced too, the parts that
@@ -31,9 +32,9 @@ const SETTINGS: [(&str, &str); 10] = [
     ("mutations_sync", "2"),
     ("alter_sync", "1"),
 ];
-const TABLES: [&str; 11] = [
-    "versions", "erased", "staged", "commits", "rollups", "totals", "clicks", "misses", "batches",
-    "links", "offsets",
+const TABLES: [&str; 12] = [
+    "versions", "erased", "staged", "commits", "rollups", "names", "totals", "clicks", "misses",
+    "batches", "links", "offsets",
 ];
 /// A server takes 128 KiB in a parameter, and escapes can double a text.
 const PARAMETER_BYTES_MAX: usize = 60_000;
@@ -89,6 +90,8 @@ impl Database {
             .replace("$REPLICATED", if self.is_replicated { "Replicated" } else { "" })
             .replace("$DURABLE", DURABLE)
             .replace("$ORIGIN", ORIGIN_TYPES)
+            .replace("$IS_CLICK", &is_kind(VisitKind::is_click))
+            .replace("$IS_BOT", &is_kind(VisitKind::is_bot))
             .replace("$ALIKE", ALIKE);
         for statement in statements.split_terminator(";\n") {
             self.client.query_raw(statement).execute().await?;

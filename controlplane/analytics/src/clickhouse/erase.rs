@@ -10,7 +10,7 @@ use super::database::{Database, parameters};
 use super::row::link_text;
 use crate::visit::LinkRef;
 
-/// Part of every condition on visits.
+pub(super) const IS_ERASED: &str = "link IN (SELECT link FROM erased)";
 pub(super) const NOT_ERASED: &str = "link NOT IN (SELECT link FROM erased)";
 const POLL: Duration = Duration::from_millis(250);
 
@@ -24,10 +24,19 @@ pub(super) async fn erase(db: &Database, links: &[LinkRef]) -> Result<()> {
     db.insert::<Erased>("erased", rows).await
 }
 
+/// Whether any rollups of an erased link may still be on disk.
+pub(super) async fn has_erased(db: &Database) -> Result<bool> {
+    let select = format!(
+        "SELECT count() > 0 FROM names
+         WHERE hash IN (SELECT sipHash64(link) FROM erased) AND {IS_ERASED}"
+    );
+    Ok(db.query(&select).await?.fetch_one().await?)
+}
+
 pub(super) async fn overwrite(db: &Database) -> Result<()> {
     // A commit that is being applied may not know of the last erasures.
     settle(db).await?;
-    for table in ["staged", "clicks", "rollups", "totals"] {
+    for table in ["staged", "clicks", "rollups", "names", "totals"] {
         change(db, table, "DELETE", "true").await?;
     }
     change(db, "links", "UPDATE tags = []", "notEmpty(tags)").await?;
@@ -48,9 +57,7 @@ pub(super) async fn overwrite(db: &Database) -> Result<()> {
 /// Changes the erased links' rows that meet `condition`. It names the links, since replicas could
 /// disagree on a subquery.
 async fn change(db: &Database, table: &str, change: &str, condition: &str) -> Result<()> {
-    let select = format!(
-        "SELECT DISTINCT link FROM {table} WHERE link IN (SELECT link FROM erased) AND {condition}"
-    );
+    let select = format!("SELECT DISTINCT link FROM {table} WHERE {IS_ERASED} AND {condition}");
     let links = db.query(&select).await?.fetch_all::<String>().await?;
     let alter = format!("ALTER TABLE {table} {change} WHERE link IN {{links:Array(String)}}");
     for links in parameters(&links) {

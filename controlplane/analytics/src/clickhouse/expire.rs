@@ -3,9 +3,9 @@
 use atalho_link::Timestamp;
 
 use super::Result;
-use super::apply::QUARTERS_IN_A_PERIOD;
 use super::commit::{STAGE_SECONDS_MAX, Stage, settle, taken};
 use super::database::Database;
+use super::rollups::QUARTERS_IN_A_PERIOD;
 use super::row::{ALIKE, Row};
 use crate::calendar::QUARTERS_IN_A_DAY;
 use crate::engine::Retention;
@@ -83,11 +83,9 @@ async fn next_step(db: &Database, since: Timestamp) -> Result<Option<Step>> {
 /// A visitor keeps a hash only if that is needed to count them once: if they are in several rows,
 /// of which a query could match any. The row of any other is taken back, and added as one person's.
 async fn merge(stage: &Stage<'_>, Step { day, number, slices, .. }: &Step) -> Result<()> {
-    let (first, end) = (day * QUARTERS_IN_A_DAY, (day + 1) * QUARTERS_IN_A_DAY);
     let lone = format!(
         "(SELECT link, quarter, {ALIKE}, visitor, sum(count) AS total FROM rollups
-          WHERE quarter >= {first} AND quarter < {end} AND visitor != 0
-              AND visitor % {slices} = {number}
+          WHERE day = {day} AND visitor > 0 AND visitor % {slices} = {number}
           GROUP BY ALL HAVING total > 0 QUALIFY count() OVER (PARTITION BY link, visitor) = 1)
          ARRAY JOIN [-1, 1] AS sign"
     );

@@ -3,7 +3,6 @@
 use clickhouse::query::Query as Statement;
 
 use super::catalogue::current_links;
-use super::erase::NOT_ERASED;
 use super::row::link_text;
 use crate::query::{Dimension, Query, Scope};
 
@@ -41,7 +40,7 @@ impl Filter {
         for (dimension, value) in &query.filters {
             values += &format!(" AND {} = {}", column(*dimension), parameter(value));
         }
-        Self { scope: format!("{scope} AND {NOT_ERASED}"), values, parameters }
+        Self { scope, values, parameters }
     }
 
     pub(super) fn bind(&self, statement: Statement) -> Statement {

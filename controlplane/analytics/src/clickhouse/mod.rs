@@ -10,11 +10,13 @@ mod erase;
 mod expire;
 mod filter;
 mod insert;
+mod rollups;
 mod row;
 mod stats;
 mod totals;
 mod transfer;
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -130,6 +132,14 @@ impl Engine for ClickHouse {
         };
         let outcome = timeout(DEADLINE, call).await.map_err(|late| self.server.error(&late))?;
         outcome.unwrap_or_else(|| Err("the insert was cut short".into())).map_err(EngineError)
+    }
+
+    async fn taken(&self, ids: Vec<String>) -> Result<BTreeMap<String, u64>, EngineError> {
+        let work = |db| async move {
+            commit::settle(&db).await?;
+            commit::taken(&db, &ids).await
+        };
+        self.server.run(DEADLINE, work).await
     }
 
     async fn stats(&self, query: Query, names: usize, top: usize) -> Result<Report, EngineError> {

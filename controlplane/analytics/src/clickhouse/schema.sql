@@ -38,8 +38,8 @@ CREATE TABLE IF NOT EXISTS commits (
 ) ENGINE = $REPLICATEDMergeTree PARTITION BY intDiv(number, 100000) ORDER BY number
 SETTINGS $DURABLE, non_replicated_deduplication_window = 1000, index_granularity = 256;
 
--- A partition is a period of 32 days. A row is taken back by one with the opposite sums. In each
--- period, the link `commit`, which has no device, adds up to the last commit that is in it.
+-- A row is taken back by one with the opposite sums. In each period, the link `commit`, which has no
+-- device, adds up to the last commit that is in it. rollups.rs says how the projections are read.
 -- SummingMergeTree would drop rows of zeros by itself, but took 4.8 µs to merge a row, and this 1.1.
 CREATE TABLE IF NOT EXISTS rollups (
     link String,
@@ -52,12 +52,32 @@ CREATE TABLE IF NOT EXISTS rollups (
     visitor UInt64,
     people SimpleAggregateFunction(sum, Int64),
     count SimpleAggregateFunction(sum, Int64),
+    day UInt32 MATERIALIZED intDiv(quarter, 96),
+    period UInt32 MATERIALIZED intDiv(day, 32),
+    is_click Bool MATERIALIZED $IS_CLICK,
+    -- Numbers are quicker to group by than texts and pairs are. A slot is four times the quarter,
+    -- plus 1 for a click, 2 for a bot, 3 for a click that is a scan, and 0 for a refusal.
+    slot UInt32 MATERIALIZED quarter * 4 + is_click * (1 + 2 * scan) + ($IS_BOT) * 2,
+    link_hash UInt64 MATERIALIZED sipHash64(link),
+    target_hash UInt64 MATERIALIZED sipHash64(target),
     INDEX by_count count TYPE minmax,
     INDEX by_coarse coarse TYPE minmax,
-    INDEX by_moved moved TYPE minmax
-) ENGINE = $REPLICATEDAggregatingMergeTree PARTITION BY intDiv(quarter, 3072) PRIMARY KEY (link, quarter)
-ORDER BY (link, quarter, $ALIKE, visitor)
-SETTINGS $DURABLE, non_replicated_deduplication_window = 1000;
+    INDEX by_moved moved TYPE minmax,
+    INDEX by_visitor visitor TYPE minmax,
+    PROJECTION by_slot (SELECT sum(count), sum(people) GROUP BY period, device, slot),
+    PROJECTION by_client (SELECT sum(count), sum(people) GROUP BY period, is_click, country, browser, system),
+    PROJECTION by_referrer (SELECT sum(count), sum(people) GROUP BY period, is_click, referrer),
+    PROJECTION by_utm (SELECT sum(count), sum(people) GROUP BY period, is_click, campaign, source, medium),
+    PROJECTION by_link (SELECT sum(count), sum(people) GROUP BY period, is_click, link_hash, target_hash)
+) ENGINE = $REPLICATEDAggregatingMergeTree PARTITION BY period PRIMARY KEY (day, is_click, link)
+ORDER BY (day, is_click, link, quarter, visitor, $ALIKE)
+SETTINGS $DURABLE, non_replicated_deduplication_window = 1000, deduplicate_merge_projection_mode = 'rebuild';
+
+-- The links and the targets that rollups have, by their hashes. A link's rows come before its
+-- rollups do, and go after them.
+CREATE TABLE IF NOT EXISTS names (hash UInt64, link String, name String)
+ENGINE = $REPLICATEDReplacingMergeTree ORDER BY (hash, link)
+SETTINGS $DURABLE, index_granularity = 128, min_compress_block_size = 4096;
 
 -- Each link's redirects. Also, as clicks: of `commit`, the last commit that is in every table, and
 -- of `hashes/DAY`, how many rows with a visitor's hash that day has been given.

@@ -1,15 +1,15 @@
 //! The redirects of some links, and the paths that had none.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use atalho_link::{DomainId, Timestamp};
+use atalho_link::DomainId;
 
 use super::Result;
 use super::database::{Database, parameters};
 use super::erase::NOT_ERASED;
 use super::row::{is_kind, link_text};
-use super::stats::is_within;
-use crate::calendar::Span;
+use crate::calendar::{Span, quarters_of};
 use crate::query::Totals;
 use crate::visit::{LinkRef, VisitKind};
 
@@ -17,10 +17,8 @@ pub(super) async fn of(db: &Database, links: &[LinkRef], day: Option<u32>) -> Re
     let sums = match day {
         None => "sum(clicks), sum(bots) FROM totals WHERE true".into(),
         Some(day) => format!(
-            "sumIf(count, {}), sumIf(count, {}) FROM rollups WHERE {}",
-            is_kind(VisitKind::is_click),
+            "sumIf(count, is_click), sumIf(count, {}) FROM rollups WHERE day = {day}",
             is_kind(VisitKind::is_bot),
-            is_within(&(Timestamp::from_day(day)..Timestamp::from_day(day.saturating_add(1)))),
         ),
     };
     let select = format!(
@@ -43,10 +41,11 @@ pub(super) async fn misses(
     top: usize,
 ) -> Result<Vec<(String, u64)>> {
     let domain = domain.map_or("true".into(), |domain| format!("domain = {}", domain.0));
+    let Range { start, end } = quarters_of(span);
     let select = format!(
-        "SELECT path, sum(count) AS total FROM misses FINAL WHERE {} AND {domain}
-         GROUP BY path ORDER BY total DESC, path LIMIT {top}",
-        is_within(span)
+        "SELECT path, sum(count) AS total FROM misses FINAL
+         WHERE quarter >= {start} AND quarter < {end} AND {domain}
+         GROUP BY path ORDER BY total DESC, path LIMIT {top}"
     );
     Ok(db.query(&select).await?.fetch_all().await?)
 }

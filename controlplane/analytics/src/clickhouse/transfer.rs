@@ -115,6 +115,8 @@ impl Transfer {
 
     /// Takes back the further pieces of an earlier run, and checks that all has arrived.
     async fn finish(self, db: &Database) -> Result<u64> {
+        // An earlier run may have brought links that were erased since.
+        erase::overwrite(db).await?;
         let (first, last) = (self.file, self.file | ((1 << PIECE_BITS) - 1));
         let ours = format!("WHERE moved BETWEEN {first} AND {last} AND {NOT_ERASED}");
         let further = format!(

@@ -107,8 +107,9 @@ pub(super) fn put(db: &Connection, entry: &CatalogueEntry) -> Result<()> {
     }
 
     let is_last = held.iter().all(|held| held.generation <= *generation || held.version.is_none());
-    let has_tags = is_last && !entry.tags.is_empty() && same.is_none_or(|same| !same.is_erased);
-    let (owner, tags) = (is_last.then_some(&entry.owner), has_tags.then_some(&entry.tags));
+    let owner = entry.owner.as_ref().filter(|_| is_last);
+    let has_tags = !entry.tags.is_empty() && same.is_none_or(|same| !same.is_erased);
+    let tags = owner.and(has_tags.then_some(&entry.tags));
     let mut upsert = db.prepare_cached(
         "INSERT INTO links (domain, slug, generation, version, link_id, owner, tags)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)

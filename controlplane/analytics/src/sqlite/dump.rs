@@ -22,7 +22,7 @@ const PIECE_DAYS_MAX: u32 = 32;
 /// They come in this order, and none is empty.
 pub(crate) enum Piece {
     Erased(Vec<LinkRef>),
-    /// A link whose key has gone to a later one has an empty owner.
+    /// A link whose key has gone to a later one has no owner.
     Entries(Vec<CatalogueEntry>),
     LastPosition(Position),
     Rollups(Vec<Visit>),
@@ -56,7 +56,7 @@ impl Dump {
     fn all(&self) -> Result<()> {
         let erased = "SELECT domain, slug, generation FROM links WHERE is_erased";
         self.table(erased, Piece::Erased, link)?;
-        let entries = "SELECT domain, slug, generation, version, link_id, coalesce(owner, ''),
+        let entries = "SELECT domain, slug, generation, version, link_id, owner,
             coalesce(tags, '[]') FROM links WHERE version IS NOT NULL";
         self.table(entries, Piece::Entries, entry)?;
         self.send(Piece::LastPosition(clicks::last_position(&self.db)?))?;

@@ -45,10 +45,14 @@ pub(super) fn insert(
     clicks::append(db, &visits, retention.now)
 }
 
+pub(super) fn taken(db: &Connection, id: &str) -> Result<Option<usize>> {
+    let mut select = db.prepare_cached("SELECT taken FROM batches WHERE id = ?")?;
+    Ok(select.query_one([id], |row| row.get(0)).optional()?)
+}
+
 /// Notes the batch, and returns how many of its visits had been taken before, if it is known.
 fn take(db: &Connection, batch: &Batch) -> Result<Option<usize>> {
-    let mut select = db.prepare_cached("SELECT taken FROM batches WHERE id = ?")?;
-    let taken = select.query_one([&batch.id], |row| row.get(0)).optional()?;
+    let taken = taken(db, &batch.id)?;
     if taken < Some(batch.visits.len()) {
         let mut replace = db.prepare_cached("REPLACE INTO batches VALUES (?, ?, ?)")?;
         replace.execute(params![batch.id, batch.visits.len(), batch.remembered_until.millis()])?;

@@ -14,6 +14,7 @@ mod stats;
 mod sums;
 mod totals;
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -144,6 +145,17 @@ impl Engine for Sqlite {
 
     async fn insert(&self, batches: Vec<Batch>, retention: Retention) -> Result<(), EngineError> {
         self.write(move |db, encoder| insert::insert(db, encoder, &batches, retention)).await
+    }
+
+    async fn taken(&self, ids: Vec<String>) -> Result<BTreeMap<String, u64>, EngineError> {
+        self.read(move |path| {
+            let (db, mut found) = (reader(path)?, BTreeMap::new());
+            for id in ids {
+                found.extend(insert::taken(&db, &id)?.map(|taken| (id, taken as u64)));
+            }
+            Ok(found)
+        })
+        .await
     }
 
     async fn stats(&self, query: Query, names: usize, top: usize) -> Result<Report, EngineError> {

@@ -13,7 +13,7 @@ use super::filter::{Filter, dictionary_of};
 use super::sums::Sums;
 use super::{Result, catalogue};
 use crate::calendar::QUARTER;
-use crate::query::{Dimension, Query, Report, Scope, Totals};
+use crate::query::{Dimension, Query, Report, Scope, Totals, keep_highest};
 
 const THREADS_MAX: usize = 4;
 
@@ -89,12 +89,10 @@ fn report(sums: Sums, db: &Connection, names: usize, top: usize) -> Result<Repor
         lists.insert(dimension, named.into_iter().collect());
     }
     for dimension in Dimension::ALL {
-        let mut list = Vec::from_iter(lists.remove(&dimension).unwrap_or_default());
-        list.sort_unstable_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
-        list.truncate(names);
-        report.lists.insert(dimension, list);
+        let list = Vec::from_iter(lists.remove(&dimension).unwrap_or_default());
+        report.lists.insert(dimension, keep_highest(list, names));
     }
-    report.top_links = sums.links.highest(top, |id| current_key(db, id))?;
+    report.top_links = keep_highest(sums.links.highest(top, |id| current_key(db, id))?, top);
     Ok(report)
 }
 

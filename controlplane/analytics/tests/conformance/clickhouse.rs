@@ -196,7 +196,7 @@ async fn after_the_retention_only_visitors_in_several_rows_keep_their_hashes() {
 async fn the_top_links_are_found_behind_many_that_the_catalogue_lacks() {
     let engine = Database::new().open();
     let mut trial = Trial::new(&engine, 1);
-    let entry = trial.random.entry();
+    let entry = CatalogueEntry { owner: Some("ann".into()), ..trial.random.entry() };
     let visit = Visit { origin: Arc::default(), count: 1, ..trial.random.visit() };
     let visits = (0..300).map(|more| {
         let link = LinkRef { generation: entry.link.generation + more, ..entry.link.clone() };

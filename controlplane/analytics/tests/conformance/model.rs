@@ -11,7 +11,7 @@ pub(crate) struct Model {
     /// In the order in which they were counted.
     pub(crate) visits: Vec<Visit>,
     pub(crate) misses: Vec<Miss>,
-    taken: BTreeMap<String, usize>,
+    pub(crate) taken: BTreeMap<String, usize>,
     entries: BTreeMap<LinkRef, CatalogueEntry>,
     erased: BTreeSet<LinkRef>,
 }
@@ -42,14 +42,14 @@ impl Model {
         self.visits.retain(|visit| *visit.link != *link);
     }
 
-    /// Its entry, unless a later link has its key.
+    /// Its entry, unless it has no owner or a later link has its key.
     pub(crate) fn current(&self, link: &LinkRef) -> Option<&CatalogueEntry> {
         let last = LinkRef { key: link.key.clone(), generation: u32::MAX };
         self.entries
             .range(link..=&last)
             .next_back()
             .map(|(_, entry)| entry)
-            .filter(|entry| entry.link == *link)
+            .filter(|entry| entry.link == *link && entry.owner.is_some())
     }
 
     fn is_in(&self, scope: &Scope, link: &LinkRef) -> bool {
@@ -57,7 +57,7 @@ impl Model {
             Scope::Link(wanted) => wanted == link,
             all if *all == Scope::ALL => true,
             Scope::Links { owner, domain, tag } => self.current(link).is_some_and(|entry| {
-                owner.iter().all(|owner| *owner == entry.owner)
+                owner.iter().all(|owner| Some(owner) == entry.owner.as_ref())
                     && domain.iter().all(|domain| *domain == link.key.domain)
                     && tag.iter().all(|tag| entry.tags.contains(tag))
             }),

@@ -84,7 +84,7 @@ impl Random {
             link_id: link_id(&link),
             link,
             version,
-            owner: self.pick(&OWNERS).into(),
+            owner: self.chance(0.9).then(|| self.pick(&OWNERS).into()),
             tags,
         }
     }

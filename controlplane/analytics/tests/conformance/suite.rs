@@ -41,6 +41,9 @@ pub(crate) async fn conforms(engine: &dyn Engine, seed: u64) {
     trial.compare_sums(2).await;
     trial.write(25).await;
     trial.compare_sums(40).await;
+    let ids = trial.model.taken.keys().cloned().chain(["unknown".into()]).collect();
+    let taken = engine.taken(ids).await.unwrap().into_iter();
+    assert!(taken.eq(trial.model.taken.iter().map(|(id, &taken)| (id.clone(), taken as u64))));
     let token = trial.compare_clicks(8).await;
 
     // A reader that has kept its place gets just the later clicks, however old their times.
@@ -194,7 +197,7 @@ impl<'a> Trial<'a> {
             assert_same_visits(&clicks, expected);
             for click in &clicks {
                 let entry = self.model.current(&click.visit.link);
-                assert_eq!(click.owner.as_ref(), entry.map(|entry| &entry.owner));
+                assert_eq!(click.owner.as_ref(), entry.and_then(|entry| entry.owner.as_ref()));
                 assert!(
                     click.link_id == link_id(&click.visit.link)
                         || entry.is_none() && click.link_id.is_empty()
@@ -255,8 +258,8 @@ fn assert_same_visits(found: &[Click], expected: Vec<&Visit>) {
     found.iter().zip(&expected).for_each(|(found, expected)| assert_eq!(found, expected));
 }
 
-/// Of names that tie, any may be chosen.
-fn assert_highest<T: Debug + PartialEq>(
+/// Of names that tie for the last place, any may be chosen.
+fn assert_highest<T: Debug + Ord>(
     found: &[(T, u64)],
     all: &[(T, u64)],
     most: usize,
@@ -264,7 +267,6 @@ fn assert_highest<T: Debug + PartialEq>(
 ) {
     let counts = |list: &[(T, u64)]| Vec::from_iter(list.iter().map(|(_, count)| *count));
     assert_eq!(counts(found), counts(&all[..all.len().min(most)]), "{what:?}: {found:?}");
-    for (index, one) in found.iter().enumerate() {
-        assert!(all.contains(one) && !found[..index].contains(one), "{what:?}: {one:?}");
-    }
+    assert!(found.iter().all(|one| all.contains(one)), "{what:?}: {found:?}");
+    assert!(found.is_sorted_by(|a, b| (b.1, &a.0) < (a.1, &b.0)), "{what:?}: {found:?}");
 }

@@ -5,27 +5,25 @@ mod tables;
 mod visits;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_link::Timestamp;
 use atalho_replication::{Log, Regions, Replication};
 use atalho_store::{Db, Range, StoreError, Stored};
 pub(crate) use tables::{DayRow, Ledger, Piece, Receipt, Tally, rollup_queue};
-use tokio::time::{Instant, sleep};
+use tokio::sync::SetOnce;
+use tokio::time::timeout;
 
 /// A small store's counts are moved within this time after a start, even where the earlier
 /// release's writers have to be fenced first, as after a restore.
 const WAIT_MAX: Duration = Duration::from_secs(8);
-const POLL: Duration = Duration::from_millis(100);
 
 /// Tells whether any such counts are left in the store.
 pub(crate) struct Format1 {
     db: Db,
     regions: Arc<Regions>,
     log: Arc<Log>,
-    is_moved: AtomicBool,
+    moved: SetOnce<()>,
 }
 
 impl Format1 {
@@ -34,7 +32,7 @@ impl Format1 {
             db: replication.db.clone(),
             regions: replication.regions.clone(),
             log: replication.log.clone(),
-            is_moved: AtomicBool::new(false),
+            moved: SetOnce::new(),
         })
     }
 
@@ -48,7 +46,7 @@ impl Format1 {
 
     /// The ledgers are the last to go.
     pub(crate) async fn is_moved(&self) -> Result<bool, StoreError> {
-        if self.is_moved.load(Relaxed) {
+        if self.moved.initialized() {
             return Ok(true);
         } else if self.may_grow() {
             return Ok(false);
@@ -59,19 +57,17 @@ impl Format1 {
             }
         }
         let ledgers = self.db.store.range(Ledger::TABLE, Range::all(self.db.cluster)).await?;
-        self.is_moved.store(ledgers.is_empty(), Relaxed);
+        if ledgers.is_empty() {
+            self.moved.set(()).ok();
+        }
         Ok(ledgers.is_empty())
     }
 
-    /// The same, after a moment's wait for it.
-    pub(crate) async fn wait_until_moved(&self) -> Result<bool, StoreError> {
-        let began = Instant::now();
-        while !self.is_moved().await? {
-            if began.elapsed() >= WAIT_MAX {
-                return Ok(false);
-            }
-            sleep(POLL).await;
+    /// Fails unless they are moved within a moment. Meanwhile only the worker that moves them looks.
+    pub(crate) async fn wait_until_moved(&self) -> Result<(), StoreError> {
+        if self.is_moved().await? || timeout(WAIT_MAX, self.moved.wait()).await.is_ok() {
+            return Ok(());
         }
-        Ok(true)
+        Err(StoreError::Unavailable("the counts of an earlier release are being moved".into()))
     }
 }

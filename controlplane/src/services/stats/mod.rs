@@ -18,6 +18,7 @@ use atalho_model::{
 use atalho_protocol::v1;
 use atalho_store::{HexKey, Process, StoreError, try_join_bounded};
 pub use edge_log::{LogExcerpt, split_edge_log};
+use futures_util::future::try_join;
 use request::{Selection, at_most, read_period};
 
 use crate::clicks::format1::Format1;
@@ -110,9 +111,7 @@ impl ClickStats {
 
     /// The clicks of each, over all time.
     pub(crate) async fn total_clicks(&self, records: &[Record]) -> Result<Vec<u64>, ApiError> {
-        if !self.format1.wait_until_moved().await? {
-            return Err(unavailable("the counts of an earlier release are being moved"));
-        }
+        available(self.format1.wait_until_moved()).await?;
         let links = records.iter().map(link_ref).collect();
         let totals = available(self.analytics.call(|engine| engine.totals(links, None))).await?;
         Ok(totals.into_iter().map(|totals| totals.clicks).collect())
@@ -129,19 +128,20 @@ impl ClickStats {
         };
         let (span, filters) = (whole_quarters(&up_to_now(span, now)), selection.filters()?);
         let top = at_most(request.top.unwrap_or(TOP_LINKS), TOP_LINKS_MAX)?;
-        let _permit = self.tenant_limits.permit(&caller.owner).await;
-        let (scope, record) = self.scope(caller, &selection).await?;
         // Before the figures, so that they have all that it promises.
         let counted_through = self.counted_through().await?.to_string();
+        let _permit = self.tenant_limits.permit(&caller.owner).await;
+        let (scope, record) = self.scope(caller, &selection).await?;
         let query = Query { scope, span: span.clone(), filters };
-        let mut report =
-            available(self.analytics.call(|engine| engine.stats(query, NAMES_SHOWN, top))).await?;
-        // An engine may give ties in any order.
-        report.top_links.sort_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
+        let report = self.analytics.call(|engine| engine.stats(query, NAMES_SHOWN, top));
+        let (report, lost_before) =
+            available(try_join(report, self.analytics.lost_before())).await?;
+        let lost_before = lost_before.filter(|&time| span.start < time);
         Ok(v1::Stats {
             top_links: self.top_links(&report.top_links).await?,
             imported_clicks: record.map_or(0, |record| record.imported_clicks()),
             counted_through,
+            lost_before: lost_before.map(|time| zone.format(time)),
             ..present::stats(report, &span, &zone, interval)
         })
     }
@@ -161,9 +161,9 @@ impl ClickStats {
         let with_bots = filters.iter().any(|(dimension, name)| {
             *dimension == Dimension::Device && VisitKind::named(name).is_some_and(VisitKind::is_bot)
         });
+        let counted_through = self.counted_through().await?.to_string();
         let _permit = self.tenant_limits.permit(&caller.owner).await;
         let (scope, record) = self.scope(caller, &selection).await?;
-        let counted_through = self.counted_through().await?.to_string();
         let query = Query { scope, span, filters };
         let read = self
             .analytics
@@ -232,7 +232,7 @@ impl ClickStats {
 
     /// Nothing is promised until the counts of an earlier release have been moved.
     async fn counted_through(&self) -> Result<Timestamp, StoreError> {
-        if self.format1.wait_until_moved().await? {
+        if self.format1.wait_until_moved().await.is_ok() {
             self.fleet.clicks_through().await
         } else {
             Ok(Timestamp::ZERO)
@@ -242,13 +242,12 @@ impl ClickStats {
     async fn top_links(&self, links: &[(Key, u64)]) -> Result<Vec<v1::Share>, StoreError> {
         let share = async |(key, count): &(Key, u64)| {
             let name = match self.link_repo.get_or_salvage(key).await?.record {
-                Some(record) if record.link.behaviour.withdrawn => return Ok(None),
                 Some(record) => self.resolver.short_url_of(&record.link),
                 None => self.resolver.short_url(key),
             };
-            Ok::<_, StoreError>(Some(v1::Share { name, count: *count }))
+            Ok(v1::Share { name, count: *count })
         };
-        Ok(try_join_bounded(links.iter().map(share)).await?.into_iter().flatten().collect())
+        try_join_bounded(links.iter().map(share)).await
     }
 }
 

@@ -6,7 +6,7 @@ use atalho_analytics::{Dimension, Interval, Report, Span, VisitKind, Zone};
 use atalho_link::OTHER;
 use atalho_protocol::v1;
 
-/// All but the top links, the imported clicks and `counted_through`.
+/// All but the top links, the imported clicks, `counted_through` and `lost_before`.
 pub(super) fn stats(report: Report, span: &Span, zone: &Zone, interval: Interval) -> v1::Stats {
     let kinds = |is_wanted: fn(VisitKind) -> bool| {
         let wanted = report.kinds.iter().filter(|(kind, _)| is_wanted(**kind));

@@ -2,19 +2,21 @@
 
 mod formats;
 mod lines;
+mod pieces;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_analytics::{Batch, Client, LinkRef, Origin, Visit, VisitKind, Visitors};
+use atalho_analytics::{Client, LinkRef, Origin, Visit, VisitKind, Visitors};
 use atalho_link::{GeoIp, Rules, Timestamp, Utm, VisitorKey, is_scan};
-use atalho_model::{ApiError, Caller, Code, InField, Record, Role, sha256};
+use atalho_model::{ApiError, Caller, Code, InField, Record, Role};
 use atalho_protocol::v1;
 use atalho_store::{Process, StoreError, try_join_bounded};
 use formats::{Format, Hit};
 use lines::Lines;
 pub use lines::{LogExcerpt, split_edge_log};
+use pieces::{Line, Piece, Starts};
 use tokio::sync::Semaphore;
 
 use crate::clicks::{ClickIntake, PIECE_VISITS, VisitorKeys, link_ref};
@@ -68,15 +70,16 @@ impl EdgeLogs {
         self.calls
             .run("send_edge_log", caller, Role::Node, async {
                 let permit = self.permit.clone().acquire_owned().await;
+                let starts = Starts::read(&self.click_intake).await?;
                 let (now, geoip) = (self.process.now(), self.geoip.clone());
                 // The permit goes with the reading, which goes on if the caller hangs up.
                 let reading = tokio::task::spawn_blocking(move || {
-                    (read(&log.data, geoip.as_deref(), now), permit)
+                    (read(&log.data, geoip.as_deref(), &starts, now), permit)
                 });
                 let (outcome, _permit) = reading.await.map_err(|_| ApiError::stopping())?;
-                let (parts, mut result) = outcome?;
-                let pieces = self.resolve(parts, &mut result, now).await?;
-                self.click_intake.accept_pieces(pieces).await?;
+                let (pieces, mut result) = outcome?;
+                let pieces = self.resolve(pieces, &mut result, now).await?;
+                pieces::count(&self.click_intake, pieces, now + AGE_MAX + AGE_MAX / 10).await?;
                 result.errors.sort_by_key(|error| error.line);
                 Ok(result)
             })
@@ -86,11 +89,14 @@ impl EdgeLogs {
     /// Finds each hit's link, and hashes its visitor.
     async fn resolve(
         &self,
-        parts: Vec<Part>,
+        pieces: Vec<Piece<NumberedHit>>,
         result: &mut v1::EdgeLogResult,
         now: Timestamp,
-    ) -> Result<Vec<Batch>, StoreError> {
-        let hits = || parts.iter().flat_map(|part| part.hits.iter().flatten()).map(|(_, hit)| hit);
+    ) -> Result<Vec<Piece<Visit>>, StoreError> {
+        let lines = || pieces.iter().flat_map(|piece| &piece.lines);
+        let hits = || {
+            lines().filter_map(|line| if let Line::Hit((_, hit)) = line { Some(hit) } else { None })
+        };
         let addresses =
             Vec::from_iter(HashSet::<_>::from_iter(hits().map(|hit| hit.address.clone())));
         let found =
@@ -102,7 +108,12 @@ impl EdgeLogs {
             keys.insert(day, self.visitor_keys.of(day).await?);
         }
 
-        let mut visit = |(line, hit): (u64, Hit)| {
+        let mut visit = |line| {
+            let (line, hit): NumberedHit = match line {
+                Line::Hit(hit) => hit,
+                Line::Ignored => return Line::Ignored,
+                Line::Failed => return Line::Failed,
+            };
             let Some(found) = links[&hit.address].iter().find_map(|link| link.at(hit.time)) else {
                 let (host, path) = &hit.address;
                 fail(
@@ -114,23 +125,19 @@ impl EdgeLogs {
                         format!("the link at {host:.100}/{path:.300} was created later")
                     },
                 );
-                return None;
+                return Line::Failed;
             };
             result.hits += 1;
             // A clock that is ahead puts no click in the future.
             let time = hit.time.min(now);
-            Some(Hit { time, ..hit }.into_visit(found, &keys[&time.day()]))
+            Line::Hit(Hit { time, ..hit }.into_visit(found, &keys[&time.day()]))
         };
-        let piece = |Part { id, hits }| {
-            let visits = hits.into_iter().map(|hit| visit(hit?)).collect();
-            Some(Batch {
-                id: id?,
-                visits,
-                misses: Vec::new(),
-                remembered_until: now + AGE_MAX + AGE_MAX / 10,
-            })
+        let piece = |Piece { ids, start, lines }| Piece {
+            ids,
+            start,
+            lines: lines.into_iter().map(&mut visit).collect(),
         };
-        Ok(parts.into_iter().filter_map(piece).collect())
+        Ok(pieces.into_iter().map(piece).collect())
     }
 
     /// The link that a node would answer with, and those that it would have if that one had not been there yet.
@@ -153,13 +160,8 @@ impl EdgeLogs {
     }
 }
 
-/// Some lines in a row, known by the first request among them.
-#[derive(Default)]
-struct Part {
-    id: Option<String>,
-    /// Each with its line's number.
-    hits: Vec<Option<(u64, Hit)>>,
-}
+/// With its line's number.
+type NumberedHit = (u64, Hit);
 
 #[derive(Clone)]
 struct Found {
@@ -213,10 +215,11 @@ impl Hit {
 fn read(
     data: &[u8],
     geoip: Option<&GeoIp>,
+    starts: &Starts,
     now: Timestamp,
-) -> Result<(Vec<Part>, v1::EdgeLogResult), ApiError> {
+) -> Result<(Vec<Piece<NumberedHit>>, v1::EdgeLogResult), ApiError> {
     let (mut lines, mut format) = (Lines::new(data).in_field("body")?, Format::default());
-    let mut parts = Vec::<Part>::new();
+    let mut pieces = Vec::<Piece<_>>::new();
     let mut seen = HashSet::new();
     let mut result = v1::EdgeLogResult::default();
     while let Some(line) = lines.next().in_field("body")? {
@@ -225,32 +228,33 @@ fn read(
             format.note(line.text);
             continue;
         }
-        let mut part = parts.pop_if(|last| last.hits.len() < PIECE_VISITS).unwrap_or_default();
+        let open = pieces.pop_if(|last| last.lines.len() < PIECE_VISITS);
+        let mut piece = open.unwrap_or_else(Piece::new);
         let request = format.parse(line.text, geoip);
         if let Ok((id, _)) = &request {
-            part.id.get_or_insert_with(|| {
-                format!("{:.32}/{}", sha256(id.as_bytes()), part.hits.len())
-            });
+            piece.note_request(id, starts);
         }
         let hit = match request {
             Ok((_, Some(hit))) if hit.time + AGE_MAX < now => Err("it is over 30 days old".into()),
             request => request.map(|(id, hit)| hit.filter(|_| seen.insert(id))),
         };
         result.ignored += u64::from(matches!(hit, Ok(None)));
-        part.hits.push(
-            hit.map_err(|detail| fail(&mut result, line.number, detail))
-                .ok()
-                .flatten()
-                .map(|hit| (line.number, hit)),
-        );
-        parts.push(part);
+        piece.lines.push(match hit {
+            Ok(Some(hit)) => Line::Hit((line.number, hit)),
+            Ok(None) => Line::Ignored,
+            Err(detail) => {
+                fail(&mut result, line.number, detail);
+                Line::Failed
+            }
+        });
+        pieces.push(piece);
     }
-    match result.errors.first().filter(|_| parts.iter().all(|part| part.id.is_none())) {
+    match result.errors.first().filter(|_| pieces.iter().all(|piece| piece.ids.is_empty())) {
         Some(v1::LineError { line, detail }) => Err(ApiError::invalid(
             "body",
             format_args!("it is no edge's log; in line {line}, {detail}"),
         )),
-        None => Ok((parts, result)),
+        None => Ok((pieces, result)),
     }
 }
 
