@@ -15,12 +15,14 @@ use crate::dataset::Dataset;
 const YEAR: Duration = Duration::from_hours(364 * 24);
 /// As `clicks.retention` has it by default.
 const RETENTION: Duration = Duration::from_hours(90 * 24);
+const HASHES_KEPT: Duration = Duration::from_hours((90 + 32) * 24);
 const BATCH_VISITS: u64 = 50_000;
 const ORIGINS: usize = 200_000;
 /// The share of clicks whose visitor has just clicked the same link.
 const REPEATS: f64 = 0.1;
 
-/// Returns how many it has stored, once those past their retention are rolled up.
+/// Returns how many it has stored, once those past their retention are rolled up. Those of over a
+/// month before that come with their visitors counted, as the engine would have left them.
 pub(super) fn fill(engine: &dyn Engine, dataset: &Dataset, visits: u64) -> anyhow::Result<u64> {
     let mut random = SmallRng::seed_from_u64(1);
     let origins = Vec::from_iter((0..ORIGINS).map(|_| Arc::new(origin(&mut random))));
@@ -36,7 +38,9 @@ pub(super) fn fill(engine: &dyn Engine, dataset: &Dataset, visits: u64) -> anyho
     let mut visit = |number: u64, last: Option<&Visit>| {
         let (time, is_repeat) = (time(number), random.random_bool(REPEATS));
         if let Some(last) = last.filter(|last| is_repeat && last.time.day() == time.day()) {
-            return Visit { time, ..last.clone() };
+            let is_hashed = matches!(last.visitors, Visitors::Hashed(_));
+            let visitors = if is_hashed { last.visitors } else { Visitors::Counted(0) };
+            return Visit { time, visitors, ..last.clone() };
         }
         let (link, target) = links[zipf(&mut random, links.len())].clone();
         let origin = origins[random.random_range(0..ORIGINS)].clone();
@@ -46,10 +50,9 @@ pub(super) fn fill(engine: &dyn Engine, dataset: &Dataset, visits: u64) -> anyho
             random.random::<[u8; 4]>().into(),
             b"",
         );
-        let visitors = if origin.client.kind.is_click() {
-            Visitors::Hashed(hash)
-        } else {
-            Visitors::Counted(0)
+        let visitors = match origin.client.kind.is_click() {
+            true if time >= now - HASHES_KEPT => Visitors::Hashed(hash),
+            is_click => Visitors::Counted(is_click.into()),
         };
         Visit { time, link, origin, target, visitors, count: 1 }
     };

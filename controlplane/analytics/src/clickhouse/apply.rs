@@ -44,13 +44,6 @@ pub(super) async fn apply(db: &Database, commit: &Commit) -> Result<()> {
 
 async fn add_rollups(db: &Database, commit: &Commit, visits: &str) -> Result<()> {
     let number = commit.number;
-    if !commit.periods.is_empty() {
-        let names = format!(
-            "INSERT INTO names SELECT sipHash64(name), link, name
-             FROM (SELECT DISTINCT link, target {visits}) ARRAY JOIN [link, target] AS name"
-        );
-        db.write(&names).await?.execute().await?;
-    }
     for &period in &commit.periods {
         let first = u64::from(period) * QUARTERS_IN_A_PERIOD;
         let held = format!(

@@ -13,7 +13,8 @@ use crate::calendar::{QUARTERS_IN_A_DAY, quarters_of};
 use crate::query::{Query, Scope};
 
 /// In a partition of `rollups`.
-pub(super) const QUARTERS_IN_A_PERIOD: u64 = 32 * QUARTERS_IN_A_DAY;
+pub(super) const DAYS_IN_A_PERIOD: u64 = 32;
+pub(super) const QUARTERS_IN_A_PERIOD: u64 = DAYS_IN_A_PERIOD * QUARTERS_IN_A_DAY;
 
 pub(super) struct Rollups {
     pub(super) filter: Filter,

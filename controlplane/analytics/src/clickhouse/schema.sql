@@ -71,13 +71,18 @@ CREATE TABLE IF NOT EXISTS rollups (
     PROJECTION by_link (SELECT sum(count), sum(people) GROUP BY period, is_click, link_hash, target_hash)
 ) ENGINE = $REPLICATEDAggregatingMergeTree PARTITION BY period PRIMARY KEY (day, is_click, link)
 ORDER BY (day, is_click, link, quarter, visitor, $ALIKE)
-SETTINGS $DURABLE, non_replicated_deduplication_window = 1000, deduplicate_merge_projection_mode = 'rebuild';
+SETTINGS $DURABLE, non_replicated_deduplication_window = 1000, deduplicate_merge_projection_mode = 'rebuild',
+    materialize_projections_on_insert = 0, materialize_projections_on_merge = 1;
 
 -- The links and the targets that rollups have, by their hashes. A link's rows come before its
 -- rollups do, and go after them.
 CREATE TABLE IF NOT EXISTS names (hash UInt64, link String, name String)
 ENGINE = $REPLICATEDReplacingMergeTree ORDER BY (hash, link)
 SETTINGS $DURABLE, index_granularity = 128, min_compress_block_size = 4096;
+CREATE MATERIALIZED VIEW IF NOT EXISTS incoming_to_names TO names AS
+SELECT sipHash64(name) AS hash, link, name
+FROM (SELECT DISTINCT link, target FROM incoming WHERE role = 'visit') ARRAY JOIN [link, target] AS name
+WHERE link NOT IN (SELECT link FROM erased);
 
 -- Each link's redirects. Also, as clicks: of `commit`, the last commit that is in every table, and
 -- of `hashes/DAY`, how many rows with a visitor's hash that day has been given.
