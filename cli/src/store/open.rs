@@ -70,6 +70,10 @@ pub(crate) struct StoreSettings {
     #[arg(id = "cql.identity_file", long = "cql-identity-file", env = "ATALHO_CQL_IDENTITY_FILE")]
     #[arg(value_name = "FILE")]
     identity_file: Option<PathBuf>,
+    /// Use servers that acknowledge a write before it is on disk, so that a power cut can take links
+    #[arg(id = "cql.allow_periodic_sync", long = "cql-allow-periodic-sync", env = "ATALHO_CQL_ALLOW_PERIODIC_SYNC")]
+    #[arg(default_value = "false", default_missing_value = "true", num_args = 0..=1, value_name = "BOOL", action = clap::ArgAction::Set)]
+    allow_periodic_sync: bool,
     /// Make the tables global, with a replica in each of these AWS regions
     #[arg(id = "dynamodb.replicas", long = "dynamodb-replicas", env = "ATALHO_DYNAMODB_REPLICAS")]
     #[arg(value_name = "LIST", value_delimiter = ',')]
@@ -155,6 +159,7 @@ impl StoreSettings {
             login,
             ca_file: self.ca_file.clone(),
             identity_file: self.identity_file.clone(),
+            allow_periodic_sync: self.allow_periodic_sync,
         })
     }
 }

@@ -112,7 +112,7 @@ fn a_domain_answers_for_its_root_its_misses_and_its_files() {
     assert_eq!(up.leads("d.example/robots.txt"), "302 https://old.example/s/robots.txt");
     assert_eq!(
         (up.visit("d.example/").header("cache-control"), &*up.leads("d.example/a")),
-        ("no-store", "410")
+        ("private, no-store", "410")
     );
 
     let before = api.call("GET /v1/domains/d.example").json;

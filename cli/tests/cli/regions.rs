@@ -87,7 +87,7 @@ async fn a_region_that_started_before_the_store_reached_it_harms_no_row_and_stop
     let [eu, us] = ["eu", "us"].map(|region| Server::control(&["--region", region]));
     let [of_eu, of_us] = [&eu, &us]
         .map(|plane| atalho_store_sqlite::Sqlite::open(&plane.data().join("atalho.db")).unwrap());
-    for &table in atalho_controlplane::TABLES.iter().filter(|table| table.conditional) {
+    for &table in atalho_controlplane::TABLES.iter().filter(|table| table.is_conditional()) {
         for row in of_eu.scan(table, Segment { index: 0, count: 1 }, None).await.unwrap().rows {
             assert_eq!(
                 of_us.put_if(table, row, None).await.unwrap(),

@@ -2,7 +2,7 @@
 
 use atalho_link::Timestamp;
 use atalho_snapshot::WriterId;
-use atalho_store::{HexKey, Kind, Process, REQUEST_ID, Stored, Table, as_text, json_bytes};
+use atalho_store::{HexKey, Kind, Process, REQUEST_ID, Stored, Table, Writes, as_text, json_bytes};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
@@ -110,7 +110,7 @@ pub struct EntryRow {
 impl Stored for EntryRow {
     const TABLE: &'static Table = &Table {
         name: "log_entries",
-        conditional: true,
+        writes: Writes::Conditional,
         partition: "run",
         sort: "sequence",
         fields: &[

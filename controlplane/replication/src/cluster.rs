@@ -2,7 +2,7 @@
 
 use atalho_link::{Key, Timestamp};
 use atalho_snapshot::Identity;
-use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
@@ -55,7 +55,7 @@ pub struct Fork {
 impl Stored for Cluster {
     const TABLE: &'static Table = &Table {
         name: "cluster",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "list",
         sort: "founder",
         fields: &[

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Db, HexKey, Kind, REQUEST_ID, Range, SteadyTime, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, REQUEST_ID, Range, SteadyTime, StoreError, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
 use crate::health::Health;
@@ -46,7 +46,7 @@ pub struct Heartbeat {
 impl Stored for Heartbeat {
     const TABLE: &'static Table = &Table {
         name: "log_writers",
-        conditional: true,
+        writes: Writes::Conditional,
         partition: "list",
         sort: "writer_id",
         fields: &[

@@ -55,6 +55,7 @@ impl Regions {
             ),
             reads: Coalesced::default(),
         };
+        db.store.set_region_role(regions.ours().role());
         region_states.into_iter().for_each(|region_state| regions.learn(region_state));
         match (&regions.ours().site, db.store.site()) {
             (Some(theirs), Some(ours)) if *theirs != ours => {
@@ -101,6 +102,9 @@ impl Regions {
         self.region_states.change(|region_states| {
             if region_states.get(&region).is_none_or(|known| known.revision < region_state.revision)
             {
+                if region == self.here {
+                    self.db.store.set_region_role(region_state.role());
+                }
                 region_states.insert(region, Arc::new(region_state));
             }
         });

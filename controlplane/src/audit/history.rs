@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use atalho_model::{Event, EventKind, key_of};
 use atalho_replication::Replication;
-use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table, Writes};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ pub(crate) struct HistoryRow {
 impl Stored for HistoryRow {
     const TABLE: &'static Table = &Table {
         name: "link_history",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "link_id",
         sort: "place",
         fields: &[("event", Kind::Json), (PURGE_AT, Kind::Integer)],

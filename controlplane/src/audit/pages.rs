@@ -9,7 +9,7 @@ use atalho_model::Event;
 use atalho_replication::{Log, Regions, Replication};
 use atalho_snapshot::Cursor;
 use atalho_store::{
-    Db, HexKey, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, TICK, Table,
+    Db, HexKey, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, TICK, Table, Writes,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
@@ -35,7 +35,7 @@ pub(crate) struct EventPage {
 impl Stored for EventPage {
     const TABLE: &'static Table = &Table {
         name: "events",
-        conditional: true,
+        writes: Writes::Conditional,
         partition: "run",
         sort: "page",
         fields: &[
@@ -85,7 +85,7 @@ pub(crate) struct ConsumerOffset {
 impl Stored for ConsumerOffset {
     const TABLE: &'static Table = &Table {
         name: "clerks",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "cluster",
         sort: "region_id",
         fields: &[(REQUEST_ID, Kind::Text), ("cursor", Kind::Json), ("pages", Kind::Integer)],

@@ -135,7 +135,7 @@ impl Destination {
         }
         match rows.len() {
             0 => Ok(()),
-            _ if table.conditional => {
+            _ if table.is_conditional() => {
                 let puts = stream::iter(rows).map(|row| self.replace(table, row));
                 puts.buffer_unordered(PUTS_AT_ONCE).try_collect().await
             }

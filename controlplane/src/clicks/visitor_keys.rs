@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use atalho_link::{Timestamp, VisitorKey};
 use atalho_replication::{Regions, Replication};
-use atalho_store::{Db, HexKey, Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub(crate) struct VisitorKeyRow {
 impl Stored for VisitorKeyRow {
     const TABLE: &'static Table = &Table {
         name: "visitor_keys",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "cluster",
         sort: "name",
         fields: &[

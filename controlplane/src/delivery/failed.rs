@@ -7,7 +7,7 @@ use atalho_link::Timestamp;
 use atalho_model::{Event, EventKind};
 use atalho_outbound::Refusal;
 use atalho_replication::Replication;
-use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Settings;
@@ -53,7 +53,7 @@ pub(crate) struct FailedEventRow {
 impl Stored for FailedEventRow {
     const TABLE: &'static Table = &Table {
         name: "failed_events",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "webhook_id",
         sort: "place",
         fields: &[

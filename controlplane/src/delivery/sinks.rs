@@ -8,7 +8,7 @@ use atalho_model::EventCursor;
 use atalho_outbound::Sink;
 use atalho_protocol::v1;
 use atalho_replication::{Cluster, Replication};
-use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
 use super::failed::FailedEvents;
@@ -36,7 +36,7 @@ pub(crate) struct SinkRow {
 impl Stored for SinkRow {
     const TABLE: &'static Table = &Table {
         name: "sinks",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "cluster",
         sort: "sink",
         fields: &[

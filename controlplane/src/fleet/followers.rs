@@ -9,7 +9,7 @@ use atalho_protocol::v1;
 use atalho_replication::{ALIVE_FOR, NodeId};
 use atalho_snapshot::{Cursor, WriterId};
 use atalho_store::{
-    Db, HexKey, Kind, PURGE_AT, Range, StoreError, Stored, Table, try_join_bounded,
+    Db, HexKey, Kind, PURGE_AT, Range, StoreError, Stored, Table, Writes, try_join_bounded,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub(crate) struct NodeRow {
 impl Stored for NodeRow {
     const TABLE: &'static Table = &Table {
         name: "nodes",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "list",
         sort: "node",
         fields: &[

@@ -13,7 +13,7 @@ use atalho_link::Timestamp;
 use atalho_protocol::v1;
 use atalho_replication::Replication;
 use atalho_snapshot::Cursor;
-use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 pub(crate) use backlog::{Backlog, Urgency};
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +36,7 @@ pub(crate) struct PurgeRow {
 impl Stored for PurgeRow {
     const TABLE: &'static Table = &Table {
         name: "purges",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "cluster",
         sort: "edge",
         fields: &[

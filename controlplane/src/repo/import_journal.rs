@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use atalho_model::{ApiError, Caller, InField, Record, short_id};
 use atalho_store::{
-    Db, HexKey, Kind, PURGE_AT, Range, StoreError, Stored, Table, try_join_bounded,
+    Db, HexKey, Kind, PURGE_AT, Range, StoreError, Stored, Table, Writes, try_join_bounded,
 };
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -37,7 +37,7 @@ pub(crate) struct JournalRow {
 impl Stored for JournalRow {
     const TABLE: &'static Table = &Table {
         name: "import_journal",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "list",
         sort: "entry",
         fields: &[

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use atalho_model::{Event, TokenId};
 use atalho_replication::{Regions, Replication};
-use atalho_store::{Db, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
 /// For the clocks of two control planes.
@@ -22,7 +22,7 @@ pub(crate) struct SpentToken {
 impl Stored for SpentToken {
     const TABLE: &'static Table = &Table {
         name: "spent_tokens",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "token_id",
         sort: "region",
         fields: &[(REQUEST_ID, Kind::Text), (PURGE_AT, Kind::Integer)],

@@ -15,7 +15,7 @@ use atalho_model::{
 };
 use atalho_protocol::v1;
 use atalho_replication::Regions;
-use atalho_store::{Db, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -49,7 +49,7 @@ pub(crate) struct UsageRow {
 impl Stored for UsageRow {
     const TABLE: &'static Table = &Table {
         name: "owner_usage",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "owner_id",
         sort: "region",
         fields: &[

@@ -212,7 +212,7 @@ mod tests {
         let db = &worker.db;
         let put = async |table: &'static atalho_store::Table, row: Value| {
             let row: Row = serde_json::from_value(row).unwrap();
-            if table.conditional {
+            if table.is_conditional() {
                 assert!(db.compare_and_set_row(table, &|| row.clone(), None).await.unwrap());
             } else {
                 db.store.put(table, vec![row]).await.unwrap();

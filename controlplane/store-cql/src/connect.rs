@@ -62,6 +62,8 @@ pub struct Settings {
     pub ca_file: Option<PathBuf>,
     /// Our certificate and its key, in PEM, for servers that ask for one.
     pub identity_file: Option<PathBuf>,
+    /// Whether to use servers that acknowledge a write before it is on disk.
+    pub allow_periodic_sync: bool,
 }
 
 impl Cql {
@@ -115,7 +117,11 @@ impl Cql {
             keyspace: address.keyspace.clone(),
             datacenter,
             purged_until: 0.into(),
+            role: Default::default(),
         };
+        if !settings.allow_periodic_sync {
+            this.check_writes_are_synced().await?;
+        }
         this.create_keyspace(&settings.replication, &nodes).await?;
         Ok(this)
     }

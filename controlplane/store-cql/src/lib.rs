@@ -1,10 +1,13 @@
 //! A store on Scylla or Cassandra.
 //!
 //! It talks to one datacenter, at `LOCAL_QUORUM` and `LOCAL_SERIAL`, so it goes on when the others
-//! are out of reach. A conditional table is written by lightweight transactions only.
+//! are out of reach. A conditional put is a lightweight transaction: on its row, or else as
+//! shared_partitions.rs says.
 
 mod connect;
+mod durability;
 mod schema;
+mod shared_partitions;
 mod tls;
 mod values;
 
@@ -14,18 +17,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use atalho_store::{
-    Outcome, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table,
+    Outcome, PURGE_AT, Page, REQUEST_ID, Range, RegionRole, Row, Segment, Store, StoreError, Table,
 };
 pub use connect::{Address, Settings};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 pub use schema::{Replication, schema};
 use scylla::client::caching_session::CachingSession;
 use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
+use scylla::response::query_result::QueryResult;
 use scylla::response::{PagingState, PagingStateResponse};
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::batch::{Batch, BatchType};
 use scylla::statement::{Consistency, Statement};
-use scylla::value::{CqlValue, MaybeUnset};
+use scylla::value::CqlValue;
 pub use tls::client_tls;
 
 const PAGE_ROWS: i32 = 256;
@@ -39,6 +44,7 @@ pub struct Cql {
     datacenter: String,
     /// The second up to which rows without a TTL have been purged.
     purged_until: AtomicU64,
+    role: Mutex<RegionRole>,
 }
 
 #[async_trait]
@@ -47,8 +53,12 @@ impl Store for Cql {
         Some(format!("datacenter {}", self.datacenter))
     }
 
+    fn set_region_role(&self, role: RegionRole) {
+        *self.role.lock() = role;
+    }
+
     async fn prepare(&self, tables: &[&'static Table]) -> Result<(), StoreError> {
-        self.create_missing(tables).await
+        self.create_missing(&shared_partitions::with_last_writes(tables)).await
     }
 
     async fn get(
@@ -68,34 +78,15 @@ impl Store for Cql {
         row: Row,
         expected: Option<&str>,
     ) -> Result<Outcome, StoreError> {
-        let mut values = Vec::from_iter(values::of(table, &row));
-        let name = self.name(table);
-        let lifetime = values::lifetime(&row);
-        let statement = if let Some(expected) = expected {
-            values.rotate_left(2);
-            values.insert(0, lifetime);
-            values.push(MaybeUnset::Set(Some(CqlValue::Text(expected.into()))));
-            let fields = table.fields.iter().map(|(field, _)| format!("\"{field}\" = ?"));
-            let fields = Vec::from_iter(fields).join(", ");
-            let key = by_key(table);
-            format!("UPDATE {name} USING TTL ? SET {fields} WHERE {key} IF {REQUEST_ID} = ?")
+        if self.is_indirect(table) {
+            self.put_indirectly(table, row, expected).await
         } else {
-            // A null would leave a tombstone, and a new row has nothing to clear.
-            let nulls = values.iter_mut().filter(|value| matches!(value, MaybeUnset::Set(None)));
-            nulls.for_each(|value| *value = MaybeUnset::Unset);
-            values.push(lifetime);
-            format!("{} IF NOT EXISTS USING TTL ?", self.insert(table))
-        };
-        match self.session.execute_unpaged(connect::never_retried(statement), values).await {
-            Ok(result) => {
-                let rows = result.into_rows_result().ok();
-                Ok(rows
-                    .and_then(|rows| rows.first_row().ok())
-                    .map_or(Outcome::Unknown, values::outcome))
-            }
-            Err(error) if did_nothing(&error) => Err(failed(error)),
-            Err(_) => Ok(Outcome::Unknown),
+            self.transact(table, &row, expected, values::lifetime(&row)).await
         }
+    }
+
+    async fn amend(&self, table: &'static Table, row: Row) -> Result<(), StoreError> {
+        self.amend_plainly(table, row).await
     }
 
     async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError> {
@@ -125,12 +116,11 @@ impl Store for Cql {
         partition: &str,
         sort: &str,
     ) -> Result<(), StoreError> {
-        let condition = if table.conditional { " IF EXISTS" } else { "" };
-        let statement =
-            format!("DELETE FROM {} WHERE {}{condition}", self.name(table), by_key(table));
-        let delete =
-            || self.session.execute_unpaged(repeatable(statement.clone()), (partition, sort));
-        until_prepared(delete).await.map(drop).map_err(failed)
+        if self.is_indirect(table) {
+            self.delete_indirectly(table, (partition, sort)).await
+        } else {
+            self.delete_directly(table, (partition, sort)).await
+        }
     }
 
     async fn range(&self, table: &'static Table, range: Range) -> Result<Vec<Row>, StoreError> {
@@ -203,6 +193,54 @@ impl Store for Cql {
 }
 
 impl Cql {
+    /// A conditional put as one lightweight transaction on its row.
+    async fn transact(
+        &self,
+        table: &Table,
+        row: &Row,
+        expected: Option<&str>,
+        lifetime: values::Bound,
+    ) -> Result<Outcome, StoreError> {
+        let mut values = Vec::from_iter(values::of(table, row));
+        let name = self.name(table);
+        let statement = if let Some(expected) = expected {
+            values.rotate_left(2);
+            values.insert(0, lifetime);
+            values.push(values::set(CqlValue::Text(expected.into())));
+            let fields = table.fields.iter().map(|(field, _)| format!("\"{field}\" = ?"));
+            let fields = Vec::from_iter(fields).join(", ");
+            let key = by_key(table);
+            format!("UPDATE {name} USING TTL ? SET {fields} WHERE {key} IF {REQUEST_ID} = ?")
+        } else {
+            values::leave_nulls_out(&mut values);
+            values.push(lifetime);
+            format!("{} IF NOT EXISTS USING TTL ?", self.insert(table))
+        };
+        match self.session.execute_unpaged(connect::never_retried(statement), values).await {
+            Ok(result) => {
+                let rows = result.into_rows_result().ok();
+                Ok(rows
+                    .and_then(|rows| rows.first_row().ok())
+                    .map_or(Outcome::Unknown, values::outcome))
+            }
+            Err(error) if did_nothing(&error) => Err(failed(error)),
+            Err(_) => Ok(Outcome::Unknown),
+        }
+    }
+
+    async fn delete_directly(&self, table: &Table, key: (&str, &str)) -> Result<(), StoreError> {
+        let condition = if table.is_conditional() { " IF EXISTS" } else { "" };
+        let statement =
+            format!("DELETE FROM {} WHERE {}{condition}", self.name(table), by_key(table));
+        self.run(statement, key).await.map(drop)
+    }
+
+    /// For a statement that is safe to repeat.
+    async fn run(&self, statement: String, values: impl SerializeRow) -> Result<QueryResult, StoreError> {
+        let statement = repeatable(statement);
+        until_prepared(|| self.session.execute_unpaged(statement.clone(), &values)).await.map_err(failed)
+    }
+
     /// One page, and where the next begins.
     async fn select(
         &self,
@@ -221,7 +259,7 @@ impl Cql {
             result.rows().map_err(failed)?.map(|row| values::to_row(table, row.map_err(failed)?));
         let mut rows = rows.collect::<Result<Vec<_>, _>>()?;
         // A row's keys can outlive its other fields by a second when its time runs out.
-        rows.retain(|row| !table.conditional || row.contains_key(REQUEST_ID));
+        rows.retain(|row| !table.is_conditional() || row.contains_key(REQUEST_ID));
         Ok(match next {
             PagingStateResponse::HasMorePages { state } => (rows, Some(state)),
             PagingStateResponse::NoMorePages => (rows, None),

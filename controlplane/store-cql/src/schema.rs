@@ -9,6 +9,7 @@ use atalho_store::{Kind, StoreError, Table};
 use scylla::statement::Statement;
 
 use crate::connect::Failure;
+use crate::shared_partitions::with_last_writes;
 use crate::{Address, Cql, failed, until_prepared};
 
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -47,7 +48,7 @@ impl FromStr for Replication {
 /// The statements that create the keyspace and `tables`, for an administrator to run.
 pub fn schema(address: &Address, replication: &Replication, tables: &[&Table]) -> String {
     let everywhere = [("replication_factor".into(), USUAL_FACTOR)].into();
-    let tables = tables.iter().map(|table| create_table(&address.keyspace, table));
+    let tables = with_last_writes(tables).into_iter().map(|table| create_table(&address.keyspace, table));
     let all =
         [create_keyspace(&address.keyspace, replication, &everywhere)].into_iter().chain(tables);
     let all = Vec::from_iter(all.map(|statement| statement + ";")).join("\n\n");

@@ -28,13 +28,23 @@ pub(crate) fn of<'a>(table: &'a Table, row: &'a Row) -> impl Iterator<Item = Bou
     })
 }
 
+/// A null would leave a tombstone, and a new row has nothing to clear.
+pub(crate) fn leave_nulls_out(values: &mut [Bound]) {
+    let nulls = values.iter_mut().filter(|value| matches!(value, MaybeUnset::Set(None)));
+    nulls.for_each(|value| *value = MaybeUnset::Unset);
+}
+
+pub(crate) fn set(value: CqlValue) -> Bound {
+    MaybeUnset::Set(Some(value))
+}
+
 /// The row's TTL. Zero means none, which is what a row gets that must outlast any TTL.
 pub(crate) fn lifetime(row: &Row) -> Bound {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let left = |end: u64| i32::try_from(end.saturating_sub(now)).unwrap_or(i32::MAX);
     let end = row.get(PURGE_AT).and_then(Value::as_u64).filter(|&end| end <= LAST_EXPIRY);
     let seconds = end.map(left);
-    MaybeUnset::Set(Some(CqlValue::Int(seconds.map_or(0, |left| left.clamp(1, TTL_SECONDS_MAX)))))
+    set(CqlValue::Int(seconds.map_or(0, |left| left.clamp(1, TTL_SECONDS_MAX))))
 }
 
 pub(crate) fn to_row(table: &Table, found: scylla::value::Row) -> Result<Row, StoreError> {

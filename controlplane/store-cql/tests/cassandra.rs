@@ -2,14 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use atalho_store::{Kind, PURGE_AT, REQUEST_ID, Store, Table, conformance};
+use atalho_store::{Kind, Outcome, PURGE_AT, REQUEST_ID, RegionRole, Store, Table, Writes, conformance};
 use atalho_store_cql::{Address, Cql, Settings, schema};
+use futures_util::future::join_all;
+use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use serde_json::json;
 
 static NOTES: Table = Table {
     name: "notes",
-    conditional: true,
+    writes: Writes::ConditionalInEveryRegion,
     partition: "name",
     sort: "part",
     fields: &[(REQUEST_ID, Kind::Text), (PURGE_AT, Kind::Integer)],
@@ -30,6 +32,17 @@ fn new_keyspace() -> (String, Address) {
 
 fn login(user: &str, password: &str) -> Settings {
     Settings { login: Some((user.into(), password.into())), ..Settings::default() }
+}
+
+async fn admin() -> Session {
+    let admin = SessionBuilder::new().known_node(testbed("TESTBED_CQL"));
+    admin.user("cassandra", "cassandra").build().await.unwrap()
+}
+
+async fn connect_as(address: &Address, role: RegionRole) -> Cql {
+    let store = Cql::connect(address, &login("cassandra", "cassandra")).await.unwrap();
+    store.set_region_role(role);
+    store
 }
 
 #[tokio::test]
@@ -64,9 +77,7 @@ async fn a_refusal_names_its_cause() {
 #[ignore = "needs Cassandra"]
 async fn the_printed_schema_serves_a_user_who_cannot_change_one_and_rows_expire() {
     let (keyspace, address) = new_keyspace();
-    let admin =
-        SessionBuilder::new().known_node(testbed("TESTBED_CQL")).user("cassandra", "cassandra");
-    let admin = admin.build().await.unwrap();
+    let admin = admin().await;
     let script = format!(
         "{} CREATE ROLE \"{keyspace}\" WITH PASSWORD = 'secret' AND LOGIN = true;
          GRANT SELECT ON KEYSPACE \"{keyspace}\" TO \"{keyspace}\";
@@ -89,4 +100,68 @@ async fn the_printed_schema_serves_a_user_who_cannot_change_one_and_rows_expire(
     assert!(store.get(&NOTES, "a", "b").await.unwrap().is_some());
     tokio::time::sleep(Duration::from_secs(6)).await;
     assert_eq!(store.get(&NOTES, "a", "b").await.unwrap(), None);
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn a_later_region_conforms_and_runs_no_transaction_on_a_shared_partition() {
+    let admin = admin().await;
+    for (role, runs_any) in [(RegionRole::Member, false), (RegionRole::MemberBeingUpgraded, true)] {
+        let (keyspace, address) = new_keyspace();
+        conformance::run(&connect_as(&address, role).await).await;
+        let table = "SELECT id FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?";
+        let id = admin.query_unpaged(table, (keyspace, "conformance_guarded")).await.unwrap();
+        let id: scylla::value::Row = id.into_rows_result().unwrap().first_row().unwrap();
+        let paxos = "SELECT row_key FROM system.paxos WHERE cf_id = ? ALLOW FILTERING";
+        let paxos = admin.query_unpaged(paxos, id.columns).await.unwrap();
+        assert_eq!(paxos.into_rows_result().unwrap().rows_num() > 0, runs_any, "{role:?}");
+    }
+}
+
+/// Release 0.1 writes as a founder does.
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn through_an_upgrade_each_version_of_a_row_has_one_successor() {
+    use RegionRole::{Founder, Member, MemberBeingUpgraded};
+    let address = new_keyspace().1;
+    let stores = [connect_as(&address, Founder).await, connect_as(&address, Founder).await];
+    stores[0].prepare(&[&NOTES]).await.unwrap();
+    let held = async || stores[0].get(&NOTES, "a", "b").await.unwrap();
+    let mut last: Option<String> = None;
+    let steps = [
+        [Founder, MemberBeingUpgraded],
+        [MemberBeingUpgraded, Member],
+        [Member, Member],
+        [Member, MemberBeingUpgraded],
+    ];
+    for (round, roles) in steps.into_iter().flat_map(|roles| [roles; 15]).enumerate() {
+        stores.iter().zip(roles).for_each(|(store, role)| store.set_region_role(role));
+        let ids = [0, 1].map(|racer| format!("{round}.{racer}"));
+        let race = async |(store, id): (&Cql, &String)| loop {
+            let row = serde_json::from_value(json!({"name": "a", "part": "b", REQUEST_ID: id}));
+            match store.put_if(&NOTES, row.unwrap(), last.as_deref()).await {
+                Ok(Outcome::Unknown) | Err(_) => {}
+                Ok(outcome) => return outcome,
+            }
+        };
+        let outcomes = join_all(stores.iter().zip(&ids).map(race)).await;
+        let row = held().await.unwrap();
+        let winner = ids.iter().position(|id| row[REQUEST_ID] == **id).expect("one racer wins");
+        assert_eq!(outcomes[1 - winner], Outcome::Conflict, "{round}");
+        last = Some(ids[winner].clone());
+        if round % 5 == 4 {
+            stores[1].delete(&NOTES, "a", "b").await.unwrap();
+            assert_eq!(held().await, None);
+            last = None;
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra with TESTBED_COMMITLOG=periodic"]
+async fn a_periodic_commit_log_is_refused_unless_it_is_meant() {
+    let (address, settings) = (new_keyspace().1, login("cassandra", "cassandra"));
+    let refusal = Cql::connect(&address, &settings).await.err().unwrap().to_string();
+    assert!(refusal.contains("commitlog_sync: periodic") && refusal.contains("cql.allow_periodic_sync"));
+    Cql::connect(&address, &Settings { allow_periodic_sync: true, ..settings }).await.unwrap();
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use atalho_store::{Kind, Outcome, PURGE_AT, REQUEST_ID, Row, Store, Table, conformance};
+use atalho_store::{Kind, Outcome, PURGE_AT, REQUEST_ID, Row, Store, Table, Writes, conformance};
 use atalho_store_dynamodb::DynamoDb;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_dynamodb::config::{Credentials, SharedCredentialsProvider};
@@ -11,7 +11,7 @@ use serde_json::json;
 
 static NOTES: Table = Table {
     name: "notes",
-    conditional: true,
+    writes: Writes::ConditionalInEveryRegion,
     partition: "name",
     sort: "part",
     fields: &[(REQUEST_ID, Kind::Text), ("text", Kind::Text), (PURGE_AT, Kind::Integer)],

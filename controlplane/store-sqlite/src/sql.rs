@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use atalho_store::{Kind, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Table};
+use atalho_store::{Kind, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Table, Writes};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, Error, Params, Result, params};
 use serde_json::Value;
@@ -263,7 +263,7 @@ mod tests {
     }
 
     const fn table(fields: &'static [(&'static str, Kind)]) -> Table {
-        Table { name: "t", conditional: true, partition: "a", sort: "b", fields }
+        Table { name: "t", writes: Writes::Conditional, partition: "a", sort: "b", fields }
     }
 
     fn reads_little_of(table: &'static Table) {

@@ -1,6 +1,6 @@
 //! The SQLite store against the conformance suite, and what is its own.
 
-use atalho_store::{Kind, PURGE_AT, Range, Store, Table, conformance};
+use atalho_store::{Kind, PURGE_AT, Range, Store, Table, Writes, conformance};
 use atalho_store_sqlite::Sqlite;
 use serde_json::json;
 
@@ -14,7 +14,7 @@ async fn it_conforms() {
 async fn rows_outlast_the_store_until_their_time_comes() {
     static TABLE: Table = Table {
         name: "t",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "p",
         sort: "s",
         fields: &[(PURGE_AT, Kind::Integer)],

@@ -18,8 +18,8 @@ pub const PURGE_AT: &str = "purge_at";
 pub struct Table {
     /// Its name.
     pub name: &'static str,
-    /// Whether it is written by [`Store::put_if`] or by [`Store::put`]. Never by both.
-    pub conditional: bool,
+    /// How it is written.
+    pub writes: Writes,
     /// The text field that groups rows.
     pub partition: &'static str,
     /// The text field that orders the rows of a partition, by their bytes.
@@ -28,7 +28,35 @@ pub struct Table {
     pub fields: &'static [(&'static str, Kind)],
 }
 
+/// How a table is written. Each row has one region that writes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    /// By [`Store::put`].
+    Plain,
+    /// By [`Store::put_if`], and each partition by one region.
+    Conditional,
+    /// By [`Store::put_if`], and one partition can have rows of every region.
+    ConditionalInEveryRegion,
+}
+
+/// What the region of a process is to the partitions that it shares with other regions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RegionRole {
+    /// The cluster's first.
+    #[default]
+    Founder,
+    /// Any other.
+    Member,
+    /// Any other, while one of its control planes is of release 0.1, which writes as a founder does.
+    MemberBeingUpgraded,
+}
+
 impl Table {
+    /// Whether it is written by [`Store::put_if`], and so never by [`Store::put`].
+    pub fn is_conditional(&self) -> bool {
+        self.writes != Writes::Plain
+    }
+
     /// Every field, the two keys first.
     pub fn columns(&self) -> impl Iterator<Item = (&'static str, Kind)> {
         let keys = [(self.partition, Kind::Text), (self.sort, Kind::Text)];
@@ -140,6 +168,13 @@ pub enum StoreError {
     BadRow(#[from] Box<BadRow>),
 }
 
+impl StoreError {
+    /// For a write that may or may not have been applied.
+    pub fn unknown_outcome() -> Self {
+        Self::Unavailable("the store cannot say whether it took a write".into())
+    }
+}
+
 /// A row that cannot be decoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("row ({partition:?}, {sort:?}) of the table {table} is damaged: {cause}")]
@@ -160,6 +195,10 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
+    /// For a store whose conditional puts are safe from those of another site only in another
+    /// partition. It may change at any time, and need not in all of a region's processes at once.
+    fn set_region_role(&self, _role: RegionRole) {}
+
     /// Creates the tables and fields that are missing.
     async fn prepare(&self, tables: &[&'static Table]) -> Result<(), StoreError>;
 
@@ -179,6 +218,16 @@ pub trait Store: Send + Sync + 'static {
         row: Row,
         expected: Option<&str>,
     ) -> Result<Outcome, StoreError>;
+
+    /// Replaces a row of a conditional table that its writer never changes, unless it is gone. The
+    /// [`REQUEST_ID`] stays. Any region may do it.
+    async fn amend(&self, table: &'static Table, row: Row) -> Result<(), StoreError> {
+        let request_id = row.get(REQUEST_ID).and_then(|id| id.as_str()).unwrap_or_default();
+        match self.put_if(table, row.clone(), Some(request_id)).await? {
+            Outcome::Applied | Outcome::Conflict => Ok(()),
+            Outcome::Unknown => Err(StoreError::unknown_outcome()),
+        }
+    }
 
     /// Adds or replaces whole rows. On failure, some may have been written.
     async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError>;

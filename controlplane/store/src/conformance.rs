@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::backend::{Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table};
+use crate::backend::{Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table, Writes};
 
 static GUARDED: Table = Table {
     name: "conformance_guarded",
-    conditional: true,
+    writes: Writes::ConditionalInEveryRegion,
     partition: "name",
     sort: "part",
     fields: &[
@@ -24,7 +24,7 @@ static GUARDED: Table = Table {
 /// Its field names are reserved words in one query language or another.
 static PLAIN: Table = Table {
     name: "conformance_plain",
-    conditional: false,
+    writes: Writes::Plain,
     partition: "group",
     sort: "order",
     fields: &[("value", Kind::Integer), (PURGE_AT, Kind::Integer)],
@@ -43,6 +43,7 @@ pub async fn run(store: &dyn Store) {
     values_come_back_as_they_went_in(store).await;
     a_conditional_put_needs_the_last_request_id(store).await;
     racing_conditional_puts_have_one_winner(store).await;
+    an_amendment_brings_no_row_back(store).await;
     keys_are_compared_by_their_bytes(store).await;
     ranges_page_in_both_directions(store).await;
     segments_cover_the_table(store).await;
@@ -118,6 +119,17 @@ async fn racing_conditional_puts_have_one_winner(store: &dyn Store) {
         }
         last = Some(winner.clone());
     }
+}
+
+async fn an_amendment_brings_no_row_back(store: &dyn Store) {
+    let with_text = row(json!({"name": "amended", "part": "-", REQUEST_ID: "a", "text": "secret"}));
+    let (bare, held) = (guarded("amended", "a"), async || store.get(&GUARDED, "amended", "-").await);
+    store.put_if(&GUARDED, with_text, None).await.unwrap();
+    store.amend(&GUARDED, bare.clone()).await.unwrap();
+    assert_eq!(held().await.unwrap(), Some(bare.clone()));
+    store.delete(&GUARDED, "amended", "-").await.unwrap();
+    store.amend(&GUARDED, bare).await.unwrap();
+    assert_eq!(held().await.unwrap(), None);
 }
 
 async fn orders(store: &dyn Store, range: Range) -> Vec<String> {

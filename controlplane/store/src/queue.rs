@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::backend::{Kind, Range, StoreError, Table};
+use crate::backend::{Kind, Range, StoreError, Table, Writes};
 use crate::db::{Db, HexKey, Stored};
 
 /// With the longest slugs, a batch is about 100 KB.
@@ -224,7 +224,7 @@ pub struct QueueRow {
 impl Stored for QueueRow {
     const TABLE: &'static Table = &Table {
         name: "queues",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "list",
         sort: "entry",
         fields: &[("items", Kind::Json)],

@@ -152,7 +152,7 @@ impl Replies {
     ) {
         self.redirect(Status::Found, afterwards, out, |out| {
             write_location(out);
-            out.extend_from_slice(b"\r\nCache-Control: no-store\r\n");
+            out.extend_from_slice(b"\r\nCache-Control: private, no-store\r\n");
             if is_unsure {
                 out.extend_from_slice(b"Atalho-Unsure: 1\r\n");
             }
@@ -167,7 +167,7 @@ impl Replies {
         out: &mut Vec<u8>,
     ) {
         self.begin(page.status, afterwards, out);
-        out.extend_from_slice(b"Cache-Control: no-store\r\nContent-Type: ");
+        out.extend_from_slice(b"Cache-Control: private, no-store\r\nContent-Type: ");
         out.extend_from_slice(page.kind.as_bytes());
         out.extend_from_slice(b"\r\nContent-Length: ");
         out.extend_from_slice(itoa::Buffer::new().format(page.body.len()).as_bytes());

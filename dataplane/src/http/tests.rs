@@ -128,7 +128,7 @@ fn paths_methods_and_states_get_their_answers() {
         ("GET /a.)", "301", "example.com/a.\r\n"),
         ("GET /a/),", "302", "example.com/a\r\n"),
         ("GET /a/),!", "404", "no such link"),
-        ("GET /A", "404", "Cache-Control: no-store"),
+        ("GET /A", "404", "Cache-Control: private, no-store"),
         ("GET /", "404", "no such link"),
         ("GET /e%CC%81%2fb/", "302", "example.com/%C3%A9/b\r\n"),
         ("GET /é/b", "302", "example.com/%C3%A9/b\r\n"),

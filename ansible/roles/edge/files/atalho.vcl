@@ -84,7 +84,7 @@ sub vcl_synth {
     if (req.method == "PURGE" && resp.status == 200) {
         set resp.http.Atalho-Purged = req.http.Atalho-Purged;
     }
-    set resp.http.Cache-Control = "no-store";
+    set resp.http.Cache-Control = "private, no-store";
     set resp.http.Content-Type = "text/plain; charset=utf-8";
     set resp.body = resp.reason + {"
 "};

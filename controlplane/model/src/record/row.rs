@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use atalho_link::{
     Behaviour, Link, LinkOptions, OwnerMark, Redirect, RegionId, Target, Timestamp, Version,
 };
-use atalho_store::{Kind, REQUEST_ID, Stored, Table};
+use atalho_store::{Kind, REQUEST_ID, Stored, Table, Writes};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Imported, Record, key_of, short_id};
@@ -14,7 +14,7 @@ use crate::auth::Actor;
 impl Stored for Record {
     const TABLE: &'static Table = &Table {
         name: "links",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "short_id",
         sort: "region",
         fields: &[

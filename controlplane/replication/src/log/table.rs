@@ -1,14 +1,14 @@
 //! The log's entries in the store.
 
 use atalho_model::{EntryRow, Position};
-use atalho_store::{Db, Range, StoreError};
+use atalho_store::{Db, Range, StoreError, Stored, to_row};
 
 /// Entries read at a time: at most 12 MiB.
 const READ_ENTRIES: u32 = 32;
 
 /// Stores it again, less what has been taken out of it. An entry that has been trimmed stays gone.
 pub async fn rewrite_entry(db: &Db, entry: &EntryRow) -> Result<(), StoreError> {
-    db.compare_and_set(entry, Some(&entry.request_id)).await.map(drop)
+    db.store.amend(EntryRow::TABLE, to_row(entry)).await
 }
 
 /// None if it has been trimmed, or is not in our store yet.

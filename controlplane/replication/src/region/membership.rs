@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::slots::{Slot, Slots};
 
+/// A cluster's first region, which need not stay its primary one.
+pub(super) const FOUNDER: RegionId = RegionId(0);
+
 /// A region's state grows with this, and each region needs its share of the slots.
 const REGIONS_MAX: usize = 16;
 /// A region that takes over from a lost primary may not know its last changes. It starts a new
@@ -90,7 +93,7 @@ impl Membership {
     /// That of a new cluster, whose one region is active and primary.
     pub fn founded_by(name: &str) -> Self {
         let founder = Member { name: name.into(), state: MemberState::Active, since: 1 };
-        Self { epoch: 1, primary: RegionId(0), regions: [(RegionId(0), founder)].into() }
+        Self { epoch: 1, primary: FOUNDER, regions: [(FOUNDER, founder)].into() }
     }
 
     /// A region that we have not heard of counts as joining.

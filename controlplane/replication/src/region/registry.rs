@@ -54,6 +54,12 @@ pub struct Seal {
 }
 
 impl WriterInfo {
+    /// Whether it may be a control plane of release 0.1. That names no place for clicks, and
+    /// takes those of others out whenever it writes the registry.
+    pub fn may_be_of_release_0_1(&self) -> bool {
+        self.clicks.is_empty() && !self.address.is_empty()
+    }
+
     pub(crate) fn is(&self, member: u64) -> bool {
         self.member.is_none_or(|drawn| drawn == member)
     }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::Cursor;
-use atalho_store::{HexKey, Kind, REQUEST_ID, Row, Stored, Table};
+use atalho_store::{HexKey, Kind, REQUEST_ID, RegionRole, Row, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
-use super::membership::{MemberState, Membership};
+use super::membership::{FOUNDER, MemberState, Membership};
 use super::registry::WriterRegistry;
 use super::slots::Slots;
 
@@ -67,7 +67,7 @@ pub(crate) struct Checkpoint {
 impl Stored for RegionState {
     const TABLE: &'static Table = &Table {
         name: "regions",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "cluster",
         sort: "region_id",
         fields: &[
@@ -108,6 +108,19 @@ impl RegionState {
     /// Whose it is.
     pub fn region(&self) -> RegionId {
         RegionId(self.region_id.0.try_into().unwrap_or(u16::MAX))
+    }
+
+    /// How its control planes must write to the partitions that regions share.
+    pub(crate) fn role(&self) -> RegionRole {
+        let registry = self.registries.get(&self.region());
+        let mut writers = registry.into_iter().flat_map(|registry| registry.writers.values());
+        if self.region() == FOUNDER {
+            RegionRole::Founder
+        } else if writers.any(|writer| writer.sealed.is_none() && writer.may_be_of_release_0_1()) {
+            RegionRole::MemberBeingUpgraded
+        } else {
+            RegionRole::Member
+        }
     }
 
     /// Whether `row` is this state, or an older one of its region.
@@ -151,5 +164,31 @@ impl RegionState {
             .filter(|&other| other != self.region())
             .map(|r| self.heard(r))
             .reduce(Watermark::earliest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::registry::{Seal, WriterInfo};
+    use super::*;
+
+    #[test]
+    fn a_member_is_being_upgraded_until_its_last_writer_of_release_0_1_is_sealed() {
+        let state = |region| RegionState::first(HexKey(1), region, Membership::founded_by("eu"));
+        let (mut founder, mut member) = (state(FOUNDER), state(RegionId(1)));
+        let register = |state: &mut RegionState, clicks: &str| {
+            let info = WriterInfo { address: "a:1".into(), clicks: clicks.into(), ..Default::default() };
+            let region = state.region();
+            state.update_registry(|registry| registry.register(region, Timestamp::ZERO, info))
+        };
+        register(&mut founder, "");
+        register(&mut member, "ClickHouse");
+        assert_eq!([founder.role(), member.role()], [RegionRole::Founder, RegionRole::Member]);
+
+        let old = register(&mut member, "");
+        assert_eq!(member.role(), RegionRole::MemberBeingUpgraded);
+        let seal = Some(Seal { sequence: 2, at: Timestamp::ZERO });
+        member.update_registry(|registry| registry.writers.get_mut(&old).unwrap().sealed = seal);
+        assert_eq!(member.role(), RegionRole::Member);
     }
 }

@@ -36,12 +36,12 @@ impl Format1 {
         })
     }
 
-    /// Whether a control plane that writes them may be running. It names no place for clicks.
+    /// Whether a control plane that writes them may be running.
     pub(crate) fn may_grow(&self) -> bool {
         let membership = self.regions.membership();
         let regions = membership.ids_where(|state| !state.is_gone());
         let mut writers = regions.flat_map(|region| self.log.open_writers(region));
-        writers.any(|(_, writer)| writer.clicks.is_empty() && !writer.address.is_empty())
+        writers.any(|(_, writer)| writer.may_be_of_release_0_1())
     }
 
     /// The ledgers are the last to go.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use atalho_link::{RegionId, Timestamp};
-use atalho_store::{BatchHandle, Db, Kind, PURGE_AT, Queue, REQUEST_ID, Stored, Table};
+use atalho_store::{BatchHandle, Db, Kind, PURGE_AT, Queue, REQUEST_ID, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -95,7 +95,7 @@ pub(crate) fn rollup_queue(db: &Db, region: RegionId) -> Queue<(String, String)>
 impl Stored for Receipt {
     const TABLE: &'static Table = &Table {
         name: "click_receipts",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "piece",
         sort: "claim",
         fields: &[("taken", Kind::Integer), (PURGE_AT, Kind::Integer)],
@@ -105,7 +105,7 @@ impl Stored for Receipt {
 impl Stored for Ledger {
     const TABLE: &'static Table = &Table {
         name: "click_ledgers",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "cluster",
         sort: "region_id",
         fields: &[
@@ -125,7 +125,7 @@ impl Stored for Ledger {
 impl Stored for DayRow {
     const TABLE: &'static Table = &Table {
         name: "clicks",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "scope",
         sort: "day",
         fields: &[

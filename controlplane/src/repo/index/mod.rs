@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use atalho_link::Timestamp;
 use atalho_model::{Record, short_id};
-use atalho_store::{Db, Kind, Range, StoreError, Stored, Table};
+use atalho_store::{Db, Kind, Range, StoreError, Stored, Table, Writes};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use rand::RngExt;
@@ -66,7 +66,7 @@ pub(crate) struct IndexRow {
 impl Stored for IndexRow {
     const TABLE: &'static Table = &Table {
         name: "link_index",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "list",
         sort: "item",
         fields: &[("short_id", Kind::Text)],

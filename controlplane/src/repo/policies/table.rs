@@ -2,7 +2,7 @@
 
 use atalho_link::Stamp;
 use atalho_model::{Policy, PolicyKind};
-use atalho_store::{Db, Kind, REQUEST_ID, Range, StoreError, Stored, Table};
+use atalho_store::{Db, Kind, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
 pub(super) const STRIPES: u64 = 16;
@@ -22,7 +22,7 @@ pub(crate) struct PolicyRow {
 impl Stored for PolicyRow {
     const TABLE: &'static Table = &Table {
         name: "policies",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "list",
         sort: "name",
         fields: &[(REQUEST_ID, Kind::Text), ("stamp", Kind::Json), ("terms", Kind::Json)],

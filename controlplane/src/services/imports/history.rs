@@ -7,7 +7,7 @@ use atalho_link::Timestamp;
 use atalho_model::{ApiError, Caller, Event, EventKind, Role};
 use atalho_protocol::v1;
 use atalho_replication::Writer;
-use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table};
+use atalho_store::{Db, HexKey, Kind, PURGE_AT, Process, Range, StoreError, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
 use super::Import;
@@ -32,7 +32,7 @@ pub(crate) struct ImportRow {
 impl Stored for ImportRow {
     const TABLE: &'static Table = &Table {
         name: "imports",
-        conditional: false,
+        writes: Writes::Plain,
         partition: "owner_id",
         sort: "run",
         fields: &[

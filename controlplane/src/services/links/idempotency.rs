@@ -6,7 +6,7 @@ use std::time::Duration;
 use atalho_link::{Key, Timestamp};
 use atalho_model::{ApiError, Code, key_of, sha256, short_id};
 use atalho_protocol::v1;
-use atalho_store::{Db, Kind, PURGE_AT, REQUEST_ID, Stored, Table};
+use atalho_store::{Db, Kind, PURGE_AT, REQUEST_ID, Stored, Table, Writes};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -42,7 +42,7 @@ pub(crate) struct IdempotencyRow {
 impl Stored for IdempotencyRow {
     const TABLE: &'static Table = &Table {
         name: "idempotency",
-        conditional: true,
+        writes: Writes::ConditionalInEveryRegion,
         partition: "key_hash",
         sort: "region",
         fields: &[

@@ -266,9 +266,7 @@ impl Db {
                 Ok(Outcome::Conflict) => self.holds(table, &row()).await,
                 Ok(Outcome::Unknown) => {
                     unknown = true;
-                    Err(StoreError::Unavailable(
-                        "the store cannot say whether it took a write".into(),
-                    ))
+                    Err(StoreError::unknown_outcome())
                 }
                 Err(failure) => Err(failure),
             };
