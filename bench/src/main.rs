@@ -111,6 +111,12 @@ enum Suite {
         #[arg(long, default_value_t = 100_000_000)]
         clicks: u64,
     },
+    /// The times of searches, filters and sorts of links
+    Search {
+        /// An empty database, as clickhouse://HOST:PORT/DATABASE [default: SQLite]
+        #[arg(long)]
+        clicks_store: Option<String>,
+    },
     /// The time for a change to show through Varnish, which it needs
     Edge,
     /// The rate and the memory of an import into SQLite, and creates beside one
@@ -193,6 +199,9 @@ fn main() -> anyhow::Result<()> {
         Some(Suite::Counting { rate }) => suites::counting::run(&bench, rate),
         Some(Suite::Analytics { clicks_store, clicks }) => {
             suites::analytics::run(&bench, clicks_store.as_deref(), clicks)
+        }
+        Some(Suite::Search { clicks_store }) => {
+            suites::search::run(&bench, clicks_store.as_deref())
         }
         Some(Suite::Edge) => suites::edge::run(&bench),
         Some(Suite::Import) => suites::import::run(&bench),

@@ -36,6 +36,15 @@ impl Host {
         [self.to_string()].into_iter().chain(mapped.map(|host| host.to_string()))
     }
 
+    /// The host in such a URL as [`Self::in_url`] reads, and each that it is a subdomain of.
+    #[inline]
+    pub fn and_parents_in_url(url: &[u8]) -> impl Iterator<Item = &[u8]> {
+        let host = Self::in_url(url);
+        // No host is longer, so a name of a thousand labels costs no more than any other.
+        let starts = host.len().saturating_sub(HOST_BYTES_MAX)..host.len();
+        starts.filter(|&start| start == 0 || host[start - 1] == b'.').map(|start| &host[start..])
+    }
+
     /// The host in a URL that the standard wrote. It is empty if there is none, as in `tel:1`.
     #[inline]
     pub fn in_url(url: &[u8]) -> &[u8] {
@@ -110,11 +119,7 @@ impl HostSet {
         if self.0.is_empty() {
             return None;
         }
-        let host = Host::in_url(target);
-        // No member is longer, so a name of a thousand labels costs no more than any other.
-        let starts = host.len().saturating_sub(HOST_BYTES_MAX)..host.len();
-        let labels = starts.filter(|&start| start == 0 || host[start - 1] == b'.');
-        labels.map(|start| &host[start..]).find(|&name| self.0.contains_key(name))
+        Host::and_parents_in_url(target).find(|&name| self.0.contains_key(name))
     }
 }
 

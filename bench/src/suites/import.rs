@@ -1,5 +1,6 @@
 //! How fast is an import, does it stay so, and what does it do to other writes?
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -65,6 +66,10 @@ pub(crate) fn run(bench: &Bench) -> anyhow::Result<()> {
 pub(super) fn start(bench: &Bench, api: &Api, dataset: &Dataset) -> anyhow::Result<Process> {
     let file = bench.scratch.path().join("import.csv");
     dataset.write_file(&file, "slug,url\n", ["", ",\"", "\"\n"])?;
+    of_file(bench, api, &file)
+}
+
+pub(super) fn of_file(bench: &Bench, api: &Api, file: &Path) -> anyhow::Result<Process> {
     let mut command = atalho("import", bench.scratch.path())?;
     command.arg(file).args(["--api", &api.address.to_string(), "--key-file"]).arg(&api.key_file);
     Process::start(&mut command, None, bench.scratch.path())

@@ -14,6 +14,7 @@ mod race;
 pub(crate) mod redirects;
 pub(crate) mod regions;
 pub(crate) mod scale;
+pub(crate) mod search;
 pub(crate) mod stores;
 pub(crate) mod tenants;
 pub(crate) mod traffic;

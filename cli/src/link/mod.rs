@@ -2,6 +2,7 @@
 
 mod bulk;
 mod fields;
+mod list;
 mod qr;
 
 use atalho_protocol::v1::links_client::LinksClient;
@@ -10,10 +11,11 @@ use bulk::Selection;
 use clap::{Args, Subcommand};
 pub(crate) use fields::not_empty;
 use fields::{Changes, Fields, describe};
+pub(crate) use list::Filter;
 
 use crate::client::{Api, Paging, REPLY_BYTES_MAX};
 use crate::moderation::show_events;
-use crate::output::{Output, note, titled};
+use crate::output::{Output, note};
 use crate::stats::View;
 
 #[derive(Args)]
@@ -46,13 +48,16 @@ enum Command {
         /// Its slug or short URL
         link: String,
     },
-    /// List links, newest first
-    List {
-        #[command(flatten)]
-        filter: Filter,
-        #[command(flatten)]
-        paging: Paging,
+    /// List and search links, newest first or by their clicks
+    List(list::Arguments),
+    /// List tags, with how many links have each
+    Tags {
+        /// Only of this owner's links
+        #[arg(long)]
+        owner: Option<String>,
     },
+    /// Fill the catalogue that answers searches anew from the store, and wait until it is whole
+    Reindex,
     /// Change a link
     Update {
         #[command(flatten)]
@@ -121,29 +126,6 @@ struct Changing {
     reason: Option<String>,
 }
 
-#[derive(Args)]
-pub(crate) struct Filter {
-    /// Only links of this owner
-    #[arg(long)]
-    owner: Option<String>,
-    /// Only links with this tag
-    #[arg(long)]
-    tag: Option<String>,
-    /// Only links in this state: scheduled, active, paused, expired, deleted or blocked
-    #[arg(long)]
-    state: Option<String>,
-    /// Only links with this text in their slug, target, title or tags
-    #[arg(long, short = 'q', value_name = "TEXT")]
-    search: Option<String>,
-}
-
-impl Filter {
-    pub(crate) fn into_request(self, domain: Option<String>) -> v1::ListLinksRequest {
-        let Self { owner, tag, state, search: q } = self;
-        v1::ListLinksRequest { owner, tag, state, q, domain, ..Default::default() }
-    }
-}
-
 pub(crate) fn run(
     Arguments { command, domain, api }: Arguments,
     output: Output,
@@ -181,9 +163,11 @@ async fn call(
             note(link.expires_at.map_or("never expires".into(), |time| format!("expires {time}")));
             return Ok(());
         }
-        Command::List { filter, paging } => {
-            return list(client, filter.into_request(domain), paging, output).await;
+        Command::List(arguments) => return list::links(client, arguments, domain, output).await,
+        Command::Tags { owner } => {
+            return list::tags(client, v1::ListTagsRequest { owner, domain }, output).await;
         }
+        Command::Reindex => return list::reindex(client, output).await,
         Command::History { link, paging } => {
             let fetch = async |page_size, page_token| {
                 let request = v1::GetLinkHistoryRequest {
@@ -250,32 +234,4 @@ fn check_is_paused(link: &v1::Link) -> anyhow::Result<()> {
         link.short_url
     );
     Ok(())
-}
-
-async fn list(
-    mut client: LinksClient<Authorized>,
-    request: v1::ListLinksRequest,
-    paging: Paging,
-    output: Output,
-) -> anyhow::Result<()> {
-    let mut left_out = Vec::new();
-    let fetch = async |page_size, page_token| {
-        let page = client
-            .list_links(v1::ListLinksRequest { page_size, page_token, ..request.clone() })
-            .await?
-            .into_inner();
-        left_out.extend(page.left_out);
-        Ok((page.links, page.next_page_token))
-    };
-    let (links, next_page_token) = paging.collect(fetch).await?;
-    let rows = links.iter().cloned().map(|link| {
-        let day = link.expires_at.as_deref().and_then(|time| time.get(..10)).unwrap_or("never");
-        [link.short_url, link.state, day.into(), link.url]
-    });
-    let text = titled(["SHORT URL", "STATE", "EXPIRES", "TARGET"], rows);
-    left_out.iter().for_each(|link| {
-        note(format_args!("warning: {link} is left out, since its row in the store is damaged"))
-    });
-    let all = v1::ListLinksResponse { links, next_page_token, left_out };
-    output.list(&all, text, &all.next_page_token)
 }

@@ -71,7 +71,11 @@ pub(crate) struct StoreSettings {
     #[arg(value_name = "FILE")]
     identity_file: Option<PathBuf>,
     /// Use servers that acknowledge a write before it is on disk, so that a power cut can take links
-    #[arg(id = "cql.allow_periodic_sync", long = "cql-allow-periodic-sync", env = "ATALHO_CQL_ALLOW_PERIODIC_SYNC")]
+    #[arg(
+        id = "cql.allow_periodic_sync",
+        long = "cql-allow-periodic-sync",
+        env = "ATALHO_CQL_ALLOW_PERIODIC_SYNC"
+    )]
     #[arg(default_value = "false", default_missing_value = "true", num_args = 0..=1, value_name = "BOOL", action = clap::ArgAction::Set)]
     allow_periodic_sync: bool,
     /// Make the tables global, with a replica in each of these AWS regions

@@ -43,6 +43,7 @@ mod releases;
 mod restarts;
 mod roles;
 mod routes;
+mod search;
 mod sessions;
 mod settings;
 mod snapshots;

@@ -35,9 +35,9 @@ async fn rows_with_fields_that_this_release_does_not_know_are_read_and_fed() {
     control.kill();
 
     let store = atalho_store_sqlite::Sqlite::open(&control.data().join("atalho.db")).unwrap();
-    for &&Table { name, conditional, partition, sort, fields } in atalho_controlplane::TABLES {
+    for &&Table { name, writes, partition, sort, fields } in atalho_controlplane::TABLES {
         let fields = [fields, &[("later", Kind::Text)]].concat().leak();
-        let table = &*Box::leak(Box::new(Table { name, conditional, partition, sort, fields }));
+        let table = &*Box::leak(Box::new(Table { name, writes, partition, sort, fields }));
         store.prepare(&[table]).await.unwrap();
         for row in store.scan(table, Segment { index: 0, count: 1 }, None).await.unwrap().rows {
             let (expected, mut row) = (row.get(REQUEST_ID).cloned(), Value::Object(row));

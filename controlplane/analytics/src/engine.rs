@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use atalho_link::{DomainId, Timestamp, Version};
 
 use crate::calendar::Span;
+use crate::listing::Listing;
 use crate::query::{ClickPage, Position, Query, Report, Totals};
+use crate::search::{Matches, Paging, Search};
 use crate::visit::{Batch, LinkRef};
 
 /// Why an engine did not answer. A write that failed may have been applied, and is safe to repeat.
@@ -27,6 +29,8 @@ pub struct CatalogueEntry {
     pub owner: Option<String>,
     /// Its tags.
     pub tags: Vec<String>,
+    /// None if no search is to find it.
+    pub listing: Option<Listing>,
 }
 
 impl CatalogueEntry {
@@ -93,7 +97,13 @@ pub trait Engine: Send + Sync {
     /// Puts entries in the catalogue, in any order and as often as they come.
     async fn catalogue(&self, entries: Vec<CatalogueEntry>) -> Result<(), EngineError>;
 
-    /// Forgets every link's version, owner and tags, and every offset. Visits and erasures stay.
+    /// One page of the links that match, and how many do.
+    async fn search(&self, search: Search, paging: Paging) -> Result<Matches, EngineError>;
+
+    /// The `most` tags that the most of those links have, highest first and then by name.
+    async fn tags(&self, search: Search, most: usize) -> Result<Vec<(String, u64)>, EngineError>;
+
+    /// Forgets every link's version, owner, tags and listing, and every offset. Visits and erasures stay.
     async fn clear_catalogue(&self) -> Result<(), EngineError>;
 
     /// What was last given to [`Self::set_offset`] for `consumer`.
@@ -102,7 +112,7 @@ pub trait Engine: Send + Sync {
     /// Notes how far `consumer` has filled the catalogue.
     async fn set_offset(&self, consumer: &str, offset: String) -> Result<(), EngineError>;
 
-    /// Takes the links' visits and tags out of every answer, for good. It is quick to repeat.
+    /// Takes the links' visits, tags and listings out of every answer, for good. It is quick to repeat.
     async fn erase(&self, links: Vec<LinkRef>) -> Result<(), EngineError>;
 
     /// Returns once nothing of the erased links but their keys and ids is left on disk. It is slow.

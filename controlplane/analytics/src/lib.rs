@@ -1,4 +1,4 @@
-//! Clicks, and the catalogue that says whose links they are.
+//! Clicks, and the catalogue that says whose links they are and finds links.
 //!
 //! An [`Engine`] takes batches of [`Visit`]s, each once. It keeps every redirect singly for a
 //! retention, and for ever in rollups by the quarter hour, from which all stats come. [`Sqlite`]
@@ -8,13 +8,17 @@
 mod calendar;
 mod clickhouse;
 mod engine;
+mod listing;
 mod query;
+mod search;
 mod sqlite;
 mod visit;
 
 pub use calendar::{Interval, QUARTER, Span, Zone, whole_days, whole_quarters};
 pub use clickhouse::{ClickHouse, move_clicks};
 pub use engine::{CatalogueEntry, Engine, EngineError, Retention};
+pub use listing::{Listing, Spelling, Standing, Word};
 pub use query::{Click, ClickPage, Dimension, Position, Query, Report, Scope, Totals};
+pub use search::{Matches, Order, Paging, Rank, Search, StateAt};
 pub use sqlite::Sqlite;
 pub use visit::{Batch, Client, LinkRef, Miss, Origin, Visit, VisitKind, Visitors};

@@ -2,7 +2,9 @@
 
 use atalho_link::{Key, Timestamp};
 use atalho_snapshot::Identity;
-use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
+use atalho_store::{
+    Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes,
+};
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};

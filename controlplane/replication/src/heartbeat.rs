@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use atalho_link::{RegionId, Timestamp};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Db, HexKey, Kind, REQUEST_ID, Range, SteadyTime, StoreError, Stored, Table, Writes};
+use atalho_store::{
+    Db, HexKey, Kind, REQUEST_ID, Range, SteadyTime, StoreError, Stored, Table, Writes,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::health::Health;

@@ -34,6 +34,8 @@ adapt! {
         create_link(CreateLinkRequest) -> Link = link_creator.create;
         get_link(LinkRequest) -> Link = link_reader.get;
         list_links(ListLinksRequest) -> ListLinksResponse = link_reader.list;
+        list_tags(ListTagsRequest) -> ListTagsResponse = link_catalogue.list_tags;
+        rebuild_catalogue(RebuildCatalogueRequest) -> RebuildCatalogueResponse = link_catalogue.rebuild;
         update_link(UpdateLinkRequest) -> Link = link_updater.update;
         delete_link(LinkRequest) -> Link = link_updater.delete;
         restore_link(LinkRequest) -> Link = link_updater.restore;

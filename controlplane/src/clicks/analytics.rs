@@ -9,7 +9,7 @@ use atalho_model::Record;
 use atalho_replication::{Log, Regions, Replication};
 use atalho_snapshot::Cursor;
 use atalho_store::{Db, HexKey, Process, StoreError};
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 
 use crate::settings::Settings;
@@ -18,6 +18,8 @@ use crate::settings::Settings;
 const CLUSTER: &str = "cluster";
 /// The offset that says when the engine took the place of one that was lost.
 const LOST_BEFORE: &str = "lost before";
+/// The offset that asks for the catalogue to be filled anew. Clearing that takes it away.
+const REBUILD: &str = "rebuild";
 const CATALOGUE_WAIT_MAX: Duration = Duration::from_secs(5);
 const CATALOGUE_POLL: Duration = Duration::from_millis(25);
 
@@ -33,6 +35,9 @@ pub(crate) struct Analytics {
     engine: Option<Arc<dyn Engine>>,
     is_ours: OnceCell<()>,
     retention: Duration,
+    /// Somebody in this process waits for the catalogue.
+    pub(crate) catalogue_wanted: Notify,
+    catalogue_updated: Notify,
 }
 
 impl Analytics {
@@ -46,6 +51,8 @@ impl Analytics {
             engine: settings.clicks.clone(),
             is_ours: OnceCell::new(),
             retention: settings.click_retention,
+            catalogue_wanted: Notify::new(),
+            catalogue_updated: Notify::new(),
         })
     }
 
@@ -86,7 +93,22 @@ impl Analytics {
 
     pub(crate) async fn set_catalogued(&self, cursor: &Cursor) -> Result<(), StoreError> {
         let (consumer, offset) = (self.consumer(), serde_json::json!(cursor).to_string());
-        self.call(|engine| engine.set_offset(&consumer, offset)).await
+        self.call(|engine| engine.set_offset(&consumer, offset)).await?;
+        self.catalogue_updated.notify_waiters();
+        Ok(())
+    }
+
+    /// Returns once a leader has cleared the catalogue. If we did, its offset could come after that.
+    pub(crate) async fn ask_for_rebuild(&self) -> Result<(), StoreError> {
+        self.call(|engine| engine.set_offset(REBUILD, String::new())).await?;
+        while self.is_rebuild_wanted().await? {
+            sleep(4 * CATALOGUE_POLL).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn is_rebuild_wanted(&self) -> Result<bool, StoreError> {
+        Ok(self.call(|engine| engine.offset(REBUILD)).await?.is_some())
     }
 
     pub(crate) async fn clear_catalogue(&self) -> Result<(), StoreError> {
@@ -117,10 +139,15 @@ impl Analytics {
         self.log.poll(self.regions.here).await?;
         let head = self.log.head();
         let covered = async {
-            while self.catalogued().await?.is_none_or(|cursor| !cursor.covers(&head)) {
-                sleep(CATALOGUE_POLL).await;
+            loop {
+                let updated = self.catalogue_updated.notified();
+                if self.catalogued().await?.is_some_and(|cursor| cursor.covers(&head)) {
+                    return Ok(());
+                }
+                self.catalogue_wanted.notify_one();
+                // The leader may be another process.
+                drop(timeout(CATALOGUE_POLL, updated).await);
             }
-            Ok(())
         };
         let late = "clicks.store does not answer, or its catalogue of links is still being filled";
         timeout(CATALOGUE_WAIT_MAX, covered)

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use atalho_link::{Timestamp, VisitorKey};
 use atalho_replication::{Regions, Replication};
-use atalho_store::{Db, HexKey, Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
+use atalho_store::{
+    Db, HexKey, Kind, PURGE_AT, REQUEST_ID, Range, StoreError, Stored, Table, Writes,
+};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 

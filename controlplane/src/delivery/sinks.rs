@@ -8,7 +8,9 @@ use atalho_model::EventCursor;
 use atalho_outbound::Sink;
 use atalho_protocol::v1;
 use atalho_replication::{Cluster, Replication};
-use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
+use atalho_store::{
+    Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes,
+};
 use serde::{Deserialize, Serialize};
 
 use super::failed::FailedEvents;

@@ -13,7 +13,9 @@ use atalho_link::Timestamp;
 use atalho_protocol::v1;
 use atalho_replication::Replication;
 use atalho_snapshot::Cursor;
-use atalho_store::{Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
+use atalho_store::{
+    Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes,
+};
 pub(crate) use backlog::{Backlog, Urgency};
 use serde::{Deserialize, Serialize};
 

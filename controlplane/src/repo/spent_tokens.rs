@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use atalho_model::{Event, TokenId};
 use atalho_replication::{Regions, Replication};
-use atalho_store::{Db, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
+use atalho_store::{
+    Db, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes,
+};
 use serde::{Deserialize, Serialize};
 
 /// For the clocks of two control planes.

@@ -69,8 +69,8 @@ impl Exports {
         caller: &Caller,
         request: v1::ListLinksRequest,
     ) -> Export<v1::ExportRecord> {
-        let v1::ListLinksRequest { page_token, tag, state, q, owner, domain, .. } = &request;
-        let is_filtered = [page_token, tag, state, q, owner, domain]
+        let v1::ListLinksRequest { page_token, tag, state, q, url, owner, domain, .. } = &request;
+        let is_filtered = [page_token, tag, state, q, url, owner, domain]
             .into_iter()
             .any(|filter| given(filter).is_some());
         self.export_records(caller, request.clone(), caller.role == Role::Admin && !is_filtered)
@@ -91,7 +91,7 @@ impl Exports {
         let start = async {
             let policies =
                 if is_whole { self.exported_policies(caller).await? } else { Vec::new() };
-            Ok((policies, self.link_reader.present_page(caller, &request, true).await?))
+            Ok((policies, self.link_reader.page_of_export(caller, &request).await?))
         };
         let (policies, first) = self.calls.run("export", caller, Role::Viewer, start).await?;
         let (service, owner) = (self.clone(), caller.clone());
@@ -105,7 +105,7 @@ impl Exports {
                 service.policies.check_not_revoked(&caller)?;
                 let page = service
                     .db
-                    .unless_unavailable(service.link_reader.present_page(&caller, &request, true))
+                    .unless_unavailable(service.link_reader.page_of_export(&caller, &request))
                     .await??;
                 let next = page.next_page_token.clone();
                 Ok::<_, ApiError>(Some((page, next)))

@@ -29,7 +29,7 @@ pub use imports::imported_link;
 use imports::row::RowReader;
 use imports::write::ImportWriter;
 use imports::{ImportHistory, ImportLimits, ImportUndo, Imports, PolicyImporter, RowPlanner};
-use links::read::LinkReader;
+use links::read::{LinkCatalogue, LinkReader};
 use links::update::LinkUpdater;
 use links::{Claims, CountryCheck, LinkCreator, LinkEditor, PasswordHasher};
 use moderation::Moderation;
@@ -60,6 +60,7 @@ pub(crate) struct Services {
     pub(crate) claims: Arc<Claims>,
     pub(crate) link_creator: Arc<LinkCreator>,
     pub(crate) link_editor: Arc<LinkEditor>,
+    pub(crate) link_catalogue: Arc<LinkCatalogue>,
     pub(crate) link_reader: Arc<LinkReader>,
     pub(crate) link_updater: Arc<LinkUpdater>,
     pub(crate) exports: Arc<Exports>,
@@ -92,7 +93,8 @@ impl Services {
         let link_creator =
             LinkCreator::new(handles, &shared, &quotas, &tokens, &passwords, &countries, &claims);
         let link_editor = LinkEditor::new(handles, &shared, &erasures, &quotas, &countries);
-        let link_reader = LinkReader::new(handles, &shared, &stats);
+        let link_catalogue = LinkCatalogue::new(handles, &shared);
+        let link_reader = LinkReader::new(handles, &shared, &stats, &link_catalogue);
         let link_updater =
             LinkUpdater::new(handles, &shared, &passwords, &link_editor, &link_reader);
         let exports = Exports::new(handles, &shared, &domains, &moderation, &link_reader);
@@ -141,6 +143,7 @@ impl Services {
             claims,
             link_creator,
             link_editor,
+            link_catalogue,
             link_reader,
             link_updater,
             exports,

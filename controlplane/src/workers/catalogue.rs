@@ -5,13 +5,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_analytics::{CatalogueEntry, LinkRef};
+use atalho_analytics::{CatalogueEntry, LinkRef, Listing};
 use atalho_model::{EntryRow, EventKind, Record};
 use atalho_replication::{Job, Leadership, Log, ReadError, Regions, Worker};
 use atalho_snapshot::Cursor;
 use atalho_store::{Db, Segment, StoreError, TICK};
 use futures_util::future::try_join_all;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use crate::audit::LINGER;
 use crate::clicks::{Analytics, link_ref};
@@ -49,30 +49,45 @@ impl Worker for CatalogueUpdater {
     }
 
     async fn run_once(self: &Arc<Self>) -> Result<(), StoreError> {
-        let mut cursor = match self.analytics.catalogued().await? {
-            // It may have versions that the store has lost, and which nothing in the store would replace.
-            Some(cursor) if self.regions.is_behind_for_good(&cursor).await? => {
+        let held = self.analytics.catalogued().await?;
+        // It may have versions that the store has lost, and which nothing in the store would replace.
+        let is_ahead = match &held {
+            Some(cursor) => self.regions.is_behind_for_good(cursor).await?,
+            None => false,
+        };
+        let mut cursor = match held {
+            _ if is_ahead || self.analytics.is_rebuild_wanted().await? => {
                 self.analytics.clear_catalogue().await?;
                 self.fill().await?
             }
             Some(cursor) if cursor.covers(&self.log.floor()) => cursor,
             _ => self.fill().await?,
         };
+        let mut asked_at = Instant::now();
         while self.leadership.is_leader(Job::Maintenance) {
             let changed = self.log.changed();
             let head = self.log.head();
-            if cursor.covers(&head) {
+            if asked_at.elapsed() >= TICK {
+                asked_at = Instant::now();
+                if self.analytics.is_rebuild_wanted().await? {
+                    break;
+                }
+            } else if cursor.covers(&head) {
                 drop(timeout(TICK, changed).await);
                 continue;
             }
             // Another region's leader has cleared it.
             if self.analytics.catalogued().await?.is_none() {
                 break;
+            } else if cursor.covers(&head) {
+                continue;
             }
             match self.follow(&mut cursor).await {
                 Err(ReadError::Store(error)) => return Err(error),
                 Err(ReadError::BelowFloor) => break,
-                Ok(()) if cursor.covers(&head) => sleep(LINGER).await,
+                Ok(()) if cursor.covers(&head) => {
+                    drop(timeout(LINGER, self.analytics.catalogue_wanted.notified()).await);
+                }
                 Ok(()) => {}
             }
         }
@@ -125,6 +140,7 @@ fn entry_of(record: &Record) -> CatalogueEntry {
         // A link whose import was undone is nobody's.
         owner: (!record.link.behaviour.withdrawn).then(|| record.owner.clone()),
         tags: record.tags.clone(),
+        listing: Listing::of(&record.link, record.title.as_deref(), &record.tags),
     }
 }
 

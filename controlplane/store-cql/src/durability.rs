@@ -7,7 +7,8 @@ use scylla::statement::{Consistency, Statement};
 use crate::Cql;
 use crate::connect::Failure;
 
-const REMEDY: &str = "If a power cut may take the last seconds of links, set cql.allow_periodic_sync";
+const REMEDY: &str =
+    "If a power cut may take the last seconds of links, set cql.allow_periodic_sync";
 
 impl Cql {
     /// Each node of our datacenter that is up is asked, since each has settings of its own.
@@ -20,9 +21,11 @@ impl Cql {
         let tables = ["system_views.settings", "system.config"];
         for node in nodes.iter().filter(|node| node.datacenter == here && node.is_connected()) {
             for table in tables.into_iter().take(if is_alone { 1 } else { 2 }) {
-                let mut select =
-                    Statement::new(format!("SELECT value FROM {table} WHERE name = 'commitlog_sync'"));
-                let only = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node.clone()), None);
+                let mut select = Statement::new(format!(
+                    "SELECT value FROM {table} WHERE name = 'commitlog_sync'"
+                ));
+                let only =
+                    SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node.clone()), None);
                 select.set_load_balancing_policy(Some(only));
                 select.set_consistency(Consistency::LocalOne);
                 let found = match session.query_unpaged(select, ()).await {

@@ -236,9 +236,15 @@ impl Cql {
     }
 
     /// For a statement that is safe to repeat.
-    async fn run(&self, statement: String, values: impl SerializeRow) -> Result<QueryResult, StoreError> {
+    async fn run(
+        &self,
+        statement: String,
+        values: impl SerializeRow,
+    ) -> Result<QueryResult, StoreError> {
         let statement = repeatable(statement);
-        until_prepared(|| self.session.execute_unpaged(statement.clone(), &values)).await.map_err(failed)
+        until_prepared(|| self.session.execute_unpaged(statement.clone(), &values))
+            .await
+            .map_err(failed)
     }
 
     /// One page, and where the next begins.

@@ -48,7 +48,8 @@ impl FromStr for Replication {
 /// The statements that create the keyspace and `tables`, for an administrator to run.
 pub fn schema(address: &Address, replication: &Replication, tables: &[&Table]) -> String {
     let everywhere = [("replication_factor".into(), USUAL_FACTOR)].into();
-    let tables = with_last_writes(tables).into_iter().map(|table| create_table(&address.keyspace, table));
+    let tables =
+        with_last_writes(tables).into_iter().map(|table| create_table(&address.keyspace, table));
     let all =
         [create_keyspace(&address.keyspace, replication, &everywhere)].into_iter().chain(tables);
     let all = Vec::from_iter(all.map(|statement| statement + ";")).join("\n\n");

@@ -12,7 +12,8 @@
 use std::time::{Duration, Instant};
 
 use atalho_store::{
-    Kind, Outcome, REQUEST_ID, RegionRole, Row, Store, StoreError, Stored, Table, Writes, from_row, to_row,
+    Kind, Outcome, REQUEST_ID, RegionRole, Row, Store, StoreError, Stored, Table, Writes, from_row,
+    to_row,
 };
 use futures_util::future::try_join;
 use scylla::value::{CqlTimestamp, CqlValue};
@@ -133,7 +134,8 @@ impl Cql {
             } else {
                 self.get(&LAST_WRITES, &subject, datacenter).await?
             };
-            let last: Option<LastWrite> = last.as_ref().map(from_row).transpose().map_err(failed)?;
+            let last: Option<LastWrite> =
+                last.as_ref().map(from_row).transpose().map_err(failed)?;
             let (mut held, now) = try_join(self.held(table, key), self.micros_now()).await?;
             if let Some(last) = last.as_ref().filter(|last| last.replaced == held.request_id) {
                 if self.carry_out(table, key, last).await? == Outcome::Unknown {
@@ -157,7 +159,8 @@ impl Cql {
                 replaced: held.request_id,
                 row: row.cloned(),
             };
-            let (stored, lifetime) = (to_row(&write), values::set(CqlValue::Int(KEPT_SECONDS.into())));
+            let (stored, lifetime) =
+                (to_row(&write), values::set(CqlValue::Int(KEPT_SECONDS.into())));
             let seen = last.as_ref().map(|last| last.request_id.as_str());
             match self.transact(&LAST_WRITES, &stored, seen, lifetime).await? {
                 Outcome::Applied => return Ok(Ok(write)),
@@ -204,7 +207,9 @@ impl Cql {
             values::leave_nulls_out(&mut values);
         }
         values.extend([values::lifetime(row), values::set(CqlValue::BigInt(micros))]);
-        self.run(format!("{} USING TTL ? AND TIMESTAMP ?", self.insert(table)), values).await.map(drop)
+        self.run(format!("{} USING TTL ? AND TIMESTAMP ?", self.insert(table)), values)
+            .await
+            .map(drop)
     }
 
     /// It reads every column, since a read repairs only those that it asks for.
@@ -250,11 +255,13 @@ mod tests {
         let server = std::env::var("TESTBED_CQL").expect("run this under testbed/stores");
         let address = format!("{server}/died_{:x}", rand::random::<u32>()).parse().unwrap();
         let login = Some(("cassandra".into(), "cassandra".into()));
-        let store = Cql::connect(&address, &Settings { login, ..Settings::default() }).await.unwrap();
+        let store =
+            Cql::connect(&address, &Settings { login, ..Settings::default() }).await.unwrap();
         store.prepare(&[&NOTES]).await.unwrap();
         store.set_region_role(RegionRole::Member);
         let note = |id: &str| -> Row {
-            serde_json::from_value(json!({"subject": "a", "datacenter": "b", REQUEST_ID: id})).unwrap()
+            serde_json::from_value(json!({"subject": "a", "datacenter": "b", REQUEST_ID: id}))
+                .unwrap()
         };
         let (key, held) = (("a", "b"), async || store.get(&NOTES, "a", "b").await.unwrap());
 

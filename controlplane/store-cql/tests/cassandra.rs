@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use atalho_store::{Kind, Outcome, PURGE_AT, REQUEST_ID, RegionRole, Store, Table, Writes, conformance};
+use atalho_store::{
+    Kind, Outcome, PURGE_AT, REQUEST_ID, RegionRole, Store, Table, Writes, conformance,
+};
 use atalho_store_cql::{Address, Cql, Settings, schema};
 use futures_util::future::join_all;
 use scylla::client::session::Session;
@@ -109,7 +111,8 @@ async fn a_later_region_conforms_and_runs_no_transaction_on_a_shared_partition()
     for (role, runs_any) in [(RegionRole::Member, false), (RegionRole::MemberBeingUpgraded, true)] {
         let (keyspace, address) = new_keyspace();
         conformance::run(&connect_as(&address, role).await).await;
-        let table = "SELECT id FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?";
+        let table =
+            "SELECT id FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?";
         let id = admin.query_unpaged(table, (keyspace, "conformance_guarded")).await.unwrap();
         let id: scylla::value::Row = id.into_rows_result().unwrap().first_row().unwrap();
         let paxos = "SELECT row_key FROM system.paxos WHERE cf_id = ? ALLOW FILTERING";
@@ -162,6 +165,8 @@ async fn through_an_upgrade_each_version_of_a_row_has_one_successor() {
 async fn a_periodic_commit_log_is_refused_unless_it_is_meant() {
     let (address, settings) = (new_keyspace().1, login("cassandra", "cassandra"));
     let refusal = Cql::connect(&address, &settings).await.err().unwrap().to_string();
-    assert!(refusal.contains("commitlog_sync: periodic") && refusal.contains("cql.allow_periodic_sync"));
+    assert!(
+        refusal.contains("commitlog_sync: periodic") && refusal.contains("cql.allow_periodic_sync")
+    );
     Cql::connect(&address, &Settings { allow_periodic_sync: true, ..settings }).await.unwrap();
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use atalho_store::{Kind, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Table, Writes};
+use atalho_store::{Kind, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Table};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, Error, Params, Result, params};
 use serde_json::Value;
@@ -247,6 +247,7 @@ mod tests {
     use std::sync::atomic::AtomicUsize;
     use std::sync::atomic::Ordering::Relaxed;
 
+    use atalho_store::Writes;
     use serde_json::json;
 
     use super::*;

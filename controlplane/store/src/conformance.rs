@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::backend::{Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table, Writes};
+use crate::backend::{
+    Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table, Writes,
+};
 
 static GUARDED: Table = Table {
     name: "conformance_guarded",
@@ -123,7 +125,8 @@ async fn racing_conditional_puts_have_one_winner(store: &dyn Store) {
 
 async fn an_amendment_brings_no_row_back(store: &dyn Store) {
     let with_text = row(json!({"name": "amended", "part": "-", REQUEST_ID: "a", "text": "secret"}));
-    let (bare, held) = (guarded("amended", "a"), async || store.get(&GUARDED, "amended", "-").await);
+    let (bare, held) =
+        (guarded("amended", "a"), async || store.get(&GUARDED, "amended", "-").await);
     store.put_if(&GUARDED, with_text, None).await.unwrap();
     store.amend(&GUARDED, bare.clone()).await.unwrap();
     assert_eq!(held().await.unwrap(), Some(bare.clone()));

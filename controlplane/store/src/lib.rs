@@ -15,8 +15,8 @@ mod retry;
 mod watched;
 
 pub use backend::{
-    BadRow, Kind, Outcome, PURGE_AT, Page, REQUEST_ID, Range, RegionRole, Row, Segment, Store, StoreError,
-    Table, Writes, json_field,
+    BadRow, Kind, Outcome, PURGE_AT, Page, REQUEST_ID, Range, RegionRole, Row, Segment, Store,
+    StoreError, Table, Writes, json_field,
 };
 pub use clock::{Clock, ClockReading, PROBATION_MAX, SteadyTime};
 pub use coalesce::Coalesced;

@@ -1,6 +1,6 @@
 //! How fast does an analytics engine take clicks, and answer for a year of them?
 
-mod year;
+pub(super) mod year;
 
 use std::time::{Duration, Instant};
 
@@ -18,17 +18,12 @@ use crate::workload::{Headers, Mix, Traffic};
 
 /// `store` is an empty ClickHouse database, or none for SQLite.
 pub(crate) fn run(bench: &Bench, store: Option<&str>, clicks: u64) -> anyhow::Result<()> {
-    let flags = Vec::from_iter(store.into_iter().flat_map(|store| ["--clicks-store", store]));
-    let api = Api::start(bench, "control", &flags)?;
+    let (api, engine) = start(bench, store)?;
     import::start(bench, &api, &bench.dataset)?.finish()?;
     api.wait_until_at_rest()?;
     let (piped, rate) = pipeline(bench, &api)?;
 
     let file = api.key_file.with_file_name("clicks.db");
-    let engine: Box<dyn Engine> = match store {
-        Some(url) => Box::new(ClickHouse::new(url, None)?),
-        None => Box::new(Sqlite::new(file.clone(), String::new())),
-    };
     let stored = piped + year::fill(&*engine, &bench.dataset, clicks.saturating_sub(piped))?;
     api.wait_until_at_rest()?;
     let all = api.send("GET", "/v1/stats", &Value::Null)?;
@@ -58,20 +53,31 @@ pub(crate) fn run(bench: &Bench, store: Option<&str>, clicks: u64) -> anyhow::Re
         Goal::AtLeast(200_000.0),
     )];
     for (name, path, seconds) in queries {
-        let times = (0..bench.rounds).map(|_| {
-            let began = Instant::now();
-            api.send("GET", &format!("/v1/{path}"), &Value::Null)
-                .map(|_| began.elapsed().as_secs_f64())
-        });
-        let times = times.collect::<anyhow::Result<Vec<_>>>()?;
-        figures.push((
-            format!("{name}, s"),
-            Series::of(&times, |&seconds| seconds),
-            Goal::AtMost(seconds),
-        ));
+        figures.push((format!("{name}, s"), time(bench, &api, &path)?, Goal::AtMost(seconds)));
     }
     goals(figures);
     Ok(())
+}
+
+/// A control plane, and a way past it into its engine.
+pub(super) fn start(bench: &Bench, store: Option<&str>) -> anyhow::Result<(Api, Box<dyn Engine>)> {
+    let flags = Vec::from_iter(store.into_iter().flat_map(|store| ["--clicks-store", store]));
+    let api = Api::start(bench, "control", &flags)?;
+    let engine: Box<dyn Engine> = match store {
+        Some(url) => Box::new(ClickHouse::new(url, None)?),
+        None => Box::new(Sqlite::new(api.key_file.with_file_name("clicks.db"), String::new())),
+    };
+    Ok((api, engine))
+}
+
+/// The seconds that `GET /v1/PATH` takes in each round.
+pub(super) fn time(bench: &Bench, api: &Api, path: &str) -> anyhow::Result<Series> {
+    let time = |_| {
+        let began = Instant::now();
+        api.send("GET", &format!("/v1/{path}"), &Value::Null).map(|_| began.elapsed().as_secs_f64())
+    };
+    let times = (0..bench.rounds).map(time).collect::<anyhow::Result<Vec<_>>>()?;
+    Ok(Series::of(&times, |&seconds| seconds))
 }
 
 /// Fills a node's spool while it has no control plane, and then lets it go. Returns the clicks and their rate.

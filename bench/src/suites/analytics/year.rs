@@ -23,7 +23,11 @@ const REPEATS: f64 = 0.1;
 
 /// Returns how many it has stored, once those past their retention are rolled up. Those of over a
 /// month before that come with their visitors counted, as the engine would have left them.
-pub(super) fn fill(engine: &dyn Engine, dataset: &Dataset, visits: u64) -> anyhow::Result<u64> {
+pub(in crate::suites) fn fill(
+    engine: &dyn Engine,
+    dataset: &Dataset,
+    visits: u64,
+) -> anyhow::Result<u64> {
     let mut random = SmallRng::seed_from_u64(1);
     let origins = Vec::from_iter((0..ORIGINS).map(|_| Arc::new(origin(&mut random))));
     let links = Vec::from_iter((0..dataset.links).map(|number| {

@@ -51,7 +51,7 @@ impl Front {
 }
 
 /// A new database of the suite's server.
-fn database(name: &str) -> String {
+pub(crate) fn database(name: &str) -> String {
     format!("{}/{}", variable("TESTBED_CLICKHOUSE").replace("http", "clickhouse"), unique(name))
 }
 

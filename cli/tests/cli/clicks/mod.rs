@@ -1,6 +1,6 @@
 //! From a visit to the stats.
 
-mod engines;
+pub(crate) mod engines;
 mod figures;
 mod singles;
 

@@ -115,9 +115,17 @@ fn a_list_that_would_cost_too_much_ends_early_and_loses_nothing() {
         Vec::from_iter(pages.map(|page| page.json["links"].as_array().unwrap().len()))
     };
 
-    let examined = limit("Links that a list examines").value();
-    import(examined - 1, &|n| json!({"slug": format!("n{n}"), "url": "tel:1"}));
-    assert_eq!(pages("q=absent"), [0]);
+    let examined = limit("Links that a list examines, without the catalogue").value();
+    let tags = limit("Tags that are listed").value();
+    import(
+        examined - 1,
+        &|n| json!({"slug": format!("n{n}"), "url": "tel:1", "tags": [format!("t{n}")]}),
+    );
+    let has_more_tags = || {
+        eventually("it has caught up", || api.call("GET /v1/tags").status == 200);
+        let all = api.call("GET /v1/tags").expect(200);
+        (all["tags"].as_array().unwrap().len(), all["has_more"] == true)
+    };
 
     let (page_bytes, link_bytes) = (limit("Links in a page, by size").value(), 16_000);
     let large = |n| json!({"slug": format!("l{n}"), "url": url(8000), "expired_url": url(8000), "tags": ["large"]});
@@ -125,5 +133,18 @@ fn a_list_that_would_cost_too_much_ends_early_and_loses_nothing() {
     import(count, &large);
     let [first, second] = pages("tag=large&page_size=1000")[..] else { panic!("not two pages") };
     assert!(first > count * 3 / 4 && first + second == count, "{first} and {second}");
+    assert_eq!(has_more_tags(), (tags, false));
+    api.create(json!({"url": "tel:1", "tags": ["one more"]}));
+    assert_eq!(has_more_tags(), (tags, true));
+    assert_eq!(pages("q=absent"), [0]);
+    assert_eq!(pages("q=large&page_size=1000"), [first, second]);
+
+    let words = limit("Words in `q`").value();
+    api.call(&format!("GET /v1/links?q={}", "a+".repeat(words))).expect(200);
+    api.call(&format!("GET /v1/links?q={}", "a+".repeat(words + 1))).expect(400);
+
+    let clicks = rusqlite::Connection::open(control.data().join("clicks.db")).unwrap();
+    clicks.execute_batch("PRAGMA busy_timeout = 10000; BEGIN IMMEDIATE").unwrap();
+    api.create(json!({"url": "tel:1"}));
     assert_eq!(pages("q=absent"), [0, 0]);
 }

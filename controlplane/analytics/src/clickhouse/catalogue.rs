@@ -8,9 +8,10 @@ use super::Result;
 use super::database::{Database, parameters};
 use super::row::key_text;
 use crate::engine::CatalogueEntry;
+use crate::listing::Listing;
 use crate::visit::LinkRef;
 
-#[derive(Serialize, clickhouse::Row)]
+#[derive(Default, Serialize, clickhouse::Row)]
 struct Entry {
     key: String,
     generation: u32,
@@ -18,6 +19,13 @@ struct Entry {
     link_id: String,
     owner: String,
     all_tags: Vec<String>,
+    is_listed: bool,
+    standing: u8,
+    starts_at: u64,
+    expires_at: u64,
+    any_target: u64,
+    any_blockers: Vec<u64>,
+    any_text: String,
 }
 
 #[derive(Serialize, clickhouse::Row)]
@@ -73,6 +81,16 @@ pub(super) fn current_links(wanted: &str) -> String {
 }
 
 pub(super) async fn put(db: &Database, entries: Vec<CatalogueEntry>) -> Result<()> {
+    let listed = |listing: Listing| Entry {
+        is_listed: true,
+        standing: listing.standing as u8,
+        starts_at: listing.starts_at.millis(),
+        expires_at: listing.expires_at.millis(),
+        any_target: listing.target,
+        any_blockers: listing.blockers,
+        any_text: listing.text,
+        ..Entry::default()
+    };
     let row = |entry: CatalogueEntry| Entry {
         key: key_text(&entry.link.key),
         generation: entry.link.generation,
@@ -80,6 +98,7 @@ pub(super) async fn put(db: &Database, entries: Vec<CatalogueEntry>) -> Result<(
         link_id: entry.link_id,
         owner: entry.owner.unwrap_or_default(),
         all_tags: entry.tags,
+        ..entry.listing.map_or_else(Entry::default, listed)
     };
     db.insert::<Entry>("incoming_links", Vec::from_iter(entries.into_iter().map(row))).await
 }

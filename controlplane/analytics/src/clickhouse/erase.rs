@@ -39,7 +39,8 @@ pub(super) async fn overwrite(db: &Database) -> Result<()> {
     for table in ["staged", "clicks", "rollups", "names", "totals"] {
         change(db, table, "DELETE", "true").await?;
     }
-    change(db, "links", "UPDATE tags = []", "notEmpty(tags)").await?;
+    let blank = "UPDATE tags = [], target = 0, blockers = [], text = ''";
+    change(db, "links", blank, "(notEmpty(tags) OR text != '')").await?;
 
     // The server removes the parts that were replaced a little later.
     let now: u32 = db.query("SELECT toUnixTimestamp(now())").await?.fetch_one().await?;

@@ -12,6 +12,7 @@ mod filter;
 mod insert;
 mod rollups;
 mod row;
+mod search;
 mod stats;
 mod totals;
 mod transfer;
@@ -33,6 +34,7 @@ pub use transfer::move_clicks;
 use crate::calendar::Span;
 use crate::engine::{CatalogueEntry, Engine, EngineError, Retention};
 use crate::query::{ClickPage, Position, Query, Report, Totals};
+use crate::search::{Matches, Paging, Search};
 use crate::visit::{Batch, LinkRef};
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -178,6 +180,15 @@ impl Engine for ClickHouse {
 
     async fn catalogue(&self, entries: Vec<CatalogueEntry>) -> Result<(), EngineError> {
         self.server.run(DEADLINE, |db| async move { catalogue::put(&db, entries).await }).await
+    }
+
+    async fn search(&self, search: Search, paging: Paging) -> Result<Matches, EngineError> {
+        let work = |db| async move { search::search(&db, &search, &paging).await };
+        self.server.run(DEADLINE, work).await
+    }
+
+    async fn tags(&self, search: Search, most: usize) -> Result<Vec<(String, u64)>, EngineError> {
+        self.server.run(DEADLINE, |db| async move { search::tags(&db, &search, most).await }).await
     }
 
     async fn clear_catalogue(&self) -> Result<(), EngineError> {

@@ -1,14 +1,21 @@
-//! The table of links: their ids, and their owners and tags.
+//! The table of links: their ids, and their owners, tags and listings.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
-use atalho_link::{DomainId, Key, Slug};
-use rusqlite::{Connection, OptionalExtension, params};
+use atalho_link::{DomainId, Key, Slug, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::Result;
 use crate::engine::CatalogueEntry;
+use crate::listing::{Listing, Standing};
 use crate::query::Scope;
 use crate::visit::LinkRef;
+
+/// The columns of a listing, in the order of [`listing_in`].
+pub(super) const LISTING: &str = "standing, starts_at, expires_at, target, blockers, text";
+const NO_LISTING: &str = "(standing, starts_at, expires_at, target, blockers, text) =
+    (NULL, NULL, NULL, NULL, NULL, NULL)";
 
 /// What a list of clicks says of their link.
 pub(super) struct StoredLink {
@@ -74,6 +81,15 @@ pub(super) fn ids_in(db: &Connection, scope: &Scope) -> Result<Option<Vec<u32>>>
     Ok(Some(ids.collect::<rusqlite::Result<_>>()?))
 }
 
+/// By the links' ids, how the index of texts must change.
+type Texts<'a> = BTreeMap<i64, TextChange<'a>>;
+
+#[derive(Default)]
+struct TextChange<'a> {
+    had_one: bool,
+    text: Option<&'a str>,
+}
+
 /// One of the links that have had a key.
 struct Generation {
     id: u32,
@@ -83,7 +99,23 @@ struct Generation {
     is_erased: bool,
 }
 
-pub(super) fn put(db: &Connection, entry: &CatalogueEntry) -> Result<()> {
+/// FTS5 writes out what it has gathered whenever an id comes out of order, and at the start of many
+/// other statements. So it gets all of its changes last.
+pub(super) fn put_all(db: &Connection, entries: &[CatalogueEntry]) -> Result<()> {
+    let mut texts = Texts::new();
+    entries.iter().try_for_each(|entry| put(db, entry, &mut texts))?;
+    let mut delete = db.prepare_cached("DELETE FROM link_texts WHERE rowid = ?")?;
+    for (id, _) in texts.iter().filter(|(_, change)| change.had_one) {
+        delete.execute([id])?;
+    }
+    let mut insert = db.prepare_cached("INSERT INTO link_texts (rowid, text) VALUES (?, ?)")?;
+    for (id, text) in texts.iter().filter_map(|(id, change)| Some((id, change.text?))) {
+        insert.execute(params![id, text])?;
+    }
+    Ok(())
+}
+
+fn put<'a>(db: &Connection, entry: &'a CatalogueEntry, texts: &mut Texts<'a>) -> Result<()> {
     let LinkRef { key, generation } = &entry.link;
     let (domain, slug, version) = (key.domain.0, key.slug.as_str(), entry.version_bytes());
     // The generations before the last in the catalogue have lost their owners already.
@@ -102,22 +134,45 @@ pub(super) fn put(db: &Connection, entry: &CatalogueEntry) -> Result<()> {
     }
     for earlier in held.iter().filter(|held| held.generation <= *generation) {
         untag(db, earlier.id, earlier.tags.as_deref())?;
+        let had_one = unlist(db, earlier.id)?;
+        texts.entry(earlier.id.into()).or_insert(TextChange { had_one, text: None }).text = None;
         db.prepare_cached("UPDATE links SET owner = NULL, tags = NULL WHERE id = ?")?
             .execute([earlier.id])?;
     }
 
     let is_last = held.iter().all(|held| held.generation <= *generation || held.version.is_none());
     let owner = entry.owner.as_ref().filter(|_| is_last);
-    let has_tags = !entry.tags.is_empty() && same.is_none_or(|same| !same.is_erased);
-    let tags = owner.and(has_tags.then_some(&entry.tags));
-    let mut upsert = db.prepare_cached(
-        "INSERT INTO links (domain, slug, generation, version, link_id, owner, tags)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-         ON CONFLICT DO UPDATE SET version = ?4, link_id = ?5, owner = ?6, tags = ?7",
-    )?;
-    let listed = tags.map(serde_json::to_string).transpose()?;
-    upsert.execute(params![domain, slug, generation, version, entry.link_id, owner, listed])?;
+    let is_shown = owner.is_some() && same.is_none_or(|same| !same.is_erased);
+    let tags = (is_shown && !entry.tags.is_empty()).then_some(&entry.tags);
+    let listing = entry.listing.as_ref().filter(|_| is_shown);
+    static UPSERT: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "INSERT INTO links (domain, slug, generation, version, link_id, owner, tags, {LISTING})
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+         ON CONFLICT DO UPDATE SET (version, link_id, owner, tags, {LISTING}) =
+             (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
+        )
+    });
+    let blockers = |listing: &Listing| {
+        Vec::from_iter(listing.blockers.iter().flat_map(|blocker| blocker.to_le_bytes()))
+    };
+    db.prepare_cached(&UPSERT)?.execute(params![
+        domain,
+        slug,
+        generation,
+        version,
+        entry.link_id,
+        owner,
+        tags.map(serde_json::to_string).transpose()?,
+        listing.map(|listing| listing.standing as u8),
+        listing.map(|listing| listing.starts_at.millis()),
+        listing.map(|listing| listing.expires_at.millis()),
+        listing.map(|listing| listing.target.cast_signed()),
+        listing.map(blockers),
+        listing.map(|listing| &listing.text),
+    ])?;
     let id = same.map_or(db.last_insert_rowid(), |same| same.id.into());
+    texts.entry(id).or_default().text = listing.map(|listing| listing.text.as_str());
     for tag in tags.into_iter().flatten() {
         db.prepare_cached("INSERT OR IGNORE INTO link_tags VALUES (?, ?)")?
             .execute(params![tag, id])?;
@@ -126,16 +181,45 @@ pub(super) fn put(db: &Connection, entry: &CatalogueEntry) -> Result<()> {
 }
 
 pub(super) fn clear(db: &Connection) -> Result<()> {
-    Ok(db.execute_batch(
-        "UPDATE links SET version = NULL, owner = NULL, tags = NULL;
-         DELETE FROM link_tags; DELETE FROM offsets;",
-    )?)
+    Ok(db.execute_batch(&format!(
+        "UPDATE links SET version = NULL, owner = NULL, tags = NULL, {NO_LISTING};
+         INSERT INTO link_texts (link_texts) VALUES ('delete-all');
+         DELETE FROM link_tags; DELETE FROM offsets;"
+    ))?)
+}
+
+/// From the columns of [`LISTING`], which begin at `first`.
+pub(super) fn listing_in(row: &Row<'_>, first: usize) -> Result<Option<Listing>> {
+    let Some(standing) = row.get::<_, Option<u8>>(first)? else { return Ok(None) };
+    let blockers = row.get_ref(first + 4)?.as_blob()?.as_chunks().0;
+    Ok(Some(Listing {
+        standing: Standing::from_repr(standing).ok_or("a link has an unknown standing")?,
+        starts_at: Timestamp::from_millis(row.get(first + 1)?),
+        expires_at: Timestamp::from_millis(row.get(first + 2)?),
+        target: row.get::<_, i64>(first + 3)?.cast_unsigned(),
+        blockers: blockers.iter().copied().map(u64::from_le_bytes).collect(),
+        text: row.get(first + 5)?,
+    }))
+}
+
+/// A text that is deleted stays in the index until that is written anew.
+pub(super) fn overwrite_deleted_texts(db: &Connection) -> Result<()> {
+    Ok(db.execute_batch("INSERT INTO link_texts (link_texts) VALUES ('optimize')")?)
+}
+
+/// Says whether it had a listing, whose text is then still in the index.
+fn unlist(db: &Connection, id: u32) -> Result<bool> {
+    let update = format!("UPDATE links SET {NO_LISTING} WHERE id = ? AND standing IS NOT NULL");
+    Ok(db.prepare_cached(&update)?.execute([id])? > 0)
 }
 
 pub(super) fn mark_erased(db: &Connection, id: u32) -> Result<()> {
     let tags: Option<String> =
         db.query_one("SELECT tags FROM links WHERE id = ?", [id], |row| row.get(0))?;
     untag(db, id, tags.as_deref())?;
+    if unlist(db, id)? {
+        db.execute("DELETE FROM link_texts WHERE rowid = ?", [id])?;
+    }
     db.execute("UPDATE links SET is_erased = 1, tags = NULL WHERE id = ?", [id])?;
     Ok(())
 }

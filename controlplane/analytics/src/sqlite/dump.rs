@@ -7,6 +7,7 @@ use rusqlite::{Connection, Row};
 use tokio::sync::mpsc::Sender;
 
 use super::block::{self, Ids};
+use super::catalogue::{LISTING, listing_in};
 use super::connection::reader;
 use super::dictionary::Decoder;
 use super::{Result, Sqlite, clicks};
@@ -56,9 +57,11 @@ impl Dump {
     fn all(&self) -> Result<()> {
         let erased = "SELECT domain, slug, generation FROM links WHERE is_erased";
         self.table(erased, Piece::Erased, link)?;
-        let entries = "SELECT domain, slug, generation, version, link_id, owner,
-            coalesce(tags, '[]') FROM links WHERE version IS NOT NULL";
-        self.table(entries, Piece::Entries, entry)?;
+        let entries = format!(
+            "SELECT domain, slug, generation, version, link_id, owner, coalesce(tags, '[]'), {LISTING}
+             FROM links WHERE version IS NOT NULL"
+        );
+        self.table(&entries, Piece::Entries, entry)?;
         self.send(Piece::LastPosition(clicks::last_position(&self.db)?))?;
         self.rollups()?;
 
@@ -152,5 +155,12 @@ fn entry(row: &Row<'_>) -> Result<CatalogueEntry> {
     let region = RegionId(u16::from_be_bytes([bytes[18], bytes[19]]));
     let version = Version { generation: link.generation, moderated, toggled, edited, region };
     let tags = serde_json::from_str(row.get_ref(6)?.as_str()?)?;
-    Ok(CatalogueEntry { link, version, link_id: row.get(4)?, owner: row.get(5)?, tags })
+    Ok(CatalogueEntry {
+        link,
+        version,
+        link_id: row.get(4)?,
+        owner: row.get(5)?,
+        tags,
+        listing: listing_in(row, 7)?,
+    })
 }

@@ -10,6 +10,8 @@ mod erase;
 mod expire;
 mod filter;
 mod insert;
+mod matcher;
+mod search;
 mod stats;
 mod sums;
 mod totals;
@@ -19,17 +21,19 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use atalho_link::DomainId;
+use atalho_link::{DomainId, Timestamp};
 use connection::{Writer, reader};
 use dictionary::Encoder;
 pub(crate) use dump::Piece;
 use rusqlite::{Connection, OptionalExtension, params};
+use sums::Counts;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 
 use crate::calendar::{QUARTER_MILLIS, Span};
 use crate::engine::{CatalogueEntry, Engine, EngineError, Retention};
 use crate::query::{ClickPage, Position, Query, Report, Totals};
+use crate::search::{Matches, Paging, Search};
 use crate::visit::{Batch, LinkRef};
 
 /// At once. Others wait.
@@ -204,8 +208,27 @@ impl Engine for Sqlite {
     }
 
     async fn catalogue(&self, entries: Vec<CatalogueEntry>) -> Result<(), EngineError> {
-        self.write(move |db, _| entries.iter().try_for_each(|entry| catalogue::put(db, entry)))
-            .await
+        self.write(move |db, _| catalogue::put_all(db, &entries)).await
+    }
+
+    async fn search(&self, search: Search, paging: Paging) -> Result<Matches, EngineError> {
+        const EVER: Span = Timestamp::ZERO..Timestamp::MAX;
+        if paging.order.span() == Some(&EVER) {
+            self.write(|db, _| totals::apply_pending(db)).await?;
+        }
+        self.read(move |path| {
+            let clicks = match paging.order.span() {
+                None => Counts::default(),
+                Some(span) if *span == EVER => totals::clicks_by_link(&reader(path)?)?,
+                Some(span) => stats::clicks_by_link(&|| reader(path), span)?,
+            };
+            search::search(&reader(path)?, &search, &paging, &clicks)
+        })
+        .await
+    }
+
+    async fn tags(&self, search: Search, most: usize) -> Result<Vec<(String, u64)>, EngineError> {
+        self.read(move |path| search::tags(&reader(path)?, &search, most)).await
     }
 
     async fn clear_catalogue(&self) -> Result<(), EngineError> {
@@ -238,6 +261,7 @@ impl Engine for Sqlite {
     async fn overwrite_erased(&self) -> Result<(), EngineError> {
         self.write(|db, encoder| {
             *encoder = Encoder::default();
+            catalogue::overwrite_deleted_texts(db)?;
             erase::delete_unused_texts(db)
         })
         .await?;

@@ -11,9 +11,23 @@ CREATE TABLE links (
     -- A JSON array, or null for none.
     tags TEXT,
     is_erased INTEGER NOT NULL DEFAULT 0,
+    -- Its listing, or all null. The blockers are 8 bytes each, little-endian.
+    standing INTEGER,
+    starts_at INTEGER,
+    expires_at INTEGER,
+    target INTEGER,
+    blockers BLOB,
+    text TEXT,
     UNIQUE (domain, slug, generation)
 ) STRICT;
 CREATE INDEX links_by_owner ON links (owner, domain) WHERE owner IS NOT NULL;
+CREATE INDEX links_by_age ON links (link_id) WHERE standing IS NOT NULL;
+-- Which links have each three letters in a row. A search checks their texts for the rest.
+CREATE VIRTUAL TABLE link_texts USING fts5 (
+    text, content = '', contentless_delete = 1, detail = none, tokenize = 'trigram case_sensitive 1'
+);
+-- With the default of 1 MiB, one transaction would write many small parts of it, and merge them.
+INSERT INTO link_texts (link_texts, rank) VALUES ('hashsize', 16777216);
 CREATE TABLE link_tags (tag TEXT, link INTEGER, PRIMARY KEY (tag, link)) STRICT, WITHOUT ROWID;
 CREATE TABLE offsets (consumer TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;
 

@@ -10,20 +10,31 @@ use rusqlite::Connection;
 use super::block::{BUCKETS, bucket_of};
 use super::dictionary::Dictionary;
 use super::filter::{Filter, dictionary_of};
-use super::sums::Sums;
+use super::sums::{Counts, Sums};
 use super::{Result, catalogue};
-use crate::calendar::QUARTER;
+use crate::calendar::{QUARTER, Span};
 use crate::query::{Dimension, Query, Report, Scope, Totals, keep_highest};
 
 const THREADS_MAX: usize = 4;
 
-/// Several threads take a bucket at a time, each with a connection from `connect`.
+type Connect<'a> = &'a (dyn Fn() -> Result<Connection> + Sync);
+
 pub(super) fn stats(
-    connect: &(dyn Fn() -> Result<Connection> + Sync),
+    connect: Connect<'_>,
     query: &Query,
     names: usize,
     top: usize,
 ) -> Result<Report> {
+    let top = if matches!(query.scope, Scope::Link(_)) { 0 } else { top };
+    report(sums(connect, query)?, &connect()?, names, top)
+}
+
+pub(super) fn clicks_by_link(connect: Connect<'_>, span: &Span) -> Result<Counts> {
+    Ok(sums(connect, &Query { scope: Scope::ALL, span: span.clone(), filters: Vec::new() })?.links)
+}
+
+/// Several threads take a bucket at a time, each with a connection from `connect`.
+fn sums(connect: Connect<'_>, query: &Query) -> Result<Sums> {
     let db = connect()?;
     let filter = Filter::new(&db, query)?;
     let buckets: BTreeSet<u32> = filter
@@ -39,7 +50,7 @@ pub(super) fn stats(
         }
         Ok(sums)
     };
-    let sums = std::thread::scope(|scope| -> Result<Sums> {
+    std::thread::scope(|scope| -> Result<Sums> {
         // With no thread to be had, this one does it all.
         let spawn =
             |_| std::thread::Builder::new().spawn_scoped(scope, || add_up(&connect()?)).ok();
@@ -49,8 +60,7 @@ pub(super) fn stats(
             sums.merge(helper.join().map_err(|_| "a thread has panicked")??);
         }
         Ok(sums)
-    })?;
-    report(sums, &connect()?, names, if matches!(query.scope, Scope::Link(_)) { 0 } else { top })
+    })
 }
 
 fn report(sums: Sums, db: &Connection, names: usize, top: usize) -> Result<Report> {

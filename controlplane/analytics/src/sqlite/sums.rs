@@ -132,8 +132,12 @@ impl Sums {
 
 impl Counts {
     #[inline]
-    fn add(&mut self, id: u32, count: u64) {
+    pub(super) fn add(&mut self, id: u32, count: u64) {
         *slot(&mut self.0, id) += count;
+    }
+
+    pub(super) fn of(&self, id: u32) -> u64 {
+        self.0.get(id as usize).copied().unwrap_or(0)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (u32, u64)> {

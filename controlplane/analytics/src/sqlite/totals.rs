@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::block::{self, Ids, bucket_of};
 use super::filter::Filter;
+use super::sums::Counts;
 use super::{Result, catalogue};
 use crate::query::Totals;
 use crate::visit::{LinkRef, Visit};
@@ -58,6 +59,17 @@ pub(super) fn of(db: &Connection, links: &[LinkRef], day: Option<u32>) -> Result
         }
     };
     links.iter().map(of_link).collect()
+}
+
+/// Of every link, likewise.
+pub(super) fn clicks_by_link(db: &Connection) -> Result<Counts> {
+    let (mut select, mut counts) =
+        (db.prepare("SELECT link, clicks FROM totals")?, Counts::default());
+    let mut rows = select.query([])?;
+    while let Some(row) = rows.next()? {
+        counts.add(row.get(0)?, row.get(1)?);
+    }
+    Ok(counts)
 }
 
 fn of_earlier_day(db: &Connection, filter: &mut Filter, link: u32, day: u32) -> Result<Totals> {

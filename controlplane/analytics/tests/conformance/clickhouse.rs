@@ -218,7 +218,8 @@ async fn no_byte_of_an_erased_link_is_left_but_its_key() {
     }
     let (front, mut random) = (Front::start(), Random::new(1));
     let engine = front.database.open();
-    let entry = CatalogueEntry { tags: vec!["s3cr3t".into()], ..random.entry() };
+    let listing = Some(Listing { text: "a s3cr3t".into(), ..random.listing() });
+    let entry = CatalogueEntry { tags: vec!["s3cr3t".into()], listing, ..random.entry() };
     let origin = Origin { referrer: "s3cr3t.example".into(), ..Origin::default() }.into();
     let (link, target) = (entry.link.clone().into(), "https://t.example/s3cr3t".into());
     let secret = Visit { link, origin, target, ..random.visit() };

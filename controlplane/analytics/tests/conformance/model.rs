@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use atalho_analytics::*;
-use atalho_link::{DomainId, Key, Timestamp};
+use atalho_link::{DomainId, Key, State, Timestamp};
 use jiff::tz::TimeZone;
 
 #[derive(Default)]
@@ -150,6 +150,45 @@ impl Model {
         totals
     }
 
+    /// Every match, in order, with its tags.
+    pub(crate) fn search(&self, search: &Search, order: &Order) -> Vec<(LinkRef, Rank, &[String])> {
+        let Search { owner, domain, tag, words, target, state } = search.clone();
+        let scope = Scope::Links { owner, domain, tag };
+        let mut found = Vec::new();
+        for (link, entry) in self.entries.iter().filter(|(link, _)| self.current(link).is_some()) {
+            let Some(listing) = entry.listing.as_ref().filter(|_| !self.erased.contains(link))
+            else {
+                continue;
+            };
+            if self.is_in(&scope, link)
+                && words.iter().all(|word| word.is_in(link.key.domain, &listing.text))
+                && target.is_none_or(|target| target == listing.target)
+                && state.iter().all(|at| state_of(listing, at) == at.state)
+            {
+                let clicks = match order.clone() {
+                    Order::Newest => 0,
+                    Order::MostClicks(span) | Order::FewestClicks(span) => {
+                        let query =
+                            Query { scope: Scope::Link(link.clone()), span, filters: Vec::new() };
+                        let clicks = self
+                            .matching(&query)
+                            .filter(|visit| visit.origin.client.kind.is_click());
+                        clicks.map(|visit| u64::from(visit.count)).sum()
+                    }
+                };
+                found.push((
+                    link.clone(),
+                    Rank { clicks, link_id: entry.link_id.clone() },
+                    &entry.tags[..],
+                ));
+            }
+        }
+        found.sort_by(|a, b| b.1.link_id.cmp(&a.1.link_id));
+        let sign = if matches!(order, Order::FewestClicks(_)) { 1 } else { -1 };
+        found.sort_by_key(|(_, rank, _)| sign * i128::from(rank.clicks));
+        found
+    }
+
     pub(crate) fn misses(&self, span: &Span, domain: Option<DomainId>) -> Vec<(String, u64)> {
         let mut paths = BTreeMap::new();
         for miss in self.misses.iter().filter(|miss| span.contains(&miss.time)) {
@@ -172,7 +211,19 @@ pub(crate) fn label(time: Timestamp, zone: &str, interval: Interval) -> String {
     }
 }
 
-fn highest_first<T>(counts: BTreeMap<T, u64>) -> Vec<(T, u64)> {
+fn state_of(listing: &Listing, StateAt { now, blocked, .. }: &StateAt) -> State {
+    match listing.standing {
+        _ if listing.blockers.iter().any(|blocker| blocked.contains(blocker)) => State::Blocked,
+        Standing::Blocked => State::Blocked,
+        Standing::Deleted => State::Deleted,
+        Standing::Paused => State::Paused,
+        Standing::Live if listing.expires_at <= *now => State::Expired,
+        Standing::Live if *now < listing.starts_at => State::Scheduled,
+        Standing::Live => State::Active,
+    }
+}
+
+pub(crate) fn highest_first<T>(counts: BTreeMap<T, u64>) -> Vec<(T, u64)> {
     let mut all = Vec::from_iter(counts);
     all.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     all

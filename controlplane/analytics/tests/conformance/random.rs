@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_analytics::*;
-use atalho_link::{DomainId, Key, RegionId, Slug, Timestamp, Utm, Version, VisitorKey};
+use atalho_link::{DomainId, Key, RegionId, Slug, State, Timestamp, Utm, Version, VisitorKey};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -30,6 +30,10 @@ const MOMENTS: [&str; 6] = [
 /// Texts that SQL, JSON or a format by tabs could take for something else.
 const TEXTS: [&str; 8] =
     ["", "", "spring", "Spring", "it's \"é\"", "a\\b\tc", "?{x:String}%_", "\\N"];
+/// The same for FTS5's queries.
+const WORDS: [&str; 6] =
+    ["\u{2}menu", "https://a.example/?q=*", "\"NEAR\"(a", "日本語の本", "a-b:c^", "menus"];
+const HASHES: [u64; 4] = [0, 7, 1 << 63, u64::MAX];
 const OWNERS: [&str; 3] = ["ann", "bob", "o'brien?"];
 const SLUGS: u32 = 70;
 
@@ -86,7 +90,57 @@ impl Random {
             version,
             owner: self.chance(0.9).then(|| self.pick(&OWNERS).into()),
             tags,
+            listing: self.chance(0.9).then(|| self.listing()),
         }
+    }
+
+    pub(crate) fn listing(&mut self) -> Listing {
+        use Standing::*;
+        let lines =
+            (0..self.pick(&[1, 3, 8])).map(|_| format!("{}{}", self.pick(&WORDS), self.tag()));
+        Listing {
+            text: Vec::from_iter(lines).join("\n"),
+            target: self.pick(&HASHES),
+            blockers: (0..self.below(3)).map(|_| self.pick(&HASHES)).collect(),
+            standing: self.pick(&[Live, Live, Live, Paused, Deleted, Blocked]),
+            starts_at: self.pick(&[Timestamp::ZERO, Timestamp::ZERO, noon(), Timestamp::MAX]),
+            expires_at: self.pick(&[Timestamp::ZERO, noon(), Timestamp::MAX, Timestamp::MAX]),
+        }
+    }
+
+    pub(crate) fn search(&mut self) -> Search {
+        use State::*;
+        let state = StateAt {
+            state: self.pick(&[Scheduled, Active, Active, Paused, Expired, Deleted, Blocked]),
+            now: noon() - Duration::from_millis(self.below(2).into()),
+            blocked: (0..self.below(3)).map(|_| self.pick(&HASHES)).collect(),
+        };
+        let words = (0..self.pick(&[0, 0, 1, 1, 2]))
+            .map(|_| Word((0..self.pick(&[1, 1, 2])).map(|_| self.spelling()).collect()));
+        Search {
+            words: words.collect(),
+            owner: self.chance(0.3).then(|| self.pick(&OWNERS).into()),
+            domain: self.chance(0.2).then(|| DomainId(self.below(2))),
+            tag: self.chance(0.2).then(|| self.tag()),
+            target: self.chance(0.1).then(|| self.pick(&HASHES)),
+            state: self.chance(0.3).then_some(state),
+        }
+    }
+
+    /// Any part of a line.
+    fn spelling(&mut self) -> Spelling {
+        let line = format!("{}{}", self.pick(&WORDS), self.tag());
+        let part = line.chars().skip(self.below(5) as usize).take(self.pick(&[0, 2, 3, 5, 50]));
+        Spelling {
+            text: part.collect(),
+            domains: self.chance(0.2).then(|| vec![DomainId(self.below(2))]),
+        }
+    }
+
+    pub(crate) fn order(&mut self) -> Order {
+        let span = self.span();
+        let span = if span.end == Timestamp::MAX { span } else { whole_quarters(&span) };
+        self.pick(&[Order::Newest, Order::MostClicks(span.clone()), Order::FewestClicks(span)])
     }
 
     fn tag(&mut self) -> String {
@@ -192,4 +246,9 @@ impl Random {
 
 pub(crate) fn link_id(link: &LinkRef) -> String {
     format!("{}.{}.{}", link.key.domain.0, link.key.slug, link.generation)
+}
+
+/// When some links start or expire.
+fn noon() -> Timestamp {
+    Timestamp::from_hour(500_004)
 }

@@ -40,8 +40,10 @@ async fn two_processes_can_share_a_file() {
 async fn no_byte_of_an_erased_link_is_left_but_its_key() {
     let folder = tempfile::tempdir().unwrap();
     let (engine, mut random) = (open(folder.path()), Random::new(1));
-    let mut entry = random.entry();
-    entry.tags = vec!["secret tag".into()];
+    // Its three letters are one entry in the index of texts.
+    let listing = Some(Listing { text: "秘密話".into(), ..random.listing() });
+    let (owner, tags) = (Some("ann".into()), vec!["secret tag".into()]);
+    let entry = CatalogueEntry { owner, tags, listing, ..random.entry() };
     let mut origin = Origin { referrer: "secret.example".into(), ..Origin::default() };
     origin.utm.campaign = "secret campaign".into();
     let (link, target) = (Arc::new(entry.link.clone()), "https://t.example/secret".into());
@@ -52,7 +54,9 @@ async fn no_byte_of_an_erased_link_is_left_but_its_key() {
         let files = std::fs::read_dir(folder.path())
             .unwrap()
             .map(|file| std::fs::read(file.unwrap().path()));
-        files.flatten().any(|bytes| bytes.windows(6).any(|part| part == b"secret"))
+        files.flatten().any(|bytes| {
+            bytes.windows(6).any(|part| part == b"secret" || part == "密話".as_bytes())
+        })
     };
     engine.catalogue(vec![entry.clone()]).await.unwrap();
     engine.insert(vec![batch("early")], for_ever()).await.unwrap();

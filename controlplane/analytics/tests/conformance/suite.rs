@@ -1,12 +1,13 @@
 //! One history of writes, given to an engine and to the model, and then many questions to both.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 use atalho_analytics::*;
 use atalho_link::{DomainId, Timestamp};
 
-use crate::model::{Model, label};
+use crate::model::{Model, highest_first, label};
 use crate::random::{Random, ZONES, link_id};
 
 pub(crate) struct Trial<'a> {
@@ -154,6 +155,37 @@ impl<'a> Trial<'a> {
             assert_highest(&paths, &self.model.misses(&query.span, domain), names, &query);
         }
         self.compare_totals().await;
+        self.compare_searches(queries.div_ceil(2)).await;
+    }
+
+    async fn compare_searches(&mut self, searches: usize) {
+        for number in 0..searches {
+            let search = if number == 0 { Search::default() } else { self.random.search() };
+            let (order, total_max) = (self.random.order(), self.random.pick(&[2, 1000]));
+            let expected = self.model.search(&search, &order);
+            let limit = 1 + expected.len() / self.random.pick(&[1, 4]);
+            let (mut paging, mut found) =
+                (Paging { order, after: None, limit, total_max }, Vec::new());
+            loop {
+                let page = self.engine.search(search.clone(), paging.clone()).await.unwrap();
+                assert_eq!(page.total, expected.len().min(total_max), "{search:?}");
+                assert!(page.links.len() <= limit && found.len() <= expected.len());
+                paging.after = page.links.get(limit - 1).map(|(_, rank)| rank.clone());
+                found.extend(page.links);
+                if paging.after.is_none() {
+                    break;
+                }
+            }
+            let links = expected.iter().map(|(link, rank, _)| (link.clone(), rank.clone()));
+            assert_eq!(found, Vec::from_iter(links), "{search:?} {paging:?}");
+
+            let mut tags = BTreeMap::new();
+            for tag in expected.iter().flat_map(|(.., tags)| BTreeSet::from_iter(*tags)) {
+                *tags.entry(tag.clone()).or_default() += 1;
+            }
+            let tags = Vec::from_iter(highest_first(tags).into_iter().take(5));
+            assert_eq!(self.engine.tags(search.clone(), 5).await.unwrap(), tags, "{search:?}");
+        }
     }
 
     fn compare_series(&mut self, query: &Query, report: &Report) {

@@ -177,7 +177,8 @@ mod tests {
         let state = |region| RegionState::first(HexKey(1), region, Membership::founded_by("eu"));
         let (mut founder, mut member) = (state(FOUNDER), state(RegionId(1)));
         let register = |state: &mut RegionState, clicks: &str| {
-            let info = WriterInfo { address: "a:1".into(), clicks: clicks.into(), ..Default::default() };
+            let info =
+                WriterInfo { address: "a:1".into(), clicks: clicks.into(), ..Default::default() };
             let region = state.region();
             state.update_registry(|registry| registry.register(region, Timestamp::ZERO, info))
         };

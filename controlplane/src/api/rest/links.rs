@@ -17,6 +17,8 @@ use super::{Answer, Routes, Serving, Who};
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create_link, list_links))
+        .routes(routes!(list_tags))
+        .routes(routes!(rebuild_catalogue))
         .routes(routes!(batch_create_links))
         .routes(routes!(bulk_update_links))
         .routes(routes!(bulk_delete_links))
@@ -72,7 +74,7 @@ async fn batch_create_links(
     services.link_creator.create_batch(&caller, batch, idempotency_key).await.map(Json)
 }
 
-/// List links, newest first
+/// List and search links
 #[utoipa::path(get, path = "/v1/links", params(v1::ListLinksRequest),
     responses((status = 200, description = "A page", body = v1::ListLinksResponse)))]
 async fn list_links(
@@ -81,6 +83,30 @@ async fn list_links(
     Parameters(request): Parameters<v1::ListLinksRequest>,
 ) -> Answer<v1::ListLinksResponse> {
     services.link_reader.list(&caller, request).await.map(Json)
+}
+
+/// List tags, with how many links have each
+#[utoipa::path(get, path = "/v1/tags", params(v1::ListTagsRequest),
+    responses((status = 200, description = "The tags", body = v1::ListTagsResponse)))]
+async fn list_tags(
+    State(services): Serving,
+    Extension(caller): Who,
+    Parameters(request): Parameters<v1::ListTagsRequest>,
+) -> Answer<v1::ListTagsResponse> {
+    services.link_catalogue.list_tags(&caller, request).await.map(Json)
+}
+
+/// Fill the catalogue of links anew from the store
+///
+/// It is whole again once `GET /v1/tags` answers.
+#[utoipa::path(post, path = "/v1/catalogue:rebuild",
+    responses((status = 202, description = "It has begun")))]
+async fn rebuild_catalogue(
+    State(services): Serving,
+    Extension(caller): Who,
+) -> Result<StatusCode, ApiError> {
+    let begun = services.link_catalogue.rebuild(&caller, Default::default()).await;
+    begun.map(|_| StatusCode::ACCEPTED)
 }
 
 /// Get a link, in any state

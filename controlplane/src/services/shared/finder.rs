@@ -103,18 +103,27 @@ impl LinkFinder {
         limit: u32,
         reader: &str,
     ) -> Result<Vec<(String, KeyState)>, StoreError> {
-        let read = |IndexRow { item, short_id, .. }: IndexRow| async move {
-            let _permit = self.tenant_limits.permit(reader).await;
-            let mut held =
-                self.link_repo.get_or_salvage(&key_of(&short_id.unwrap_or_default())).await?;
-            held.record.take_if(|record| record.id != item && held.damaged.is_empty());
-            Ok((item, held))
-        };
         let rows = {
             let _permit = self.tenant_limits.permit(reader).await;
             self.index.next(list, before, limit).await?
         };
-        futures_util::future::try_join_all(rows.into_iter().map(read)).await
+        let link = |IndexRow { item, short_id, .. }| (key_of(&short_id.unwrap_or_default()), item);
+        self.read_links(rows.into_iter().map(link).collect(), reader).await
+    }
+
+    /// The same for these keys and ids.
+    pub(crate) async fn read_links(
+        &self,
+        links: Vec<(Key, String)>,
+        reader: &str,
+    ) -> Result<Vec<(String, KeyState)>, StoreError> {
+        let read = |(key, id): (Key, String)| async move {
+            let _permit = self.tenant_limits.permit(reader).await;
+            let mut held = self.link_repo.get_or_salvage(&key).await?;
+            held.record.take_if(|record| record.id != id && held.damaged.is_empty());
+            Ok((id, held))
+        };
+        futures_util::future::try_join_all(links.into_iter().map(read)).await
     }
 }
 

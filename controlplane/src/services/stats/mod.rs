@@ -19,7 +19,8 @@ use atalho_protocol::v1;
 use atalho_store::{HexKey, Process, StoreError, try_join_bounded};
 pub use edge_log::{LogExcerpt, split_edge_log};
 use futures_util::future::try_join;
-use request::{Selection, at_most, read_period};
+pub(crate) use request::read_period;
+use request::{Selection, at_most};
 
 use crate::clicks::format1::Format1;
 use crate::clicks::{Analytics, link_ref};

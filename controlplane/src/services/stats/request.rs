@@ -99,7 +99,7 @@ fn value_of(dimension: Dimension, text: &str) -> Result<String, &'static str> {
 }
 
 /// Reads `from`, `to` and `tz`. With no `to`, the span ends at [`Timestamp::MAX`].
-pub(super) fn read_period(
+pub(crate) fn read_period(
     [from, to, tz]: [&Option<String>; 3],
     now: Timestamp,
 ) -> Result<(Zone, Span), ApiError> {

@@ -1,15 +1,17 @@
-//! Listing links.
+//! Listing links. An index of the store or the catalogue says which, and each is then read from the store.
 
-use atalho_link::{DomainId, Key, State};
-use atalho_model::{
-    ApiError, Caller, EXAMINED_MAX, InField, Record, Role, bad_token, check_owner, check_tag,
-    given, page_size,
-};
+use atalho_analytics::{Order, Paging, Rank, Search};
+use atalho_link::Key;
+use atalho_model::{ApiError, Caller, EXAMINED_MAX, Record, Role, given, page_size};
 use atalho_protocol::v1;
 
 use super::LinkReader;
-use crate::repo::index::{ID_CHARACTERS, List};
-use crate::services::shared::{READS_MAX, as_input};
+use super::catalogue::TOTAL_MAX;
+use super::filter::may_admit;
+use super::order::{read_order, read_token, token_of};
+use crate::repo::KeyState;
+use crate::repo::index::List;
+use crate::services::shared::READS_MAX;
 
 /// A page of very large links ends early.
 const PAGE_BYTES_MAX: usize = 4 << 20;
@@ -23,143 +25,210 @@ pub(crate) struct LinkPage {
     pub(crate) next_page_token: Option<String>,
 }
 
+/// A page that is being filled.
+struct Draft<'a> {
+    search: &'a Search,
+    paging: &'a Paging,
+    page: LinkPage,
+    /// Those of each record, as the order counts them.
+    clicks: Vec<u64>,
+    bytes: usize,
+    /// Of the last link that was looked at.
+    last: Option<Rank>,
+}
+
 impl LinkReader {
     pub(crate) async fn list(
         &self,
         caller: &Caller,
         request: v1::ListLinksRequest,
     ) -> Result<v1::ListLinksResponse, ApiError> {
-        self.calls
-            .run("list", caller, Role::Viewer, self.present_page(caller, &request, false))
-            .await
+        let list = async {
+            let Some((search, paging)) = self.read_request(caller, &request).await? else {
+                return Ok(v1::ListLinksResponse { total: Some(0), ..Default::default() });
+            };
+            let mut draft = Draft::new(&search, &paging);
+            let total = self.fill(caller, &mut draft).await?;
+            let clicks = match (request.clicks, &paging.order) {
+                // A list goes on without them.
+                (Some(true), Order::Newest) => {
+                    self.total_clicks(caller, &draft.page).await.unwrap_or_default()
+                }
+                (_, Order::Newest) => Vec::new(),
+                _ => draft.clicks,
+            };
+            Ok(v1::ListLinksResponse {
+                total: total.map(|total| total.min(TOTAL_MAX) as u64),
+                total_is_lower_bound: total > Some(TOTAL_MAX),
+                ..self.present(draft.page, clicks, |record| self.presenter.present(record))
+            })
+        };
+        self.calls.run("list", caller, Role::Viewer, list).await
     }
 
-    pub(crate) async fn present_page(
+    pub(crate) async fn page_of_export(
         &self,
         caller: &Caller,
         request: &v1::ListLinksRequest,
-        is_export: bool,
     ) -> Result<v1::ListLinksResponse, ApiError> {
-        let LinkPage { records, damaged, next_page_token } = self.page(caller, request).await?;
-        let left_out = damaged.iter().map(|(key, _)| self.resolver.short_url(key)).collect();
-        let mut totals = Vec::new().into_iter();
-        if request.clicks == Some(true) {
-            let _permit = self.tenant_limits.permit(&caller.owner).await;
-            match self.stats.total_clicks(&records).await {
-                Ok(all) => totals = all.into_iter(),
-                // A list goes on without them, and an export would lose them.
-                Err(error) if is_export => return Err(error),
-                Err(_) => {}
-            }
-        }
-        let links = records.into_iter().map(|record| {
-            let may_copy = is_export
-                && caller.role >= Role::Editor
-                && caller.must_act_for(&record.owner).is_ok();
+        let page = self.page(caller, request).await?;
+        let clicks = match request.clicks {
+            Some(true) => self.total_clicks(caller, &page).await?,
+            _ => Vec::new(),
+        };
+        Ok(self.present(page, clicks, |record| {
+            let may_copy =
+                caller.role >= Role::Editor && caller.must_act_for(&record.owner).is_ok();
             let password_hash =
                 record.link.options.clauses().password().filter(|_| may_copy).map(String::from);
-            let link = if is_export {
-                self.presenter.present_for_export(record)
-            } else {
-                self.presenter.present(record)
-            };
-            v1::Link { clicks: totals.next(), password_hash, ..link }
-        });
-        Ok(v1::ListLinksResponse { links: links.collect(), next_page_token, left_out })
+            v1::Link { password_hash, ..self.presenter.present_for_export(record) }
+        }))
     }
 
-    /// Some links that the caller may see, and the token of the next page.
+    /// Some links that the caller may see, and the token of the next page, by the store alone.
     pub(crate) async fn page(
         &self,
         caller: &Caller,
         request: &v1::ListLinksRequest,
     ) -> Result<LinkPage, ApiError> {
-        let size = page_size(request.page_size)?;
-        let mut last = given(&request.page_token).map(String::from);
-        if last.as_ref().is_some_and(|id| {
-            id.len() != ID_CHARACTERS || !id.bytes().all(|b| b.is_ascii_hexdigit())
-        }) {
-            return Err(bad_token());
+        if given(&request.sort).is_some() {
+            return Err(ApiError::invalid("sort", "an export is always newest first"));
         }
-        let filter = self.filter(caller, request).await?;
-        if filter.owner.is_some_and(|owner| !caller.sees(owner)) {
+        let Some((search, paging)) = self.read_request(caller, request).await? else {
             return Ok(LinkPage::default());
-        }
-        let list = List { owner: filter.owner, tag: filter.tag };
-        let now = self.process.now();
-        let (mut page, mut examined, mut bytes) = (LinkPage::default(), 0, 0);
-        while examined < EXAMINED_MAX {
-            // The first read is enough for a page unless the filter drops some.
-            let limit = if examined == 0 { READS_MAX.min(size + 1) } else { READS_MAX };
-            let found = self.finder.read_list(&list, last.as_deref(), limit, &caller.owner).await?;
-            if found.is_empty() {
-                return Ok(page);
-            }
-            examined += found.len();
-            for (id, mut held) in found {
-                match (held.record.take(), held.unless_damaged()) {
-                    (Some(record), Ok(_))
-                        if filter.admits(&record, self.blocks.state(&record, now)) =>
-                    {
-                        if page.records.len() == size as usize || bytes >= PAGE_BYTES_MAX {
-                            return Ok(LinkPage { next_page_token: last, ..page });
-                        }
-                        bytes += record.weight();
-                        page.records.push(record);
-                    }
-                    (Some(record), Err(damage)) if filter.may_admit(&record) => {
-                        page.damaged.push((record.link.key, damage.into()))
-                    }
-                    _ => {}
-                }
-                last = Some(id);
-            }
-        }
-        Ok(LinkPage { next_page_token: last, ..page })
+        };
+        let mut draft = Draft::new(&search, &paging);
+        self.fill_from_index(caller, &mut draft).await?;
+        Ok(draft.page)
     }
 
-    async fn filter<'a>(
+    /// None if it asks for links that the caller may not see.
+    async fn read_request(
         &self,
-        caller: &'a Caller,
-        request: &'a v1::ListLinksRequest,
-    ) -> Result<Filter<'a>, ApiError> {
-        given(&request.tag).map(check_tag).transpose().in_field("tag")?;
-        given(&request.owner).map(check_owner).transpose().in_field("owner")?;
-        let domain = self.resolver.find_domain(given(&request.domain)).await.map_err(as_input)?;
-        Ok(Filter {
-            owner: given(&request.owner)
-                .or((caller.role < Role::Moderator).then_some(&caller.owner)),
-            tag: given(&request.tag),
-            domain: given(&request.domain).map(|_| domain.served.id),
-            state: given(&request.state).map(str::parse).transpose().in_field("state")?,
-            text: given(&request.q).map(str::to_lowercase),
-        })
+        caller: &Caller,
+        request: &v1::ListLinksRequest,
+    ) -> Result<Option<(Search, Paging)>, ApiError> {
+        let (now, limit) = (self.process.now(), page_size(request.page_size)? as usize);
+        let order = read_order(request, now)?;
+        let after =
+            given(&request.page_token).map(|token| read_token(token, &order)).transpose()?;
+        let paging = Paging { order, after, limit, total_max: TOTAL_MAX + 1 };
+        Ok(self.filters.read(caller, request, now).await?.map(|search| (search, paging)))
+    }
+
+    /// Returns the total, unless the catalogue is unavailable.
+    async fn fill(
+        &self,
+        caller: &Caller,
+        draft: &mut Draft<'_>,
+    ) -> Result<Option<usize>, ApiError> {
+        let (search, paging) = (draft.search, draft.paging);
+        let ask = |limit| {
+            self.catalogue.search(caller, search.clone(), Paging { limit, ..paging.clone() })
+        };
+        let is_newest = paging.order == Order::Newest;
+        // The store has an index of each owner's and each tag's links.
+        if is_newest && search.words.is_empty() && search.state.is_none() && search.domain.is_none()
+        {
+            let (counted, filled) = tokio::join!(ask(0), self.fill_from_index(caller, draft));
+            return filled.map(|()| counted.ok().map(|matches| matches.total));
+        }
+        let matches = match ask(paging.limit + 1).await {
+            Err(_) if is_newest => return self.fill_from_index(caller, draft).await.map(|()| None),
+            matches => matches?,
+        };
+        for links in matches.links.chunks(READS_MAX as usize) {
+            let wanted = links.iter().map(|(link, rank)| (link.key.clone(), rank.link_id.clone()));
+            let found = self.finder.read_links(wanted.collect(), &caller.owner).await?;
+            for ((_, rank), (_, held)) in links.iter().zip(found) {
+                if !self.offer(draft, rank.clone(), held) {
+                    return Ok(Some(matches.total));
+                }
+            }
+        }
+        if matches.links.len() > paging.limit {
+            draft.cut_short();
+        }
+        Ok(Some(matches.total))
+    }
+
+    async fn fill_from_index(
+        &self,
+        caller: &Caller,
+        draft: &mut Draft<'_>,
+    ) -> Result<(), ApiError> {
+        let list = List { owner: draft.search.owner.as_deref(), tag: draft.search.tag.as_deref() };
+        // The first read is enough for a page unless the filter drops some.
+        let mut limit = READS_MAX.min((draft.paging.limit + 1).try_into().unwrap_or(READS_MAX));
+        let mut examined = 0;
+        while examined < EXAMINED_MAX {
+            let before = draft.last.as_ref().map(|last| last.link_id.as_str());
+            let found = self.finder.read_list(&list, before, limit, &caller.owner).await?;
+            (examined, limit) = (examined + found.len(), READS_MAX);
+            let is_end = found.is_empty();
+            let offer = |(link_id, held)| self.offer(draft, Rank { clicks: 0, link_id }, held);
+            if is_end || !found.into_iter().all(offer) {
+                return Ok(());
+            }
+        }
+        draft.cut_short();
+        Ok(())
+    }
+
+    /// Adds a link if it belongs on the page. False if it does, and the page is full.
+    fn offer(&self, draft: &mut Draft<'_>, rank: Rank, mut held: KeyState) -> bool {
+        match (held.record.take(), held.unless_damaged()) {
+            (Some(record), Ok(_)) if self.filters.admits(draft.search, &record) => {
+                if draft.page.records.len() == draft.paging.limit || draft.bytes >= PAGE_BYTES_MAX {
+                    draft.cut_short();
+                    return false;
+                }
+                draft.bytes += record.weight();
+                draft.clicks.push(rank.clicks);
+                draft.page.records.push(record);
+            }
+            (Some(record), Err(damage)) if may_admit(draft.search, &record) => {
+                draft.page.damaged.push((record.link.key, damage.into()));
+            }
+            _ => {}
+        }
+        draft.last = Some(rank);
+        true
+    }
+
+    async fn total_clicks(&self, caller: &Caller, page: &LinkPage) -> Result<Vec<u64>, ApiError> {
+        let _permit = self.tenant_limits.permit(&caller.owner).await;
+        self.stats.total_clicks(&page.records).await
+    }
+
+    /// `clicks` has each link's, or none.
+    fn present(
+        &self,
+        LinkPage { records, damaged, next_page_token }: LinkPage,
+        clicks: Vec<u64>,
+        present: impl Fn(Record) -> v1::Link,
+    ) -> v1::ListLinksResponse {
+        let mut clicks = clicks.into_iter();
+        let links =
+            records.into_iter().map(|record| v1::Link { clicks: clicks.next(), ..present(record) });
+        let left_out = damaged.iter().map(|(key, _)| self.resolver.short_url(key)).collect();
+        v1::ListLinksResponse {
+            links: links.collect(),
+            next_page_token,
+            left_out,
+            ..Default::default()
+        }
     }
 }
 
-struct Filter<'a> {
-    owner: Option<&'a str>,
-    tag: Option<&'a str>,
-    domain: Option<DomainId>,
-    state: Option<State>,
-    text: Option<String>,
-}
-
-impl Filter<'_> {
-    /// By what can be known of a link whose row is damaged.
-    fn may_admit(&self, record: &Record) -> bool {
-        self.owner.is_none_or(|owner| record.owner == owner)
-            && self.domain.is_none_or(|domain| record.link.key.domain == domain)
+impl<'a> Draft<'a> {
+    fn new(search: &'a Search, paging: &'a Paging) -> Self {
+        let (page, last) = (LinkPage::default(), paging.after.clone());
+        Self { search, paging, page, clicks: Vec::new(), bytes: 0, last }
     }
 
-    fn admits(&self, record: &Record, state: State) -> bool {
-        let link = &record.link;
-        let texts = [link.key.slug.as_str()].into_iter().chain(link.targets());
-        let mut texts = texts.chain(record.title.iter().chain(&record.tags).map(String::as_str));
-        !link.behaviour.tombstone
-            && self.may_admit(record)
-            && self.tag.is_none_or(|tag| record.tags.iter().any(|held| held == tag))
-            && self.state.is_none_or(|wanted| state == wanted)
-            && self.text.as_ref().is_none_or(|q| texts.any(|text| text.to_lowercase().contains(q)))
+    /// Ends it with the token of the next.
+    fn cut_short(&mut self) {
+        self.page.next_page_token = self.last.take().map(|last| token_of(last, &self.paging.order));
     }
 }

@@ -1,6 +1,9 @@
-//! Reading links: one link and its history here, lists in `list`, and QR codes in `qr`.
+//! Reading links: one link and its history here, lists in `list`, tags in `catalogue`, and QR codes in `qr`.
 
+mod catalogue;
+mod filter;
 mod list;
+mod order;
 mod qr;
 
 use std::sync::Arc;
@@ -8,13 +11,13 @@ use std::sync::Arc;
 use atalho_model::{ApiError, Caller, Event, Role, bad_token, given, page_size};
 use atalho_protocol::v1;
 use atalho_store::{Db, Process, Range};
+pub(crate) use catalogue::LinkCatalogue;
+use filter::Filters;
 pub(crate) use list::LinkPage;
 
 use crate::audit::{EventPages, HistoryRow};
 use crate::handles::Handles;
-use crate::services::shared::{
-    BlockList, Calls, DomainResolver, LinkFinder, Presenter, Shared, TenantLimits,
-};
+use crate::services::shared::{Calls, DomainResolver, LinkFinder, Presenter, Shared, TenantLimits};
 use crate::services::stats::ClickStats;
 
 pub(crate) struct LinkReader {
@@ -24,14 +27,20 @@ pub(crate) struct LinkReader {
     calls: Arc<Calls>,
     tenant_limits: Arc<TenantLimits>,
     resolver: Arc<DomainResolver>,
-    blocks: Arc<BlockList>,
+    filters: Filters,
     presenter: Arc<Presenter>,
     finder: Arc<LinkFinder>,
     stats: Arc<ClickStats>,
+    catalogue: Arc<LinkCatalogue>,
 }
 
 impl LinkReader {
-    pub(crate) fn new(handles: &Handles, shared: &Shared, stats: &Arc<ClickStats>) -> Arc<Self> {
+    pub(crate) fn new(
+        handles: &Handles,
+        shared: &Shared,
+        stats: &Arc<ClickStats>,
+        catalogue: &Arc<LinkCatalogue>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             db: handles.replication.db.clone(),
             process: handles.replication.process.clone(),
@@ -39,10 +48,11 @@ impl LinkReader {
             calls: shared.calls.clone(),
             tenant_limits: shared.tenant_limits.clone(),
             resolver: shared.resolver.clone(),
-            blocks: shared.blocks.clone(),
+            filters: Filters::new(handles, shared),
             presenter: shared.presenter.clone(),
             finder: shared.finder.clone(),
             stats: stats.clone(),
+            catalogue: catalogue.clone(),
         })
     }
 

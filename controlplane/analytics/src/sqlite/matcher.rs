@@ -1,0 +1,120 @@
+//! A search as SQL: its condition on a row of `links`, and the fewest rows to try that on.
+
+use atalho_link::DomainId;
+use foldhash::HashSet;
+use memchr::memmem::Finder;
+use rusqlite::functions::FunctionFlags;
+use rusqlite::{CachedStatement, Connection, ToSql};
+
+use super::Result;
+use crate::listing::Word;
+use crate::search::Search;
+
+/// With more rows than this to look up, reading the whole table in order is as quick.
+const LOOKED_UP_MAX: usize = 100_000;
+/// Of one spelling, and the words that the index is asked for. The condition sees to the rest.
+const TRIGRAMS_MAX: usize = 12;
+const INDEXED_WORDS_MAX: usize = 6;
+
+pub(super) struct Matcher<'a> {
+    db: &'a Connection,
+    search: &'a Search,
+    /// A query of FTS5 that every match meets, if there is one.
+    trigrams: Option<String>,
+    pub(super) condition: String,
+}
+
+impl<'a> Matcher<'a> {
+    /// It gives the connection the functions that the condition calls.
+    pub(super) fn new(db: &'a Connection, search: &'a Search) -> Result<Self> {
+        let Search { owner, domain, tag, words, target, state } = search;
+        add_has_words(db, words)?;
+        add_is_blocked(db, state.iter().flat_map(|state| &state.blocked).copied().collect())?;
+        let conditions = [
+            Some("standing IS NOT NULL".into()),
+            owner.as_ref().map(|_| "owner = :owner".into()),
+            domain.map(|domain| format!("domain = {}", domain.0)),
+            target.map(|hash| format!("target = {}", hash.cast_signed())),
+            state.as_ref().map(|state| state.condition("is_blocked(blockers)")),
+            words.first().map(|_| "has_words(domain, text)".into()),
+            tag.as_ref().map(|_| "(SELECT 1 FROM link_tags WHERE tag = :tag AND link = id)".into()),
+        ];
+        let condition = Vec::from_iter(conditions.into_iter().flatten()).join(" AND ");
+        let trigrams = Vec::from_iter(words.iter().filter_map(trigrams).take(INDEXED_WORDS_MAX));
+        let trigrams = (!trigrams.is_empty()).then(|| trigrams.join(" AND "));
+        Ok(Self { db, search, trigrams, condition })
+    }
+
+    /// What follows `FROM` in a query for every match, in any order.
+    pub(super) fn matches(&self) -> Result<String> {
+        let Search { owner, tag, .. } = self.search;
+        let indexes = [
+            self.trigrams.as_ref().map(|_| "SELECT rowid AS found FROM link_texts(:trigrams)"),
+            tag.as_ref().map(|_| "SELECT link AS found FROM link_tags WHERE tag = :tag"),
+            owner.as_ref().map(|_| "SELECT id AS found FROM links WHERE owner = :owner"),
+        ];
+        let (mut fewest, mut rows) = (LOOKED_UP_MAX, "links NOT INDEXED".to_owned());
+        for index in indexes.into_iter().flatten() {
+            let mut count =
+                self.prepare(&format!("SELECT count(*) FROM ({index} LIMIT {fewest})"))?;
+            let count = count.raw_query().next()?.map_or(Ok(0), |row| row.get(0))?;
+            if count < fewest {
+                (fewest, rows) = (count, format!("({index}) CROSS JOIN links ON id = found"));
+            }
+        }
+        Ok(format!("{rows} WHERE {}", self.condition))
+    }
+
+    /// With the search's texts bound. It must be run by `raw_query`.
+    pub(super) fn prepare(&self, sql: &str) -> Result<CachedStatement<'a>> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        let texts: [(_, &dyn ToSql); 3] = [
+            (":owner", &self.search.owner),
+            (":tag", &self.search.tag),
+            (":trigrams", &self.trigrams),
+        ];
+        for (name, text) in texts {
+            if let Some(index) = statement.parameter_index(name)? {
+                statement.raw_bind_parameter(index, text)?;
+            }
+        }
+        Ok(statement)
+    }
+}
+
+/// None if a spelling is too short for the index. A text's end tells more than its start, in a URL.
+fn trigrams(word: &Word) -> Option<String> {
+    let of_spelling = |text: &str| {
+        let letters = Vec::from_iter(text.chars());
+        let trigrams = letters.rchunks_exact(3).chain([letters.get(..3)?]).take(TRIGRAMS_MAX);
+        let quoted = |trigram| format!("\"{}\"", String::from_iter(trigram).replace('"', "\"\""));
+        Some(Vec::from_iter(trigrams.map(quoted)).join(" AND "))
+    };
+    let spellings = word.0.iter().map(|spelling| of_spelling(&spelling.text));
+    Some(format!("(({}))", spellings.collect::<Option<Vec<_>>>()?.join(") OR (")))
+}
+
+/// As [`Word::is_in`] for each, but on bytes, and with each spelling prepared once.
+fn add_has_words(db: &Connection, words: &[Word]) -> Result<()> {
+    let prepared = |word: &Word| {
+        let spellings = word.0.iter().cloned();
+        Vec::from_iter(
+            spellings.map(|spelling| (Finder::new(&spelling.text).into_owned(), spelling)),
+        )
+    };
+    let words = Vec::from_iter(words.iter().map(prepared));
+    Ok(db.create_scalar_function("has_words", 2, FunctionFlags::default(), move |row| {
+        let (domain, text) = (DomainId(row.get(0)?), row.get_raw(1).as_bytes().unwrap_or_default());
+        Ok(words.iter().all(|spellings| {
+            let mut here = spellings.iter().filter(|(_, spelling)| spelling.holds_in(domain));
+            here.any(|(finder, _)| finder.find(text).is_some())
+        }))
+    })?)
+}
+
+fn add_is_blocked(db: &Connection, blocked: HashSet<u64>) -> Result<()> {
+    Ok(db.create_scalar_function("is_blocked", 1, FunctionFlags::default(), move |row| {
+        let blockers = row.get_raw(0).as_bytes().unwrap_or_default().as_chunks().0;
+        Ok(blockers.iter().any(|&blocker| blocked.contains(&u64::from_le_bytes(blocker))))
+    })?)
+}

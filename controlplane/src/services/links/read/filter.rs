@@ -1,0 +1,108 @@
+//! Which links a list is asked for.
+
+use atalho_analytics::{Listing, Search, StateAt, Word};
+use atalho_link::{Key, Schemes, Slug, State, Timestamp};
+use atalho_model::{
+    ApiError, Caller, InField, Record, Role, check_owner, check_tag, given, parse_target,
+};
+use atalho_protocol::v1;
+use std::sync::Arc;
+
+use crate::handles::Handles;
+use crate::repo::policies::PolicyCache;
+use crate::services::shared::{BlockList, DomainResolver, Shared, as_input};
+
+const WORDS_MAX: usize = 100;
+
+/// Reads filters from requests, and holds links to them.
+pub(super) struct Filters {
+    policies: Arc<PolicyCache>,
+    resolver: Arc<DomainResolver>,
+    blocks: Arc<BlockList>,
+    schemes: Schemes,
+}
+
+impl Filters {
+    pub(super) fn new(handles: &Handles, shared: &Shared) -> Self {
+        Self {
+            policies: handles.policies.clone(),
+            resolver: shared.resolver.clone(),
+            blocks: shared.blocks.clone(),
+            schemes: handles.settings.schemes.clone(),
+        }
+    }
+
+    /// None if it asks for links that the caller may not see.
+    pub(super) async fn read(
+        &self,
+        caller: &Caller,
+        request: &v1::ListLinksRequest,
+        now: Timestamp,
+    ) -> Result<Option<Search>, ApiError> {
+        let (tag, owner) = (given(&request.tag), given(&request.owner));
+        tag.map(check_tag).transpose().in_field("tag")?;
+        owner.map(check_owner).transpose().in_field("owner")?;
+        let domain = self.resolver.find_domain(given(&request.domain)).await.map_err(as_input)?;
+        let state: Option<State> =
+            given(&request.state).map(str::parse).transpose().in_field("state")?;
+        let target = given(&request.url).map(|url| parse_target(url, &self.schemes)).transpose()?;
+        let mut words = given(&request.q).map(|q| self.words(q)).transpose()?.unwrap_or_default();
+        // It changes no answer, and lets an index of the texts find the target.
+        words.extend(target.iter().flat_map(|target| Word::all_in(target.as_str(), &[])));
+
+        let owner = owner.or((caller.role < Role::Moderator).then_some(&caller.owner));
+        Ok(owner.is_none_or(|owner| caller.sees(owner)).then(|| Search {
+            owner: owner.map(String::from),
+            domain: given(&request.domain).map(|_| domain.served.id),
+            tag: tag.map(String::from),
+            words,
+            target: target.map(|target| Listing::hash(target.as_str())),
+            state: state.map(|state| StateAt {
+                state,
+                now,
+                blocked: self.policies.rules(Listing::blocked_by),
+            }),
+        }))
+    }
+
+    /// By the link itself, which may be newer than what the catalogue or an index has of it.
+    pub(super) fn admits(&self, search: &Search, record: &Record) -> bool {
+        let Record { link, title, tags, .. } = record;
+        let has_words = || {
+            let listing = Listing::of(link, title.as_deref(), tags);
+            listing.is_some_and(|listing| {
+                search.words.iter().all(|word| word.is_in(link.key.domain, &listing.text))
+            })
+        };
+        !link.behaviour.tombstone
+            && may_admit(search, record)
+            && search.tag.as_ref().is_none_or(|tag| tags.contains(tag))
+            && search.target.is_none_or(|hash| hash == Listing::hash(link.target.as_str()))
+            && search.state.as_ref().is_none_or(|at| self.blocks.state(record, at.now) == at.state)
+            && (search.words.is_empty() || has_words())
+    }
+
+    fn words(&self, q: &str) -> Result<Vec<Word>, ApiError> {
+        if q.split(|letter: char| letter.is_whitespace() || letter.is_control())
+            .filter(|word| !word.is_empty())
+            .count()
+            > WORDS_MAX
+        {
+            return Err(ApiError::invalid("q", format_args!("it has over {WORDS_MAX} words")));
+        }
+        let others = self
+            .policies
+            .rules(|rules| Vec::from_iter(rules.other_domains().map(|domain| domain.id)));
+        let base = |domain| {
+            (domain, self.resolver.short_url(&Key { domain, slug: Slug::from_stored("") }))
+        };
+        let bases = Vec::from_iter(others.into_iter().chain([Default::default()]).map(base));
+        Ok(Word::all_in(q, &bases))
+    }
+}
+
+/// By what can be known of a link whose row is damaged.
+pub(super) fn may_admit(search: &Search, record: &Record) -> bool {
+    search.owner.as_ref().is_none_or(|owner| record.owner == *owner)
+        && search.domain.is_none_or(|domain| record.link.key.domain == domain)
+}
