@@ -126,7 +126,7 @@ fn bad_input_gets_a_400_that_names_field_and_cause_and_changes_nothing() {
     );
     assert_eq!(
         api.call("GET /v1/links").expect(200),
-        json!({"links": [kept], "next_page_token": null, "left_out": []})
+        json!({"links": [kept], "next_page_token": null, "left_out": [], "total": 1, "total_is_lower_bound": false})
     );
 }
 

@@ -18,8 +18,8 @@ use crate::clicks::{Analytics, link_ref};
 use crate::handles::Handles;
 
 const SEGMENTS: u32 = 4;
-/// Gathered for one write, while the log has more.
-const ENTRIES_MAX: usize = 20_000;
+/// Links are gathered for one write while the log has more, up to this much of them.
+const GATHERED_BYTES_MAX: usize = 16 << 20;
 
 pub(crate) struct CatalogueUpdater {
     db: Db,
@@ -107,12 +107,14 @@ impl CatalogueUpdater {
 
     async fn follow(&self, cursor: &mut Cursor) -> Result<(), ReadError> {
         let (mut entries, mut erased, head) = (Vec::new(), Vec::new(), self.log.head());
-        while entries.len() < ENTRIES_MAX
+        let mut bytes = 0;
+        while bytes < GATHERED_BYTES_MAX
             && !cursor.covers(&head)
             && let steps @ [_, ..] = &*self.log.follow(cursor, |_| true).await?
         {
             for row in steps.iter().filter_map(|step| step.row()) {
                 entries.extend(row.links.iter().map(entry_of));
+                bytes += row.links.iter().map(Record::weight).sum::<usize>();
                 erased.extend(erased_in(row).flat_map(LinkRef::and_earlier));
             }
             steps.iter().for_each(|step| step.advance_cursor(cursor));

@@ -16,6 +16,7 @@ use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::policies::retry::FallthroughRetryPolicy;
 use scylla::statement::{Consistency, SerialConsistency, Statement};
 
+use crate::durability::check_writes_are_synced;
 use crate::{Cql, Replication, client_tls};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -111,6 +112,9 @@ impl Cql {
             let all = Vec::from_iter(nodes.into_keys()).join(", ");
             return Err(format!("it has no datacenter {datacenter:?}, only {all}").into());
         }
+        if !settings.allow_periodic_sync {
+            check_writes_are_synced(&session, &datacenter).await?;
+        }
         let session = CachingSession::from(session, STATEMENTS_MAX);
         let this = Self {
             session,
@@ -119,9 +123,6 @@ impl Cql {
             purged_until: 0.into(),
             role: Default::default(),
         };
-        if !settings.allow_periodic_sync {
-            this.check_writes_are_synced().await?;
-        }
         this.create_keyspace(&settings.replication, &nodes).await?;
         Ok(this)
     }

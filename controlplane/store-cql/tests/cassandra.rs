@@ -83,6 +83,7 @@ async fn the_printed_schema_serves_a_user_who_cannot_change_one_and_rows_expire(
     let script = format!(
         "{} CREATE ROLE \"{keyspace}\" WITH PASSWORD = 'secret' AND LOGIN = true;
          GRANT SELECT ON KEYSPACE \"{keyspace}\" TO \"{keyspace}\";
+         GRANT SELECT ON system_views.settings TO \"{keyspace}\";
          GRANT MODIFY ON KEYSPACE \"{keyspace}\" TO \"{keyspace}\"",
         schema(&address, &"1".parse().unwrap(), &[&NOTES])
     );

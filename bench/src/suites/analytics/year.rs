@@ -7,6 +7,7 @@ use atalho_analytics::{
     Batch, Client, Engine, LinkRef, Origin, Retention, Visit, VisitKind, Visitors,
 };
 use atalho_link::{Slug, Timestamp, Utm, VisitorKey};
+use backon::{ConstantBuilder, Retryable};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -22,7 +23,7 @@ const ORIGINS: usize = 200_000;
 const REPEATS: f64 = 0.1;
 
 /// Returns how many it has stored, once those past their retention are rolled up. Those of over a
-/// month before that come with their visitors counted, as the engine would have left them.
+/// month before that come with their visitors counted, but for a few that make the engine merge them.
 pub(in crate::suites) fn fill(
     engine: &dyn Engine,
     dataset: &Dataset,
@@ -55,7 +56,9 @@ pub(in crate::suites) fn fill(
             b"",
         );
         let visitors = match origin.client.kind.is_click() {
-            true if time >= now - HASHES_KEPT => Visitors::Hashed(hash),
+            true if time >= now - HASHES_KEPT || number.is_multiple_of(20 * BATCH_VISITS + 1) => {
+                Visitors::Hashed(hash)
+            }
             is_click => Visitors::Counted(is_click.into()),
         };
         Visit { time, link, origin, target, visitors, count: 1 }
@@ -63,6 +66,8 @@ pub(in crate::suites) fn fill(
 
     tokio::runtime::Runtime::new()?.block_on(async {
         let since = now - RETENTION;
+        // The control plane rolls up old visits meanwhile, and may hold SQLite's lock for long.
+        let patiently = ConstantBuilder::new().with_max_times(20);
         for first in (0..visits).step_by(usize::try_from(BATCH_VISITS)?) {
             let end = visits.min(first + BATCH_VISITS);
             let mut batch =
@@ -72,9 +77,10 @@ pub(in crate::suites) fn fill(
                     .visits
                     .push(Some(visit(number, batch.visits.last().and_then(Option::as_ref))));
             }
-            engine.insert(vec![batch], Retention { now: time(end), since }).await?;
+            let insert = || engine.insert(vec![batch.clone()], Retention { now: time(end), since });
+            insert.retry(patiently).await?;
         }
-        while engine.expire(Retention { now, since }).await? {}
+        while (|| engine.expire(Retention { now, since })).retry(patiently).await? {}
         Ok(visits)
     })
 }

@@ -91,7 +91,8 @@ async fn rewrite(db: &Database, period: u64) -> Result<()> {
         ),
     ] {
         // It need not wait for the other replicas.
-        db.query(&statement).await?.with_setting("mutations_sync", "1").execute().await?;
+        let statement = db.query(&statement).await?.with_setting("mutations_sync", "1");
+        statement.with_setting("optimize_throw_if_noop", "1").execute().await?;
     }
     Ok(())
 }

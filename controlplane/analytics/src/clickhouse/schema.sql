@@ -72,7 +72,8 @@ CREATE TABLE IF NOT EXISTS rollups (
 ) ENGINE = $REPLICATEDAggregatingMergeTree PARTITION BY period PRIMARY KEY (day, is_click, link)
 ORDER BY (day, is_click, link, quarter, visitor, $ALIKE)
 SETTINGS $DURABLE, non_replicated_deduplication_window = 1000, deduplicate_merge_projection_mode = 'rebuild',
-    materialize_projections_on_insert = 0, materialize_projections_on_merge = 1;
+    -- One link's stats read a granule or two for each day.
+    index_granularity = 2048, min_compress_block_size = 16384;
 
 -- The links and the targets that rollups have, by their hashes. A link's rows come before its
 -- rollups do, and go after them.

@@ -48,7 +48,10 @@ pub(super) async fn stats(
     let others = [hashed_visitors(&rollups), coarse_visits(&rollups, query)];
     // One statement sees the table at one moment, so its figures agree.
     let select = format!("({})", Vec::from_iter(passes.chain(others)).join(") UNION ALL ("));
-    let sums = rollups.filter.bind(db.query(&select).await?).fetch_all().await?;
+    let select = rollups.filter.bind(db.query(&select).await?);
+    // Under a filter, the default leaves blocks so small that a year takes a quarter longer.
+    let select = select.with_setting("max_block_size", "262144");
+    let sums = select.with_setting("preferred_block_size_bytes", "0").fetch_all().await?;
     let (mut report, mut lists) = add_up(sums)?;
 
     let [links, targets] =
@@ -72,8 +75,6 @@ pub(super) async fn stats(
 fn highest(rollups: &Rollups, columns: &str, condition: &str, most: usize) -> String {
     let each = Vec::from_iter(columns.split(", "));
     let slot = if each.contains(&"slot") { ", slot" } else { "" };
-    // So that the same top links are chosen each time.
-    let ties = if each.contains(&"link_hash") { ", link_hash" } else { "" };
     let names = Vec::from_iter(each.iter().map(|column| format!("toString({column})"))).join(", ");
     // `grouping` has a bit for each column, from the highest, and only the one grouped by is zero.
     let place = format!("{} - toUInt8(log2({} - list))", each.len(), (1 << each.len()) - 1);
@@ -82,7 +83,7 @@ fn highest(rollups: &Rollups, columns: &str, condition: &str, most: usize) -> St
              SELECT grouping({columns}) AS list, {columns},
                  sum(visits) AS total, sum(persons) AS unhashed
              FROM ({}) GROUP BY GROUPING SETS ({columns}) HAVING total > 0
-             ORDER BY total DESC{ties} LIMIT {most} BY list{slot})",
+             ORDER BY total DESC LIMIT {most} BY list{slot})",
         each.join("', '"),
         rollups.sums(columns, condition),
     )

@@ -126,6 +126,8 @@ async fn a_server_that_is_killed_at_any_step_neither_doubles_nor_loses() {
         };
         let (outcome, ()) = tokio::join!(engine.insert(vec![batch.clone()], for_ever()), kill);
         front.restart();
+        // The first call may go to a connection that the kill has closed.
+        drop(engine.offset("").await);
         trial.model.insert(&batch);
         if outcome.is_err() {
             failures += 1;

@@ -21,9 +21,7 @@ use crate::services::shared::{Calls, Shared, TenantLimits};
 pub(super) const TOTAL_MAX: usize = 100_000;
 const TAGS_MAX: usize = 10_000;
 const DEADLINE: Duration = Duration::from_secs(20);
-/// For a list that can do without the catalogue: how long it waits for that to catch up, and how
-/// long once one has waited in vain.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a list that can do without the catalogue waits for it, once one has waited in vain.
 const PATIENCE_WHILE_BEHIND: Duration = Duration::from_millis(100);
 
 pub(crate) struct LinkCatalogue {
@@ -104,10 +102,11 @@ impl LinkCatalogue {
     }
 
     async fn wait_briefly(&self) -> Result<(), StoreError> {
-        let patience = if self.is_behind.load(Relaxed) { PATIENCE_WHILE_BEHIND } else { PATIENCE };
+        let patience = if self.is_behind.load(Relaxed) { PATIENCE_WHILE_BEHIND } else { DEADLINE };
         let caught_up = timeout(patience, self.analytics.wait_for_catalogue()).await;
+        let caught_up = caught_up.unwrap_or(Err(StoreError::Unavailable("it is behind".into())));
         self.is_behind.store(caught_up.is_err(), Relaxed);
-        caught_up.map_err(|_| StoreError::Unavailable("it is behind".into()))?
+        caught_up
     }
 }
 
