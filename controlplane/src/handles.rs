@@ -56,7 +56,7 @@ impl Handles {
     ) -> Self {
         let policies = Arc::default();
         let followers = Arc::default();
-        let index = Arc::new(LinkIndex::new(replication.db.clone()));
+        let index = Arc::new(LinkIndex::new(replication.db.clone(), replication.cluster.layout));
         let link_repo = LinkRepo::new(&replication, &metrics, &index);
         let policy_repo = PolicyRepo::new(&replication, &policies);
         let spent_tokens = SpentTokens::new(&replication);

@@ -67,7 +67,7 @@ pub(crate) async fn join_cluster(db: &Db, settings: &Settings) -> Result<Cluster
     loop {
         match found {
             Some(cluster) if cluster.copying => return Err(StartError::HalfCopied),
-            Some(cluster) => return Ok(cluster),
+            Some(cluster) => return Ok(cluster.with_latest_layout(db).await?),
             None => {}
         }
         db.compare_and_set(&Cluster::new(db, &settings.region, PeerIdentity::generate()?), None)

@@ -55,6 +55,16 @@ impl View {
         Ok(slot.shard.clone()?.verify(&self.identity.unwrap_or_default())?)
     }
 
+    /// How much its replica has logged since an `earlier` view.
+    pub fn log_bytes_since(&self, earlier: &Self) -> u64 {
+        self.position.saturating_sub(earlier.position)
+    }
+
+    /// The size of all its usable shards.
+    pub(crate) fn shard_bytes(&self) -> u64 {
+        self.slots.iter().filter_map(crate::Slot::usable).map(|shard| shard.head.file_bytes()).sum()
+    }
+
     /// About how large a shard for `range` would be.
     pub(crate) fn estimate(&self, range: ShardRange) -> Result<u64, Error> {
         let share = |shard: &Shard| {

@@ -1,10 +1,13 @@
 """Stands in front of moto, and misbehaves as DynamoDB may.
 
 Usage: proxy.py PORT MOTO_PORT. The path of a client's endpoint lists the faults that it wants,
-such as /throttle,empty. A GET of that path counts the faults caused so far.
+such as /throttle,empty. A GET of that path counts the faults caused so far. With /meter it
+counts requests, conditional puts and write units instead, and the units of each partition.
 """
 
+import base64
 import json
+import math
 import random
 import sys
 import threading
@@ -17,18 +20,20 @@ Json = dict[str, Any]
 
 SHARE = 0.15
 PAGED = ("Query", "Scan")
+BATCHES = ("BatchGetItem", "BatchWriteItem")
 # The operations that each fault can hit.
 FAULTS = {
-    "throttle": ("GetItem", "PutItem", "DeleteItem", "BatchWriteItem", *PAGED),
+    "throttle": ("GetItem", "PutItem", "DeleteItem", *BATCHES, *PAGED),
     "fail": ("GetItem", "PutItem"),
     "lose": ("PutItem",),
-    "unprocessed": ("BatchWriteItem",),
+    "unprocessed": BATCHES,
     "empty": PAGED,
 }
 
 chance = random.Random(0)
 caused: defaultdict[str, Counter[str]] = defaultdict(Counter)
 replicas: defaultdict[str, list[Json]] = defaultdict(list)
+partition_keys: dict[str, str] = {}
 # moto checks a condition and writes in two steps, so it must get one request at a time.
 turn = threading.Lock()
 
@@ -61,15 +66,13 @@ class Proxy(BaseHTTPRequestHandler):
             # Short pages, so that there are later ones to leave empty.
             most = 2 if "KeyConditionExpression" in request else 200
             request["Limit"] = min(request.get("Limit", most), most)
-        left = {}
-        if self.causes("unprocessed", 0.5):
-            for table, writes in request["RequestItems"].items():
-                half = (len(writes) + 1) // 2
-                request["RequestItems"][table], left[table] = writes[:half], writes[half:]
+        left = hold_half_back(request) if self.causes("unprocessed", 0.5) else {}
         status, reply = self.forward(request)
         self.keep_replicas(request, reply)
-        if left and status == 200:
-            reply["UnprocessedItems"] = left
+        if status == 200:
+            reply.update(left)
+        if "meter" in self.path.strip("/").split(","):
+            meter(request, caused[self.path.strip("/")])
         return None if self.causes("lose") else (status, reply)
 
     def keep_replicas(self, request: Json, reply: Json) -> None:
@@ -105,6 +108,41 @@ class Proxy(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+
+def hold_half_back(request: Json) -> Json:
+    """Takes the later half out of a batch. Returns what the reply says of that."""
+    [(table, batch)] = request["RequestItems"].items()
+    items = batch["Keys"] if "Keys" in batch else batch
+    half = (len(items) + 1) // 2
+    left, items[half:] = items[half:], []
+    if "Keys" in batch:
+        return {"UnprocessedKeys": {table: {**batch, "Keys": left}} if left else {}}
+    return {"UnprocessedItems": {table: left}}
+
+
+def meter(request: Json, counts: Counter[str]) -> None:
+    """A put takes a write unit for each KB of its item, or part of one."""
+    counts["requests"] += 1
+    counts["conditional"] += "ConditionExpression" in request
+    if "KeySchema" in request:
+        partition_keys[request["TableName"]] = request["KeySchema"][0]["AttributeName"]
+    puts = [(request["TableName"], request["Item"])] if "Item" in request else []
+    for table, batch in request.get("RequestItems", {}).items():
+        if "Keys" not in batch:
+            puts += [(table, write["PutRequest"]["Item"]) for write in batch]
+    for table, item in puts:
+        units = math.ceil(sum(len(name) + size(value) for name, value in item.items()) / 1024)
+        counts["units"] += units
+        counts[f"{table} {item[partition_keys[table]]['S']}"] += units
+
+
+def size(value: Json) -> int:
+    if "S" in value:
+        return len(value["S"].encode())
+    if "B" in value:
+        return len(base64.b64decode(value["B"]))
+    return 1 + math.ceil(len(value.get("N", "")) / 2)
 
 
 def error(name: str) -> Json:

@@ -172,7 +172,7 @@ fn a_backup_that_is_not_whole_or_not_understood_touches_no_store() {
         (flipped(piped.len() - 6), "damaged"),
         (zipped(text.replace(&format!("{a_link}\n"), "")), "not those that it lists"),
         (zipped(text.replace(r#""atalho_backup":2"#, r#""atalho_backup":3"#)), "newer atalho"),
-        (zipped(text.replace(r#""schema_version":1"#, r#""schema_version":99"#)), "upgrade atalho"),
+        (zipped(text.replace(r#""schema_version":2"#, r#""schema_version":99"#)), "upgrade atalho"),
         (
             zipped(text.replace(r#""long_url":"#, r#""new":1,"long_url":"#)),
             "field new of its table links",

@@ -14,7 +14,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 fn rows(up: &Server) -> Vec<String> {
     let query = "SELECT 'link ' || long_url FROM links UNION SELECT 'history ' || count(*) FROM link_history \
         WHERE event LIKE '%created%' UNION SELECT 'keys ' || count(*) FROM idempotency \
-        UNION SELECT 'log ' || count(*) FROM log_entries WHERE links LIKE '%tel:%'";
+        UNION SELECT 'log ' || count(*) FROM log_entries WHERE NOT ifnull(seal, 0) AND written_at < (SELECT max(created_at) + 1000 FROM links)";
     sqlite(&up.data().join("atalho.db"), query)
 }
 

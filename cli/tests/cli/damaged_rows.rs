@@ -71,6 +71,11 @@ fn a_damaged_row_of_any_other_table_stops_no_start_and_no_worker() {
     ] {
         damage(&up, &format!("UPDATE {table} SET {column} = '[{{'"));
     }
+    for table in ["log_entries", "events"] {
+        // The last byte is part of the checksum.
+        let cut = "packed = substr(packed, 1, length(packed) - 1), events = NULL";
+        damage(&up, &format!("UPDATE {table} SET {cut} WHERE rowid % 2"));
+    }
     up.restart();
     let up = up.ready();
     api.create(json!({"url": "tel:2", "slug": "after", "ttl": "2s"}));

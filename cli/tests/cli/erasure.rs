@@ -4,7 +4,8 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use atalho_store::bytes_in;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
@@ -15,10 +16,21 @@ fn backup_of(server: &Server) -> String {
     let output =
         atalho(server.home.path()).args(["backup", "-", "--data", "data"]).output().unwrap();
     let mut text = String::new();
-    flate2::read::GzDecoder::new(&output.stdout[..])
-        .read_to_string(&mut text)
-        .map(|_| text)
-        .unwrap()
+    flate2::read::GzDecoder::new(&output.stdout[..]).read_to_string(&mut text).unwrap();
+    let packed = text.lines().filter_map(|line| {
+        bytes_in(&serde_json::from_str::<Value>(line).unwrap()["row"][1]["packed"])
+    });
+    let unpacked = String::from_iter(packed.map(|bytes| unpack(&bytes)));
+    text + &unpacked
+}
+
+/// A store's has its compressed rows too.
+fn text_of(path: &Path) -> String {
+    let mut text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    if path.ends_with("atalho.db") {
+        text.extend(["log_entries", "events"].map(|table| unpacked(path, table)));
+    }
+    text
 }
 
 pub(crate) fn files_with(text: &str, path: &Path) -> Vec<PathBuf> {
@@ -26,7 +38,7 @@ pub(crate) fn files_with(text: &str, path: &Path) -> Vec<PathBuf> {
         Ok(entries) => {
             entries.flatten().flat_map(|entry| files_with(text, &entry.path())).collect()
         }
-        Err(_) if String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).contains(text) => {
+        Err(_) if text_of(path).contains(text) => {
             vec![path.into()]
         }
         Err(_) => Vec::new(),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 /// Each key's events in the order that they first came, and the partitions that have them.
-fn consume(broker: &str) -> BTreeMap<String, (Vec<Value>, BTreeSet<i32>)> {
+fn consume(broker: &str, with_repeats: bool) -> BTreeMap<String, (Vec<Value>, BTreeSet<i32>)> {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let (client, mut all) = (
             ClientBuilder::new(vec![broker.into()]).build().await.unwrap(),
@@ -32,9 +32,8 @@ fn consume(broker: &str) -> BTreeMap<String, (Vec<Value>, BTreeSet<i32>)> {
                     let event: Value = serde_json::from_slice(&record.value.unwrap()).unwrap();
                     let (events, partitions) =
                         all.entry(String::from_utf8(record.key.unwrap()).unwrap()).or_default();
-                    events.extend(
-                        events.iter().all(|known| known["id"] != event["id"]).then_some(event),
-                    );
+                    let is_new = events.iter().all(|known| known["id"] != event["id"]);
+                    events.extend((is_new || with_repeats).then_some(event));
                     partitions.insert(number);
                 }
             }
@@ -72,7 +71,7 @@ fn no_event_is_missing_after_kafka_is_stopped_and_started_under_load() {
     eventually("the password is refused", || {
         sink()["failure"]
             .as_str()
-            .is_some_and(|cause| cause.contains("Sasl") || cause.contains("SASL"))
+            .is_some_and(|cause| cause.to_lowercase().contains("authentication"))
     });
     std::fs::write(&password_file, "sesame\n").unwrap();
     control.restart();
@@ -89,7 +88,7 @@ fn no_event_is_missing_after_kafka_is_stopped_and_started_under_load() {
                 ids.push(link["id"].as_str().unwrap().to_owned());
             }
         });
-        eventually("many have arrived", || consume(&plain).len() > 50);
+        eventually("many have arrived", || consume(&plain, false).len() > 50);
         kafka.terminate();
         eventually("Kafka is missed", || sink()["failure"].is_string());
         let kafka = start();
@@ -103,7 +102,7 @@ fn no_event_is_missing_after_kafka_is_stopped_and_started_under_load() {
     api.send("POST /v1/links:batch", json!({"links": vec![longest; 600]})).expect(200);
     let (last, mut all) = (api.create(json!({"url": "tel:2"})), BTreeMap::new());
     eventually("all have arrived", || {
-        all = consume(&plain);
+        all = consume(&plain, false);
         all.len() >= ids.len() + 602
             && all.contains_key(last["id"].as_str().unwrap())
             && ids.iter().all(|id| all.get(id).is_some_and(|(events, _)| events.len() >= 2))
@@ -119,13 +118,30 @@ fn no_event_is_missing_after_kafka_is_stopped_and_started_under_load() {
     }
     println!("{} events of {} links", 2 * ids.len(), ids.len());
 
+    // A broker answers that the client is over its quota, but has taken the events all the same.
+    let set_quota = |bytes| Testbed::script("kafka", folder.path(), &[&ip, bytes]).succeeds();
+    set_quota("20000");
+    let links = json!({"links": vec![json!({"url": "tel:3"}); 150]});
+    let mut throttled = Vec::new();
+    for _ in 0..4 {
+        let results = api.send("POST /v1/links:batch", links.clone()).expect(200)["results"].take();
+        throttled
+            .extend(results.as_array().unwrap().iter().map(|result| result["link"]["id"].clone()));
+    }
+    eventually("those have arrived too", || {
+        all = consume(&plain, true);
+        throttled.iter().all(|id| all.contains_key(id.as_str().unwrap()))
+    });
+    assert!(throttled.iter().all(|id| all[id.as_str().unwrap()].0.len() == 1), "some came twice");
+    set_quota("1000000000");
+
     control.restart_with("ATALHO_KAFKA_CLICKS", "true");
     let click = (last["slug"].as_str().unwrap(), atalho_link::Timestamp::now(), "");
     eventually("it takes clicks", || {
         control.is_ready() && crate::clicks::ship(&api, "a", &[click; 501]).is_ok()
     });
     eventually("the batches have arrived", || {
-        let batches = consume(&plain).remove("clicks").unwrap_or_default().0;
+        let batches = consume(&plain, false).remove("clicks").unwrap_or_default().0;
         batches.iter().map(|event| event["data"]["clicks"].as_array().unwrap().len()).eq([500, 1])
     });
 }

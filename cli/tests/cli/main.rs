@@ -52,3 +52,4 @@ mod stores;
 mod tls;
 mod varnish;
 mod webhook_failures;
+mod write_costs;

@@ -40,7 +40,7 @@ async fn rows_with_fields_that_this_release_does_not_know_are_read_and_fed() {
         let table = &*Box::leak(Box::new(Table { name, writes, partition, sort, fields }));
         store.prepare(&[table]).await.unwrap();
         for row in store.scan(table, Segment { index: 0, count: 1 }, None).await.unwrap().rows {
-            let (expected, mut row) = (row.get(REQUEST_ID).cloned(), Value::Object(row));
+            let (expected, mut row) = (row.get(REQUEST_ID).cloned(), json!(row));
             extend(&mut row);
             let row = serde_json::from_value(row).unwrap();
             match expected {

@@ -210,7 +210,7 @@ async fn nothing_starts_on_a_newer_schema_or_a_half_made_copy_and_the_copy_can_b
         [("schema_version", json!(99), "upgrade atalho"), ("copying", json!(true), "half filled")]
     {
         let mut row = whole.clone();
-        row.extend([(field.into(), value), ("request_id".into(), json!(origin))]);
+        row.extend([(field, value), ("request_id", json!(origin))]);
         new.delete(table, "cluster", "local").await.unwrap();
         new.put_if(table, row, None).await.unwrap();
         let (status, _, error) = in_home(&[

@@ -11,6 +11,9 @@ use crate::query::{ClickPage, Position, Query, Report, Totals};
 use crate::search::{Matches, Paging, Search};
 use crate::visit::{Batch, LinkRef};
 
+/// The offset that says when an engine took the place of one that was lost.
+pub const LOST_BEFORE: &str = "lost before";
+
 /// Why an engine did not answer. A write that failed may have been applied, and is safe to repeat.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -31,16 +34,6 @@ pub struct CatalogueEntry {
     pub tags: Vec<String>,
     /// None if no search is to find it.
     pub listing: Option<Listing>,
-}
-
-impl CatalogueEntry {
-    /// Bytes that compare as its version does among those of one link.
-    pub(crate) fn version_bytes(&self) -> Vec<u8> {
-        let Version { generation: _, moderated, toggled, edited, region } = self.version;
-        let times = [moderated, toggled, edited].map(|time| time.millis().to_be_bytes());
-        // The first two bytes of every time are zero.
-        times.iter().flat_map(|time| &time[2..]).copied().chain(region.0.to_be_bytes()).collect()
-    }
 }
 
 /// The present, and how far back single clicks and misses are kept.
@@ -103,7 +96,8 @@ pub trait Engine: Send + Sync {
     /// The `most` tags that the most of those links have, highest first and then by name.
     async fn tags(&self, search: Search, most: usize) -> Result<Vec<(String, u64)>, EngineError>;
 
-    /// Forgets every link's version, owner, tags and listing, and every offset. Visits and erasures stay.
+    /// Forgets every link's version, owner, tags and listing, and every offset but [`LOST_BEFORE`].
+    /// Visits and erasures stay.
     async fn clear_catalogue(&self) -> Result<(), EngineError>;
 
     /// What was last given to [`Self::set_offset`] for `consumer`.

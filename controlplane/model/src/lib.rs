@@ -7,6 +7,7 @@ mod entry;
 mod error;
 mod event;
 mod input;
+mod layout;
 mod lifecycle;
 mod paging;
 mod policy;
@@ -16,7 +17,7 @@ mod reuse;
 
 pub use auth::{Actor, Caller, Role, TokenId, caller_and_message, check_owner};
 pub use digest::sha256;
-pub use entry::{EntryRow, Intent, LogItem, PARTITION_ENTRIES, Position};
+pub use entry::{EntryRow, Intent, LogItem, Position};
 pub use error::{ApiError, Code, InField, PROBLEM_TYPE, at_most};
 pub use event::{
     Event, EventCursor, EventFilter, EventKind, Field, FieldEffect, LinkField, PageOffset,
@@ -26,6 +27,7 @@ pub use input::{
     OptionFields, apply_changes, changes_of, check_changes, check_tag, field_of, parse_target,
     revives,
 };
+pub use layout::Layout;
 pub use lifecycle::{LifecycleStep, LifecycleTask, Lifetimes, phase};
 pub use paging::{EXAMINED_MAX, bad_token, given, page_size};
 pub use policy::{

@@ -1,9 +1,11 @@
-//! The row that says whose store this is. It is written once, and again in a copy that becomes a cluster of its own.
+//! The row that says whose store this is. It is written once, and again when its layout is raised or a
+//! copy becomes a cluster of its own.
 
 use atalho_link::{Key, Timestamp};
+use atalho_model::Layout;
 use atalho_snapshot::Identity;
 use atalho_store::{
-    Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes,
+    Db, HexKey, Kind, Process, REQUEST_ID, Range, StoreError, Stored, Table, Writes, to_row,
 };
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
@@ -11,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::JoinError;
-use crate::region::Slot;
+use crate::region::{RegionState, Slot};
 use crate::tls::PeerIdentity;
 
-/// The layout of the tables.
-const SCHEMA: u32 = 1;
+/// The latest that this release knows.
+const LAYOUT: Layout = Layout::COMPACT;
 /// The partition key of every [`Cluster`] row.
 pub const CLUSTER_PARTITION: &str = "cluster";
 
@@ -29,7 +31,9 @@ pub struct Cluster {
     /// Names the write that left the row as it is.
     pub request_id: String,
     founded_at: Timestamp,
-    schema_version: u32,
+    /// How its control planes write, from their next start.
+    #[serde(rename = "schema_version")]
+    pub layout: Layout,
     /// As it was founded.
     pub(crate) identity: Identity,
     /// The store is a copy, made or started while its original was running.
@@ -83,7 +87,7 @@ impl Cluster {
             founder: founder.into(),
             request_id: db.process.request_id(),
             founded_at: db.process.now(),
-            schema_version: SCHEMA,
+            layout: LAYOUT,
             identity: Identity { cluster, hash_key },
             fork: None,
             session_key: db.process.draw(|random| random.random()),
@@ -131,10 +135,33 @@ impl Cluster {
 
     /// Fails if its tables have the layout of a later release.
     pub fn unless_newer(self) -> Result<Self, JoinError> {
-        match self.schema_version {
-            ..=SCHEMA => Ok(self),
-            found => Err(JoinError::NewerSchema { found, known: SCHEMA }),
+        if self.layout > LAYOUT {
+            return Err(JoinError::NewerSchema { found: self.layout.0, known: LAYOUT.0 });
         }
+        Ok(self)
+    }
+
+    /// Raises its layout, unless a region lists a writer that could not read the new one. A writer stays
+    /// listed until its log is trimmed, and for so long its release can come back.
+    pub async fn with_latest_layout(self, db: &Db) -> Result<Self, StoreError> {
+        if self.layout == LAYOUT {
+            return Ok(self);
+        }
+        let states = db.whole_range::<RegionState>(Range::all(self.key())).await?;
+        let is_gone = |region| states.iter().any(|state| state.membership.state(region).is_gone());
+        let live = states.iter().filter(|state| !is_gone(state.region()));
+        let registries = live.filter_map(|state| state.registries.get(&state.region()));
+        // Release 0.1 draws no number.
+        if registries.flat_map(|all| all.writers.values()).any(|writer| writer.member.is_none()) {
+            return Ok(self);
+        }
+        let raised = Self { layout: LAYOUT, ..self };
+        db.store.amend(Self::TABLE, to_row(&raised)).await?;
+        tracing::info!(
+            "the store now has layout {}, on which release 0.1 does not start",
+            LAYOUT.0
+        );
+        Ok(raised)
     }
 
     /// The id that it has had since it was copied, if it was.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use atalho_model::Layout;
 use atalho_store::{Db, Process, StoreError};
 use tokio::time::Instant;
 
@@ -28,6 +29,7 @@ pub struct HeartbeatSender {
     metrics: ReplicationMetrics,
     /// What the region is told of each writer of ours.
     info: WriterInfo,
+    layout: Layout,
     /// Our heartbeat in the store. Held while one is written.
     last: tokio::sync::Mutex<Option<Heartbeat>>,
 }
@@ -40,7 +42,7 @@ impl HeartbeatSender {
         local_peers: &Arc<LocalPeers>,
         health: &Arc<HealthCheck>,
         metrics: &ReplicationMetrics,
-        info: WriterInfo,
+        (info, layout): (WriterInfo, Layout),
     ) -> Arc<Self> {
         Arc::new(Self {
             db: regions.db.clone(),
@@ -53,6 +55,7 @@ impl HeartbeatSender {
             health: health.clone(),
             metrics: metrics.clone(),
             info,
+            layout,
             last: Default::default(),
         })
     }
@@ -120,7 +123,9 @@ impl HeartbeatSender {
         let now = self.process.now();
 
         let register = |region_state: &mut RegionState| {
-            region_state.update_registry(|registry| registry.register(here, now, self.info.clone()))
+            region_state.update_registry(|registry| {
+                registry.register(here, now, self.layout, self.info.clone())
+            })
         };
         self.writer.begin(self.regions.update(register).await?);
         Ok(())

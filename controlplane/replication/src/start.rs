@@ -88,8 +88,15 @@ impl Replication {
         let leases = Arc::default();
         let local_peers = LocalPeers::new(&regions);
         let health = HealthCheck::new(&regions);
-        let heartbeats =
-            HeartbeatSender::new(&regions, &writer, &leases, &local_peers, &health, &metrics, info);
+        let heartbeats = HeartbeatSender::new(
+            &regions,
+            &writer,
+            &leases,
+            &local_peers,
+            &health,
+            &metrics,
+            (info, cluster.layout),
+        );
         let leadership = Leadership::new(&regions, &writer, &local_peers);
         let runner = Runner::new(&process, &leadership);
         let publisher = Publisher::new(&regions, &writer, &leases, &local_peers);

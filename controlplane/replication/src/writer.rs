@@ -194,7 +194,7 @@ impl Writer {
     pub async fn log_events(&self, events: Vec<Event>) -> Result<(), StoreError> {
         /// With the longest slugs, this many are 50 KB.
         const EVENTS_PER_APPEND: usize = 50;
-        let items = Vec::from_iter(events.into_iter().map(LogItem::Event));
+        let items = Vec::from_iter(events.into_iter().map(LogItem::from));
         let appends = Vec::from_iter(items.chunks(EVENTS_PER_APPEND).map(|items| self.log(items)));
         futures_util::future::try_join_all(appends).await.map(drop)
     }

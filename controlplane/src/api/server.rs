@@ -5,15 +5,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Version};
-use axum::middleware::{map_request, map_response};
-use axum::response::Response;
-use axum::{Extension, Router};
+use futures_util::TryFutureExt;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
-use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -22,7 +22,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower::Layer;
+use tower::Service;
 
 use super::body;
 use super::connections::{Client, ConnectionEntry, ConnectionLimiter, Port};
@@ -158,6 +158,7 @@ struct Server {
     http: Builder<TokioExecutor>,
     tls: Tls,
     router: Router,
+    stopping: CancellationToken,
     closed: CancellationToken,
 }
 
@@ -174,24 +175,7 @@ impl Server {
             .max_header_list_size(HEAD_BYTES_MAX)
             .keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_EVERY);
-        let note_request = |Extension(entry): Extension<Arc<ConnectionEntry>>,
-                            Extension(progress): Extension<ConnectionProgress>,
-                            request: Request| {
-            entry.hear(None);
-            progress.asked.cancel();
-            async { body::lingering(request) }
-        };
-        let note_answer = move |version: Version,
-                                progress: Extension<ConnectionProgress>,
-                                mut response: Response| {
-            progress.answered.cancel();
-            if stopping.is_cancelled() && version < Version::HTTP_2 {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            async { response }
-        };
-        let router = router.layer((map_response(note_answer), map_request(note_request)));
-        Self { http, tls, router, closed: CancellationToken::new() }
+        Self { http, tls, router, stopping, closed: CancellationToken::new() }
     }
 
     async fn serve_connection(
@@ -221,8 +205,25 @@ impl Server {
             // Only the cluster's own key gets through that handshake.
             entry.hear(Some(Client::Cluster));
         }
-        let extensions = (Extension(peer), Extension(entry), Extension(progress.clone()));
-        let service = TowerToHyperService::new(extensions.layer(self.router.clone()));
+        let noted = Arc::new((entry, progress.clone(), self.stopping.clone()));
+        let service = service_fn(|request: Request<_>| {
+            let (mut request, noted) = (request.map(Body::new), noted.clone());
+            let (entry, progress, _) = &*noted;
+            entry.hear(None);
+            progress.asked.cancel();
+            request.extensions_mut().insert(peer);
+            request.extensions_mut().insert(entry.clone());
+            let version = request.version();
+            let answer = self.router.clone().call(body::lingering(request));
+            answer.map_ok(move |mut response| {
+                let (_, progress, stopping) = &*noted;
+                progress.answered.cancel();
+                if version < Version::HTTP_2 && stopping.is_cancelled() {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        });
         let mut connection = pin!(self.http.serve_connection(stream, service));
         tokio::select! {
             ended = &mut connection => return ended.ok(),

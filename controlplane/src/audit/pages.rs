@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::RegionId;
-use atalho_model::Event;
+use atalho_model::{Event, Layout};
 use atalho_replication::{Log, Regions, Replication};
 use atalho_snapshot::Cursor;
 use atalho_store::{
-    Db, HexKey, Kind, PURGE_AT, Process, REQUEST_ID, Range, StoreError, Stored, TICK, Table, Writes,
+    Db, HexKey, Kind, PURGE_AT, Packed, Process, REQUEST_ID, Range, StoreError, Stored, TICK,
+    Table, Writes,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
@@ -27,7 +28,10 @@ pub(crate) struct EventPage {
     run: String,
     pub(crate) page: HexKey,
     request_id: String,
-    pub(crate) events: Vec<Event>,
+    /// In the compact layout they are in `packed`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    events: Vec<Event>,
+    packed: Option<Packed<Vec<Event>>>,
     cursor: Cursor,
     pub(crate) purge_at: u64,
 }
@@ -41,6 +45,7 @@ impl Stored for EventPage {
         fields: &[
             (REQUEST_ID, Kind::Text),
             ("events", Kind::Json),
+            ("packed", Kind::Bytes),
             ("cursor", Kind::Json),
             (PURGE_AT, Kind::Integer),
         ],
@@ -48,11 +53,15 @@ impl Stored for EventPage {
 
     /// Readers would wait at a page that is missing.
     fn fallback_fields() -> serde_json::Value {
-        serde_json::json!({"events": [], "cursor": Cursor::default()})
+        serde_json::json!({"events": [], "packed": null, "cursor": Cursor::default()})
     }
 }
 
 impl EventPage {
+    pub(crate) fn into_events(self) -> Vec<Event> {
+        self.packed.map_or(self.events, |Packed(events)| events)
+    }
+
     /// The store's partition that has `page`.
     pub(crate) fn run_of(db: &Db, region: RegionId, page: u64) -> String {
         format!("{}/{}/{}", db.cluster, region.0, page / PARTITION_PAGES)
@@ -170,6 +179,7 @@ pub(crate) struct EventPages {
     log: Arc<Log>,
     metrics: Arc<Metrics>,
     retention: Duration,
+    layout: Layout,
 }
 
 impl EventPages {
@@ -185,6 +195,7 @@ impl EventPages {
             log: replication.log.clone(),
             metrics: metrics.clone(),
             retention: settings.audit_retention,
+            layout: replication.cluster.layout,
         })
     }
 
@@ -198,12 +209,14 @@ impl EventPages {
         let run = EventPage::run_of(&self.db, self.regions.here, page);
         let request_id = self.process.request_id();
         let purge_at = (self.process.now() + self.retention).seconds_rounded_up();
-        self.db
-            .compare_and_set(
-                &EventPage { run, page: HexKey(page), request_id, events, cursor, purge_at },
-                None,
-            )
-            .await
+        let (events, packed) = if self.layout.is_compact() {
+            (Vec::new(), Some(Packed(events)))
+        } else {
+            (events, None)
+        };
+        let page =
+            EventPage { run, page: HexKey(page), request_id, events, packed, cursor, purge_at };
+        self.db.compare_and_set(&page, None).await
     }
 
     /// Gives our region's log consumer a moment to record what has been acknowledged.

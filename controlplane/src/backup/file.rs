@@ -9,7 +9,7 @@ use std::sync::Arc;
 use atalho_analytics::Sqlite;
 use atalho_link::Timestamp;
 use atalho_replication::{Cluster, Heartbeat, RegionState};
-use atalho_store::{Process, Row, Store, Stored, Table, from_row};
+use atalho_store::{Process, Row, Store, StoreError, Stored, Table, from_row};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -17,6 +17,7 @@ use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
 
 use super::clicks::copy_for_backup;
 use super::repair::RestoreRepair;
@@ -30,7 +31,7 @@ use crate::services::erasure::Redaction;
 const FORMAT: u32 = 2;
 /// Several times the largest row, and room for a deny file.
 const LINE_BYTES_MAX: u64 = 128 << 20;
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Head {
@@ -87,9 +88,7 @@ pub async fn back_up(
             let (out, counts) = &mut *shared.lock();
             *counts.entry(table.name.into()).or_default() += rows.len() as u64;
             on_rows(table.name, rows.len());
-            Ok(rows
-                .into_iter()
-                .try_for_each(|row| write_line(out, &BackupLine::Row(table.name, row)))?)
+            Ok(out.write_all(&lines_of(table, rows)?)?)
         })
         .await?;
     let (mut out, mut rows) = shared.into_inner();
@@ -117,6 +116,14 @@ pub async fn back_up(
     })
 }
 
+/// It is not generic, like [`parse_line`].
+fn lines_of(table: &Table, rows: Vec<Row>) -> io::Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    rows.into_iter()
+        .try_for_each(|row| write_line(&mut lines, &BackupLine::Row(table.name, row)))?;
+    Ok(lines)
+}
+
 fn write_line(out: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer(&mut *out, line)?;
     out.write_all(b"\n")
@@ -136,7 +143,7 @@ impl<R: Read> BackupReader<R> {
             atalho_backup: u32,
         }
         let mut lines = Lines { input: BufReader::new(GzDecoder::new(input)), last: Vec::new() };
-        match lines.next::<Version>() {
+        match lines.next().and_then(parse::<Version>) {
             Ok(Version { atalho_backup: 1..=FORMAT }) => {}
             Ok(_) => return Err(newer("its format")),
             Err(TransferError::Unreadable(_)) => {
@@ -188,13 +195,19 @@ impl<R: Read> BackupReader<R> {
         keep_files: impl FnOnce(&Summary) -> io::Result<()>,
     ) -> Result<Summary, TransferError> {
         let origin = format!("backup {}", self.head.id);
-        let to = Destination::begin(store, self.head.cluster.clone(), origin).await?;
+        let to = Arc::new(Destination::begin(store, self.head.cluster.clone(), origin).await?);
         let mut repairs = RestoreRepair::new(&to.db, self.head.made_at);
+        // One batch is written while the next is read.
+        let mut writing = JoinSet::new();
         let summary = self.read_all(clicks, async |table, rows| {
             on_rows(table.name, rows.len());
-            Ok(to.put(table, repairs.repair(table, rows)?).await?)
+            let (to, rows) = (to.clone(), repairs.repair(table, rows)?);
+            written(&mut writing).await?;
+            writing.spawn(async move { to.put(table, rows).await });
+            Ok(())
         });
         let summary = summary.await?;
+        written(&mut writing).await?;
         to.put(Heartbeat::TABLE, repairs.into_heartbeats()).await?;
         keep_files(&summary)?;
         to.finish().await.map(|()| summary)
@@ -210,7 +223,7 @@ impl<R: Read> BackupReader<R> {
         let (mut bytes, mut click_bytes) = (0, 0);
         let mut rows = BTreeMap::<String, u64>::new();
         let listed = loop {
-            let (name, row) = match self.lines.next::<BackupLine<String>>()? {
+            let (name, row) = match self.lines.next().and_then(parse_line)? {
                 BackupLine::Row(name, row) => (name, row),
                 BackupLine::Clicks(text) => {
                     let piece = BASE64_STANDARD.decode(text).map_err(damaged)?;
@@ -226,8 +239,10 @@ impl<R: Read> BackupReader<R> {
                 table = known.ok_or_else(|| newer(&format!("its table {name}")))?;
                 bytes = 0;
             }
-            if let Some(field) =
-                row.keys().find(|field| table.columns().all(|(known, _)| known != *field))
+            if let Some(field) = row
+                .iter()
+                .map(|(field, _)| field)
+                .find(|&field| table.columns().all(|(known, _)| known != field))
             {
                 return Err(newer(&format!("the field {field} of its table {name}")));
             }
@@ -251,19 +266,32 @@ impl<R: Read> BackupReader<R> {
     }
 }
 
+async fn written(writing: &mut JoinSet<Result<(), StoreError>>) -> Result<(), TransferError> {
+    Ok(writing.join_next().await.transpose().map_err(io::Error::other)?.unwrap_or(Ok(()))?)
+}
+
 struct Lines<R> {
     input: BufReader<GzDecoder<R>>,
     last: Vec<u8>,
 }
 
 impl<R: Read> Lines<R> {
-    fn next<T: DeserializeOwned>(&mut self) -> Result<T, TransferError> {
+    fn next(&mut self) -> Result<&[u8], TransferError> {
         self.last.clear();
         let mut input = self.input.by_ref().take(LINE_BYTES_MAX);
         input.read_until(b'\n', &mut self.last).map_err(read_failed)?;
-        // The parser's own words could quote a secret.
-        serde_json::from_slice(&self.last).map_err(|_| damaged("a line is not whole"))
+        Ok(&self.last)
     }
+}
+
+/// It is not generic, and so is compiled here, with more optimisation than the command gets.
+fn parse_line(line: &[u8]) -> Result<BackupLine<String>, TransferError> {
+    parse(line)
+}
+
+fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, TransferError> {
+    // The parser's own words could quote a secret.
+    serde_json::from_slice(line).map_err(|_| damaged("a line is not whole"))
 }
 
 fn read_failed(error: io::Error) -> TransferError {

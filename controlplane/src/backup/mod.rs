@@ -8,17 +8,18 @@ mod repair;
 use std::sync::Arc;
 
 use atalho_replication::{Cluster, JoinError, RegionState};
-use atalho_store::{Db, Process, REQUEST_ID, Row, Segment, Store, StoreError, Stored, Table};
+use atalho_store::{
+    Db, Outcome, Process, REQUEST_ID, Row, Segment, Store, StoreError, Stored, Table,
+    try_join_bounded,
+};
 pub use copy::copy_store;
 pub use file::{BackupReader, Summary, back_up};
 use futures_util::future::try_join_all;
-use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::error::StartError;
 use crate::schema::TABLES;
 
 const SEGMENTS: u32 = 4;
-const PUTS_AT_ONCE: usize = 32;
 
 /// Why a cluster was not copied, backed up or restored.
 #[derive(Debug, thiserror::Error)]
@@ -136,8 +137,12 @@ impl Destination {
         match rows.len() {
             0 => Ok(()),
             _ if table.is_conditional() => {
-                let puts = stream::iter(rows).map(|row| self.replace(table, row));
-                puts.buffer_unordered(PUTS_AT_ONCE).try_collect().await
+                let puts = self.db.store.put_all_if_absent(table, rows.clone()).await;
+                let left = rows
+                    .into_iter()
+                    .zip(puts)
+                    .filter(|(_, put)| !matches!(put, Ok(Outcome::Applied)));
+                try_join_bounded(left.map(|(row, _)| self.replace(table, row))).await.map(drop)
             }
             _ => self.db.store.put(table, rows).await,
         }
@@ -154,7 +159,7 @@ impl Destination {
         Ok(())
     }
 
-    async fn finish(self) -> Result<(), TransferError> {
+    async fn finish(&self) -> Result<(), TransferError> {
         let is_ours = self.db.compare_and_set(&self.cluster, Some(&self.origin)).await?;
         if is_ours { Ok(()) } else { Err(TransferError::Occupied) }
     }

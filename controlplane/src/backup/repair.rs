@@ -55,7 +55,7 @@ impl RestoreRepair {
         } else if table == Receipt::TABLE.name {
             // Clicks that wait in the queue may have been counted, and only these say so.
             if let Some(second) = purge_at(&row) {
-                row.insert(PURGE_AT.into(), second.saturating_add(self.age.as_secs()).into());
+                row.insert(PURGE_AT, second.saturating_add(self.age.as_secs()).into());
             }
         }
         Ok(Some(row))

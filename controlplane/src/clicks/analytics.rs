@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_analytics::{Engine, EngineError, LinkRef, Retention};
+use atalho_analytics::{Engine, EngineError, LOST_BEFORE, LinkRef, Retention};
 use atalho_link::Timestamp;
 use atalho_model::Record;
 use atalho_replication::{Log, Regions, Replication};
@@ -16,8 +16,6 @@ use crate::settings::Settings;
 
 /// The offset that says whose clicks the engine has.
 const CLUSTER: &str = "cluster";
-/// The offset that says when the engine took the place of one that was lost.
-const LOST_BEFORE: &str = "lost before";
 /// The offset that asks for the catalogue to be filled anew. Clearing that takes it away.
 const REBUILD: &str = "rebuild";
 const CATALOGUE_WAIT_MAX: Duration = Duration::from_secs(5);
@@ -112,16 +110,11 @@ impl Analytics {
     }
 
     pub(crate) async fn clear_catalogue(&self) -> Result<(), StoreError> {
-        let lost_before = self.lost_before().await?;
         self.call(async |engine| {
             engine.clear_catalogue().await?;
             self.claim(engine).await
         })
-        .await?;
-        match lost_before {
-            Some(time) => self.set_lost_before(time).await,
-            None => Ok(()),
-        }
+        .await
     }
 
     /// The engine lacks the clicks that were counted before this.

@@ -15,6 +15,8 @@ use tokio::time::{Instant, timeout};
 
 /// Views kept for comparing digests with a node that is a moment behind.
 const HISTORY_VIEWS: usize = 64;
+/// A view keeps a copy of each part of the overlay that has changed since, some 2 KB for a link.
+const HISTORY_LOG_BYTES: u64 = 256 << 10;
 pub(crate) const HISTORY_AGE: Duration = Duration::from_secs(1);
 /// How long a request waits for the replica to reach its cursor.
 const WAIT_MAX: Duration = Duration::from_secs(2);
@@ -59,6 +61,7 @@ impl FeedReplica {
 
     pub(crate) fn remember(&self, view: Arc<View>) {
         self.history.send_modify(|views| {
+            views.retain(|(_, old)| view.log_bytes_since(old) < HISTORY_LOG_BYTES);
             views.retain(|(at, _)| at.elapsed() < HISTORY_AGE);
             views.drain(..views.len().saturating_sub(HISTORY_VIEWS - 1));
             views.push_back((Instant::now(), view));

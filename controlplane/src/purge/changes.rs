@@ -146,7 +146,7 @@ mod tests {
             let mut row: EntryRow = serde_json::from_value(empty).unwrap();
             row.events
                 .extend(kind.clone().map(|kind| Event::of_link(kind, &Actor::default(), &record)));
-            row.links.push(record);
+            row.links.push(record.into());
             let purges = |is_foreign| tags(&row, Identity::default().into(), is_foreign).len();
             assert_eq!([false, true].map(purges), here_and_elsewhere, "{kind:?}");
         }

@@ -1,15 +1,20 @@
 //! The path of every write: conditional put, log, wait for the region's healthy nodes.
 
+use std::collections::BTreeSet;
+use std::slice;
 use std::sync::Arc;
 
 use atalho_link::{Key, Version};
 use atalho_model::{Actor, Event, EventKind, Intent, LogItem, Record, short_id};
 use atalho_replication::{Log, MemberState, Publisher, Regions, Replication, WriteGuard, Writer};
-use atalho_store::{Db, Process, StoreError, Stored};
+use atalho_store::{Batcher, Db, Process, StoreError, Stored};
 
 use super::index::LinkIndex;
-use super::key_state::KeyState;
+use super::key_state::{KeyRows, KeyState};
 use crate::metrics::Metrics;
+
+/// Of single links. While so many reads are under way, the links that come go together in the next.
+const READS_AT_ONCE: usize = 16;
 
 /// Reads links, commits changes to them, and stores those of other regions.
 pub(crate) struct LinkRepo {
@@ -21,6 +26,7 @@ pub(crate) struct LinkRepo {
     publisher: Arc<Publisher>,
     metrics: Arc<Metrics>,
     index: Arc<LinkIndex>,
+    reads: Batcher<String, Arc<KeyRows>>,
 }
 
 impl LinkRepo {
@@ -38,6 +44,7 @@ impl LinkRepo {
             publisher: replication.publisher.clone(),
             metrics: metrics.clone(),
             index: index.clone(),
+            reads: Batcher::new(READS_AT_ONCE),
         })
     }
 
@@ -50,7 +57,33 @@ impl LinkRepo {
     pub(crate) async fn get_or_salvage(&self, key: &Key) -> Result<KeyState, StoreError> {
         // In this order, because what has been sent is forgotten once it is in the store.
         let received = self.log.received(key);
-        Ok(KeyState::stored(&self.db, key, &self.regions.name).await?.or_higher(received))
+        let short_id = short_id(key);
+        let read = async |all: Arc<Vec<String>>| self.rows_of(all.to_vec()).await.map(Arc::new);
+        let rows = self.reads.run([short_id.clone()], read).await?;
+        Ok(rows.state_of(&self.db, &short_id, &self.regions.name).or_higher(received))
+    }
+
+    /// The same for each of `keys`.
+    pub(crate) async fn get_or_salvage_all(
+        &self,
+        keys: &[&Key],
+    ) -> Result<Vec<KeyState>, StoreError> {
+        let received = Vec::from_iter(keys.iter().map(|key| self.log.received(key)));
+        let stored = self.all_stored(keys).await?;
+        Ok(stored.into_iter().zip(received).map(|(held, sent)| held.or_higher(sent)).collect())
+    }
+
+    /// What the store alone has for each of `keys`.
+    pub(crate) async fn all_stored(&self, keys: &[&Key]) -> Result<Vec<KeyState>, StoreError> {
+        let short_ids = Vec::from_iter(keys.iter().map(|key| short_id(key)));
+        let rows = self.rows_of(short_ids.clone()).await?;
+        Ok(short_ids.iter().map(|id| rows.state_of(&self.db, id, &self.regions.name)).collect())
+    }
+
+    async fn rows_of(&self, short_ids: Vec<String>) -> Result<KeyRows, StoreError> {
+        let members = self.regions.membership().regions.into_values();
+        let names = Vec::from_iter(BTreeSet::from_iter(members.map(|member| member.name)));
+        KeyRows::read(&self.db, short_ids, &names).await
     }
 
     /// Makes a record a new write to our own row.
@@ -70,8 +103,11 @@ impl LinkRepo {
         before: Option<&Record>,
     ) -> Result<bool, StoreError> {
         let Intent { record, expected, event } = intent;
-        self.index.add(record, before).await?;
-        guard.log_ahead([LogItem::Intent(Box::new(intent.clone()))]).await?;
+        match before {
+            Some(_) => self.index.add(record, before).await?,
+            None => self.index.add_new(slice::from_ref(record)).await?,
+        }
+        guard.log_ahead([LogItem::Intent(intent.clone().into())]).await?;
         let applied = self.db.compare_and_set(record, expected.as_deref()).await?;
         if applied {
             self.publisher.publish(&log_items(record, event.clone())).await;
@@ -86,7 +122,12 @@ impl LinkRepo {
     pub(crate) async fn commit_token(&self, record: &Record) -> Result<bool, StoreError> {
         let applied = self.db.compare_and_set(record, None).await?;
         if applied {
-            self.announce(record, Some(Event::creation(record))).await;
+            let list = || self.index.add_new(slice::from_ref(record));
+            let items = log_items(record, Some(Event::creation(record)));
+            futures_util::join!(
+                self.publisher.publish(&items),
+                self.process.workers.retry("list a link", list)
+            );
         }
         Ok(applied)
     }
@@ -114,6 +155,11 @@ impl LinkRepo {
             let held = KeyState::stored(&self.db, &record.link.key, &self.regions.name).await?;
             if held.covers(record) {
                 return Ok(());
+            } else if let Some(block) =
+                held.record.as_ref().filter(|held| held.is_block_before(record))
+            {
+                // Its writer may have died before the log, and recovery would not find it any more.
+                self.writer.log(&[LogItem::from(block.clone())]).await?;
             }
             self.index
                 .add(record, held.record.as_ref().filter(|held| held.id == record.id))
@@ -147,8 +193,7 @@ impl LinkRepo {
             let guard = self.writer.begin_write();
             let KeyState { record, expected, .. } = self.get_or_salvage(&blocked.link.key).await?;
             let escaped = |held: &Record| {
-                let ours = held.link.version;
-                (ours.generation > theirs.generation && ours.moderated < theirs.moderated)
+                blocked.is_block_before(held)
                     && (held.owner == blocked.owner && !held.link.behaviour.blocked)
             };
             let Some(before) = record.filter(escaped) else { return Ok(()) };
@@ -182,5 +227,5 @@ impl LinkRepo {
 }
 
 fn log_items(record: &Record, event: Option<Event>) -> Vec<LogItem> {
-    [LogItem::Link(record.clone())].into_iter().chain(event.map(LogItem::Event)).collect()
+    [LogItem::from(record.clone())].into_iter().chain(event.map(LogItem::from)).collect()
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use atalho_model::{ApiError, Caller, Code, Record, Role, given};
+use atalho_model::{ApiError, Caller, Code, Record, Role, given, key_of};
 use atalho_protocol::v1;
-use atalho_store::{Db, Segment, try_join_bounded};
+use atalho_store::{Db, Kind, Page, REQUEST_ID, Segment, Stored, Table};
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -15,7 +15,15 @@ use crate::handles::Handles;
 use crate::repo::LinkRepo;
 use crate::repo::policies::{PolicyCache, PolicyRepo};
 use crate::services::links::read::LinkReader;
-use crate::services::shared::{Calls, Presenter, READS_MAX, Shared, TenantLimits};
+use crate::services::shared::{Calls, Presenter, Shared, TenantLimits};
+
+/// Of the table of links, scanned side by side.
+const SEGMENTS: u32 = 2;
+/// Enough of a link's row to tell a tombstone.
+const TARGETS: &Table = &Table {
+    fields: &[(REQUEST_ID, Kind::Text), ("long_url", Kind::Text), ("withdrawn", Kind::Boolean)],
+    ..*Record::TABLE
+};
 
 type Export<T> = Result<BoxStream<'static, Result<T, ApiError>>, ApiError>;
 
@@ -77,7 +85,7 @@ impl Exports {
             .await
     }
 
-    /// Each page is read when the one before has been taken. Bad input fails before the stream.
+    /// Bad input fails before the stream.
     /// If links were left out, it ends in an error that names them.
     async fn export_records(
         self: &Arc<Self>,
@@ -85,41 +93,29 @@ impl Exports {
         request: v1::ListLinksRequest,
         is_whole: bool,
     ) -> Export<v1::ExportRecord> {
-        let request =
-            v1::ListLinksRequest { page_size: request.page_size.or(Some(READS_MAX)), ..request };
         let permit = self.tenant_limits.of(&caller.owner).acquire_export()?;
         let start = async {
             let policies =
                 if is_whole { self.exported_policies(caller).await? } else { Vec::new() };
-            Ok((policies, self.link_reader.page_of_export(caller, &request).await?))
+            let mut pages = self.link_reader.export(caller, &request).await?;
+            Ok((policies, pages.try_next().await?, pages))
         };
-        let (policies, first) = self.calls.run("export", caller, Role::Viewer, start).await?;
-        let (service, owner) = (self.clone(), caller.clone());
-        let later = stream::try_unfold(first.next_page_token.clone(), move |page_token| {
-            let (service, caller) = (service.clone(), owner.clone());
-            let request = v1::ListLinksRequest { page_token, ..request.clone() };
-            async move {
-                if request.page_token.is_none() {
-                    return Ok(None);
-                }
-                service.policies.check_not_revoked(&caller)?;
-                let page = service
-                    .db
-                    .unless_unavailable(service.link_reader.page_of_export(&caller, &request))
-                    .await??;
-                let next = page.next_page_token.clone();
-                Ok::<_, ApiError>(Some((page, next)))
-            }
-        });
+        let (policies, first, later) =
+            self.calls.run("export", caller, Role::Viewer, start).await?;
+        let (cache, owner) = (self.policies.clone(), caller.clone());
+        let later = later.map(move |page| cache.check_not_revoked(&owner).and(page));
         let left_out = Arc::new(Mutex::new(Vec::new()));
         let noted = left_out.clone();
-        let links = stream::iter([Ok(first)]).chain(later).map_ok(move |page| {
+        let links = stream::iter(first.map(Ok)).chain(later).map_ok(move |page| {
             noted.lock().extend(page.left_out);
             stream::iter(page.links).map(Ok)
         });
         // They come last, so that a link which becomes one meanwhile is not missed.
-        let tombstones =
-            stream::iter(is_whole.then(|| self.clone().tombstones(caller.clone()))).flatten();
+        let segments =
+            (0..SEGMENTS).filter(|_| is_whole).map(|index| Segment { index, count: SEGMENTS });
+        let tombstones = stream::select_all(
+            segments.map(|segment| self.clone().tombstones(caller.clone(), segment).boxed()),
+        );
         let end = stream::once(async move { (incomplete(&left_out.lock()), permit).0 })
             .filter_map(async |error| error.map(Err));
         let links = links
@@ -156,6 +152,7 @@ impl Exports {
     fn tombstones(
         self: Arc<Self>,
         caller: Caller,
+        segment: Segment,
     ) -> impl Stream<Item = Result<v1::Link, ApiError>> {
         let pages = stream::try_unfold(Some(None), move |from| {
             let (service, caller) = (self.clone(), caller.clone());
@@ -163,7 +160,7 @@ impl Exports {
                 let Some(from) = from else { return Ok(None) };
                 service.policies.check_not_revoked(&caller)?;
                 let (links, next) =
-                    service.db.unless_unavailable(service.tombstones_from(from)).await??;
+                    service.db.unless_unavailable(service.tombstones_from(segment, from)).await??;
                 Ok::<_, ApiError>(Some((stream::iter(links).map(Ok), next.map(Some))))
             }
         });
@@ -172,20 +169,24 @@ impl Exports {
 
     async fn tombstones_from(
         &self,
+        segment: Segment,
         from: Option<String>,
     ) -> Result<(Vec<v1::Link>, Option<String>), ApiError> {
-        let (mut rows, next) = self.db.scan::<Record>(Segment { index: 0, count: 1 }, from).await?;
-        rows.retain(|row| row.link.behaviour.tombstone && !row.link.behaviour.withdrawn);
+        let Page { mut rows, next } = self.db.page(TARGETS, segment, from).await?;
+        rows.retain(|row| row.get("long_url").is_none() && row.get("withdrawn").is_none());
+        if rows.is_empty() {
+            return Ok((Vec::new(), next));
+        }
+        let keys = Vec::from_iter(rows.iter().map(|row| key_of(TARGETS.key_of(row).0)));
+        let latest = self.link_repo.get_or_salvage_all(&Vec::from_iter(&keys)).await?;
         // Another region's row may have a later state of its key.
-        let latest = rows.into_iter().map(async |row| {
-            let held = self.link_repo.get_or_salvage(&row.link.key).await?.record;
-            let is_this =
-                |held: &Record| held.link.version == row.link.version && held.region == row.region;
-            Ok::<_, ApiError>(
-                held.filter(is_this).map(|record| self.presenter.present_for_export(record)),
-            )
+        let tombstones = rows.iter().zip(latest).filter_map(|(row, held)| {
+            held.unless_damaged().ok()?.record.filter(|held| {
+                let behaviour = held.link.behaviour;
+                behaviour.tombstone && !behaviour.withdrawn && held.region == TARGETS.key_of(row).1
+            })
         });
-        Ok((try_join_bounded(latest).await?.into_iter().flatten().collect(), next))
+        Ok((tombstones.map(|record| self.presenter.present_for_export(record)).collect(), next))
     }
 }
 

@@ -60,7 +60,7 @@ impl World {
         let state = &mut *self.state.lock();
         let counts = [0, 1, 2].map(|other| !state.is_lost(other));
         let ledger = &mut state.ledger;
-        if row.values().any(|value| value.to_string().contains(twin::TARGET)) {
+        if row.iter().any(|(_, value)| value.to_string().contains(twin::TARGET)) {
             self.broken(format!("{table} of {} has a write of the twin", NAMES[region]));
         }
         if table == RegionState::TABLE.name {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use atalho_link::{Timestamp, Version};
-use atalho_model::{Event, EventKind, Record};
+use atalho_model::{EventKind, Record};
 use atalho_store::Stored;
 use serde::Deserialize;
 
@@ -138,7 +138,7 @@ impl World {
         let region = plane.machine.region;
         let pages = self.site(region, |site| site.table(EventPage::TABLE));
         let events = Vec::from_iter(
-            pages.iter().flat_map(|page| Vec::<Event>::deserialize(&page["events"]).unwrap()),
+            pages.iter().flat_map(|page| EventPage::deserialize(page).unwrap().into_events()),
         );
         let ids = BTreeSet::from_iter(events.iter().map(|event| &event.id));
         let latest = self.latest(region);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use atalho_model::Layout;
 use atalho_replication::{Cluster, MemberState, Regions, Replication};
 use atalho_store::{Db, Process};
 use parking_lot::Mutex;
@@ -59,10 +60,13 @@ impl Machine {
         feeds: bool,
     ) -> Result<Arc<Core>, StartError> {
         let address = format!("{}-{}", NAMES[self.region], self.world.pick(0..1 << 30));
+        // As while the layout is being raised.
+        let mut cluster = cluster.clone();
+        cluster.layout = if self.world.chance(0.3) { Layout::COMPACT } else { Layout::FIRST };
         Core::start(
             self.world.settings(self.region, feeds),
             Db::new(self.clone(), self.process.clone()),
-            cluster.clone(),
+            cluster,
             (Box::new(Interface(self.clone())), address),
             Arc::new(Metrics::register(&mut Default::default())),
         )

@@ -18,8 +18,12 @@ use crate::clicks::{Analytics, link_ref};
 use crate::handles::Handles;
 
 const SEGMENTS: u32 = 4;
-/// Links are gathered for one write while the log has more, up to this much of them.
+/// Links are gathered for one write, since each write of few dirties a page of an index for each.
+/// It is made after [`LINGER`] and so much more for each link, or when somebody waits for it.
+const LINGER_FOR_A_LINK: Duration = Duration::from_micros(50);
 const GATHERED_BYTES_MAX: usize = 16 << 20;
+/// About what an entry takes beside its text and its tags.
+const ENTRY_BYTES: usize = 360;
 
 pub(crate) struct CatalogueUpdater {
     db: Db,
@@ -85,9 +89,6 @@ impl Worker for CatalogueUpdater {
             match self.follow(&mut cursor).await {
                 Err(ReadError::Store(error)) => return Err(error),
                 Err(ReadError::BelowFloor) => break,
-                Ok(()) if cursor.covers(&head) => {
-                    drop(timeout(LINGER, self.analytics.catalogue_wanted.notified()).await);
-                }
                 Ok(()) => {}
             }
         }
@@ -106,22 +107,28 @@ impl CatalogueUpdater {
     }
 
     async fn follow(&self, cursor: &mut Cursor) -> Result<(), ReadError> {
-        let (mut entries, mut erased, head) = (Vec::new(), Vec::new(), self.log.head());
-        let mut bytes = 0;
-        while bytes < GATHERED_BYTES_MAX
-            && !cursor.covers(&head)
-            && let steps @ [_, ..] = &*self.log.follow(cursor, |_| true).await?
-        {
-            for row in steps.iter().filter_map(|step| step.row()) {
-                entries.extend(row.links.iter().map(entry_of));
-                bytes += row.links.iter().map(Record::weight).sum::<usize>();
-                erased.extend(erased_in(row).flat_map(LinkRef::and_earlier));
+        let (mut gathered, began, mut is_wanted) = (Gathered::default(), Instant::now(), false);
+        loop {
+            let head = self.log.head();
+            while !gathered.is_full()
+                && !cursor.covers(&head)
+                && let steps @ [_, ..] = &*self.log.follow(cursor, |_| true).await?
+            {
+                steps.iter().filter_map(|step| step.row()).for_each(|row| gathered.add(row));
+                steps.iter().for_each(|step| step.advance_cursor(cursor));
             }
-            steps.iter().for_each(|step| step.advance_cursor(cursor));
+            let links = gathered.entries.len().try_into().unwrap_or(u32::MAX);
+            let is_due = began.elapsed() >= (LINGER + LINGER_FOR_A_LINK * links).min(2 * TICK);
+            if is_due || is_wanted || gathered.is_full() {
+                break;
+            }
+            // Often, while the log still has the entries in memory.
+            is_wanted =
+                timeout(LINGER / 4, self.analytics.catalogue_wanted.notified()).await.is_ok();
         }
-        self.put(entries).await?;
-        if !erased.is_empty() {
-            self.analytics.call(|engine| engine.erase(erased)).await?;
+        self.put(gathered.entries).await?;
+        if !gathered.erased.is_empty() {
+            self.analytics.call(|engine| engine.erase(gathered.erased)).await?;
         }
         Ok(self.analytics.set_catalogued(cursor).await?)
     }
@@ -131,6 +138,29 @@ impl CatalogueUpdater {
             return Ok(());
         }
         self.analytics.call(|engine| engine.catalogue(entries)).await
+    }
+}
+
+#[derive(Default)]
+struct Gathered {
+    entries: Vec<CatalogueEntry>,
+    erased: Vec<LinkRef>,
+    bytes: usize,
+}
+
+impl Gathered {
+    fn add(&mut self, row: &EntryRow) {
+        for entry in row.links.iter().map(|record| entry_of(record)) {
+            let text = entry.listing.as_ref().map_or(0, |listing| listing.text.len());
+            self.bytes +=
+                ENTRY_BYTES + text + entry.tags.iter().map(String::capacity).sum::<usize>();
+            self.entries.push(entry);
+        }
+        self.erased.extend(erased_in(row).flat_map(LinkRef::and_earlier));
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes >= GATHERED_BYTES_MAX
     }
 }
 
@@ -150,6 +180,9 @@ fn entry_of(record: &Record) -> CatalogueEntry {
 fn erased_in(row: &EntryRow) -> impl Iterator<Item = LinkRef> {
     let erasures = row.events.iter().filter(|event| event.kind == EventKind::LinkErased);
     erasures.filter_map(|event| {
-        row.links.iter().find(|record| event.link_id.as_ref() == Some(&record.id)).map(link_ref)
+        row.links
+            .iter()
+            .find(|record| event.link_id.as_ref() == Some(&record.id))
+            .map(|record| link_ref(record))
     })
 }

@@ -104,7 +104,7 @@ impl ReplicaUpdater {
                 self.keys_taken.store(stats.shard_links + stats.overlay_links, Relaxed);
                 counted_at = Some(Instant::now());
             }
-            self.is_compacting_late.store(replica.is_pressed(), Relaxed);
+            self.is_compacting_late.store(replica.is_compacting_late(), Relaxed);
             self.feed_replica.remember(view);
             let changed = log.changed();
             if cursor.covers(&log.head()) {

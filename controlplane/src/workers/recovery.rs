@@ -86,7 +86,7 @@ impl LogRecovery {
                 }
                 let told = BTreeSet::from_iter(entry.events.iter().map(|event| &event.id));
                 for record in &entry.links {
-                    if open.get(&record.request_id).is_some_and(|intent: &Intent| {
+                    if open.get(&record.request_id).is_some_and(|intent: &Arc<Intent>| {
                         intent.event.iter().all(|event| told.contains(&event.id))
                     }) {
                         open.remove(&record.request_id);
@@ -139,10 +139,11 @@ impl LogRecovery {
                 && [moderated, toggled, edited].contains(&record.link.version.changed_at());
             let is_creation = event.as_ref().is_some_and(|event| found.id == event.id);
             let happened = applied || shows || is_creation || self.was_seen(record, since).await?;
-            let event = event.clone().filter(|_| happened).map(LogItem::Event);
-            self.writer
-                .log(&Vec::from_iter([LogItem::Link(found)].into_iter().chain(event)))
-                .await?;
+            let event = event.clone().filter(|_| happened).map(LogItem::from);
+            // The other regions pass a block on when they see it in the log.
+            let block = (happened && record.is_block_before(&found)).then(|| record.clone());
+            let links = block.into_iter().chain([found]).map(LogItem::from);
+            self.writer.log(&Vec::from_iter(links.chain(event))).await?;
         }
         self.metrics.recovered_intents.inc();
         Ok(())

@@ -8,8 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_model::Record;
-use atalho_replication::{Checkpointer, Entry, Log, Regions, Worker, read_entry};
+use atalho_replication::{Checkpointer, Entry, Log, Regions, Worker, read_entries};
 use atalho_snapshot::Cursor;
 use atalho_store::{Db, StoreError, TICK};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -22,8 +21,9 @@ use crate::services::erasure::Erasures;
 
 /// Replication usually takes under a second. A copy made sooner would waste a row.
 const WAIT_MAX: Duration = Duration::from_secs(5);
-/// Entries checked side by side, and links within each.
-const ENTRIES_AT_ONCE: usize = 16;
+/// Entries that are looked for in one read, with their links in another, and such groups side by side.
+const GROUP_ENTRIES: usize = 16;
+const GROUPS_AT_ONCE: usize = 4;
 const LINKS_AT_ONCE: usize = 8;
 
 /// Applies the other regions' logs. Each round ends in a checkpoint, which tells them how far it is.
@@ -77,14 +77,17 @@ impl RegionLeader {
             stored.advance(writer, 1);
             // One by one, since the checks below are dropped when an earlier one ends the round.
             let links = entries.iter().flat_map(|entry| &entry.row.links);
-            for record in Vec::from_iter(links.filter(|record| is_block(record))) {
+            for record in Vec::from_iter(links.filter(|record| record.is_block())) {
                 self.link_repo.pass_block_on(record).await?;
             }
             let each =
-                Vec::from_iter(entries.into_iter().map(|entry| self.apply_remote_entry(entry)));
-            let mut applied = pin!(stream::iter(each).buffered(ENTRIES_AT_ONCE));
-            while let Some(Some(sequence)) = applied.try_next().await? {
-                stored.advance(writer, sequence);
+                Vec::from_iter(entries.chunks(GROUP_ENTRIES).map(|group| self.apply_group(group)));
+            let mut applied = pin!(stream::iter(each).buffered(GROUPS_AT_ONCE));
+            while let Some((last, is_whole)) = applied.try_next().await? {
+                stored.advance(writer, last);
+                if !is_whole {
+                    break;
+                }
             }
             if closes_at == Some(stored.get(writer)) {
                 stored.advance(writer, Cursor::CLOSED);
@@ -93,41 +96,62 @@ impl RegionLeader {
         Ok(stored)
     }
 
-    /// Returns the entry's number, unless part of it is missing and may still come by itself.
-    async fn apply_remote_entry(&self, entry: Arc<Entry>) -> Result<Option<u64>, StoreError> {
+    /// Returns the number of the last entry that is stored with all before it, and whether that is the group's last.
+    async fn apply_group(&self, group: &[Arc<Entry>]) -> Result<(u64, bool), StoreError> {
+        let Some(first) = group.first().map(|entry| entry.position) else { return Ok((0, true)) };
+        let records = group.iter().flat_map(|entry| &entry.row.links);
+        let held = self
+            .link_repo
+            .all_stored(&Vec::from_iter(records.map(|record| &record.link.key)))
+            .await?;
+        let mut held = &held[..];
+        let (mut last, mut read_up_to) = (first.sequence - 1, 0);
+        for entry in group {
+            if read_up_to <= last {
+                read_up_to = last + read_entries(&self.db, entry.position).await?.len() as u64;
+            }
+            let links = held.split_off(..entry.row.links.len()).unwrap_or_default();
+            if !self.apply_remote_entry(entry, links, read_up_to > last).await? {
+                return Ok((last, false));
+            }
+            last = entry.position.sequence;
+        }
+        Ok((last, true))
+    }
+
+    /// Our store has `held` for its links' keys. False if part of it is missing, and may still come by itself.
+    async fn apply_remote_entry(
+        &self,
+        entry: &Entry,
+        held: &[KeyState],
+        is_stored: bool,
+    ) -> Result<bool, StoreError> {
         let overdue = entry.since.elapsed() >= WAIT_MAX;
         let link_is_there = async |index: usize| {
             let record = &entry.row.links[index];
             if record.link.behaviour.tombstone {
                 self.link_repo.forget_target(record).await?;
             }
-            if overdue {
-                return self.link_repo.ensure_stored(record).await.map(|()| true);
+            if held.get(index).is_some_and(|held| held.covers(record)) {
+                return Ok(true);
+            } else if overdue {
+                self.link_repo.ensure_stored(record).await?;
             }
-            Ok(KeyState::stored(&self.db, &record.link.key, &self.regions.name)
-                .await?
-                .covers(record))
+            Ok::<_, StoreError>(overdue)
         };
         let each = Vec::from_iter((0..entry.row.links.len()).map(link_is_there));
         if !stream::iter(each).buffered(LINKS_AT_ONCE).try_all(std::future::ready).await? {
-            return Ok(None);
+            return Ok(false);
         }
         for policy in &entry.row.policies {
             self.policy_repo.ensure_stored(policy).await?;
         }
         self.erasures.follow_erasures(&entry.row.events).await?;
         self.spent_tokens.store_sign_outs(&entry.row.events).await?;
-        if read_entry(&self.db, entry.position).await?.is_none() {
-            if !overdue {
-                return Ok(None);
-            }
+        if !is_stored && overdue {
             // An entry changes only by losing what is erased, so it does no harm that two regions write it.
             self.db.compare_and_set(&entry.row, None).await?;
         }
-        Ok(Some(entry.position.sequence))
+        Ok(is_stored || overdue)
     }
-}
-
-fn is_block(Record { link, .. }: &Record) -> bool {
-    link.behaviour.blocked && link.version.moderated == link.version.changed_at()
 }

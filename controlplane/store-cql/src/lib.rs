@@ -6,8 +6,10 @@
 
 mod connect;
 mod durability;
+mod scan;
 mod schema;
 mod shared_partitions;
+mod slices;
 mod tls;
 mod values;
 
@@ -18,7 +20,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use async_trait::async_trait;
 use atalho_store::{
     Outcome, PURGE_AT, Page, REQUEST_ID, Range, RegionRole, Row, Segment, Store, StoreError, Table,
+    json_bytes,
 };
+use connect::Failure;
 pub use connect::{Address, Settings};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -35,7 +39,12 @@ pub use tls::client_tls;
 
 const PAGE_ROWS: i32 = 256;
 const BATCH_ROWS: usize = 64;
-const PUTS_AT_ONCE: usize = 32;
+const REQUESTS_AT_ONCE: usize = 32;
+/// In one read. Scylla refuses more than 100.
+const READ_PARTITIONS: usize = 25;
+/// A batch may span partitions up to this size. Cassandra warns of over 10, or of 5 KiB.
+const MIXED_BATCH_ROWS: usize = 8;
+const MIXED_BATCH_BYTES: usize = 4 << 10;
 
 /// A keyspace, as one datacenter has it.
 pub struct Cql {
@@ -69,7 +78,20 @@ impl Store for Cql {
     ) -> Result<Option<Row>, StoreError> {
         let filter = by_key(table);
         let key = (partition, sort);
-        Ok(self.select(table, &filter, key, PagingState::start()).await?.0.pop())
+        Ok(self.select_all(table, &filter, key).await.map_err(failed)?.pop())
+    }
+
+    async fn get_all(
+        &self,
+        table: &'static Table,
+        partitions: Vec<String>,
+        _: &[String],
+    ) -> Result<Vec<Row>, StoreError> {
+        let filter = format!("\"{}\" IN ?", table.partition);
+        let reads =
+            partitions.chunks(READ_PARTITIONS).map(|some| self.select_all(table, &filter, (some,)));
+        let reads = stream::iter(Vec::from_iter(reads)).buffer_unordered(REQUESTS_AT_ONCE);
+        reads.try_concat().await.map_err(failed)
     }
 
     async fn put_if(
@@ -92,9 +114,7 @@ impl Store for Cql {
     async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError> {
         let statement = repeatable(format!("{} USING TTL ?", self.insert(table)));
         let statement = self.session.add_prepared_statement(&statement).await.map_err(failed)?;
-        // A batch within one partition costs the server about as much as one row.
         let rows = table.last_of_each_key(rows);
-        let partitions = rows.chunk_by(|a, b| table.key_of(a).0 == table.key_of(b).0);
         let put = async |rows: &[Row]| {
             let mut batch = Batch::new_with_statements(
                 BatchType::Unlogged,
@@ -106,8 +126,8 @@ impl Store for Cql {
             let values = Vec::from_iter(rows.iter().map(values));
             until_prepared(|| self.session.batch(&batch, &values)).await.map(drop)
         };
-        let puts = Vec::from_iter(partitions.flat_map(|rows| rows.chunks(BATCH_ROWS)).map(put));
-        stream::iter(puts).buffer_unordered(PUTS_AT_ONCE).try_collect().await.map_err(failed)
+        let puts = Vec::from_iter(batches(table, &rows).map(put));
+        stream::iter(puts).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await.map_err(failed)
     }
 
     async fn delete(
@@ -124,44 +144,16 @@ impl Store for Cql {
     }
 
     async fn range(&self, table: &'static Table, range: Range) -> Result<Vec<Row>, StoreError> {
-        let Table { partition, sort, .. } = table;
-        let (past, order) = if range.descending { ("<", "DESC") } else { (">", "ASC") };
-        let after =
-            range.after.as_ref().map(|_| format!("AND \"{sort}\" {past} ?")).unwrap_or_default();
-        let filter = format!("\"{partition}\" = ? {after} ORDER BY \"{sort}\" {order} LIMIT ?");
-        let keys = [range.partition].into_iter().chain(range.after).map(CqlValue::Text);
-        let limit = CqlValue::Int(range.limit.try_into().unwrap_or(i32::MAX));
-        let values = Vec::from_iter(keys.chain([limit]));
-        let mut all = Vec::new();
-        let mut page = (range.limit > 0).then(PagingState::start);
-        while let Some(from) = page {
-            let (rows, next) = self.select(table, &filter, &values, from).await?;
-            all.extend(rows);
-            page = next;
-        }
-        Ok(all)
+        slices::range(self, table, &range).await
     }
 
     async fn scan(
         &self,
         table: &'static Table,
-        Segment { index, count }: Segment,
+        segment: Segment,
         from: Option<String>,
     ) -> Result<Page, StoreError> {
-        // No key has the lowest token, so each segment can leave its lower edge out.
-        let edge = |index: u32| {
-            let offset = i128::from(u64::MAX) * i128::from(index) / i128::from(count.max(1));
-            i64::try_from(i128::from(i64::MIN) + offset).unwrap_or(i64::MAX)
-        };
-        let filter = format!("token(\"{0}\") > ? AND token(\"{0}\") <= ?", table.partition);
-        let from =
-            from.map(|text| serde_json::from_str::<Vec<u8>>(&text)).transpose().map_err(failed)?;
-        let from = from.map_or(PagingState::start(), PagingState::new_from_raw_bytes);
-        let (rows, next) =
-            self.select(table, &filter, (edge(index), edge(index + 1)), from).await?;
-        let next =
-            next.and_then(|next| Some(serde_json::json!(next.as_bytes_slice()?[..]).to_string()));
-        Ok(Page { rows, next })
+        scan::page(self, table, segment, from).await
     }
 
     /// Only rows that were too long-lived for a TTL need this. Finding them takes a scan, so it is done once a day.
@@ -247,6 +239,21 @@ impl Cql {
             .map_err(failed)
     }
 
+    async fn select_all(
+        &self,
+        table: &Table,
+        filter: &str,
+        values: impl SerializeRow,
+    ) -> Result<Vec<Row>, Failure> {
+        let (mut all, mut page) = (Vec::new(), Some(PagingState::start()));
+        while let Some(from) = page {
+            let (rows, next) = self.select(table, filter, &values, from).await?;
+            all.extend(rows);
+            page = next;
+        }
+        Ok(all)
+    }
+
     /// One page, and where the next begins.
     async fn select(
         &self,
@@ -254,18 +261,18 @@ impl Cql {
         filter: &str,
         values: impl SerializeRow,
         from: PagingState,
-    ) -> Result<(Vec<Row>, Option<PagingState>), StoreError> {
+    ) -> Result<(Vec<Row>, Option<PagingState>), Failure> {
         let statement =
             format!("SELECT {} FROM {} WHERE {filter}", columns(table), self.name(table));
         let statement = repeatable(statement).with_page_size(PAGE_ROWS);
         let read = || self.session.execute_single_page(statement.clone(), &values, from.clone());
-        let (result, next) = until_prepared(read).await.map_err(failed)?;
-        let result = result.into_rows_result().map_err(failed)?;
-        let rows =
-            result.rows().map_err(failed)?.map(|row| values::to_row(table, row.map_err(failed)?));
-        let mut rows = rows.collect::<Result<Vec<_>, _>>()?;
+        let (result, next) = until_prepared(read).await?;
+        let mut rows = Vec::new();
+        for row in result.into_rows_result()?.rows()? {
+            rows.push(values::to_row(table, row?)?);
+        }
         // A row's keys can outlive its other fields by a second when its time runs out.
-        rows.retain(|row| !table.is_conditional() || row.contains_key(REQUEST_ID));
+        rows.retain(|row| !table.is_conditional() || row.get(REQUEST_ID).is_some());
         Ok(match next {
             PagingStateResponse::HasMorePages { state } => (rows, Some(state)),
             PagingStateResponse::NoMorePages => (rows, None),
@@ -280,6 +287,21 @@ impl Cql {
         let marks = ", ?".repeat(table.fields.len());
         format!("INSERT INTO {} ({}) VALUES (?, ?{marks})", self.name(table), columns(table))
     }
+}
+
+/// Sorted `rows`, in batches. One within a partition costs the server about as much as one row, and
+/// a small one of several partitions still saves round trips.
+fn batches<'a>(table: &'a Table, mut rows: &'a [Row]) -> impl Iterator<Item = &'a [Row]> {
+    std::iter::from_fn(move || {
+        let partition = table.key_of(rows.first()?).0;
+        let alike = rows.iter().take(BATCH_ROWS).take_while(|row| table.key_of(row).0 == partition);
+        let mut bytes = 0;
+        let small = rows.iter().take(MIXED_BATCH_ROWS).take_while(|row| {
+            bytes += json_bytes(row);
+            bytes <= MIXED_BATCH_BYTES
+        });
+        rows.split_off(..alike.count().max(small.count()))
+    })
 }
 
 fn by_key(Table { partition, sort, .. }: &Table) -> String {

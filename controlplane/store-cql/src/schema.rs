@@ -95,6 +95,7 @@ fn column(field: &str, kind: Kind) -> String {
         Kind::Text | Kind::Json => format!("\"{field}\" text"),
         Kind::Integer => format!("\"{field}\" bigint"),
         Kind::Boolean => format!("\"{field}\" boolean"),
+        Kind::Bytes => format!("\"{field}\" blob"),
     }
 }
 

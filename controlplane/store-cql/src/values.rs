@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use atalho_store::{Kind, Outcome, PURGE_AT, Row, StoreError, Table};
+use atalho_store::{Kind, Outcome, PURGE_AT, Row, StoreError, Table, bytes_field, bytes_in};
 use scylla::value::{CqlValue, MaybeUnset};
 use serde_json::Value;
 
@@ -22,6 +22,7 @@ pub(crate) fn of<'a>(table: &'a Table, row: &'a Row) -> impl Iterator<Item = Bou
                 (Value::String(text), Kind::Text) => CqlValue::Text(text.clone()),
                 (&Value::Bool(flag), Kind::Boolean) => CqlValue::Boolean(flag),
                 (_, Kind::Integer) if let Some(number) = value.as_i64() => CqlValue::BigInt(number),
+                (_, Kind::Bytes) if let Some(bytes) = bytes_in(value) => CqlValue::Blob(bytes),
                 _ => CqlValue::Text(value.to_string()),
             }
         }))
@@ -48,7 +49,7 @@ pub(crate) fn lifetime(row: &Row) -> Bound {
 }
 
 pub(crate) fn to_row(table: &Table, found: scylla::value::Row) -> Result<Row, StoreError> {
-    let mut row = Row::new();
+    let mut row = Row::default();
     for ((field, kind), value) in table.columns().zip(found.columns) {
         let value = match (value, kind) {
             (None, _) => continue,
@@ -56,13 +57,14 @@ pub(crate) fn to_row(table: &Table, found: scylla::value::Row) -> Result<Row, St
             (Some(CqlValue::Text(text)), Kind::Json) => atalho_store::json_field(&text),
             (Some(CqlValue::BigInt(number)), Kind::Integer) => number.into(),
             (Some(CqlValue::Boolean(flag)), Kind::Boolean) => flag.into(),
+            (Some(CqlValue::Blob(bytes)), Kind::Bytes) => bytes_field(&bytes),
             _ => {
                 let cause =
                     format!("the column {field} of {} has another type than ours", table.name);
                 return Err(StoreError::Unavailable(cause));
             }
         };
-        row.insert(field.into(), value);
+        row.insert(field, value);
     }
     Ok(row)
 }

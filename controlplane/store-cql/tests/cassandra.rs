@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use atalho_store::{
-    Kind, Outcome, PURGE_AT, REQUEST_ID, RegionRole, Store, Table, Writes, conformance,
+    Kind, Outcome, PURGE_AT, REQUEST_ID, Range, RegionRole, Row, Segment, Store, Table, Writes,
+    conformance,
 };
 use atalho_store_cql::{Address, Cql, Settings, schema};
 use futures_util::future::join_all;
@@ -159,6 +160,45 @@ async fn through_an_upgrade_each_version_of_a_row_has_one_successor() {
             last = None;
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn a_read_gets_past_more_tombstones_than_cassandra_allows() {
+    static LIST: Table = Table { name: "list", writes: Writes::Plain, fields: &[], ..NOTES };
+    const DELETED: u64 = 110_000;
+    let (admin, (keyspace, address)) = (admin().await, new_keyspace());
+    let store = connect_as(&address, RegionRole::Founder).await;
+    store.prepare(&[&LIST]).await.unwrap();
+    let id = |number: u64| format!("01a3185c8832{:012x}", 0x7654_3000 + number);
+    let row =
+        |number| serde_json::from_value::<Row>(json!({"name": "a", "part": id(number)})).unwrap();
+    let kept = [0, 1, DELETED + 2, DELETED + 3].map(row);
+    store.put(&LIST, kept.to_vec()).await.unwrap();
+    let table = format!("\"{keyspace}\".list");
+    let delete = format!("DELETE FROM {table} WHERE name = 'a' AND part IN ?");
+    let delete = admin.prepare(delete).await.unwrap();
+    for ids in Vec::from_iter((2..DELETED + 2).map(id)).chunks(1000) {
+        admin.execute_unpaged(&delete, (ids,)).await.unwrap();
+    }
+    let plainly = admin.query_unpaged(format!("SELECT * FROM {table} WHERE name = 'a'"), ()).await;
+    assert!(plainly.is_err(), "Cassandra no longer fails such a read");
+
+    let range = async |after: Option<u64>, descending, limit| {
+        store
+            .range(&LIST, Range { after: after.map(id), descending, limit, ..Range::all("a") })
+            .await
+            .unwrap()
+    };
+    assert_eq!(range(Some(0), false, 2).await, kept[1..3]);
+    assert!(range(None, true, 9).await.iter().eq(kept.iter().rev()));
+    let (mut scanned, mut from) = (Vec::new(), Some(None));
+    while let Some(place) = from {
+        let page = store.scan(&LIST, Segment { index: 0, count: 1 }, place).await.unwrap();
+        scanned.extend(page.rows);
+        from = page.next.map(Some);
+    }
+    assert_eq!(scanned, kept);
 }
 
 #[tokio::test]

@@ -17,8 +17,9 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
-use aws_sdk_dynamodb::types::{AttributeValue, PutRequest, WriteRequest};
+use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, PutRequest, WriteRequest};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use item::Item;
 pub use schema::schema;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -30,6 +31,8 @@ const ATTEMPTS: u32 = 7;
 const FIRST_WAIT: Duration = Duration::from_millis(25);
 /// The most that one `BatchWriteItem` takes.
 const BATCH_ITEMS: usize = 25;
+/// And one `BatchGetItem`.
+const BATCH_KEYS: usize = 100;
 const BATCHES_AT_ONCE: usize = 4;
 const THROTTLED: [&str; 4] = [
     "ProvisionedThroughputExceededException",
@@ -107,20 +110,58 @@ impl DynamoDb {
     }
 
     async fn put_batch(&self, name: &str, mut writes: Vec<WriteRequest>) -> Result<(), StoreError> {
-        let mut fruitless = 0;
+        let mut progress = BatchProgress::new(name, writes.len());
         loop {
-            let count = writes.len();
             let sent = self.client.batch_write_item().request_items(name, writes).send().await;
             let left = sent.map_err(failed)?.unprocessed_items.and_then(|mut all| all.remove(name));
             writes = left.unwrap_or_default();
-            fruitless = if writes.len() < count { 0 } else { fruitless + 1 };
-            if writes.is_empty() {
+            if !progress.goes_on(writes.len()).await? {
                 return Ok(());
-            } else if fruitless == ATTEMPTS {
-                return Err(StoreError::Unavailable(format!("{name} is throttled")));
             }
-            back_off(fruitless).await;
         }
+    }
+
+    async fn get_batch(&self, table: &Table, mut keys: Vec<Item>) -> Result<Vec<Row>, StoreError> {
+        let name = self.prefix.name(table);
+        let (mut rows, mut progress) = (Vec::new(), BatchProgress::new(&name, keys.len()));
+        loop {
+            let wanted = KeysAndAttributes::builder().set_keys(Some(keys)).consistent_read(true);
+            let get =
+                self.client.batch_get_item().request_items(&name, wanted.build().map_err(failed)?);
+            let answer = get.send().await.map_err(failed)?;
+            let items = answer.responses.and_then(|mut all| all.remove(&name)).unwrap_or_default();
+            rows.extend(items.into_iter().map(|item| item::to_row(table, item)));
+            let left = answer.unprocessed_keys.and_then(|mut all| all.remove(&name));
+            keys = left.map(|left| left.keys).unwrap_or_default();
+            if !progress.goes_on(keys.len()).await? {
+                return Ok(rows);
+            }
+        }
+    }
+}
+
+/// An answer to a batch may leave any part of it to be sent again.
+struct BatchProgress<'a> {
+    table: &'a str,
+    left: usize,
+    fruitless: u32,
+}
+
+impl<'a> BatchProgress<'a> {
+    fn new(table: &'a str, items: usize) -> Self {
+        Self { table, left: items, fruitless: 0 }
+    }
+
+    /// Waits before what is `left` is sent. False if that is nothing.
+    async fn goes_on(&mut self, left: usize) -> Result<bool, StoreError> {
+        let before = std::mem::replace(&mut self.left, left);
+        self.fruitless = if left < before { 0 } else { self.fruitless + 1 };
+        if self.fruitless == ATTEMPTS {
+            return Err(StoreError::Unavailable(format!("{} is throttled", self.table)));
+        } else if left > 0 {
+            back_off(self.fruitless).await;
+        }
+        Ok(left > 0)
     }
 }
 
@@ -144,6 +185,22 @@ impl Store for DynamoDb {
         let get = self.client.get_item().table_name(self.prefix.name(table)).consistent_read(true);
         let found = get.set_key(Some(item::key(table, partition, sort))).send().await;
         Ok(found.map_err(failed)?.item.map(|item| item::to_row(table, item)))
+    }
+
+    async fn get_all(
+        &self,
+        table: &'static Table,
+        partitions: Vec<String>,
+        sorts: &[String],
+    ) -> Result<Vec<Row>, StoreError> {
+        let keys = partitions
+            .iter()
+            .flat_map(|partition| sorts.iter().map(move |sort| item::key(table, partition, sort)));
+        let keys = Vec::from_iter(keys);
+        let batches = Vec::from_iter(
+            keys.chunks(BATCH_KEYS).map(|batch| self.get_batch(table, batch.into())),
+        );
+        stream::iter(batches).buffer_unordered(BATCHES_AT_ONCE).try_concat().await
     }
 
     async fn put_if(

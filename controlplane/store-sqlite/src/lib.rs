@@ -1,8 +1,9 @@
 //! The default store: one SQLite file.
 //!
 //! One thread writes. It takes every write that is waiting into one transaction and answers them
-//! after its `fsync`, so the disk's latency is shared and not added up. A second thread reads.
+//! after its `fsync`, so the disk's latency is shared and not added up. A few others read.
 
+mod space;
 mod sql;
 mod threads;
 
@@ -12,11 +13,11 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use atalho_store::{Outcome, Page, Range, Row, Segment, Store, StoreError, Table};
-use threads::{Reader, Writer};
+use threads::{Readers, Writer, failure};
 
 /// A store in a SQLite file.
 pub struct Sqlite {
-    reader: Reader,
+    readers: Readers,
     writer: Writer,
 }
 
@@ -33,8 +34,8 @@ impl Sqlite {
             } else if !path.exists() {
                 File::options().append(true).create(true).mode(0o600).open(path)?;
             }
-            let writer = Writer::start(sql::connect(path)?)?;
-            Ok(Self { reader: Reader::start(sql::connect(path)?)?, writer })
+            let writer = Writer::start(sql::connect_to_write(path)?)?;
+            Ok(Self { readers: Readers::start(path)?, writer })
         };
         open().map_err(|cause| {
             StoreError::Unavailable(format!("cannot open {}: {cause}", path.display()))
@@ -59,7 +60,7 @@ impl Sqlite {
 
     /// From now on, reads see the store as it is at this moment, whoever writes to it.
     pub async fn hold_this_moment(&self) -> Result<(), StoreError> {
-        self.reader.run(|db| db.execute_batch("BEGIN; PRAGMA schema_version;")).await
+        self.readers.hold_this_moment().await
     }
 }
 
@@ -78,7 +79,16 @@ impl Store for Sqlite {
         sort: &str,
     ) -> Result<Option<Row>, StoreError> {
         let key = [partition, sort].map(String::from);
-        self.reader.run(move |db| sql::get(db, table, key)).await
+        self.readers.run(move |db| sql::get(db, table, key)).await
+    }
+
+    async fn get_all(
+        &self,
+        table: &'static Table,
+        partitions: Vec<String>,
+        _: &[String],
+    ) -> Result<Vec<Row>, StoreError> {
+        self.readers.run(move |db| sql::get_all(db, table, partitions)).await
     }
 
     async fn put_if(
@@ -88,16 +98,27 @@ impl Store for Sqlite {
         expected: Option<&str>,
     ) -> Result<Outcome, StoreError> {
         let expected = expected.map(String::from);
-        let applied = self.writer.run(move |db| sql::put_if(db, table, &row, expected)).await?;
-        Ok(match applied {
-            Ok(true) => Outcome::Applied,
-            Ok(false) => Outcome::Conflict,
-            Err(_uncertain_commit) => Outcome::Unknown,
-        })
+        outcome(self.writer.run(move |db| sql::put_if(db, table, &row, expected)).await)
+    }
+
+    async fn put_all_if_absent(
+        &self,
+        table: &'static Table,
+        rows: Vec<Row>,
+    ) -> Vec<Result<Outcome, StoreError>> {
+        let count = rows.len();
+        match self.writer.run(move |db| sql::put_all_if_absent(db, table, &rows)).await {
+            Ok(Ok(puts)) => {
+                puts.into_iter().map(|put| outcome(put.map(Ok).map_err(|e| failure(&e)))).collect()
+            }
+            uncertain_or_failed => {
+                vec![outcome(uncertain_or_failed.map(|put| put.map(|_| false))); count]
+            }
+        }
     }
 
     async fn put(&self, table: &'static Table, rows: Vec<Row>) -> Result<(), StoreError> {
-        self.writer.run(move |db| rows.iter().try_for_each(|row| sql::put(db, table, row))).await?
+        self.writer.run(move |db| sql::put(db, table, &rows)).await?
     }
 
     async fn delete(
@@ -111,7 +132,7 @@ impl Store for Sqlite {
     }
 
     async fn range(&self, table: &'static Table, range: Range) -> Result<Vec<Row>, StoreError> {
-        self.reader.run(move |db| sql::range(db, table, range)).await
+        self.readers.run(move |db| sql::range(db, table, range)).await
     }
 
     async fn scan(
@@ -120,14 +141,24 @@ impl Store for Sqlite {
         segment: Segment,
         from: Option<String>,
     ) -> Result<Page, StoreError> {
-        self.reader.run(move |db| sql::scan(db, table, segment, from)).await
+        self.readers.run(move |db| sql::scan(db, table, segment, from)).await
     }
 
     async fn purge(&self, _: &[&'static Table], second: u64) -> Result<bool, StoreError> {
-        self.writer.run(move |db| sql::purge(db, second.try_into().unwrap_or(i64::MAX))).await?
+        let second = second.try_into().unwrap_or(i64::MAX);
+        let has_more = self.writer.run(move |db| sql::purge(db, second)).await??;
+        Ok(has_more || self.writer.run_alone(space::shrink).await?)
     }
 
     async fn overwrite_deleted(&self) -> Result<(), StoreError> {
-        self.writer.run_alone(sql::overwrite_deleted).await
+        self.writer.run_alone(space::overwrite_deleted).await
     }
+}
+
+fn outcome(put: Result<Result<bool, StoreError>, StoreError>) -> Result<Outcome, StoreError> {
+    Ok(match put? {
+        Ok(true) => Outcome::Applied,
+        Ok(false) => Outcome::Conflict,
+        Err(_uncertain_commit) => Outcome::Unknown,
+    })
 }

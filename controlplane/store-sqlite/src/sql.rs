@@ -5,32 +5,40 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use atalho_store::{Kind, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Table};
+use atalho_store::{
+    Kind, PURGE_AT, Page, REQUEST_ID, Range, Row, Segment, Table, bytes_field, bytes_in,
+};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, Error, Params, Result, params};
 use serde_json::Value;
 
 const SCAN_PAGE_ROWS: usize = 512;
 const PURGE_ROWS: usize = 500;
-const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const PURGE_INDEX_SUFFIX: &str = "_by_purge_at";
 
-pub(crate) fn connect(path: &Path) -> Result<Connection> {
+pub(crate) fn connect_to_write(path: &Path) -> Result<Connection> {
+    let db = connect_to_read(path)?;
+    // FULL syncs the write-ahead log at every commit.
+    db.execute_batch(
+        "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+         PRAGMA cache_size = -16384; PRAGMA secure_delete = ON;",
+    )?;
+    pace_checkpoints(&db, false).map(|()| db)
+}
+
+/// Its cache is small, since every write of another connection empties it.
+pub(crate) fn connect_to_read(path: &Path) -> Result<Connection> {
     let db = Connection::open(path)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(128);
-    // FULL syncs the write-ahead log at every commit.
-    db.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
-         PRAGMA secure_delete = ON;",
-    )?;
-    Ok(db)
+    db.execute_batch("PRAGMA cache_size = -4096").map(|()| db)
 }
 
 /// A checkpoint writes each changed page to its place, and holds up all writes meanwhile. Rare and long
 /// ones cost least in all, since the pages are then near each other; short ones keep latency low.
 pub(crate) fn pace_checkpoints(db: &Connection, is_bulk: bool) -> Result<()> {
-    let (pages, kept_bytes) = if is_bulk { (32_768, -1) } else { (1000, 16 << 20) };
+    let (pages, kept_bytes) = if is_bulk { (32_768, -1) } else { (1000, 5 << 20) };
     db.execute_batch(&format!(
         "PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = {kept_bytes};"
     ))
@@ -40,7 +48,8 @@ pub(crate) fn prepare(db: &Connection, table: &'static Table) -> Result<()> {
     let Table { name, partition, sort, .. } = table;
     // Large rows are appended, and only a small index is written at random. Within the index itself,
     // a log's entry would also be read whole for every comparison of keys.
-    let has_large_rows = table.fields.iter().any(|(_, kind)| matches!(kind, Kind::Json));
+    let has_large_rows =
+        table.fields.iter().any(|(_, kind)| matches!(kind, Kind::Json | Kind::Bytes));
     let layout = if has_large_rows { "" } else { ", WITHOUT ROWID" };
     db.execute_batch(&format!(
         "CREATE TABLE IF NOT EXISTS `{name}` (`{partition}` TEXT NOT NULL, `{sort}` TEXT NOT NULL,
@@ -49,7 +58,11 @@ pub(crate) fn prepare(db: &Connection, table: &'static Table) -> Result<()> {
     for &(field, kind) in table.fields {
         let mut known = db.prepare_cached("SELECT 1 FROM pragma_table_info(?) WHERE name = ?")?;
         if !known.exists([name, field])? {
-            let kind = if matches!(kind, Kind::Text | Kind::Json) { "TEXT" } else { "INTEGER" };
+            let kind = match kind {
+                Kind::Text | Kind::Json => "TEXT",
+                Kind::Integer | Kind::Boolean => "INTEGER",
+                Kind::Bytes => "BLOB",
+            };
             db.execute_batch(&format!("ALTER TABLE `{name}` ADD COLUMN `{field}` {kind}"))?;
         }
         if field == PURGE_AT {
@@ -64,6 +77,24 @@ pub(crate) fn prepare(db: &Connection, table: &'static Table) -> Result<()> {
 
 pub(crate) fn get(db: &Connection, table: &'static Table, key: [String; 2]) -> Result<Option<Row>> {
     Ok(select(db, table, &by_key(table), key)?.pop())
+}
+
+pub(crate) fn get_all(
+    db: &Connection,
+    table: &'static Table,
+    mut partitions: Vec<String>,
+) -> Result<Vec<Row>> {
+    // One transaction for all, unless one is open already.
+    let _reading = db.is_autocommit().then(|| db.unchecked_transaction()).transpose()?;
+    let (mut select, mut rows) =
+        (selecting(db, table, &format!("`{}` = ?", table.partition))?, Vec::new());
+    partitions.sort_unstable();
+    for partition in partitions {
+        for row in select.query_map([partition], |found| row_of(table, found))? {
+            rows.push(row?);
+        }
+    }
+    Ok(rows)
 }
 
 pub(crate) fn range(db: &Connection, table: &'static Table, range: Range) -> Result<Vec<Row>> {
@@ -106,8 +137,21 @@ pub(crate) fn scan(
     Ok(Page { rows, next: next.map(|row| serde_json::json!(table.key_of(&row)).to_string()) })
 }
 
-pub(crate) fn put(db: &Connection, table: &'static Table, row: &Row) -> Result<()> {
-    insert(db, table, row, "REPLACE").map(drop)
+pub(crate) fn put(db: &Connection, table: &'static Table, rows: &[Row]) -> Result<()> {
+    let mut replace = inserting(db, table, "REPLACE")?;
+    rows.iter().try_for_each(|row| insert(&mut replace, table, row).map(drop))
+}
+
+/// Says of each row whether it was absent.
+pub(crate) fn put_all_if_absent(
+    db: &Connection,
+    table: &'static Table,
+    rows: &[Row],
+) -> Result<Vec<Result<bool>>> {
+    let mut add = inserting(db, table, "IGNORE")?;
+    // A failure may end the transaction, and then no more must be written.
+    let add = |row| if db.is_autocommit() { Ok(false) } else { insert(&mut add, table, row) };
+    Ok(rows.iter().map(add).collect())
 }
 
 pub(crate) fn put_if(
@@ -116,12 +160,14 @@ pub(crate) fn put_if(
     row: &Row,
     expected: Option<String>,
 ) -> Result<bool> {
-    let Some(expected) = expected else { return insert(db, table, row, "IGNORE") };
+    let Some(expected) = expected else {
+        return insert(&mut inserting(db, table, "IGNORE")?, table, row);
+    };
     let (partition, sort) = table.key_of(row);
     let holds =
         format!("SELECT 1 FROM `{}` WHERE {} AND {REQUEST_ID} = ?3", table.name, by_key(table));
     Ok(db.prepare_cached(&holds)?.exists([partition, sort, &expected])?
-        && insert(db, table, row, "REPLACE")?)
+        && insert(&mut inserting(db, table, "REPLACE")?, table, row)?)
 }
 
 pub(crate) fn delete(db: &Connection, table: &'static Table, key: [String; 2]) -> Result<()> {
@@ -155,20 +201,6 @@ pub(crate) fn purge(db: &Connection, second: i64) -> Result<bool> {
     Ok(more)
 }
 
-/// Leaves no byte of a deleted row in the file or its write-ahead log. It cannot run in a transaction.
-///
-/// `secure_delete` clears a row where it lies, but not the copies that it left when it moved between
-/// pages. Only writing the file anew is sure to.
-pub(crate) fn overwrite_deleted(db: &Connection) -> Result<()> {
-    db.execute_batch("VACUUM")?;
-    // Writes wait meanwhile, so a long reader such as a backup is not waited for.
-    db.busy_timeout(BUSY_TIMEOUT / 10)?;
-    let is_busy = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-    db.busy_timeout(BUSY_TIMEOUT)?;
-    let busy = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY);
-    if is_busy? { Err(Error::SqliteFailure(busy, None)) } else { Ok(()) }
-}
-
 fn by_key(Table { partition, sort, .. }: &Table) -> String {
     format!("`{partition}` = ?1 AND `{sort}` = ?2")
 }
@@ -190,16 +222,24 @@ fn with_columns<'a>(
     })
 }
 
-fn insert(db: &Connection, table: &'static Table, row: &Row, on_conflict: &str) -> Result<bool> {
-    let mut statement = with_columns(db, table, on_conflict, |columns| {
+fn inserting<'a>(
+    db: &'a Connection,
+    table: &'static Table,
+    on_conflict: &str,
+) -> Result<CachedStatement<'a>> {
+    with_columns(db, table, on_conflict, |columns| {
         let name = table.name;
         let marks = ", ?".repeat(table.fields.len());
         format!("INSERT OR {on_conflict} INTO `{name}` ({columns}) VALUES (?, ?{marks})")
-    })?;
-    // A cached statement comes with no values, so what the row lacks is null.
-    for (field, value) in row {
+    })
+}
+
+fn insert(statement: &mut CachedStatement<'_>, table: &'static Table, row: &Row) -> Result<bool> {
+    // What the row lacks is null.
+    statement.clear_bindings();
+    for (field, value) in row.iter() {
         let mut columns = table.columns().zip(1..);
-        let Some(((_, kind), at)) = columns.find(|((name, _), _)| name == field) else { continue };
+        let Some(((_, kind), at)) = columns.find(|((name, _), _)| *name == field) else { continue };
         match (value, kind) {
             (Value::Null, _) => Ok(()),
             (Value::String(text), Kind::Text) => statement.raw_bind_parameter(at, text),
@@ -207,10 +247,23 @@ fn insert(db: &Connection, table: &'static Table, row: &Row, on_conflict: &str) 
             (_, Kind::Integer) if let Some(number) = value.as_i64() => {
                 statement.raw_bind_parameter(at, number)
             }
-            _ => statement.raw_bind_parameter(at, value.to_string()),
+            (_, Kind::Bytes) if let Some(bytes) = bytes_in(value) => {
+                statement.raw_bind_parameter(at, bytes)
+            }
+            _ => statement.raw_bind_parameter(at, serde_json::to_string(value).unwrap_or_default()),
         }?;
     }
     Ok(statement.raw_execute()? > 0)
+}
+
+fn selecting<'a>(
+    db: &'a Connection,
+    table: &'static Table,
+    filter: &str,
+) -> Result<CachedStatement<'a>> {
+    with_columns(db, table, filter, |columns| {
+        format!("SELECT {columns} FROM `{}` WHERE {filter}", table.name)
+    })
 }
 
 fn select(
@@ -219,26 +272,26 @@ fn select(
     filter: &str,
     parameters: impl Params,
 ) -> Result<Vec<Row>> {
-    let mut statement = with_columns(db, table, filter, |columns| {
-        format!("SELECT {columns} FROM `{}` WHERE {filter}", table.name)
-    })?;
-    let rows = statement.query_map(parameters, |found| {
-        let mut row = Row::new();
-        for (index, (field, kind)) in table.columns().enumerate() {
-            let value = match (found.get_ref(index)?, kind) {
-                (ValueRef::Null, _) => continue,
-                (text, Kind::Text) => String::from_utf8_lossy(text.as_bytes()?).into(),
-                (number, Kind::Integer) => number.as_i64()?.into(),
-                (flag, Kind::Boolean) => (flag.as_i64()? != 0).into(),
-                (text, Kind::Json) => {
-                    atalho_store::json_field(&String::from_utf8_lossy(text.as_bytes()?))
-                }
-            };
-            row.insert(field.into(), value);
-        }
-        Ok(row)
-    })?;
-    rows.collect()
+    selecting(db, table, filter)?.query_map(parameters, |found| row_of(table, found))?.collect()
+}
+
+fn row_of(table: &'static Table, found: &rusqlite::Row<'_>) -> Result<Row> {
+    // Checking first is several times quicker.
+    let text =
+        |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    let mut row = Row::default();
+    for (index, (field, kind)) in table.columns().enumerate() {
+        let value = match (found.get_ref(index)?, kind) {
+            (ValueRef::Null, _) => continue,
+            (held, Kind::Text) => text(held.as_bytes()?).into(),
+            (held, Kind::Integer) => held.as_i64()?.into(),
+            (held, Kind::Boolean) => (held.as_i64()? != 0).into(),
+            (held, Kind::Json) => atalho_store::json_field(&text(held.as_bytes()?)),
+            (held, Kind::Bytes) => bytes_field(held.as_bytes()?),
+        };
+        row.insert(field, value);
+    }
+    Ok(row)
 }
 
 #[cfg(test)]
@@ -279,7 +332,7 @@ mod tests {
         let mut db = Connection::open_in_memory().unwrap();
         let steps = Arc::new(AtomicUsize::new(0));
         prepare(&db, table).unwrap();
-        (0..ROWS).for_each(|n| put(&db, table, &row(n)).unwrap());
+        put(&db, table, &Vec::from_iter((0..ROWS).map(row))).unwrap();
         let counted = steps.clone();
         db.progress_handler(1, Some(move || counted.fetch_add(1, Relaxed) == usize::MAX)).unwrap();
 
@@ -287,6 +340,7 @@ mod tests {
         assert!(!purge(&db, 2).unwrap() && get(&db, table, key("2")).unwrap().is_none());
         assert!(put_if(&db, table, &row(7), Some("r".into())).unwrap());
         delete(&db, table, key("8")).unwrap();
+        assert!(get_all(&db, table, vec!["q".into()]).unwrap().is_empty());
         for (after, descending) in
             [(None, false), (None, true), (Some("5"), false), (Some("5"), true)]
         {

@@ -1,9 +1,13 @@
-//! The two threads that own the connections. The API bounds its calls, and so these queues.
+//! The threads that own the connections. The API bounds its calls, and so these queues.
 
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{io, iter};
 
 use atalho_store::StoreError;
 use rusqlite::{Connection, ErrorCode};
@@ -13,8 +17,15 @@ use crate::sql;
 
 /// Bounds how long the first write of a transaction waits for the last.
 const WRITES_PER_COMMIT_MAX: usize = 1024;
-/// Only an import that has the store to itself sends so many at once.
-const BULK_WRITES: usize = 900;
+/// Only a restore, or an import that has the store to itself, writes so many at once.
+const BULK_ROWS: u64 = 900;
+/// While many callers write at once, a transaction waits for as long as more keep coming, up to a limit.
+/// A commit and what follows it cost as much as two creates.
+const CROWD: usize = 4;
+const CROWD_LASTS: Duration = Duration::from_millis(20);
+const GATHERING_STEP: Duration = Duration::from_micros(400);
+const GATHERING_MAX: Duration = Duration::from_millis(4);
+const READERS_MAX: usize = 4;
 const BULK_LASTS: Duration = Duration::from_secs(2);
 
 /// A thread and its queue. Dropping it waits until the thread has closed its connection.
@@ -50,7 +61,7 @@ impl<Job> Drop for Thread<Job> {
     }
 }
 
-fn failure(error: &rusqlite::Error) -> StoreError {
+pub(crate) fn failure(error: &rusqlite::Error) -> StoreError {
     StoreError::Unavailable(format!("SQLite: {error}"))
 }
 
@@ -63,20 +74,39 @@ fn task<T: Send + 'static>(
     (Box::new(move |db| drop(reply.send(work(db).map_err(|e| failure(&e))))), answer)
 }
 
-pub(crate) struct Reader(Thread<Task>);
+/// One for each core, so that a scan holds no other read up.
+pub(crate) struct Readers {
+    /// Each read holds a clone of its thread's `Arc`, which so counts them.
+    threads: Vec<(Thread<Task>, Arc<()>)>,
+    /// The first is in a transaction, and does every read.
+    is_held: AtomicBool,
+}
 
-impl Reader {
-    pub(crate) fn start(db: Connection) -> io::Result<Self> {
-        Thread::start("sqlite-read", move |jobs| jobs.iter().for_each(|job: Task| job(&db)))
-            .map(Self)
+impl Readers {
+    pub(crate) fn start(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut threads = Vec::new();
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(READERS_MAX) {
+            let db = sql::connect_to_read(path)?;
+            let read = move |jobs: Receiver<Task>| jobs.iter().for_each(|job| job(&db));
+            threads.push((Thread::start("sqlite-read", read)?, Arc::default()));
+        }
+        Ok(Self { threads, is_held: AtomicBool::new(false) })
     }
 
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (task, answer) = task(read);
-        self.0.ask(task, answer).await
+        let usable = if self.is_held.load(Relaxed) { &self.threads[..1] } else { &self.threads };
+        let least_busy = usable.iter().min_by_key(|(_, reads)| Arc::strong_count(reads));
+        let (thread, reads) = least_busy.unwrap_or(&self.threads[0]);
+        let (_counted, (task, answer)) = (reads.clone(), task(read));
+        thread.ask(task, answer).await
+    }
+
+    pub(crate) async fn hold_this_moment(&self) -> Result<(), StoreError> {
+        self.is_held.store(true, Relaxed);
+        self.run(|db| db.execute_batch("BEGIN; PRAGMA schema_version;")).await
     }
 }
 
@@ -129,28 +159,32 @@ impl Writer {
     }
 
     /// For what SQLite does not allow in a transaction.
-    pub(crate) async fn run_alone(
+    pub(crate) async fn run_alone<T: Send + 'static>(
         &self,
-        work: fn(&Connection) -> rusqlite::Result<()>,
-    ) -> Result<(), StoreError> {
+        work: fn(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
         let (task, answer) = task(work);
         self.0.ask(Job::Alone(task), answer).await
     }
 }
 
 fn write_forever(db: &Connection, jobs: &Receiver<Job>) {
-    let mut bulk_until = Instant::now();
+    let (mut bulk_until, mut crowded_until) = (Instant::now(), Instant::now());
     let mut is_bulk = false;
     for first in jobs {
-        let mut alone = None;
-        let writes = iter::once(first).chain(jobs.try_iter()).map_while(|job| match job {
-            Job::Write(write) => Some(write),
-            Job::Alone(task) => {
-                alone = Some(task);
-                None
+        let (mut writes, mut alone) = (Vec::new(), Vec::new());
+        for job in gather(first, jobs, !is_bulk && Instant::now() < crowded_until) {
+            match job {
+                Job::Write(write) => writes.push(write),
+                Job::Alone(task) => alone.push(task),
             }
-        });
-        if transact(db, writes.take(WRITES_PER_COMMIT_MAX)) >= BULK_WRITES {
+        }
+        if writes.len() >= CROWD {
+            crowded_until = Instant::now() + CROWD_LASTS;
+        }
+        let rows_before = db.total_changes();
+        transact(db, writes.into_iter());
+        if db.total_changes().wrapping_sub(rows_before) >= BULK_ROWS {
             bulk_until = Instant::now() + BULK_LASTS;
         }
         let wants_bulk = Instant::now() < bulk_until;
@@ -161,8 +195,22 @@ fn write_forever(db: &Connection, jobs: &Receiver<Job>) {
     }
 }
 
-/// Returns how many writes it took.
-fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) -> usize {
+/// It sleeps rather than waits, so that no caller pays for waking it.
+fn gather(first: Job, jobs: &Receiver<Job>, is_crowded: bool) -> Vec<Job> {
+    let (began, mut all) = (Instant::now(), vec![first]);
+    loop {
+        if is_crowded {
+            thread::sleep(GATHERING_STEP);
+        }
+        let before = all.len();
+        all.extend(jobs.try_iter().take(WRITES_PER_COMMIT_MAX - before));
+        if !is_crowded || all.len() <= before + 1 || began.elapsed() >= GATHERING_MAX {
+            return all;
+        }
+    }
+}
+
+fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) {
     let run = |statement| db.prepare_cached(statement)?.execute([]);
     let begun = run("BEGIN IMMEDIATE");
     // Some failures, a full disk among them, make SQLite undo the whole transaction by itself.
@@ -185,7 +233,5 @@ fn transact(db: &Connection, jobs: impl Iterator<Item = Write>) -> usize {
         // If this fails too, the next BEGIN says so.
         drop(run("ROLLBACK"));
     }
-    let count = answers.len();
     answers.into_iter().for_each(|answer| answer(commit.clone()));
-    count
 }

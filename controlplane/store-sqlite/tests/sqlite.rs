@@ -43,3 +43,36 @@ fn a_file_that_is_no_database_is_named_and_left_alone() {
     assert!(error.contains("notes.txt") && error.contains("not a database"), "{error}");
     assert!(std::fs::read_to_string(&path).unwrap().starts_with("These"));
 }
+
+#[tokio::test]
+async fn the_file_shrinks_once_rows_are_gone_also_if_an_earlier_release_made_it() {
+    static TABLE: Table = Table {
+        name: "t",
+        writes: Writes::Plain,
+        partition: "p",
+        sort: "s",
+        fields: &[(PURGE_AT, Kind::Integer), ("text", Kind::Json)],
+    };
+    for is_of_release_0_1 in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("test.db");
+        if is_of_release_0_1 {
+            rusqlite::Connection::open(&path)
+                .unwrap()
+                .execute_batch("CREATE TABLE old (a)")
+                .unwrap();
+        }
+        let store = Sqlite::open(&path).unwrap();
+        store.prepare(&[&TABLE]).await.unwrap();
+        let row = |number: u32| {
+            let row = json!({"p": "p", "s": number.to_string(), PURGE_AT: number % 100, "text": "x".repeat(3000)});
+            serde_json::from_value(row).unwrap()
+        };
+        store.put(&TABLE, (0..3000).map(row).collect()).await.unwrap();
+        let size = || path.metadata().unwrap().len();
+        assert!(size() > 9_000_000);
+        while store.purge(&[&TABLE], 95).await.unwrap() {}
+        assert!(size() < 1_000_000, "{}", size());
+        assert_eq!(store.range(&TABLE, Range::all("p")).await.unwrap().len(), 150);
+    }
+}

@@ -4,9 +4,13 @@
 //! CQL can all be one. What it must do is pinned down by the `conformance` module.
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
-/// A row's fields by name, its two keys among them. A field without a value is left out.
-pub type Row = serde_json::Map<String, serde_json::Value>;
+use crate::row::Row;
+
+/// Of a call for many rows, where a store makes a request for each.
+const REQUESTS_AT_ONCE: usize = 256;
 
 /// In a conditional table, the text field that names the write which left the row as it is.
 pub const REQUEST_ID: &str = "request_id";
@@ -84,6 +88,7 @@ impl Table {
             (Some(value), Kind::Text) => value.is_string(),
             (Some(value), Kind::Integer) => value.is_i64(),
             (Some(value), Kind::Boolean) => value.is_boolean(),
+            (Some(value), Kind::Bytes) => bytes_in(value).is_some(),
         })
     }
 }
@@ -92,6 +97,16 @@ impl Table {
 /// damaged row fails whoever decodes it, and not the read of all those around it.
 pub fn json_field(text: &str) -> serde_json::Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
+
+/// What a row has for a [`Kind::Bytes`] field.
+pub fn bytes_field(bytes: &[u8]) -> serde_json::Value {
+    BASE64_STANDARD.encode(bytes).into()
+}
+
+/// The inverse of [`bytes_field`].
+pub fn bytes_in(field: &serde_json::Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(field.as_str()?).ok()
 }
 
 /// The type of a field.
@@ -105,6 +120,8 @@ pub enum Kind {
     Boolean,
     /// Any JSON value, kept as its text.
     Json,
+    /// Any bytes. A row has them as base64, and a store as they are.
+    Bytes,
 }
 
 /// How a conditional put ended.
@@ -210,6 +227,18 @@ pub trait Store: Send + Sync + 'static {
         sort: &str,
     ) -> Result<Option<Row>, StoreError>;
 
+    /// The rows of several different partitions, in any order. None has a sort key but one of `sorts`.
+    async fn get_all(
+        &self,
+        table: &'static Table,
+        partitions: Vec<String>,
+        _sorts: &[String],
+    ) -> Result<Vec<Row>, StoreError> {
+        let reads =
+            Vec::from_iter(partitions.into_iter().map(|name| self.range(table, Range::all(name))));
+        stream::iter(reads).buffered(REQUESTS_AT_ONCE).try_concat().await
+    }
+
     /// Replaces the whole row if its [`REQUEST_ID`] is `expected`, or adds it if that is `None`
     /// and there is no such row.
     async fn put_if(
@@ -218,6 +247,16 @@ pub trait Store: Send + Sync + 'static {
         row: Row,
         expected: Option<&str>,
     ) -> Result<Outcome, StoreError>;
+
+    /// [`Self::put_if`] for each of several rows, on the condition that there is none.
+    async fn put_all_if_absent(
+        &self,
+        table: &'static Table,
+        rows: Vec<Row>,
+    ) -> Vec<Result<Outcome, StoreError>> {
+        let puts = Vec::from_iter(rows.into_iter().map(|row| self.put_if(table, row, None)));
+        stream::iter(puts).buffered(REQUESTS_AT_ONCE).collect().await
+    }
 
     /// Replaces a row of a conditional table that its writer never changes, unless it is gone. The
     /// [`REQUEST_ID`] stays. Any region may do it.
@@ -252,7 +291,7 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Page, StoreError>;
 
     /// Drops some of the rows whose [`PURGE_AT`] is before `second`, where the store does not do that
-    /// by a clock of its own. Says whether there may be more.
+    /// by a clock of its own, and gives free space back. Says whether there may be more to do.
     async fn purge(&self, _tables: &[&'static Table], _second: u64) -> Result<bool, StoreError> {
         Ok(false)
     }

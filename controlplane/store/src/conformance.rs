@@ -6,8 +6,9 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::backend::{
-    Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Row, Segment, Store, Table, Writes,
+    Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Segment, Store, Table, Writes, bytes_field,
 };
+use crate::row::Row;
 
 static GUARDED: Table = Table {
     name: "conformance_guarded",
@@ -20,6 +21,7 @@ static GUARDED: Table = Table {
         ("number", Kind::Integer),
         ("flag", Kind::Boolean),
         ("document", Kind::Json),
+        ("bytes", Kind::Bytes),
     ],
 };
 
@@ -46,6 +48,7 @@ pub async fn run(store: &dyn Store) {
     a_conditional_put_needs_the_last_request_id(store).await;
     racing_conditional_puts_have_one_winner(store).await;
     an_amendment_brings_no_row_back(store).await;
+    many_rows_are_added_and_read_at_once(store).await;
     keys_are_compared_by_their_bytes(store).await;
     ranges_page_in_both_directions(store).await;
     segments_cover_the_table(store).await;
@@ -73,6 +76,7 @@ async fn values_come_back_as_they_went_in(store: &dyn Store) {
         let whole = row(json!({
             "name": "values", "part": part, REQUEST_ID: "a",
             "text": text, "number": number, "flag": number > 0, "document": document,
+            "bytes": bytes_field(&number.to_le_bytes()),
         }));
         assert_eq!(store.put_if(&GUARDED, whole.clone(), None).await.unwrap(), Outcome::Applied);
         assert_eq!(store.get(&GUARDED, "values", part).await.unwrap(), Some(whole));
@@ -133,6 +137,27 @@ async fn an_amendment_brings_no_row_back(store: &dyn Store) {
     store.delete(&GUARDED, "amended", "-").await.unwrap();
     store.amend(&GUARDED, bare).await.unwrap();
     assert_eq!(held().await.unwrap(), None);
+}
+
+async fn many_rows_are_added_and_read_at_once(store: &dyn Store) {
+    let name = |number| format!("many{number:03}");
+    let earlier = guarded(&name(7), "earlier");
+    let beside = row(json!({"name": name(7), "part": "+", REQUEST_ID: "beside"}));
+    let mut expected = Vec::from_iter((0..130).map(|number| guarded(&name(number), "a")));
+    store.put_all_if_absent(&GUARDED, vec![earlier.clone(), beside.clone()]).await;
+    let outcomes = store.put_all_if_absent(&GUARDED, expected.clone()).await;
+    assert_eq!(outcomes.len(), expected.len());
+    for (number, outcome) in outcomes.into_iter().enumerate() {
+        assert_eq!(
+            outcome.unwrap(),
+            if number == 7 { Outcome::Conflict } else { Outcome::Applied }
+        );
+    }
+    expected.splice(7..8, [beside, earlier]);
+    let (names, parts) = ((0..140).rev().map(name).collect(), ["-", "+", "*"].map(String::from));
+    let mut found = store.get_all(&GUARDED, names, &parts).await.unwrap();
+    found.sort_by(|a, b| GUARDED.key_of(a).cmp(&GUARDED.key_of(b)));
+    assert_eq!(found, expected);
 }
 
 async fn orders(store: &dyn Store, range: Range) -> Vec<String> {

@@ -103,8 +103,7 @@ impl Store for Faulty {
                 self.heal();
                 let mut theirs = row.clone();
                 theirs.extend(
-                    ["request_id", "link_id", "long_url"]
-                        .map(|field| (field.into(), "tel:0".into())),
+                    ["request_id", "link_id", "long_url"].map(|field| (field, "tel:0".into())),
                 );
                 self.inner.put_if(table, theirs, None).await?;
             }

@@ -12,6 +12,10 @@ use crate::{Cursor, Error, ShardRange, Slot, View};
 /// more than this many bytes of rewriting, until the overlay's limit forces it sooner.
 const SHARD_BYTES_PER_LOG_BYTE: u64 = 32;
 
+/// Compaction holds a shard in memory three times, so a small replica has small shards.
+const SHARDS_WANTED: u64 = 128;
+const SMALL_SHARD_BYTES: u64 = 8 << 20;
+
 /// How much of a slot to write again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rewrite {
@@ -31,7 +35,7 @@ impl Replica {
             let usable = view.slots.iter().filter(|slot| slot.usable().is_some());
             let oldest = usable.min_by_key(|slot| slot.listing.folded)?;
             let backlog = view.position - oldest.listing.folded;
-            let allowed = (self.stats().shard_bytes / SHARD_BYTES_PER_LOG_BYTE)
+            let allowed = (view.shard_bytes() / SHARD_BYTES_PER_LOG_BYTE)
                 .max(self.options.backlog_bytes)
                 .min(self.options.overlay_bytes / 4);
             (backlog > allowed || (backlog > 0 && self.is_half_full())).then_some(oldest.range())
@@ -73,7 +77,8 @@ impl Replica {
 
     /// `range`, cut in halves until each part fits a shard.
     fn parts(&self, view: &View, range: ShardRange, split: bool) -> Result<Vec<ShardRange>, Error> {
-        let too_large = split || view.estimate(range)? > self.options.shard_bytes;
+        let most = (view.shard_bytes() / SHARDS_WANTED).max(SMALL_SHARD_BYTES);
+        let too_large = split || view.estimate(range)? > most.min(self.options.shard_bytes);
         match range.halves().filter(|_| too_large) {
             Some([low, high]) => {
                 Ok([self.parts(view, low, false)?, self.parts(view, high, false)?].concat())

@@ -20,8 +20,12 @@ const SYNC_EVERY: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(2);
 /// While the log grows this fast, as in an import, a shard is out of date as soon as it is written.
 /// Compaction then waits until the overlay is crowded, or the flood has been over for a while.
-const FLOOD_BYTES_PER_SECOND: f64 = 1e6;
+const FLOOD_BYTES_PER_SECOND: f64 = 1e5;
 const CALM_AFTER: Duration = Duration::from_secs(5);
+/// A small replica is soon written anew, and need not fill the whole overlay first. It aims to keep
+/// that within this share of its shards, or else within these bytes.
+const SHARD_BYTES_PER_OVERLAY_BYTE: u64 = 10;
+const OVERLAY_BUDGET_MIN: u64 = 48 << 20;
 
 /// A replica's background threads. Dropping this stops them, and syncs the log a last time.
 pub struct Upkeep {
@@ -140,13 +144,27 @@ fn scrub(replica: &Replica, stop: &Stop) {
 }
 
 impl Replica {
-    /// Whether the overlay is so nearly full that compaction can no longer wait for idle time.
-    pub fn is_pressed(&self) -> bool {
-        self.view().overlay.bytes() >= self.options.overlay_bytes / 8 * 7
+    /// Whether compaction is so far behind that whoever sends many changes should wait.
+    pub fn is_compacting_late(&self) -> bool {
+        self.overlay_has(7)
+    }
+
+    /// Whether the overlay is so full that compaction can no longer wait for idle time.
+    fn is_pressed(&self) -> bool {
+        self.overlay_has(6)
     }
 
     pub(super) fn is_half_full(&self) -> bool {
-        self.view().overlay.bytes() >= self.options.overlay_bytes / 2
+        self.overlay_has(4)
+    }
+
+    /// Whether it has so many eighths of its budget.
+    fn overlay_has(&self, eighths: u64) -> bool {
+        let view = self.view();
+        let is_over = |budget: u64| {
+            view.overlay.bytes() >= budget.min(self.options.overlay_bytes) / 8 * eighths
+        };
+        is_over(OVERLAY_BUDGET_MIN) && is_over(view.shard_bytes() / SHARD_BYTES_PER_OVERLAY_BYTE)
     }
 
     /// Checks a shard's file, calling `pace` before each read until it says to stop.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use atalho_controlplane::Settings;
-use atalho_kafka::{Credentials, Kafka, SaslConfig};
+use atalho_kafka::{AuthConfig, Kafka, TlsConfig};
 use atalho_link::parse_duration;
 use atalho_outbound::Sink;
 use clap::Args;
@@ -100,21 +100,29 @@ impl EventSettings {
             self.ca_file.is_some() || self.identity_file.is_none(),
             "kafka.identity_file is for TLS, which needs kafka.ca_file"
         );
-        let tls = self
-            .ca_file
-            .map(|ca_file| atalho_store_cql::client_tls(&ca_file, self.identity_file.as_deref()));
-        let mechanism = match &*self.mechanism {
-            "scram-sha-256" => SaslConfig::ScramSha256,
-            "scram-sha-512" => SaslConfig::ScramSha512,
-            _ => SaslConfig::Plain,
-        };
         let login = crate::credentials::login("kafka", &self.user, &self.password_file)?;
-        Ok(Arc::new(Kafka::new(atalho_kafka::Settings {
-            brokers: self.brokers,
-            topic: self.topic,
-            tls: tls.transpose().map_err(anyhow::Error::from_boxed)?,
-            sasl: login.map(|(user, password)| mechanism(Credentials::new(user, password))),
-        })))
+        let mut security = match (login, &*self.mechanism) {
+            (None, _) => AuthConfig::plaintext(),
+            (Some((user, password)), "scram-sha-256") => {
+                AuthConfig::sasl_scram_sha256(user, password)
+            }
+            (Some((user, password)), "scram-sha-512") => {
+                AuthConfig::sasl_scram_sha512(user, password)
+            }
+            (Some((user, password)), _) => AuthConfig::sasl_plain(user, password),
+        };
+        if let Some(ca_file) = &self.ca_file {
+            // The client would find fault with the files only when it connects.
+            atalho_store_cql::client_tls(ca_file, self.identity_file.as_deref())
+                .map_err(anyhow::Error::from_boxed)?;
+            let mut tls = TlsConfig::new().with_ca_cert_pem(std::fs::read(ca_file)?);
+            if let Some(identity) = self.identity_file.map(std::fs::read).transpose()? {
+                tls = tls.with_client_cert_pem(identity.clone(), identity);
+            }
+            security = security.with_tls(tls);
+        }
+        let (brokers, topic) = (self.brokers, self.topic);
+        Ok(Arc::new(Kafka::new(atalho_kafka::Settings { brokers, topic, security })))
     }
 }
 

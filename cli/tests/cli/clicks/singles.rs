@@ -127,8 +127,8 @@ fn a_webhook_that_asks_gets_batches_and_nothing_is_stored_for_it() {
         hooks[2].state().iter().any(|event| event["data"]["totals"]["clicks"] == 2)
             && sizes(2).is_empty()
     );
-    let pages = sqlite(&control.data().join("atalho.db"), "SELECT events FROM events").concat();
-    assert!(pages.contains("link.created") && !pages.contains("click"), "{pages}");
+    let stored = unpacked(&control.data().join("atalho.db"), "events");
+    assert!(stored.contains("link.created") && !stored.contains("click"), "{stored}");
 }
 
 #[test]

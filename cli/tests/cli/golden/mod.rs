@@ -5,7 +5,8 @@
 mod contract;
 mod exports;
 mod kit;
+mod layout;
 mod nodes;
 mod stores;
 
-pub(crate) use kit::MovableClock;
+pub(crate) use kit::{Cql, MovableClock};

@@ -64,6 +64,7 @@ fn a_store_opens_whole_although_its_migration_is_killed_again_and_again() {
 
 #[test]
 fn a_backup_restores_whole_and_takes_more() {
+    let _alone = REACHABLE_CLUSTER.lock();
     for release in Release::all() {
         let home = tempfile::tempdir().unwrap();
         let mut restore =

@@ -94,6 +94,19 @@ pub(crate) fn sqlite(store: &Path, statement: &str) -> Vec<String> {
 }
 
 /// Flips one bit near the end of a file, in place.
+/// What the compressed rows of a table hold.
+pub(crate) fn unpacked(store: &Path, table: &str) -> String {
+    let db = rusqlite::Connection::open(store).unwrap();
+    let mut select =
+        db.prepare(&format!("SELECT packed FROM {table} WHERE packed NOT NULL")).unwrap();
+    let rows = select.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap();
+    rows.map(|bytes| unpack(&bytes.unwrap())).collect()
+}
+
+pub(crate) fn unpack(bytes: &[u8]) -> String {
+    String::from_utf8(zstd::decode_all(bytes).unwrap()).unwrap() + "\n"
+}
+
 pub(crate) fn flip_a_bit(path: &Path) {
     use std::os::unix::fs::FileExt;
     let bytes = fs::read(path).unwrap();

@@ -53,6 +53,10 @@ impl Testbed {
         Pid::from_child(&self.0)
     }
 
+    pub(crate) fn succeeds(mut self) {
+        assert!(self.0.wait().unwrap().success());
+    }
+
     pub(crate) fn terminate(mut self) {
         kill_process(self.id(), Signal::TERM).unwrap();
         self.0.wait().unwrap();

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use atalho_link::Version;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
 use super::database::{Database, parameters};
 use super::row::key_text;
-use crate::engine::CatalogueEntry;
+use crate::engine::{CatalogueEntry, LOST_BEFORE};
 use crate::listing::Listing;
 use crate::visit::LinkRef;
 
@@ -94,7 +95,7 @@ pub(super) async fn put(db: &Database, entries: Vec<CatalogueEntry>) -> Result<(
     let row = |entry: CatalogueEntry| Entry {
         key: key_text(&entry.link.key),
         generation: entry.link.generation,
-        big_endian: entry.version_bytes(),
+        big_endian: version_bytes(entry.version),
         link_id: entry.link_id,
         owner: entry.owner.unwrap_or_default(),
         all_tags: entry.tags,
@@ -103,10 +104,20 @@ pub(super) async fn put(db: &Database, entries: Vec<CatalogueEntry>) -> Result<(
     db.insert::<Entry>("incoming_links", Vec::from_iter(entries.into_iter().map(row))).await
 }
 
+/// 20 bytes that compare as `version` does among those of one link.
+fn version_bytes(
+    Version { generation: _, moderated, toggled, edited, region }: Version,
+) -> Vec<u8> {
+    let times = [moderated, toggled, edited].map(|time| time.millis().to_be_bytes());
+    // The first two bytes of every time are zero.
+    times.iter().flat_map(|time| &time[2..]).copied().chain(region.0.to_be_bytes()).collect()
+}
+
 pub(super) async fn clear(db: &Database) -> Result<()> {
     // First the offsets, which must never say that more is there than is.
-    for table in ["offsets", "links"] {
-        db.query(&format!("TRUNCATE TABLE {table}")).await?.execute().await?;
+    let forget = format!("ALTER TABLE offsets DELETE WHERE consumer != '{LOST_BEFORE}'");
+    for statement in [&forget, "TRUNCATE TABLE links"] {
+        db.query(statement).await?.execute().await?;
     }
     Ok(())
 }

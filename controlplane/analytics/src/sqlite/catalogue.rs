@@ -1,13 +1,13 @@
 //! The table of links: their ids, and their owners, tags and listings.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use atalho_link::{DomainId, Key, Slug, Timestamp};
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use atalho_link::{DomainId, Key, RegionId, Slug, Timestamp, Version};
+use integer_encoding::{VarIntReader, VarIntWriter};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Row, params};
 
-use super::Result;
-use crate::engine::CatalogueEntry;
+use super::{Result, trigrams};
+use crate::engine::{CatalogueEntry, LOST_BEFORE};
 use crate::listing::{Listing, Standing};
 use crate::query::Scope;
 use crate::visit::LinkRef;
@@ -81,15 +81,6 @@ pub(super) fn ids_in(db: &Connection, scope: &Scope) -> Result<Option<Vec<u32>>>
     Ok(Some(ids.collect::<rusqlite::Result<_>>()?))
 }
 
-/// By the links' ids, how the index of texts must change.
-type Texts<'a> = BTreeMap<i64, TextChange<'a>>;
-
-#[derive(Default)]
-struct TextChange<'a> {
-    had_one: bool,
-    text: Option<&'a str>,
-}
-
 /// One of the links that have had a key.
 struct Generation {
     id: u32,
@@ -97,95 +88,121 @@ struct Generation {
     version: Option<Vec<u8>>,
     tags: Option<String>,
     is_erased: bool,
+    /// It has the text of the entry that is being put.
+    has_text: bool,
 }
 
-/// FTS5 writes out what it has gathered whenever an id comes out of order, and at the start of many
-/// other statements. So it gets all of its changes last.
+/// The statements that every entry needs.
+struct Putting<'a> {
+    db: &'a Connection,
+    select: CachedStatement<'a>,
+    upsert: CachedStatement<'a>,
+    tag: CachedStatement<'a>,
+}
+
 pub(super) fn put_all(db: &Connection, entries: &[CatalogueEntry]) -> Result<()> {
-    let mut texts = Texts::new();
-    entries.iter().try_for_each(|entry| put(db, entry, &mut texts))?;
-    let mut delete = db.prepare_cached("DELETE FROM link_texts WHERE rowid = ?")?;
-    for (id, _) in texts.iter().filter(|(_, change)| change.had_one) {
-        delete.execute([id])?;
-    }
-    let mut insert = db.prepare_cached("INSERT INTO link_texts (rowid, text) VALUES (?, ?)")?;
-    for (id, text) in texts.iter().filter_map(|(id, change)| Some((id, change.text?))) {
-        insert.execute(params![id, text])?;
-    }
-    Ok(())
+    let mut putting = Putting {
+        db,
+        // The generations before the last in the catalogue have lost their owners already.
+        select: db.prepare_cached(
+            "SELECT id, generation, version, tags, is_erased, text IS ?4 FROM links
+             WHERE domain = ?1 AND slug = ?2 AND (generation >= ?3 OR owner IS NOT NULL)",
+        )?,
+        upsert: db.prepare_cached(&format!(
+            "INSERT INTO links (domain, slug, generation, version, link_id, owner, tags, {LISTING})
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+             ON CONFLICT DO UPDATE SET (version, link_id, owner, tags, {LISTING}) =
+                 (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
+        ))?,
+        tag: db.prepare_cached("INSERT OR IGNORE INTO link_tags VALUES (?, ?)")?,
+    };
+    let changed = entries.iter().filter_map(|entry| putting.put(entry).transpose());
+    trigrams::update(db, &changed.collect::<Result<Vec<_>>>()?)
 }
 
-fn put<'a>(db: &Connection, entry: &'a CatalogueEntry, texts: &mut Texts<'a>) -> Result<()> {
-    let LinkRef { key, generation } = &entry.link;
-    let (domain, slug, version) = (key.domain.0, key.slug.as_str(), entry.version_bytes());
-    // The generations before the last in the catalogue have lost their owners already.
-    let mut select = db.prepare_cached(
-        "SELECT id, generation, version, tags, is_erased FROM links
-         WHERE domain = ? AND slug = ? AND (generation >= ? OR owner IS NOT NULL)",
-    )?;
-    let held = select.query_map(params![domain, slug, generation], |row| {
-        let (id, generation, version, tags, is_erased) = row.try_into()?;
-        Ok(Generation { id, generation, version, tags, is_erased })
-    })?;
-    let held = held.collect::<rusqlite::Result<Vec<_>>>()?;
-    let same = held.iter().find(|held| held.generation == *generation);
-    if same.is_some_and(|same| same.version.as_ref() >= Some(&version)) {
-        return Ok(());
-    }
-    for earlier in held.iter().filter(|held| held.generation <= *generation) {
-        untag(db, earlier.id, earlier.tags.as_deref())?;
-        let had_one = unlist(db, earlier.id)?;
-        texts.entry(earlier.id.into()).or_insert(TextChange { had_one, text: None }).text = None;
-        db.prepare_cached("UPDATE links SET owner = NULL, tags = NULL WHERE id = ?")?
-            .execute([earlier.id])?;
-    }
+impl Putting<'_> {
+    /// Returns the link's id if it has a text that it did not have.
+    fn put(&mut self, entry: &CatalogueEntry) -> Result<Option<u32>> {
+        let LinkRef { key, generation } = &entry.link;
+        let (domain, slug, version) =
+            (key.domain.0, key.slug.as_str(), version_bytes(entry.version)?);
+        let text = entry.listing.as_ref().map(|listing| &listing.text);
+        let held = self.select.query_map(params![domain, slug, generation, text], |row| {
+            let (id, generation, version, tags, is_erased, has_text) = row.try_into()?;
+            Ok(Generation { id, generation, version, tags, is_erased, has_text })
+        })?;
+        let held = held.collect::<rusqlite::Result<Vec<_>>>()?;
+        let same = held.iter().find(|held| held.generation == *generation);
+        if let Some(held) = same.and_then(|same| same.version.as_ref())
+            && version_in(held, entry.version.generation)? >= entry.version
+        {
+            return Ok(None);
+        }
+        for earlier in held.iter().filter(|held| held.generation <= *generation) {
+            untag(self.db, earlier.id, earlier.tags.as_deref())?;
+            if earlier.generation < *generation {
+                let disown = format!(
+                    "UPDATE links SET owner = NULL, tags = NULL, {NO_LISTING} WHERE id = ?"
+                );
+                self.db.prepare_cached(&disown)?.execute([earlier.id])?;
+            }
+        }
 
-    let is_last = held.iter().all(|held| held.generation <= *generation || held.version.is_none());
-    let owner = entry.owner.as_ref().filter(|_| is_last);
-    let is_shown = owner.is_some() && same.is_none_or(|same| !same.is_erased);
-    let tags = (is_shown && !entry.tags.is_empty()).then_some(&entry.tags);
-    let listing = entry.listing.as_ref().filter(|_| is_shown);
-    static UPSERT: LazyLock<String> = LazyLock::new(|| {
-        format!(
-            "INSERT INTO links (domain, slug, generation, version, link_id, owner, tags, {LISTING})
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
-         ON CONFLICT DO UPDATE SET (version, link_id, owner, tags, {LISTING}) =
-             (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
-        )
-    });
-    let blockers = |listing: &Listing| {
-        Vec::from_iter(listing.blockers.iter().flat_map(|blocker| blocker.to_le_bytes()))
-    };
-    db.prepare_cached(&UPSERT)?.execute(params![
-        domain,
-        slug,
-        generation,
-        version,
-        entry.link_id,
-        owner,
-        tags.map(serde_json::to_string).transpose()?,
-        listing.map(|listing| listing.standing as u8),
-        listing.map(|listing| listing.starts_at.millis()),
-        listing.map(|listing| listing.expires_at.millis()),
-        listing.map(|listing| listing.target.cast_signed()),
-        listing.map(blockers),
-        listing.map(|listing| &listing.text),
-    ])?;
-    let id = same.map_or(db.last_insert_rowid(), |same| same.id.into());
-    texts.entry(id).or_default().text = listing.map(|listing| listing.text.as_str());
-    for tag in tags.into_iter().flatten() {
-        db.prepare_cached("INSERT OR IGNORE INTO link_tags VALUES (?, ?)")?
-            .execute(params![tag, id])?;
+        let is_last =
+            held.iter().all(|held| held.generation <= *generation || held.version.is_none());
+        let owner = entry.owner.as_ref().filter(|_| is_last);
+        let is_shown = owner.is_some() && same.is_none_or(|same| !same.is_erased);
+        let tags = (is_shown && !entry.tags.is_empty()).then_some(&entry.tags);
+        let listing = entry.listing.as_ref().filter(|_| is_shown);
+        let blockers = |listing: &Listing| {
+            Vec::from_iter(listing.blockers.iter().flat_map(|blocker| blocker.to_le_bytes()))
+        };
+        self.upsert.execute(params![
+            domain,
+            slug,
+            generation,
+            version,
+            entry.link_id,
+            owner,
+            tags.map(serde_json::to_string).transpose()?,
+            listing.map(|listing| listing.standing as u8),
+            listing.map(|listing| listing.starts_at.millis()),
+            listing.map(|listing| listing.expires_at.millis()),
+            listing.map(|listing| listing.target.cast_signed()),
+            listing.map(blockers),
+            listing.map(|listing| &listing.text),
+        ])?;
+        let id = same.map_or(self.db.last_insert_rowid().try_into(), |same| Ok(same.id))?;
+        for tag in tags.into_iter().flatten() {
+            self.tag.execute(params![tag, id])?;
+        }
+        Ok(listing.filter(|_| same.is_none_or(|same| !same.has_text)).map(|_| id))
     }
-    Ok(())
+}
+
+/// Its numbers as varints, since most are zero. The generation has a column of its own.
+fn version_bytes(
+    Version { generation: _, moderated, toggled, edited, region }: Version,
+) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(24);
+    for number in [moderated.millis(), toggled.millis(), edited.millis(), region.0.into()] {
+        bytes.write_varint(number)?;
+    }
+    Ok(bytes)
+}
+
+pub(super) fn version_in(mut bytes: &[u8], generation: u32) -> Result<Version> {
+    let mut time = || bytes.read_varint().map(Timestamp::from_millis);
+    let (moderated, toggled, edited) = (time()?, time()?, time()?);
+    Ok(Version { generation, moderated, toggled, edited, region: RegionId(bytes.read_varint()?) })
 }
 
 pub(super) fn clear(db: &Connection) -> Result<()> {
-    Ok(db.execute_batch(&format!(
+    db.execute_batch(&format!(
         "UPDATE links SET version = NULL, owner = NULL, tags = NULL, {NO_LISTING};
-         INSERT INTO link_texts (link_texts) VALUES ('delete-all');
-         DELETE FROM link_tags; DELETE FROM offsets;"
-    ))?)
+         DELETE FROM link_tags; DELETE FROM offsets WHERE consumer != '{LOST_BEFORE}';"
+    ))?;
+    trigrams::rebuild(db)
 }
 
 /// From the columns of [`LISTING`], which begin at `first`.
@@ -202,25 +219,14 @@ pub(super) fn listing_in(row: &Row<'_>, first: usize) -> Result<Option<Listing>>
     }))
 }
 
-/// A text that is deleted stays in the index until that is written anew.
-pub(super) fn overwrite_deleted_texts(db: &Connection) -> Result<()> {
-    Ok(db.execute_batch("INSERT INTO link_texts (link_texts) VALUES ('optimize')")?)
-}
-
-/// Says whether it had a listing, whose text is then still in the index.
-fn unlist(db: &Connection, id: u32) -> Result<bool> {
-    let update = format!("UPDATE links SET {NO_LISTING} WHERE id = ? AND standing IS NOT NULL");
-    Ok(db.prepare_cached(&update)?.execute([id])? > 0)
-}
-
 pub(super) fn mark_erased(db: &Connection, id: u32) -> Result<()> {
     let tags: Option<String> =
         db.query_one("SELECT tags FROM links WHERE id = ?", [id], |row| row.get(0))?;
     untag(db, id, tags.as_deref())?;
-    if unlist(db, id)? {
-        db.execute("DELETE FROM link_texts WHERE rowid = ?", [id])?;
-    }
-    db.execute("UPDATE links SET is_erased = 1, tags = NULL WHERE id = ?", [id])?;
+    db.execute(
+        &format!("UPDATE links SET is_erased = 1, tags = NULL, {NO_LISTING} WHERE id = ?"),
+        [id],
+    )?;
     Ok(())
 }
 

@@ -33,8 +33,8 @@ impl Writer {
         // FULL syncs at every commit, after which a node deletes its batch.
         db.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA cache_size = -32768; PRAGMA secure_delete = FAST;
-             PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864;",
+             PRAGMA cache_size = -16384; PRAGMA secure_delete = FAST;
+             PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608;",
         )?;
         let mut writer = Self { db, encoder: Encoder::default(), data_version: 0 };
         writer.transaction(|db, _| match format_of(db)? {

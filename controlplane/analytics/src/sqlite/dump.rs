@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use atalho_link::{DomainId, Key, RegionId, Slug, Timestamp, Version};
+use atalho_link::{DomainId, Key, Slug, Timestamp};
 use rusqlite::{Connection, Row};
 use tokio::sync::mpsc::Sender;
 
 use super::block::{self, Ids};
-use super::catalogue::{LISTING, listing_in};
+use super::catalogue::{LISTING, listing_in, version_in};
 use super::connection::reader;
 use super::dictionary::Decoder;
 use super::{Result, Sqlite, clicks};
@@ -145,15 +145,8 @@ fn link(row: &Row<'_>) -> Result<LinkRef> {
 }
 
 fn entry(row: &Row<'_>) -> Result<CatalogueEntry> {
-    // The reverse of `CatalogueEntry::version_bytes`.
-    let (link, bytes) = (link(row)?, row.get::<_, [u8; 20]>(3)?);
-    let [moderated, toggled, edited] = [0, 6, 12].map(|start| {
-        let millis =
-            bytes[start..start + 6].iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
-        Timestamp::from_millis(millis)
-    });
-    let region = RegionId(u16::from_be_bytes([bytes[18], bytes[19]]));
-    let version = Version { generation: link.generation, moderated, toggled, edited, region };
+    let link = link(row)?;
+    let version = version_in(row.get_ref(3)?.as_blob()?, link.generation)?;
     let tags = serde_json::from_str(row.get_ref(6)?.as_str()?)?;
     Ok(CatalogueEntry {
         link,

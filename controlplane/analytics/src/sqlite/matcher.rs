@@ -6,21 +6,18 @@ use memchr::memmem::Finder;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::{CachedStatement, Connection, ToSql};
 
-use super::Result;
+use super::{Result, trigrams};
 use crate::listing::Word;
 use crate::search::Search;
 
 /// With more rows than this to look up, reading the whole table in order is as quick.
 const LOOKED_UP_MAX: usize = 100_000;
-/// Of one spelling, and the words that the index is asked for. The condition sees to the rest.
-const TRIGRAMS_MAX: usize = 12;
-const INDEXED_WORDS_MAX: usize = 6;
 
 pub(super) struct Matcher<'a> {
     db: &'a Connection,
     search: &'a Search,
-    /// A query of FTS5 that every match meets, if there is one.
-    trigrams: Option<String>,
+    /// The ids of the links that may have its words, as JSON, and the first of the rest.
+    candidates: Option<(String, u32)>,
     pub(super) condition: String,
 }
 
@@ -40,16 +37,19 @@ impl<'a> Matcher<'a> {
             tag.as_ref().map(|_| "(SELECT 1 FROM link_tags WHERE tag = :tag AND link = id)".into()),
         ];
         let condition = Vec::from_iter(conditions.into_iter().flatten()).join(" AND ");
-        let trigrams = Vec::from_iter(words.iter().filter_map(trigrams).take(INDEXED_WORDS_MAX));
-        let trigrams = (!trigrams.is_empty()).then(|| trigrams.join(" AND "));
-        Ok(Self { db, search, trigrams, condition })
+        let candidates = trigrams::candidates(db, words, LOOKED_UP_MAX)?
+            .map(|found| (serde_json::json!(found.ids).to_string(), found.rest_from));
+        Ok(Self { db, search, candidates, condition })
     }
 
     /// What follows `FROM` in a query for every match, in any order.
     pub(super) fn matches(&self) -> Result<String> {
         let Search { owner, tag, .. } = self.search;
         let indexes = [
-            self.trigrams.as_ref().map(|_| "SELECT rowid AS found FROM link_texts(:trigrams)"),
+            self.candidates.as_ref().map(|_| {
+                "SELECT value AS found FROM json_each(:candidates) UNION ALL
+                 SELECT id FROM links WHERE id >= :rest_from AND has_words(domain, text)"
+            }),
             tag.as_ref().map(|_| "SELECT link AS found FROM link_tags WHERE tag = :tag"),
             owner.as_ref().map(|_| "SELECT id AS found FROM links WHERE owner = :owner"),
         ];
@@ -68,10 +68,13 @@ impl<'a> Matcher<'a> {
     /// With the search's texts bound. It must be run by `raw_query`.
     pub(super) fn prepare(&self, sql: &str) -> Result<CachedStatement<'a>> {
         let mut statement = self.db.prepare_cached(sql)?;
-        let texts: [(_, &dyn ToSql); 3] = [
+        let (candidates, rest_from) =
+            self.candidates.as_ref().map(|(ids, rest)| (ids, rest)).unzip();
+        let texts: [(_, &dyn ToSql); 4] = [
             (":owner", &self.search.owner),
             (":tag", &self.search.tag),
-            (":trigrams", &self.trigrams),
+            (":candidates", &candidates),
+            (":rest_from", &rest_from),
         ];
         for (name, text) in texts {
             if let Some(index) = statement.parameter_index(name)? {
@@ -80,18 +83,6 @@ impl<'a> Matcher<'a> {
         }
         Ok(statement)
     }
-}
-
-/// None if a spelling is too short for the index. A text's end tells more than its start, in a URL.
-fn trigrams(word: &Word) -> Option<String> {
-    let of_spelling = |text: &str| {
-        let letters = Vec::from_iter(text.chars());
-        let trigrams = letters.rchunks_exact(3).chain([letters.get(..3)?]).take(TRIGRAMS_MAX);
-        let quoted = |trigram| format!("\"{}\"", String::from_iter(trigram).replace('"', "\"\""));
-        Some(Vec::from_iter(trigrams.map(quoted)).join(" AND "))
-    };
-    let spellings = word.0.iter().map(|spelling| of_spelling(&spelling.text));
-    Some(format!("(({}))", spellings.collect::<Option<Vec<_>>>()?.join(") OR (")))
 }
 
 /// As [`Word::is_in`] for each, but on bytes, and with each spelling prepared once.

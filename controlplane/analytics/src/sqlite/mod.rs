@@ -15,6 +15,7 @@ mod search;
 mod stats;
 mod sums;
 mod totals;
+mod trigrams;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -261,7 +262,7 @@ impl Engine for Sqlite {
     async fn overwrite_erased(&self) -> Result<(), EngineError> {
         self.write(|db, encoder| {
             *encoder = Encoder::default();
-            catalogue::overwrite_deleted_texts(db)?;
+            trigrams::rebuild(db)?;
             erase::delete_unused_texts(db)
         })
         .await?;

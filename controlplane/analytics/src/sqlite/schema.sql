@@ -22,12 +22,11 @@ CREATE TABLE links (
 ) STRICT;
 CREATE INDEX links_by_owner ON links (owner, domain) WHERE owner IS NOT NULL;
 CREATE INDEX links_by_age ON links (link_id) WHERE standing IS NOT NULL;
--- Which links have each three letters in a row. A search checks their texts for the rest.
-CREATE VIRTUAL TABLE link_texts USING fts5 (
-    text, content = '', contentless_delete = 1, detail = none, tokenize = 'trigram case_sensitive 1'
-);
--- With the default of 1 MiB, one transaction would write many small parts of it, and merge them.
-INSERT INTO link_texts (link_texts, rank) VALUES ('hashsize', 16777216);
+-- The index of texts: see trigrams.rs. Its extent is one row.
+CREATE TABLE trigrams (id INTEGER PRIMARY KEY, gaps BLOB NOT NULL) STRICT;
+CREATE TABLE changed_texts (link INTEGER PRIMARY KEY) STRICT;
+CREATE TABLE trigram_extent (segments INTEGER NOT NULL, rest_from INTEGER NOT NULL) STRICT;
+INSERT INTO trigram_extent VALUES (0, 0);
 CREATE TABLE link_tags (tag TEXT, link INTEGER, PRIMARY KEY (tag, link)) STRICT, WITHOUT ROWID;
 CREATE TABLE offsets (consumer TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;
 

@@ -30,7 +30,7 @@ const MOMENTS: [&str; 6] = [
 /// Texts that SQL, JSON or a format by tabs could take for something else.
 const TEXTS: [&str; 8] =
     ["", "", "spring", "Spring", "it's \"é\"", "a\\b\tc", "?{x:String}%_", "\\N"];
-/// The same for FTS5's queries.
+/// The same for a language of queries.
 const WORDS: [&str; 6] =
     ["\u{2}menu", "https://a.example/?q=*", "\"NEAR\"(a", "日本語の本", "a-b:c^", "menus"];
 const HASHES: [u64; 4] = [0, 7, 1 << 63, u64::MAX];

@@ -4,6 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use atalho_analytics::*;
+use atalho_link::{DomainId, RegionId, Slug, Timestamp, Version};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 
 use crate::random::Random;
 use crate::suite::{Trial, conforms, everything, for_ever, seeds};
@@ -83,4 +87,75 @@ async fn a_file_that_is_not_ours_is_named_and_left_alone() {
     }
     other.execute_batch("DROP TABLE a; PRAGMA user_version = 0").unwrap();
     assert_eq!(engine.stats(everything(), 1, 1).await.unwrap().visitors, 0);
+}
+
+/// The suite has too few links for the index of texts to write a segment.
+#[tokio::test]
+async fn a_search_of_many_links_finds_what_a_scan_does() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(1));
+    let engine = open(folder.path());
+    let link = |number: usize| LinkRef {
+        key: Slug::from_stored(&number.to_string()).into(),
+        generation: 0,
+    };
+    let word = |random: &mut StdRng, letters| -> String {
+        (0..letters)
+            .map(|_| {
+                *['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'é', '語', '7', '/']
+                    .choose(random)
+                    .unwrap()
+            })
+            .collect()
+    };
+    let mut texts = vec![String::new(); 70_000];
+    // New links, too few changes for a segment, enough for one, a rebuilt index, and a refilled catalogue.
+    for (round, step) in (1..).zip([1, 100, 23, 31, 2]) {
+        if round == 5 {
+            engine.clear_catalogue().await.unwrap();
+            texts.fill(String::new());
+        }
+        let entries = Vec::from_iter((0..texts.len()).step_by(step).map(|number| {
+            texts[number] = format!("https:{}", word(&mut random, 8));
+            let listing = Listing {
+                text: texts[number].clone(),
+                target: 0,
+                blockers: Vec::new(),
+                standing: Standing::Live,
+                starts_at: Timestamp::ZERO,
+                expires_at: Timestamp::MAX,
+            };
+            CatalogueEntry {
+                link: link(number),
+                version: Version::first(Timestamp::from_millis(round * 200), RegionId(0)),
+                link_id: format!("{number:024x}"),
+                owner: Some("ann".into()),
+                tags: Vec::new(),
+                listing: Some(listing),
+            }
+        }));
+        engine.catalogue(entries).await.unwrap();
+        if round == 4 {
+            engine.erase(vec![link(31)]).await.unwrap();
+            engine.overwrite_erased().await.unwrap();
+            texts[31].clear();
+        }
+        let mut queries =
+            [texts[0].clone(), texts[step].clone(), "https".into(), "語".into()].to_vec();
+        queries.extend([3, 4].map(|letters| word(&mut random, letters)));
+        queries.push(format!("{} ps:{}", word(&mut random, 3), word(&mut random, 1)));
+        for query in queries.iter().filter(|query| !query.is_empty()) {
+            let spelled = |text: &str| Word(vec![Spelling { text: text.into(), domains: None }]);
+            let words = Vec::from_iter(query.split(' ').map(spelled));
+            let has_all = |text: &&String| words.iter().all(|word| word.is_in(DomainId(0), text));
+            let expected = texts.iter().filter(has_all).count();
+            let search =
+                Search { owner: None, domain: None, tag: None, words, target: None, state: None };
+            let paging = Paging { order: Order::Newest, after: None, limit: 0, total_max: 100_000 };
+            assert_eq!(
+                engine.search(search, paging).await.unwrap().total,
+                expected,
+                "{query} in round {round}"
+            );
+        }
+    }
 }

@@ -71,7 +71,9 @@ pub(crate) async fn conforms(engine: &dyn Engine, seed: u64) {
         engine.set_offset("eu", offset.into()).await.unwrap();
         assert_eq!(engine.offset("eu").await.unwrap().as_deref(), Some(offset));
     }
+    engine.set_offset(LOST_BEFORE, "then".into()).await.unwrap();
     engine.clear_catalogue().await.unwrap();
+    assert_eq!(engine.offset(LOST_BEFORE).await.unwrap().as_deref(), Some("then"));
     trial.model.clear_catalogue();
     assert_eq!(engine.offset("eu").await.unwrap(), None);
     trial.compare_sums(5).await;

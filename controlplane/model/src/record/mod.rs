@@ -89,6 +89,18 @@ impl Record {
         self.import.is_some() && self.request_id == self.id
     }
 
+    /// Whether this is the version with which it was blocked.
+    pub fn is_block(&self) -> bool {
+        let Link { version, behaviour, .. } = &self.link;
+        behaviour.blocked && version.moderated == version.changed_at()
+    }
+
+    /// Whether it is a block that `later`, a later link of its key, was created without knowing of.
+    pub fn is_block_before(&self, later: &Self) -> bool {
+        let (ours, theirs) = (self.link.version, later.link.version);
+        self.is_block() && ours.generation < theirs.generation && ours.moderated > theirs.moderated
+    }
+
     /// The clicks that another shortener had counted, or zero.
     pub fn imported_clicks(&self) -> u64 {
         self.import.as_ref().map_or(0, |import| import.clicks)

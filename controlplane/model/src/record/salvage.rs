@@ -27,12 +27,12 @@ impl Record {
 fn placeholder(row: &Row) -> Row {
     let text = |field| row.get(field).and_then(Value::as_str).unwrap_or_default();
     let number = |field| row.get(field).and_then(Value::as_u64);
-    let mut kept = Row::new();
+    let mut kept = Row::default();
     for field in ["short_id", "region", "request_id", "link_id", "owner_id"] {
-        kept.insert(field.into(), text(field).into());
+        kept.insert(field, text(field).into());
     }
     for field in ["created_at", "generation", "moderated_at", "toggled_at"] {
-        kept.insert(field.into(), number(field).unwrap_or(0).into());
+        kept.insert(field, number(field).unwrap_or(0).into());
     }
     // Just below the row's own version, so that the row wins if someone repairs it.
     let edited = number("edited_at").or(number("created_at")).unwrap_or(0).saturating_sub(1);
@@ -41,6 +41,6 @@ fn placeholder(row: &Row) -> Row {
         ("options", json!(UNREADABLE)),
         ("long_url", json!(Target::none().as_str())),
     ];
-    kept.extend(rest.map(|(field, value)| (field.into(), value)));
+    kept.extend(rest);
     kept
 }

@@ -48,7 +48,7 @@ impl EntryCache {
     }
 
     pub(super) fn add_unstored(&mut self, entry: Arc<Entry>) {
-        for (index, Record { link, .. }) in entry.row.links.iter().enumerate() {
+        for (index, link) in entry.row.links.iter().map(|record| &record.link).enumerate() {
             if link.supersedes(self.unstored(&link.key).map(|held| held.link.version)) {
                 self.newest.insert(link.key.clone(), (entry.clone(), index));
             }
@@ -74,7 +74,7 @@ impl EntryCache {
     }
 
     pub(super) fn unstored(&self, key: &Key) -> Option<&Record> {
-        self.newest.get(key).map(|(entry, index)| &entry.row.links[*index])
+        self.newest.get(key).map(|(entry, index)| &*entry.row.links[*index])
     }
 
     /// The entries from `first` on, without a gap.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atalho_model::{EntryRow, Event, Intent, Policy, Position, Record};
+use atalho_model::{EntryRow, Event, Policy, Position};
 use atalho_snapshot::{Delta, WriterId};
 use atalho_store::json_bytes;
 use bytes::Bytes;
@@ -33,8 +33,8 @@ impl Entry {
         let links = row.links.iter().map(|record| record.link.clone()).collect();
         let rules = row.policies.iter().filter_map(Policy::rule).collect();
         let delta = Bytes::from(Delta { writer, sequence, links, rules }.encode());
-        let weights = (row.links.iter().map(Record::weight))
-            .chain(row.intents.iter().map(Intent::weight))
+        let weights = (row.links.iter().map(|record| record.weight()))
+            .chain(row.intents.iter().map(|intent| intent.weight()))
             .chain(row.policies.iter().map(json_bytes))
             .chain(row.events.iter().map(Event::weight));
         let bytes = size_of::<Self>() + delta.len() + weights.sum::<usize>();

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use atalho_link::{RegionId, Timestamp};
+use atalho_model::Layout;
 use atalho_snapshot::{Cursor, WriterId};
 use serde::{Deserialize, Serialize};
 
@@ -72,9 +73,10 @@ impl WriterRegistry {
         &mut self,
         region: RegionId,
         now: Timestamp,
+        layout: Layout,
         info: WriterInfo,
     ) -> WriterId {
-        let id = self.next_id(region, now);
+        let id = self.next_id(region, now, layout);
         self.writers.insert(id, info);
         id
     }
@@ -83,7 +85,7 @@ impl WriterRegistry {
     pub fn mark_restored(&mut self, region: RegionId, now: Timestamp) {
         /// Takes it past any copy that another region had been sent, and the backup had not.
         const REVISIONS_SKIPPED: u64 = 1000;
-        self.restored = Some(self.next_id(region, now));
+        self.restored = Some(self.next_id(region, now, Layout::FIRST));
         self.revision += REVISIONS_SKIPPED;
     }
 
@@ -92,9 +94,12 @@ impl WriterRegistry {
         cursor.iter().last().is_some_and(|(newest, _)| Some(newest) <= self.restored)
     }
 
-    fn next_id(&self, region: RegionId, now: Timestamp) -> WriterId {
+    /// Its log has `layout`, or that of an earlier writer if that is later.
+    fn next_id(&self, region: RegionId, now: Timestamp, layout: Layout) -> WriterId {
         let newest = self.writers.keys().last().copied().max(self.retired).max(self.restored);
-        WriterId::new(region, now).max(WriterId(newest.map_or(0, |newest| newest.0 + 1)))
+        let layout = newest.map_or(layout, |newest| layout.max(Layout::of(newest)));
+        let by_the_clock = layout.mark(WriterId::new(region, now));
+        by_the_clock.max(WriterId(newest.map_or(0, |newest| newest.0 + 1)))
     }
 
     /// A cursor with `position` for each registered writer, and every retired one closed.

@@ -169,6 +169,8 @@ impl RegionState {
 
 #[cfg(test)]
 mod tests {
+    use atalho_model::Layout;
+
     use super::super::registry::{Seal, WriterInfo};
     use super::*;
 
@@ -180,7 +182,9 @@ mod tests {
             let info =
                 WriterInfo { address: "a:1".into(), clicks: clicks.into(), ..Default::default() };
             let region = state.region();
-            state.update_registry(|registry| registry.register(region, Timestamp::ZERO, info))
+            state.update_registry(|registry| {
+                registry.register(region, Timestamp::ZERO, Layout::FIRST, info)
+            })
         };
         register(&mut founder, "");
         register(&mut member, "ClickHouse");

@@ -41,6 +41,8 @@ impl LogAppender {
         loop {
             let first = if left_over.is_some() { left_over.take() } else { queue.recv().await };
             let Some(first) = first else { return };
+            // Those who were woken with it get their turn to join.
+            tokio::task::yield_now().await;
             let mut bytes = first.bytes;
             let mut batch = vec![first];
             while left_over.is_none()

@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_model::{EntryRow, PARTITION_ENTRIES, Position};
+use atalho_model::{EntryRow, Position};
 use atalho_snapshot::{Cursor, WriterId};
-use atalho_store::{Db, Process, StoreError, TICK, Watched};
-use futures_util::future::try_join_all;
+use atalho_store::{Db, Process, StoreError, TICK, Watched, try_join_bounded};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -23,7 +22,7 @@ use crate::start::Replication;
 use crate::worker::Worker;
 
 /// How far a floor rises in one step.
-const STEP_ENTRIES: u64 = 4 * PARTITION_ENTRIES;
+const STEP_ENTRIES: u64 = 1024;
 /// After a long partition, a region's replicas need a while longer than its store for the backlog.
 const CATCH_UP: Duration = Duration::from_secs(60 * 60);
 
@@ -132,8 +131,8 @@ impl LogTrimmer {
             let WriterInfo { floor, removed, .. } = *info;
             // Side by side, conditional deletes in one partition would only fight each other.
             let spent = Vec::from_iter(removed + 1..=floor);
-            let runs = spent.chunk_by(|a, b| a / PARTITION_ENTRIES == b / PARTITION_ENTRIES);
-            try_join_all(Vec::from_iter(runs.map(|run| self.remove(writer, run)))).await?;
+            let runs = spent.chunk_by(|&a, &b| at(a).partition() == at(b).partition());
+            try_join_bounded(runs.map(|run| self.remove(writer, run))).await?;
             self.metrics.trimmed_entries.inc_by(floor.saturating_sub(removed));
             let candidate = limit.min(floor + STEP_ENTRIES);
             let is_old = |entry: EntryRow| self.is_old(entry.written_at);

@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use atalho_model::Record;
 use atalho_store::{Range, StoreError, try_join_bounded};
 
-use super::{IndexRow, LinkIndex, List, stripe_of};
+use super::rows::{Form, IndexRow, List, has_tag, split_stripe};
+use super::{LinkIndex, pages};
 
 /// Before a link's id, it names the partition with that link's notes.
 const FORMER_LISTS: &str = "link:";
@@ -30,21 +31,11 @@ impl Former {
     fn partition(&self) -> String {
         format!("{}{}", self.stripe, self.name)
     }
-}
 
-/// The stripe, if any, and the name of the list in the name of a partition.
-fn split_stripe(partition: &str) -> (&str, &str) {
-    partition.split_at(partition.find(':').unwrap_or(0))
-}
-
-/// The owner, if any, and the tag of the list called `name`, if it has a tag.
-fn tag_of(name: &str) -> Option<(Option<String>, String)> {
-    if let Some(tag) = name.strip_prefix(":tag:") {
-        return Some((None, tag.into()));
+    /// Those that may have had the link.
+    fn stripes(&self) -> [String; 2] {
+        Form::BOTH.map(|form| form.beside(&self.stripe))
     }
-    let (length, both) = name.strip_prefix(":both:")?.split_once(':')?;
-    let (owner, tag) = both.split_at_checked(length.parse().ok()?)?;
-    Some((Some(owner.into()), tag.strip_prefix(':')?.into()))
 }
 
 impl IndexRow {
@@ -53,22 +44,27 @@ impl IndexRow {
         split_stripe(&self.list)
     }
 
-    /// Whether it could give away a tag or an earlier owner of the link with this id.
-    pub(crate) fn tells_of(&self, is_erased: impl Fn(&str) -> bool) -> bool {
+    /// What is left of it, without what could give away a tag or an earlier owner of a link that
+    /// `is_erased`.
+    pub(crate) fn redacted(self, is_erased: impl Fn(&str) -> bool) -> Option<Self> {
+        let (stripe, name) = self.stripe_and_name();
         match self.list.strip_prefix(FORMER_LISTS) {
-            Some(link_id) => is_erased(link_id),
-            None => is_erased(&self.item) && tag_of(self.stripe_and_name().1).is_some(),
+            Some(link_id) => (!is_erased(link_id)).then_some(self),
+            None if !has_tag(name) => Some(self),
+            None if Form::of(stripe) == Form::Paged => pages::without(&self, is_erased),
+            None => (!is_erased(&self.item)).then_some(self),
         }
     }
 
-    /// The `short_id` of its link, if the link could have left its list.
+    /// The `short_id` of its link, if the link could have left its list without a note.
     pub(crate) fn link(&self) -> Option<&str> {
-        self.short_id.as_deref().filter(|_| self.stripe_and_name().1 != ":all")
+        let (stripe, name) = self.stripe_and_name();
+        self.short_id.as_deref().filter(|_| name != ":all" && Form::of(stripe) == Form::Single)
     }
 
     /// Whether it lists a stripe of a tag's list.
     pub(crate) fn lists_stripe_of_a_tag(&self) -> bool {
-        self.short_id.is_none() && tag_of(&self.list).is_some()
+        self.short_id.is_none() && has_tag(&self.list)
     }
 }
 
@@ -78,7 +74,8 @@ impl LinkIndex {
         let notes = self.db.range::<IndexRow>(Range::all(note(link_id, "").list)).await?;
         let read = |note: IndexRow| {
             let (stripe, name) = split_stripe(&note.item);
-            let stripe = if stripe.is_empty() { stripe_of(link_id) } else { stripe.into() };
+            let stripe =
+                if stripe.is_empty() { Form::Single.stripe_of(link_id) } else { stripe.into() };
             Former { stripe, name: name.into(), note }
         };
         Ok(notes.into_iter().map(read).collect())
@@ -87,12 +84,11 @@ impl LinkIndex {
     /// Takes a link off every list, once `heir` has its key. An erasure of that one will cover its tags.
     pub(crate) async fn forget(&self, record: &Record, heir: &Record) -> Result<(), StoreError> {
         let former = self.former_lists(&record.id).await?;
-        let stripe = stripe_of(&record.id);
+        let stripe = Form::Single.stripe_of(&record.id);
         let current = List::all_with(record)
             .filter(|list| list.tag.is_some())
-            .map(|list| list.partition(&stripe));
-        let tagged =
-            former.iter().filter(|list| tag_of(&list.name).is_some()).map(Former::partition);
+            .map(|list| stripe.clone() + &list.name());
+        let tagged = former.iter().filter(|list| has_tag(&list.name)).map(Former::partition);
         let inherited = Vec::from_iter(
             BTreeSet::from_iter(current.chain(tagged))
                 .iter()
@@ -101,9 +97,9 @@ impl LinkIndex {
         if !inherited.is_empty() {
             self.db.put(&inherited).await?;
         }
-        for list in former {
-            self.db.delete::<IndexRow>(&list.partition(), &record.id).await?;
-            self.db.delete::<IndexRow>(&list.note.list, &list.note.item).await?;
+        self.unlist(&record.id, former.iter().map(|list| list.name.clone()).collect()).await?;
+        for Former { note, .. } in former {
+            self.db.delete::<IndexRow>(&note.list, &note.item).await?;
         }
         self.remove(record).await
     }
@@ -111,21 +107,26 @@ impl LinkIndex {
     /// Takes a tombstone off the lists that it has left.
     pub(crate) async fn erase(&self, tombstone: &Record) -> Result<(), StoreError> {
         let mut lists = self.former_lists(&tombstone.id).await?;
-        lists.retain(|former| {
-            List::all_with(tombstone).all(|list| list.partition("") != former.name)
-        });
-        let leave = async |former: &Former| {
-            let Former { stripe, name, .. } = former;
-            self.db.delete::<IndexRow>(&former.partition(), &tombstone.id).await?;
-            self.unlist_if_empty(name, stripe).await
-        };
-        try_join_bounded(lists.iter().map(leave)).await.map(drop)
+        lists.retain(|former| List::all_with(tombstone).all(|list| list.name() != former.name));
+        self.unlist(&tombstone.id, lists.iter().map(|list| list.name.clone()).collect()).await?;
+        let stripes =
+            lists.iter().flat_map(|list| list.stripes().map(|stripe| (&list.name, stripe)));
+        let leave =
+            async |(name, stripe): (&String, String)| self.unlist_if_empty(name, &stripe).await;
+        try_join_bounded(stripes.map(leave)).await.map(drop)
     }
 
     /// The last step of an erasure, once every write from before it is over.
     pub(crate) async fn settle(&self, link_id: &str) -> Result<(), StoreError> {
-        for Former { stripe, name, note } in self.former_lists(link_id).await? {
-            self.list_unless_empty(&name, &stripe).await?;
+        for former in self.former_lists(link_id).await? {
+            let Former { name, note, .. } = &former;
+            if has_tag(name) {
+                // Someone who shortened its page at the same time may have put it back.
+                self.unlist(link_id, vec![name.clone()]).await?;
+            }
+            for stripe in former.stripes() {
+                self.list_unless_empty(name, &stripe).await?;
+            }
             self.db.delete::<IndexRow>(&note.list, &note.item).await?;
         }
         Ok(())
@@ -139,7 +140,7 @@ impl LinkIndex {
         holder: &Record,
     ) -> Result<(), StoreError> {
         let name = row.stripe_and_name().1;
-        if holder.id == row.item && List::all_with(holder).all(|list| list.partition("") != name) {
+        if holder.id == row.item && List::all_with(holder).all(|list| list.name() != name) {
             self.db.put(&[note(&holder.id, name)]).await?;
         } else if row.item < holder.id
             && holder.link.version.generation > 0
@@ -163,7 +164,7 @@ impl LinkIndex {
         let partition = format!("{stripe}{name}");
         if self.is_empty(&partition).await? {
             self.db.delete::<IndexRow>(name, stripe).await?;
-            self.known_stripes.lock().remove(&partition);
+            self.writer.forget_stripe(&partition);
         }
         Ok(!self.list_unless_empty(name, stripe).await?)
     }
@@ -171,9 +172,7 @@ impl LinkIndex {
     async fn list_unless_empty(&self, name: &str, stripe: &str) -> Result<bool, StoreError> {
         let has_rows = !self.is_empty(&format!("{stripe}{name}")).await?;
         if has_rows {
-            self.db
-                .put(&[IndexRow { list: name.into(), item: stripe.into(), short_id: None }])
-                .await?;
+            self.db.put(&[IndexRow::of_stripe(name, stripe)]).await?;
         }
         Ok(has_rows)
     }

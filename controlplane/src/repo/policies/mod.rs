@@ -115,7 +115,7 @@ impl PolicyRepo {
         self.policies.check_capacity(&policy)?;
         guard
             .log_ahead(
-                [LogItem::Policy(policy.clone())].into_iter().chain(event.map(LogItem::Event)),
+                [LogItem::Policy(policy.clone())].into_iter().chain(event.map(LogItem::from)),
             )
             .await?;
         self.process.workers.retry("store a policy", || self.ensure_stored(&policy)).await;
@@ -191,7 +191,7 @@ impl PolicyRepo {
             for row in rows {
                 if ours.get(&row.kind.name()) < Some(&row.stamp) && may_be_orphan(&row) {
                     let policy = row.into_policy();
-                    let event = self.event_of_block(&policy.kind).map(LogItem::Event);
+                    let event = self.event_of_block(&policy.kind).map(LogItem::from);
                     self.publisher
                         .publish(&Vec::from_iter(
                             [LogItem::Policy(policy.clone())].into_iter().chain(event),

@@ -51,10 +51,10 @@ impl Redaction {
             Some(if self.redact_entry(&mut entry) { to_row(&entry) } else { row })
         } else if let Some(mut history) = read::<HistoryRow>(table, &row) {
             Some(if self.redact_event(&mut history.event) { to_row(&history) } else { row })
+        } else if let Some(index) = read::<IndexRow>(table, &row) {
+            index.redacted(|id| self.link_ids.contains(id)).as_ref().map(to_row)
         } else {
-            let is_gone = read(table, &row).is_some_and(|journal| self.concerns_journal(&journal))
-                || read(table, &row)
-                    .is_some_and(|index: IndexRow| index.tells_of(|id| self.link_ids.contains(id)));
+            let is_gone = read(table, &row).is_some_and(|journal| self.concerns_journal(&journal));
             (!is_gone).then_some(row)
         }
     }

@@ -119,8 +119,10 @@ impl Reader {
                 descending: true,
                 limit: PAGES_PER_READ,
             };
-            for EventPage { page, events, .. } in db.range::<EventPage>(range).await? {
-                let positioned = events
+            for row in db.range::<EventPage>(range).await? {
+                let page = row.page;
+                let positioned = row
+                    .into_events()
                     .into_iter()
                     .enumerate()
                     .rev()

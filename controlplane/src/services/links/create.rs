@@ -21,7 +21,7 @@ use super::password::PasswordHasher;
 use crate::handles::Handles;
 use crate::metrics::Metrics;
 use crate::repo::index::LinkIndex;
-use crate::repo::{KnownLinks, LinkRepo};
+use crate::repo::{KeyState, KnownLinks, LinkRepo};
 use crate::services::quotas::Quotas;
 use crate::services::shared::{
     Calls, DomainResolver, LoopCheck, Presenter, Shared, SlugCheck, TenantLimits, Writes, as_input,
@@ -108,7 +108,8 @@ impl LinkCreator {
                 let idempotency = Idempotency::of_link(&caller.owner, key, &new)?;
                 self.writes
                     .run_as(self, caller, 1, async move |service, caller| {
-                        service.create_one(&caller, &new, idempotency).await
+                        // It is large, and would be copied into each future around it.
+                        Box::pin(service.create_one(&caller, &new, idempotency)).await
                     })
                     .await
             })
@@ -231,8 +232,13 @@ impl LinkCreator {
                 }
             }
             let guard = self.writes.begin()?;
-            let held = self.link_repo.get(&plan.key).await?;
-            if source == Some(Source::Generator) {
+            // Where no other region can have a row, the conditional put alone finds a token taken.
+            let is_blind = source == Some(Source::Generator)
+                && idempotency.is_none()
+                && guard.region_state.membership.regions.len() == 1;
+            let held =
+                if is_blind { KeyState::default() } else { self.link_repo.get(&plan.key).await? };
+            if source == Some(Source::Generator) && !is_blind {
                 self.tokens.note_draw(&domain.served, held.record.is_some());
             }
             let gives_way = |old: &Record| {
@@ -303,11 +309,12 @@ impl LinkCreator {
                 continue;
             }
             // A repeat could tell of it after a crash, so then it needs an intent like any known key.
-            match self
-                .claims
-                .claim_within_quota(&guard, &record, held, is_fresh && idempotency.is_none())
-                .await
-            {
+            let is_secret = is_fresh && idempotency.is_none();
+            let claimed = self.claims.claim_within_quota(&guard, &record, held, is_secret).await;
+            if is_blind && let Ok(ours) = &claimed {
+                self.tokens.note_draw(&domain.served, ours.is_none());
+            }
+            match claimed {
                 Ok(Some(ours)) => return Ok(self.presenter.present(ours)),
                 Ok(None) => {}
                 // The last of the quota may have gone to a duplicate, whose link is then ours too.

@@ -10,11 +10,11 @@ use atalho_store::StoreError;
 use super::domains::DomainResolver;
 use super::tenant_limits::TenantLimits;
 use crate::handles::Handles;
-use crate::repo::index::{IndexRow, LinkIndex, List};
+use crate::repo::index::{LinkIndex, List, Listed};
 use crate::repo::{KeyState, LinkRepo};
 
-/// Links read side by side.
-pub(crate) const READS_MAX: u32 = 128;
+/// Links read at once.
+pub(crate) const READS_MAX: u32 = 256;
 
 pub(crate) struct LinkFinder {
     index: Arc<LinkIndex>,
@@ -80,11 +80,10 @@ impl LinkFinder {
         owner: &str,
         test: impl Fn(&Record) -> bool,
     ) -> Result<i64, StoreError> {
-        let list = List { owner: Some(owner), tag: None };
-        let mut last = None;
-        let mut count = 0;
+        let (list, mut last, mut count) = (List { owner: Some(owner), tag: None }, None, 0);
         loop {
-            let mut found = self.read_list(&list, last.as_deref(), READS_MAX, owner).await?;
+            let links = self.read_list(&list, last.as_deref(), READS_MAX, owner).await?;
+            let mut found = self.read_links(&links, owner).await?;
             count += found
                 .iter()
                 .map(|(_, held)| i64::from(held.record.as_ref().is_some_and(&test)))
@@ -94,37 +93,49 @@ impl LinkFinder {
         }
     }
 
-    /// The next ids on a list, each with its link if that still has its key. It uses the permits of
-    /// the owner `reader`.
+    /// The next keys and ids on a list. It uses the permits of the owner `reader`.
     pub(crate) async fn read_list(
         &self,
         list: &List<'_>,
         before: Option<&str>,
         limit: u32,
         reader: &str,
-    ) -> Result<Vec<(String, KeyState)>, StoreError> {
-        let rows = {
-            let _permit = self.tenant_limits.permit(reader).await;
-            self.index.next(list, before, limit).await?
-        };
-        let link = |IndexRow { item, short_id, .. }| (key_of(&short_id.unwrap_or_default()), item);
-        self.read_links(rows.into_iter().map(link).collect(), reader).await
+    ) -> Result<Vec<(Key, String)>, StoreError> {
+        let _permit = self.tenant_limits.permit(reader).await;
+        let links = self.index.next(list, before, limit).await?;
+        Ok(links.into_iter().map(|Listed { id, short_id }| (key_of(&short_id), id)).collect())
     }
 
-    /// The same for these keys and ids.
+    /// Each id once, with its link if that still has one of these keys. Those of an id must be side by side.
     pub(crate) async fn read_links(
         &self,
-        links: Vec<(Key, String)>,
+        links: &[(Key, String)],
         reader: &str,
     ) -> Result<Vec<(String, KeyState)>, StoreError> {
-        let read = |(key, id): (Key, String)| async move {
-            let _permit = self.tenant_limits.permit(reader).await;
-            let mut held = self.link_repo.get_or_salvage(&key).await?;
-            held.record.take_if(|record| record.id != id && held.damaged.is_empty());
-            Ok((id, held))
-        };
-        futures_util::future::try_join_all(links.into_iter().map(read)).await
+        let _permit = self.tenant_limits.permits(reader, links.len()).await;
+        let keys = Vec::from_iter(links.iter().map(|(key, _)| key));
+        let mut found = Vec::<(String, KeyState)>::with_capacity(links.len());
+        for ((_, id), mut held) in links.iter().zip(self.link_repo.get_or_salvage_all(&keys).await?)
+        {
+            held.record.take_if(|record| record.id != *id && held.damaged.is_empty());
+            match found.last_mut().filter(|(last, _)| last == id) {
+                Some((_, other)) if held.record.is_some() => *other = held,
+                Some(_) => {}
+                None => found.push((id.clone(), held)),
+            }
+        }
+        Ok(found)
     }
+}
+
+/// Some keys and ids of a list, in parts that are read at once.
+pub(crate) fn in_parts(mut links: &[(Key, String)]) -> impl Iterator<Item = &[(Key, String)]> {
+    std::iter::from_fn(move || {
+        let ids = links.chunk_by(|a, b| a.1 == b.1).take(READS_MAX as usize);
+        let part;
+        (part, links) = links.split_at(ids.map(<[_]>::len).sum());
+        (!part.is_empty()).then_some(part)
+    })
 }
 
 fn no_link(name: &str) -> ApiError {

@@ -3,6 +3,7 @@
 mod blocks;
 mod calls;
 mod domains;
+mod engine_calls;
 mod finder;
 mod loops;
 mod policy_updates;
@@ -17,7 +18,8 @@ use std::sync::Arc;
 pub(crate) use blocks::BlockList;
 pub(crate) use calls::Calls;
 pub(crate) use domains::{DEFAULT, DomainResolver, as_input, no_domain};
-pub(crate) use finder::{LinkFinder, READS_MAX};
+pub(crate) use engine_calls::{ENGINE_DEADLINE, Outage};
+pub(crate) use finder::{LinkFinder, READS_MAX, in_parts};
 pub(crate) use loops::{LoopCheck, NoLoop};
 pub(crate) use policy_updates::PolicyUpdates;
 pub(crate) use presenter::Presenter;

@@ -68,7 +68,7 @@ impl TenantLimits {
 
     /// Waits until `owner` may go to the store with one more link.
     pub(crate) async fn permit(&self, owner: &str) -> Option<OwnedSemaphorePermit> {
-        self.permit_to_write(owner, 0).await
+        self.permits(owner, 1).await
     }
 
     /// The same for a link with `tags`, each of which adds rows to the index.
@@ -77,6 +77,11 @@ impl TenantLimits {
         owner: &str,
         tags: usize,
     ) -> Option<OwnedSemaphorePermit> {
+        self.permits(owner, 1 + tags / 2).await
+    }
+
+    /// The same for several links. More than it may have at once take all of its share.
+    pub(crate) async fn permits(&self, owner: &str, links: usize) -> Option<OwnedSemaphorePermit> {
         let is_contended = {
             let (last, last_at, other_at) = &mut *self.latest.lock();
             if last != owner {
@@ -86,7 +91,7 @@ impl TenantLimits {
             other_at.is_some_and(|at| at.elapsed() < CONTENTION_WINDOW)
         };
         let weight = if is_contended { PERMITS_ALONE / PERMITS_CONTENDED } else { 1 };
-        let weight = weight.saturating_mul((1 + tags / 2).try_into().unwrap_or(u32::MAX));
+        let weight = weight.saturating_mul(links.try_into().unwrap_or(u32::MAX));
         self.of(owner).permits.acquire_many_owned(weight.min(PERMITS_ALONE)).await.ok()
     }
 }

@@ -28,7 +28,7 @@ use crate::fleet::Fleet;
 use crate::handles::Handles;
 use crate::repo::LinkRepo;
 use crate::services::shared::{
-    Calls, DomainResolver, LinkFinder, Presenter, Shared, TenantLimits, as_input,
+    Calls, DomainResolver, LinkFinder, Outage, Presenter, Shared, TenantLimits, as_input,
 };
 
 const HOURLY_UP_TO: Duration = Duration::from_hours(3 * 24);
@@ -38,8 +38,7 @@ const TOP_LINKS_MAX: u32 = 100;
 const NAMES_SHOWN: usize = 200;
 const MISSES: u32 = 100;
 const MISSES_MAX: u32 = 1000;
-/// For the engine's answer.
-const DEADLINE: Duration = Duration::from_secs(20);
+const OUTAGE: Outage = Outage("stats are unavailable");
 
 pub(crate) struct ClickStats {
     process: Arc<Process>,
@@ -102,9 +101,9 @@ impl ClickStats {
                 let top = at_most(request.top.unwrap_or(MISSES), MISSES_MAX)?;
                 let domain = self.domain(&request.domain).await?;
                 let (from, to) = (zone.format(span.start), zone.format(span.end));
-                let paths =
-                    available(self.analytics.call(|engine| engine.misses(span, domain, top)))
-                        .await?;
+                let paths = OUTAGE
+                    .unless_answered(self.analytics.call(|engine| engine.misses(span, domain, top)))
+                    .await?;
                 Ok(v1::ListMissesResponse { paths: present::shares(paths), from, to })
             })
             .await
@@ -112,9 +111,11 @@ impl ClickStats {
 
     /// The clicks of each, over all time.
     pub(crate) async fn total_clicks(&self, records: &[Record]) -> Result<Vec<u64>, ApiError> {
-        available(self.format1.wait_until_moved()).await?;
+        OUTAGE.unless_answered(self.format1.wait_until_moved()).await?;
         let links = records.iter().map(link_ref).collect();
-        let totals = available(self.analytics.call(|engine| engine.totals(links, None))).await?;
+        let totals = OUTAGE
+            .unless_answered(self.analytics.call(|engine| engine.totals(links, None)))
+            .await?;
         Ok(totals.into_iter().map(|totals| totals.clicks).collect())
     }
 
@@ -136,7 +137,7 @@ impl ClickStats {
         let query = Query { scope, span: span.clone(), filters };
         let report = self.analytics.call(|engine| engine.stats(query, NAMES_SHOWN, top));
         let (report, lost_before) =
-            available(try_join(report, self.analytics.lost_before())).await?;
+            OUTAGE.unless_answered(try_join(report, self.analytics.lost_before())).await?;
         let lost_before = lost_before.filter(|&time| span.start < time);
         Ok(v1::Stats {
             top_links: self.top_links(&report.top_links).await?,
@@ -169,7 +170,7 @@ impl ClickStats {
         let read = self
             .analytics
             .call(|engine| engine.clicks(query, with_bots, after..=Position::END, size));
-        let mut page = available(read).await?;
+        let mut page = OUTAGE.unless_answered(read).await?;
         page.clicks.sort_by_key(|click| click.visit.time);
         let present = |click: &atalho_analytics::Click| v1::Click {
             time: zone.format(click.visit.time),
@@ -206,7 +207,7 @@ impl ClickStats {
             let record = self.finder.find(caller, &link).await?;
             // It may have just been erased.
             if record.link.behaviour.tombstone {
-                available(self.analytics.wait_for_catalogue()).await?;
+                OUTAGE.unless_answered(self.analytics.wait_for_catalogue()).await?;
             }
             return Ok((Scope::Link(link_ref(&record)), Some(record)));
         }
@@ -219,7 +220,7 @@ impl ClickStats {
         tag.map(check_tag).transpose().in_field("tag")?;
         let owner = owner.or((caller.role < Role::Moderator).then_some(&caller.owner));
         let domain = self.domain(selection.domain).await?;
-        available(self.analytics.wait_for_catalogue()).await?;
+        OUTAGE.unless_answered(self.analytics.wait_for_catalogue()).await?;
         Ok((
             Scope::Links { owner: owner.map(String::from), domain, tag: tag.map(String::from) },
             None,
@@ -256,16 +257,4 @@ impl ClickStats {
 fn up_to_now(span: Span, now: Timestamp) -> Span {
     let present = now.max(span.start) + Duration::from_millis(1);
     span.start..if span.end == Timestamp::MAX { present } else { span.end }
-}
-
-async fn available<T>(answer: impl Future<Output = Result<T, StoreError>>) -> Result<T, ApiError> {
-    match tokio::time::timeout(DEADLINE, answer).await {
-        Ok(Err(StoreError::Unavailable(cause))) => Err(unavailable(cause)),
-        Ok(answer) => Ok(answer?),
-        Err(_) => Err(unavailable(format_args!("clicks.store has not answered in {DEADLINE:?}"))),
-    }
-}
-
-fn unavailable(cause: impl std::fmt::Display) -> ApiError {
-    Code::Unavailable.because(format_args!("stats are unavailable: {cause}"))
 }

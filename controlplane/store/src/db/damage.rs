@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 
 use super::Stored;
-use crate::backend::{BadRow, Row, Store, StoreError, Table};
+use crate::backend::{BadRow, Store, StoreError, Table};
+use crate::row::Row;
 
 /// Past it, a damaged row is still passed over, and is named once others have been repaired.
 const REMEMBERED_MAX: usize = 1000;

@@ -1,22 +1,26 @@
 //! The store, with typed rows, and with every conditional put brought to a known end.
 
 mod damage;
+mod packed;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use damage::{Damage, from_row};
+use futures_util::future::join_all;
 use futures_util::stream;
 use futures_util::stream::{Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
+pub use packed::Packed;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
-use crate::backend::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
+use crate::backend::{Outcome, Page, REQUEST_ID, Range, Segment, Store, StoreError, Table};
 use crate::process::Process;
+use crate::row::Row;
 
 /// Heartbeats try every second, so a store that has answered no put for this long is away.
 const AWAY_AFTER: Duration = Duration::from_secs(3);
@@ -259,9 +263,35 @@ impl Db {
         row: &(dyn Fn() -> Row + Sync),
         expected: Option<&str>,
     ) -> Result<bool, StoreError> {
+        self.settle(table, row, expected, self.store.put_if(table, row(), expected).await).await
+    }
+
+    /// [`Self::compare_and_set`] for each, where there must be no row yet.
+    pub async fn insert_all<T: Stored>(&self, values: &[T]) -> Vec<Result<bool, StoreError>> {
+        let puts =
+            self.store.put_all_if_absent(T::TABLE, values.iter().map(to_row).collect()).await;
+        if !puts.is_empty() && puts.iter().all(|put| matches!(put, Ok(Outcome::Applied))) {
+            *self.answered.lock() = (Instant::now(), None);
+            return vec![Ok(true); puts.len()];
+        }
+        let mut settled = Vec::with_capacity(puts.len());
+        for (value, put) in values.iter().zip(puts) {
+            settled.push(async move { self.settle(T::TABLE, &|| to_row(value), None, put).await });
+        }
+        join_all(settled).await
+    }
+
+    /// Brings a conditional put to its end, from the outcome of its first try.
+    async fn settle(
+        &self,
+        table: &'static Table,
+        row: &(dyn Fn() -> Row + Sync),
+        expected: Option<&str>,
+        mut put: Result<Outcome, StoreError>,
+    ) -> Result<bool, StoreError> {
         let (mut retries, mut unknown) = (self.process.workers.retries("finish a write"), false);
         loop {
-            let settled = match self.store.put_if(table, row(), expected).await {
+            let settled = match put {
                 Ok(Outcome::Applied) => Ok(true),
                 Ok(Outcome::Conflict) => self.holds(table, &row()).await,
                 Ok(Outcome::Unknown) => {
@@ -281,6 +311,7 @@ impl Db {
                         return Err(failure);
                     }
                     retries.wait(&failure).await;
+                    put = self.store.put_if(table, row(), expected).await;
                 }
             }
         }
@@ -331,20 +362,20 @@ pub fn json_bytes(value: &impl Serialize) -> usize {
 
 /// The same for a string, with a comma, and without writing it.
 pub fn text_bytes(text: &str) -> usize {
-    let escaped = |byte| match byte {
-        b'"' | b'\\' => 2,
-        ..0x20 => 6,
-        _ => 1,
-    };
+    // Most texts have none, which a loop without branches finds out many bytes at a time.
+    let is_escaped = |byte| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
+    if text.bytes().fold(0, |any, byte| any | u8::from(is_escaped(byte))) == 0 {
+        return text.len() + 3;
+    }
+    let escaped = |byte| if byte < 0x20 { 6 } else { 1 + usize::from(is_escaped(byte)) };
     text.bytes().map(escaped).sum::<usize>() + 3
 }
 
 /// The fields of `value`, less those that are null. Panics if it is no struct of plain data.
 pub fn to_row<T: Stored>(value: &T) -> Row {
-    let Ok(Value::Object(mut row)) = serde_json::to_value(value) else {
+    let Ok(row) = value.serialize(Row::default()) else {
         unreachable!("a stored type is a struct of plain data");
     };
-    row.retain(|_, value| !value.is_null());
-    debug_assert!(row.keys().all(|name| T::TABLE.columns().any(|(column, _)| column == name)));
+    debug_assert!(row.iter().all(|(name, _)| T::TABLE.columns().any(|(column, _)| column == name)));
     row
 }

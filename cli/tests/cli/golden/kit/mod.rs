@@ -12,7 +12,7 @@ pub(crate) use cql::Cql;
 pub(crate) use dynamodb::dynamodb;
 pub(crate) use exchange::{Exchange, differences};
 pub(crate) use help::{Help, help};
-pub(crate) use release::{Expected, NOWHERE, Release, STORE_NAME};
+pub(crate) use release::{Expected, NOWHERE, REACHABLE_CLUSTER, Release, STORE_NAME};
 
 use crate::harness::{Site, variable};
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use atalho_link::Timestamp;
 use flate2::read::GzDecoder;
@@ -14,6 +15,10 @@ use crate::harness::Site;
 
 /// The only address that the data could lead a server to. It is loopback, and no test listens there.
 pub(crate) const NOWHERE: &str = "127.0.78.1:9";
+
+/// Held while a release's cluster runs at a real address, and while its backup is restored. The
+/// restore would take the other test's cluster for its original.
+pub(crate) static REACHABLE_CLUSTER: Mutex<()> = Mutex::new(());
 /// The keyspace, and the prefix of the tables, in the dumps.
 pub(crate) const STORE_NAME: &str = "atalho_golden";
 

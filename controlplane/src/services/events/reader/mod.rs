@@ -93,7 +93,14 @@ impl EventReader {
         regions: &[RegionId],
         filter: &EventFilter,
     ) -> Result<(Vec<Event>, EventCursor), StoreError> {
-        let mut events = Vec::new();
+        let (mut events, mut of_clicks) = (Vec::new(), Vec::new());
+        if regions.contains(&self.regions.membership().primary) {
+            of_clicks = self.click_events.read_after(&mut cursor.clicks, filter).await;
+        }
+        if !of_clicks.is_empty() {
+            // A link can be clicked before its creation has been recorded.
+            self.event_pages.wait_for_consumer().await?;
+        }
         for &region in regions {
             let offset = cursor.pages.entry(region).or_default();
             let (pages, next_run) =
@@ -127,13 +134,11 @@ impl EventReader {
             for page in pages {
                 if page.page.0 == offset.page {
                     *offset = PageOffset { page: offset.page + 1, kept_until: page.purge_at };
-                    events.extend(page.events);
+                    events.extend(page.into_events());
                 }
             }
         }
-        if regions.contains(&self.regions.membership().primary) {
-            events.extend(self.click_events.read_after(&mut cursor.clicks, filter).await);
-        }
+        events.extend(of_clicks);
         events.retain(|event| filter.admits(event));
         Ok((events, cursor))
     }

@@ -3,12 +3,12 @@
 //! Imports have at most one entry waiting for the log and one slice of puts at the store, so that
 //! is all that another write can queue behind.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_model::{ApiError, Intent, LogItem, Record};
 use atalho_replication::{ENTRY_BYTES, WriteGuard};
-use atalho_store::StoreError;
-use futures_util::future::{join_all, try_join_all};
+use atalho_store::{StoreError, try_join_bounded};
 
 use super::ImportWriter;
 use crate::repo::KeyState;
@@ -32,12 +32,11 @@ impl ImportWriter {
     ) -> Result<Vec<Indexed<ParsedRow<'a>>>, ApiError> {
         let (guard, mut held) = (self.writes.begin()?, Vec::with_capacity(rows.len()));
         for slice in rows.chunks(self.slice()) {
-            held.extend(
-                try_join_all(Vec::from_iter(
-                    slice.iter().map(|(_, row)| self.held_if_plain(import, row)),
-                ))
-                .await?,
-            );
+            let keys = Vec::from_iter(slice.iter().map(|(_, row)| &row.record.link.key));
+            let stored = self.link_repo.get_or_salvage_all(&keys).await?;
+            let checks =
+                slice.iter().zip(stored).map(|((_, row), held)| self.if_plain(import, row, held));
+            held.extend(try_join_bounded(checks).await?);
         }
         let (mut left, mut claiming, mut records) = (Vec::new(), Vec::new(), Vec::new());
         for ((index, row), held) in rows.into_iter().zip(held) {
@@ -77,13 +76,13 @@ impl ImportWriter {
     }
 
     /// What is held under its key. None if it will be refused, which is left to the way of a single link.
-    async fn held_if_plain(
+    async fn if_plain(
         &self,
         import: &Import,
         row: &ParsedRow<'_>,
+        stored: KeyState,
     ) -> Result<Option<KeyState>, StoreError> {
-        let key = &row.record.link.key;
-        let held = import.pretend(key, self.link_repo.get_or_salvage(key).await?)?;
+        let held = import.pretend(&row.record.link.key, stored)?;
         let is_clear = self.refuse_shadowing_by(import, row, held.record.as_ref()).await.is_ok();
         Ok((is_clear && held.damaged.is_empty()).then_some(held))
     }
@@ -97,12 +96,12 @@ impl ImportWriter {
     ) -> Result<Vec<bool>, StoreError> {
         for slice in records.chunks(self.slice()) {
             futures_util::try_join!(
-                self.index.add_all(slice, None),
+                self.index.add_new(slice),
                 import.journal.note_claims(slice, false)
             )?;
         }
         let intent = |record: &Record| {
-            LogItem::Intent(Box::new(Intent {
+            LogItem::Intent(Arc::new(Intent {
                 record: record.clone(),
                 expected: None,
                 event: None,
@@ -115,17 +114,12 @@ impl ImportWriter {
         let mut puts = Vec::with_capacity(records.len());
         for slice in records.chunks(self.slice()) {
             let _storing = self.storing.lock().await;
-            puts.extend(
-                join_all(Vec::from_iter(
-                    slice.iter().map(|record| self.db.compare_and_set(record, None)),
-                ))
-                .await,
-            );
+            puts.extend(self.db.insert_all(slice).await);
         }
         // Whatever has failed, what is stored must be logged.
         let stored = records.iter().zip(&puts).filter(|(_, put)| matches!(put, Ok(true)));
         let mut last = None;
-        for entry in entries(stored.map(|(record, _)| LogItem::Link(record.clone()))) {
+        for entry in entries(stored.map(|(record, _)| LogItem::from(record.clone()))) {
             let _logging = self.logging.lock().await;
             last = Some(
                 self.process.workers.retry("write to the log", || self.writer.log(&entry)).await,
@@ -150,11 +144,12 @@ impl ImportWriter {
 fn entries(items: impl Iterator<Item = LogItem>) -> Vec<Vec<LogItem>> {
     let (mut entries, mut bytes) = (Vec::<Vec<_>>::new(), 0);
     for item in items {
-        bytes += item.weight();
+        let weight = item.weight();
+        bytes += weight;
         match entries.last_mut() {
             Some(last) if bytes <= ENTRY_BYTES => last.push(item),
             _ => {
-                bytes = item.weight();
+                bytes = weight;
                 entries.push(vec![item]);
             }
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use atalho_analytics::{Matches, Order, Paging, Search};
-use atalho_model::{ApiError, Caller, Code, Role};
+use atalho_model::{ApiError, Caller, Role};
 use atalho_protocol::v1;
 use atalho_store::{Process, StoreError};
 use tokio::time::timeout;
@@ -15,12 +15,12 @@ use super::filter::Filters;
 use crate::clicks::Analytics;
 use crate::clicks::format1::Format1;
 use crate::handles::Handles;
-use crate::services::shared::{Calls, Shared, TenantLimits};
+use crate::services::shared::{Calls, ENGINE_DEADLINE, Outage, Shared, TenantLimits};
 
 /// Past this, a total is a lower bound.
 pub(super) const TOTAL_MAX: usize = 100_000;
 const TAGS_MAX: usize = 10_000;
-const DEADLINE: Duration = Duration::from_secs(20);
+const OUTAGE: Outage = Outage("the catalogue of links is unavailable");
 /// How long a list that can do without the catalogue waits for it, once one has waited in vain.
 const PATIENCE_WHILE_BEHIND: Duration = Duration::from_millis(100);
 
@@ -59,10 +59,10 @@ impl LinkCatalogue {
                 else {
                     return Ok(v1::ListTagsResponse::default());
                 };
-                self.analytics.wait_for_catalogue().await.map_err(unavailable)?;
+                self.analytics.wait_for_catalogue().await.map_err(|cause| OUTAGE.because(cause))?;
                 let _permit = self.tenant_limits.permit(&caller.owner).await;
                 let tags = self.analytics.call(|engine| engine.tags(search, TAGS_MAX + 1));
-                let tags = in_time(tags).await?;
+                let tags = OUTAGE.unless_answered(tags).await?;
                 let has_more = tags.len() > TAGS_MAX;
                 let tags = tags.into_iter().take(TAGS_MAX);
                 let tags = tags.map(|(name, count)| v1::Tag { name, count }).collect();
@@ -78,7 +78,7 @@ impl LinkCatalogue {
         _: v1::RebuildCatalogueRequest,
     ) -> Result<v1::RebuildCatalogueResponse, ApiError> {
         let rebuild = async {
-            in_time(self.analytics.ask_for_rebuild()).await?;
+            OUTAGE.unless_answered(self.analytics.ask_for_rebuild()).await?;
             Ok(v1::RebuildCatalogueResponse::default())
         };
         self.calls.run("rebuild_catalogue", caller, Role::Admin, rebuild).await
@@ -92,29 +92,21 @@ impl LinkCatalogue {
         paging: Paging,
     ) -> Result<Matches, ApiError> {
         if paging.order == Order::Newest {
-            self.wait_briefly().await.map_err(unavailable)?;
+            self.wait_briefly().await.map_err(|cause| OUTAGE.because(cause))?;
         } else {
-            self.format1.wait_until_moved().await.map_err(unavailable)?;
-            self.analytics.wait_for_catalogue().await.map_err(unavailable)?;
+            self.format1.wait_until_moved().await.map_err(|cause| OUTAGE.because(cause))?;
+            self.analytics.wait_for_catalogue().await.map_err(|cause| OUTAGE.because(cause))?;
         }
         let _permit = self.tenant_limits.permit(&caller.owner).await;
-        in_time(self.analytics.call(|engine| engine.search(search, paging))).await
+        OUTAGE.unless_answered(self.analytics.call(|engine| engine.search(search, paging))).await
     }
 
     async fn wait_briefly(&self) -> Result<(), StoreError> {
-        let patience = if self.is_behind.load(Relaxed) { PATIENCE_WHILE_BEHIND } else { DEADLINE };
+        let patience =
+            if self.is_behind.load(Relaxed) { PATIENCE_WHILE_BEHIND } else { ENGINE_DEADLINE };
         let caught_up = timeout(patience, self.analytics.wait_for_catalogue()).await;
         let caught_up = caught_up.unwrap_or(Err(StoreError::Unavailable("it is behind".into())));
         self.is_behind.store(caught_up.is_err(), Relaxed);
         caught_up
     }
-}
-
-async fn in_time<T>(answer: impl Future<Output = Result<T, StoreError>>) -> Result<T, ApiError> {
-    let late = |_| unavailable(format_args!("clicks.store has not answered in {DEADLINE:?}"));
-    timeout(DEADLINE, answer).await.map_err(late)?.map_err(unavailable)
-}
-
-fn unavailable(cause: impl std::fmt::Display) -> ApiError {
-    Code::Unavailable.because(format_args!("the catalogue of links is unavailable: {cause}"))
 }

@@ -11,7 +11,7 @@ use super::filter::may_admit;
 use super::order::{read_order, read_token, token_of};
 use crate::repo::KeyState;
 use crate::repo::index::List;
-use crate::services::shared::READS_MAX;
+use crate::services::shared::{READS_MAX, in_parts};
 
 /// A page of very large links ends early.
 const PAGE_BYTES_MAX: usize = 4 << 20;
@@ -66,40 +66,29 @@ impl LinkReader {
         self.calls.run("list", caller, Role::Viewer, list).await
     }
 
-    pub(crate) async fn page_of_export(
-        &self,
-        caller: &Caller,
-        request: &v1::ListLinksRequest,
-    ) -> Result<v1::ListLinksResponse, ApiError> {
-        let page = self.page(caller, request).await?;
-        let clicks = match request.clicks {
-            Some(true) => self.total_clicks(caller, &page).await?,
-            _ => Vec::new(),
-        };
-        Ok(self.present(page, clicks, |record| {
-            let may_copy =
-                caller.role >= Role::Editor && caller.must_act_for(&record.owner).is_ok();
-            let password_hash =
-                record.link.options.clauses().password().filter(|_| may_copy).map(String::from);
-            v1::Link { password_hash, ..self.presenter.present_for_export(record) }
-        }))
-    }
-
     /// Some links that the caller may see, and the token of the next page, by the store alone.
     pub(crate) async fn page(
         &self,
         caller: &Caller,
         request: &v1::ListLinksRequest,
     ) -> Result<LinkPage, ApiError> {
-        if given(&request.sort).is_some() {
-            return Err(ApiError::invalid("sort", "an export is always newest first"));
-        }
-        let Some((search, paging)) = self.read_request(caller, request).await? else {
+        let Some((search, paging)) = self.read_unsorted_request(caller, request).await? else {
             return Ok(LinkPage::default());
         };
         let mut draft = Draft::new(&search, &paging);
         self.fill_from_index(caller, &mut draft).await?;
         Ok(draft.page)
+    }
+
+    pub(super) async fn read_unsorted_request(
+        &self,
+        caller: &Caller,
+        request: &v1::ListLinksRequest,
+    ) -> Result<Option<(Search, Paging)>, ApiError> {
+        if given(&request.sort).is_some() {
+            return Err(ApiError::invalid("sort", "an export is always newest first"));
+        }
+        self.read_request(caller, request).await
     }
 
     /// None if it asks for links that the caller may not see.
@@ -139,7 +128,7 @@ impl LinkReader {
         };
         for links in matches.links.chunks(READS_MAX as usize) {
             let wanted = links.iter().map(|(link, rank)| (link.key.clone(), rank.link_id.clone()));
-            let found = self.finder.read_links(wanted.collect(), &caller.owner).await?;
+            let found = self.finder.read_links(&Vec::from_iter(wanted), &caller.owner).await?;
             for ((_, rank), (_, held)) in links.iter().zip(found) {
                 if !self.offer(draft, rank.clone(), held) {
                     return Ok(Some(matches.total));
@@ -159,16 +148,20 @@ impl LinkReader {
     ) -> Result<(), ApiError> {
         let list = List { owner: draft.search.owner.as_deref(), tag: draft.search.tag.as_deref() };
         // The first read is enough for a page unless the filter drops some.
-        let mut limit = READS_MAX.min((draft.paging.limit + 1).try_into().unwrap_or(READS_MAX));
+        let mut limit = (draft.paging.limit + 1).try_into().unwrap_or(READS_MAX);
         let mut examined = 0;
         while examined < EXAMINED_MAX {
             let before = draft.last.as_ref().map(|last| last.link_id.as_str());
-            let found = self.finder.read_list(&list, before, limit, &caller.owner).await?;
-            (examined, limit) = (examined + found.len(), READS_MAX);
-            let is_end = found.is_empty();
-            let offer = |(link_id, held)| self.offer(draft, Rank { clicks: 0, link_id }, held);
-            if is_end || !found.into_iter().all(offer) {
+            let links = self.finder.read_list(&list, before, limit, &caller.owner).await?;
+            if links.is_empty() {
                 return Ok(());
+            }
+            (examined, limit) = (examined + links.len(), limit.max(READS_MAX));
+            for some in in_parts(&links) {
+                let offer = |(link_id, held)| self.offer(draft, Rank { clicks: 0, link_id }, held);
+                if !self.finder.read_links(some, &caller.owner).await?.into_iter().all(offer) {
+                    return Ok(());
+                }
             }
         }
         draft.cut_short();
@@ -176,9 +169,9 @@ impl LinkReader {
     }
 
     /// Adds a link if it belongs on the page. False if it does, and the page is full.
-    fn offer(&self, draft: &mut Draft<'_>, rank: Rank, mut held: KeyState) -> bool {
-        match (held.record.take(), held.unless_damaged()) {
-            (Some(record), Ok(_)) if self.filters.admits(draft.search, &record) => {
+    fn offer(&self, draft: &mut Draft<'_>, rank: Rank, held: KeyState) -> bool {
+        match self.sift(draft.search, held) {
+            Some(Ok(record)) => {
                 if draft.page.records.len() == draft.paging.limit || draft.bytes >= PAGE_BYTES_MAX {
                     draft.cut_short();
                     return false;
@@ -187,22 +180,39 @@ impl LinkReader {
                 draft.clicks.push(rank.clicks);
                 draft.page.records.push(record);
             }
-            (Some(record), Err(damage)) if may_admit(draft.search, &record) => {
-                draft.page.damaged.push((record.link.key, damage.into()));
-            }
-            _ => {}
+            Some(Err(damaged)) => draft.page.damaged.push(damaged),
+            None => {}
         }
         draft.last = Some(rank);
         true
     }
 
-    async fn total_clicks(&self, caller: &Caller, page: &LinkPage) -> Result<Vec<u64>, ApiError> {
+    /// The link if it matches, or its key and its damage if it may.
+    pub(super) fn sift(
+        &self,
+        search: &Search,
+        mut held: KeyState,
+    ) -> Option<Result<Record, (Key, ApiError)>> {
+        let record = held.record.take()?;
+        match held.unless_damaged() {
+            Ok(_) => self.filters.admits(search, &record).then_some(Ok(record)),
+            Err(damage) => {
+                may_admit(search, &record).then(|| Err((record.link.key, damage.into())))
+            }
+        }
+    }
+
+    pub(super) async fn total_clicks(
+        &self,
+        caller: &Caller,
+        page: &LinkPage,
+    ) -> Result<Vec<u64>, ApiError> {
         let _permit = self.tenant_limits.permit(&caller.owner).await;
         self.stats.total_clicks(&page.records).await
     }
 
     /// `clicks` has each link's, or none.
-    fn present(
+    pub(super) fn present(
         &self,
         LinkPage { records, damaged, next_page_token }: LinkPage,
         clicks: Vec<u64>,

@@ -1,6 +1,7 @@
-//! Reading links: one link and its history here, lists in `list`, tags in `catalogue`, and QR codes in `qr`.
+//! Reading links: one link and its history here, lists in `list` and `export`, tags in `catalogue`, and QR codes in `qr`.
 
 mod catalogue;
+mod export;
 mod filter;
 mod list;
 mod order;

@@ -1,16 +1,24 @@
 //! An entry of the change log, as the store holds it and peers send it.
 
+mod row;
+
+use std::sync::Arc;
+
 use atalho_link::Timestamp;
 use atalho_snapshot::WriterId;
-use atalho_store::{HexKey, Kind, Process, REQUEST_ID, Stored, Table, Writes, as_text, json_bytes};
+use atalho_store::{HexKey, Process, json_bytes};
+use row::Columns;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
+use crate::layout::Layout;
 use crate::policy::Policy;
 use crate::record::Record;
 
-/// Entries in one partition, so that no partition grows or stays hot.
-pub const PARTITION_ENTRIES: u64 = 256;
+/// Entries in one partition. DynamoDB writes 1,000 KB a second to one, and at 10,000 creates a
+/// second these are a fraction of that, and then the log has moved on.
+const PARTITION_ENTRIES: u64 = 16;
+const PARTITION_ENTRIES_IN_FIRST_LAYOUT: u64 = 256;
 
 /// An entry's place in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +32,10 @@ pub struct Position {
 impl Position {
     /// The partition key of its row.
     pub fn partition(self) -> String {
-        format!("{}/{}", self.writer, self.sequence / PARTITION_ENTRIES)
+        let is_compact = Layout::of(self.writer).is_compact();
+        let entries =
+            if is_compact { PARTITION_ENTRIES } else { PARTITION_ENTRIES_IN_FIRST_LAYOUT };
+        format!("{}/{}", self.writer, self.sequence / entries)
     }
 
     /// The sort key of its row.
@@ -56,13 +67,25 @@ impl Intent {
 #[derive(Clone)]
 pub enum LogItem {
     /// A version of a link that has been stored.
-    Link(Record),
+    Link(Arc<Record>),
     /// A write that is about to be tried.
-    Intent(Box<Intent>),
+    Intent(Arc<Intent>),
     /// A new state of a policy.
     Policy(Policy),
     /// For the audit trail and the sinks.
-    Event(Event),
+    Event(Arc<Event>),
+}
+
+impl From<Event> for LogItem {
+    fn from(event: Event) -> Self {
+        Self::Event(event.into())
+    }
+}
+
+impl From<Record> for LogItem {
+    fn from(record: Record) -> Self {
+        Self::Link(record.into())
+    }
 }
 
 impl LogItem {
@@ -78,7 +101,8 @@ impl LogItem {
 }
 
 /// One entry of a writer's log: the items that were appended together.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
+#[serde(from = "Columns<'_>")]
 pub struct EntryRow {
     run: String,
     /// Its number in that log.
@@ -88,45 +112,18 @@ pub struct EntryRow {
     /// By its writer's clock.
     pub written_at: Timestamp,
     /// Versions of links that have been stored.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "as_text")]
-    pub links: Vec<Record>,
+    pub links: Vec<Arc<Record>>,
     /// Writes that were about to be tried.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "as_text")]
-    pub intents: Vec<Intent>,
+    pub intents: Vec<Arc<Intent>>,
     /// New states of policies.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<Policy>,
     /// For the audit trail and the sinks.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
     /// This entry ends the log. Its writer's next append fails against it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub seal: bool,
     /// It stands in for one that cannot be read.
-    #[serde(default, skip_serializing)]
     pub is_damaged: bool,
-}
-
-impl Stored for EntryRow {
-    const TABLE: &'static Table = &Table {
-        name: "log_entries",
-        writes: Writes::Conditional,
-        partition: "run",
-        sort: "sequence",
-        fields: &[
-            (REQUEST_ID, Kind::Text),
-            ("written_at", Kind::Integer),
-            ("links", Kind::Text),
-            ("intents", Kind::Text),
-            ("policies", Kind::Json),
-            ("events", Kind::Json),
-            ("seal", Kind::Boolean),
-        ],
-    };
-
-    fn fallback_fields() -> serde_json::Value {
-        serde_json::json!({"written_at": 0, "links": "[]", "intents": "[]", "policies": [], "events": [], "is_damaged": true})
-    }
+    is_packed: bool,
 }
 
 impl EntryRow {
@@ -143,6 +140,7 @@ impl EntryRow {
             events: Vec::new(),
             seal: false,
             is_damaged: false,
+            is_packed: Layout::of(position.writer).is_compact(),
         }
     }
 
@@ -150,9 +148,9 @@ impl EntryRow {
     pub fn push(&mut self, item: LogItem) {
         match item {
             LogItem::Link(record) => self.links.push(record),
-            LogItem::Intent(intent) => self.intents.push(*intent),
+            LogItem::Intent(intent) => self.intents.push(intent),
             LogItem::Policy(policy) => self.policies.push(policy),
-            LogItem::Event(event) => self.events.push(event),
+            LogItem::Event(event) => self.events.push(Arc::unwrap_or_clone(event)),
         }
     }
 }
