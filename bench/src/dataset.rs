@@ -69,6 +69,24 @@ impl Dataset {
         String::from_utf8_lossy(&target).into_owned()
     }
 
+    /// A title of about 20 letters, and one of 100 tags.
+    pub(crate) fn title_and_tag(number: u64) -> (String, String) {
+        const WORDS: [&str; 7] =
+            ["Spring", "Summer", "Autumn", "Winter", "Promoção", "Launch", "Report"];
+        (format!("{} issue {number}", WORDS[(number % 7) as usize]), format!("t{}", number % 100))
+    }
+
+    /// Writes a CSV file of every link, with its title and its tag.
+    pub(crate) fn write_titled(&self, path: &Path) -> io::Result<()> {
+        let mut file = BufWriter::new(std::fs::File::create(path)?);
+        writeln!(file, "slug,url,title,tags")?;
+        for number in 0..self.links {
+            let (slug, (title, tag)) = (Self::slug(number), Self::title_and_tag(number));
+            writeln!(file, "{},\"{}\",{title},{tag}", slug.escape_ascii(), self.target(number))?;
+        }
+        file.into_inner()?.sync_all()
+    }
+
     pub(crate) fn mean_target_bytes(&self) -> f64 {
         let bytes: usize =
             self.urls.iter().map(|(base, fragment)| base.len() + 8 + fragment.len()).sum();

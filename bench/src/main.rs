@@ -71,7 +71,7 @@ enum Suite {
         #[arg(long, default_value_t = 15_000)]
         connections: usize,
     },
-    /// Latency of single creates at a fixed rate
+    /// CPU of a create beside nginx and bare SQLite, and its latency at a fixed rate
     Creates {
         #[arg(long, default_value_t = 2000)]
         rate: u32,
@@ -119,7 +119,7 @@ enum Suite {
     },
     /// The time for a change to show through Varnish, which it needs
     Edge,
-    /// The rate and the memory of an import into SQLite, and creates beside one
+    /// The rate, CPU, memory and disk of an import into SQLite, creates beside one, an export and a restore
     Import,
     /// The time for an erased link to leave SQLite, and for how long other writes wait
     Erasure,

@@ -107,11 +107,7 @@ impl Process {
 
     /// The time of the process alone, in clock ticks, but with that of threads which have ended.
     pub(crate) fn cpu_ever(&self) -> Duration {
-        let stat =
-            fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap_or_default();
-        let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-        let ticks: u64 = times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
-        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+        cpu_ever(self.child.id())
     }
 
     /// Their proportional set size: mapped files count, and shared pages count once.
@@ -143,6 +139,14 @@ impl Drop for Process {
             drop(self.child.wait());
         }
     }
+}
+
+/// [`Process::cpu_ever`], of any process.
+pub(crate) fn cpu_ever(id: u32) -> Duration {
+    let stat = fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
+    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    let ticks: u64 = times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
 }
 
 /// Runs `work` on a thread of its own, kept on `cpu` if one is given.

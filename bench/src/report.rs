@@ -57,6 +57,10 @@ impl Series {
         Self(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect())
     }
 
+    pub(crate) fn times(&self, factor: f64) -> Self {
+        Self::of(&self.0, |figure| figure * factor)
+    }
+
     fn sorted(&self) -> Vec<f64> {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);

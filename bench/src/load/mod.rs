@@ -35,6 +35,8 @@ pub(crate) struct Load<W> {
     connections: Vec<Option<Connection>>,
     /// Connections with nothing under way, longest idle first.
     idle: VecDeque<SocketId>,
+    /// How many connections are used.
+    clients: usize,
     events: Vec<Event>,
     heard_at: Instant,
 }
@@ -72,11 +74,18 @@ impl<W: Workload> Load<W> {
             workload,
             connections: Vec::new(),
             idle: VecDeque::new(),
+            clients: CONNECTIONS,
             events: Vec::new(),
             heard_at: Instant::now(),
         };
         (0..CONNECTIONS).try_for_each(|_| load.open())?;
         Ok(load)
+    }
+
+    /// Leaves all but so many of its connections unused.
+    pub(crate) fn limited_to(mut self, clients: usize) -> Self {
+        self.idle.truncate(clients);
+        Self { clients, ..self }
     }
 
     fn open(&mut self) -> anyhow::Result<()> {
@@ -113,7 +122,7 @@ impl<W: Workload> Load<W> {
     pub(crate) fn closed_loop(&mut self, depth: usize, length: Duration) -> anyhow::Result<u64> {
         let (start, mut answered) = (Instant::now(), 0);
         self.heard_at = start;
-        while self.heard_at < start + length || self.idle.len() < CONNECTIONS {
+        while self.heard_at < start + length || self.idle.len() < self.clients {
             while self.heard_at < start + length && self.send(depth, start)? {}
             self.turn(PATIENCE, |_| answered += 1)?;
         }

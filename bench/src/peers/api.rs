@@ -85,6 +85,24 @@ impl Api {
         }
     }
 
+    /// Returns once a search finds every link.
+    pub(crate) fn wait_for_catalogue(&self) -> anyhow::Result<()> {
+        let began = Instant::now();
+        while self.send("GET", "/v1/links?page_size=1&owner=nobody", &Value::Null)?["total"]
+            .is_null()
+        {
+            ensure!(began.elapsed() < 10 * PATIENCE, "the catalogue never caught up");
+        }
+        Ok(())
+    }
+
+    /// A client's command, such as `import`, for this control plane.
+    pub(crate) fn command(&self, bench: &Bench, subcommand: &str) -> anyhow::Result<Command> {
+        let mut command = atalho(subcommand, bench.scratch.path())?;
+        command.args(["--api", &self.address.to_string(), "--key-file"]).arg(&self.key_file);
+        Ok(command)
+    }
+
     /// Returns once it has finished what an import has left to do.
     pub(crate) fn wait_until_at_rest(&self) -> anyhow::Result<()> {
         let began = Instant::now();

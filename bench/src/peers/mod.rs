@@ -1,9 +1,12 @@
 //! What is measured: our programs, and the servers that they are held against.
 
 mod api;
+mod bare_cassandra;
+mod bare_sqlite;
 mod rivals;
 mod server;
 mod snapshot;
+mod unit;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -12,9 +15,12 @@ use std::process::Command;
 use anyhow::Context;
 
 pub(crate) use api::Api;
+pub(crate) use bare_cassandra::BareCassandra;
+pub(crate) use bare_sqlite::BareSqlite;
 pub(crate) use rivals::{Field, Peer};
 pub(crate) use server::{Cores, Cost, Server};
 pub(crate) use snapshot::Snapshot;
+pub(crate) use unit::Unit;
 
 /// The `atalho` that was built beside this program, with a command and a data folder.
 pub(crate) fn atalho(subcommand: &str, data: &Path) -> anyhow::Result<Command> {

@@ -1,4 +1,4 @@
-//! How soon after its create has returned does a link work in another region?
+//! How long does a create take beside a bare insert, and how soon does its link work in another region?
 //!
 //! It runs under `testbed/regions`, with an `atalho up` beside each Cassandra datacenter.
 
@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 
 use crate::Bench;
 use crate::load::{Between, Load, Sample, next_response};
-use crate::peers::{Api, agent, atalho};
-use crate::process::Process;
+use crate::peers::{Api, BareCassandra, agent, atalho};
+use crate::process::{Process, cpu_ever};
 use crate::relay::delaying;
-use crate::report::{Goal, Series, goals, latency_table, percentile};
+use crate::report::{Goal, Series, goals, interleave, latency_cells, percentile, table};
 use crate::workload::{Created, Creates};
 
 const WARM_UP: Duration = Duration::from_secs(20);
@@ -48,39 +48,73 @@ pub(crate) fn run(bench: &Bench, rate: u32, delay: Duration) -> anyhow::Result<(
     let visits = std::thread::spawn(move || visit(node, &to_visit));
     let mut load =
         Load::connect(eu.address, Creates { created: Some(created), ..Creates::new(bench, &eu) })?;
-    let warm_up = load.open_loop(rate, WARM_UP.min(20 * bench.length), Between::Sleep)?.len();
-    let creates = load.open_loop(rate, 4 * bench.length * bench.rounds, Between::Sleep)?;
+    let mut bare = BareCassandra::connect(&store_of("eu")?, "eu")?;
+    let jvms = [testbed("EU_CASSANDRA")?.parse()?, testbed("US_CASSANDRA")?.parse()?];
+    let cpu = || [jvms.map(cpu_ever).iter().sum(), eu.process.cpu_ever() + us.process.cpu_ever()];
+    let mut write = |is_ours: bool, length| {
+        let before: [Duration; 2] = cpu();
+        let samples = match is_ours {
+            true => load.open_loop(rate, length, Between::Sleep)?,
+            false => bare.insert(&bench.dataset, rate, length)?,
+        };
+        // What it leaves to be done must not fall into the next round.
+        std::thread::sleep(bench.length);
+        let each = |at: usize| (cpu()[at] - before[at]).as_secs_f64() * 1e3 / samples.len() as f64;
+        anyhow::Ok(Round { cassandra_millis: each(0), atalho_millis: each(1), samples })
+    };
+    write(false, WARM_UP.min(20 * bench.length) / 2)?;
+    let warm_up = write(true, WARM_UP.min(20 * bench.length))?.samples.len();
+    let rounds = interleave(bench, &[true, false], |&is_ours| write(is_ours, 4 * bench.length))?;
     drop(load);
     let visits =
         visits.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.split_off(warm_up);
 
-    let rounds = |all: &[Sample]| {
-        Vec::from_iter(
-            all.chunks(all.len().div_ceil(bench.rounds as usize).max(1)).map(<[_]>::to_vec),
-        )
+    let [ours, bare] = [0, 1].map(|at| rounds[at].iter().flat_map(|round| &round.samples));
+    let row = |(name, rounds): (&str, &Vec<Round>)| {
+        let [p50, p95, p99] =
+            latency_cells(&Vec::from_iter(rounds.iter().map(|round| &round.samples)));
+        let cassandra = Series::of(rounds, |round| round.cassandra_millis).show(2);
+        [
+            name.into(),
+            p50,
+            p95,
+            p99,
+            cassandra,
+            Series::of(rounds, |round| round.atalho_millis).show(2),
+        ]
     };
-    let rows =
-        [("create in eu", &rounds(&creates)), ("from then to a redirect in us", &rounds(&visits))];
-    latency_table(
-        &format!("{rate} creates a second, with {delay:?} between the regions"),
-        rows.into_iter(),
+    table(
+        &format!("{rate} a second in eu, with {delay:?} between the regions"),
+        ["", "p50, µs", "p95, µs", "p99, µs", "both Cassandras' CPU, ms", "both atalhos', ms"],
+        ["create", "bare insert"].into_iter().zip(&rounds).map(row),
     );
-    let p99 = |all: &[Sample]| Series::from(percentile(all, 99) / 1e3);
+    let [ours, bare, visits] =
+        [percentile(ours, 99), percentile(bare, 99), percentile(&visits, 99)].map(|p99| p99 / 1e3);
+    let delay = delay.as_secs_f64() * 1e3;
     goals([
-        ("p99 of all creates, ms", p99(&creates), Goal::AtMost(100.0)),
-        (
-            "p99 from there to the other region, ms",
-            p99(&visits),
-            Goal::AtMost(delay.as_secs_f64() * 1e3 + 50.0),
-        ),
+        ("p99 of all creates, ms", ours.into(), Goal::AtMost(100.0)),
+        ("that over the p99 of all bare inserts", (ours / bare).into(), Goal::AtMost(2.0)),
+        ("p99 from a create to a redirect in us, ms", visits.into(), Goal::AtMost(delay + 50.0)),
     ]);
     Ok(())
 }
 
+struct Round {
+    samples: Vec<Sample>,
+    /// Of CPU, for each.
+    cassandra_millis: f64,
+    atalho_millis: f64,
+}
+
+fn testbed(name: &str) -> anyhow::Result<String> {
+    std::env::var(format!("TESTBED_{name}")).context("run this under testbed/regions")
+}
+
+fn store_of(region: &str) -> anyhow::Result<String> {
+    Ok(format!("{}:9042/bench_{}", testbed(&region.to_uppercase())?, std::process::id()))
+}
+
 fn start(bench: &Bench, region: &str, delay: Duration, first: Option<&Api>) -> anyhow::Result<Api> {
-    let testbed = |name: &str| {
-        std::env::var(format!("TESTBED_{name}")).context("run this under testbed/regions")
-    };
     let host: IpAddr = testbed(&region.to_uppercase())?.parse()?;
     let [node, address, ops, peers] =
         [NODE_PORT, 8081, 8082, 8084].map(|port| SocketAddr::new(host, port));
@@ -102,7 +136,7 @@ fn start(bench: &Bench, region: &str, delay: Duration, first: Option<&Api>) -> a
         "--clicks-store=sqlite://{}",
         bench.scratch.path().join("clicks.db").display()
     ));
-    command.arg(format!("--store=cql://{host}:9042/bench_{}", std::process::id()));
+    command.arg(format!("--store=cql://{}", store_of(region)?));
     let relay = delaying(testbed("HUB")?.parse()?, peers, delay)?;
     for (flag, at) in [
         ("listen", node),
@@ -119,11 +153,13 @@ fn start(bench: &Bench, region: &str, delay: Duration, first: Option<&Api>) -> a
 
 /// Asks the node for each link in turn, until it redirects.
 fn visit(node: SocketAddr, links: &mpsc::Receiver<Created>) -> anyhow::Result<Vec<Sample>> {
+    // A node soon closes a connection that has never asked.
+    let first = links.recv()?;
     let mut stream = TcpStream::connect(node)?;
     let mut bytes = vec![0; 16 << 10];
     let mut samples = Vec::new();
     stream.set_nodelay(true)?;
-    for Created { link, slug, target, at } in links {
+    for Created { link, slug, target, at } in [first].into_iter().chain(links) {
         let request = format!("GET /{slug} HTTP/1.1\r\nHost: sho.example\r\n\r\n");
         loop {
             stream.write_all(request.as_bytes())?;
