@@ -113,7 +113,7 @@ class Proxy(BaseHTTPRequestHandler):
 def hold_half_back(request: Json) -> Json:
     """Takes the later half out of a batch. Returns what the reply says of that."""
     [(table, batch)] = request["RequestItems"].items()
-    items = batch["Keys"] if "Keys" in batch else batch
+    items = batch if isinstance(batch, list) else batch["Keys"]
     half = (len(items) + 1) // 2
     left, items[half:] = items[half:], []
     if "Keys" in batch:
