@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
-use super::{Replica, splice};
+use super::{Replica, Writer, splice};
 use crate::format::manifest::{FileId, Listing};
 use crate::shard::Shard;
 use crate::{Cursor, Error, ShardRange, Slot, View};
@@ -15,6 +16,11 @@ const SHARD_BYTES_PER_LOG_BYTE: u64 = 32;
 /// Compaction holds a shard in memory three times, so a small replica has small shards.
 const SHARDS_WANTED: u64 = 128;
 const SMALL_SHARD_BYTES: u64 = 8 << 20;
+
+/// A small replica is soon written anew, and need not fill the whole overlay first. It aims to keep
+/// that within this share of its shards, or else within these bytes.
+const SHARD_BYTES_PER_OVERLAY_BYTE: u64 = 10;
+const OVERLAY_BUDGET_MIN: u64 = 48 << 20;
 
 /// How much of a slot to write again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +51,48 @@ impl Replica {
         }
         let compact = |range| self.compact(range, Rewrite::IfChanged, None).map(|()| true);
         self.reshape(|| due().map_or(Ok(false), compact))
+    }
+
+    /// Takes one step of a flush, if one is due at `now`. Says whether one was.
+    pub fn flush_if_due(&self, now: Instant) -> Result<bool, Error> {
+        let begun = {
+            let Writer { log, flush, .. } = &mut *self.writer.lock();
+            flush.begin_if_due(now, log.as_mut())?
+        };
+        let Some(until) = begun else { return Ok(false) };
+        self.reshape(|| {
+            let view = self.view();
+            // One that is damaged is fetched again, which schedules another flush.
+            let is_behind = |slot: &&Slot| slot.usable().is_some() && slot.listing.folded < until;
+            match view.slots.iter().find(is_behind) {
+                Some(slot) => self.compact(slot.range(), Rewrite::IfChanged, None)?,
+                None => self.writer.lock().flush.finish(),
+            }
+            Ok(true)
+        })
+    }
+
+    /// Whether compaction is so far behind that whoever sends many changes should wait.
+    pub fn is_compacting_late(&self) -> bool {
+        self.overlay_has(7)
+    }
+
+    /// Whether the overlay is so full that compaction can no longer wait for idle time.
+    pub(super) fn is_pressed(&self) -> bool {
+        self.overlay_has(6)
+    }
+
+    pub(super) fn is_half_full(&self) -> bool {
+        self.overlay_has(4)
+    }
+
+    /// Whether it has so many eighths of its budget.
+    fn overlay_has(&self, eighths: u64) -> bool {
+        let view = self.view();
+        let is_over = |budget: u64| {
+            view.overlay.bytes() >= budget.min(self.options.overlay_bytes) / 8 * eighths
+        };
+        is_over(OVERLAY_BUDGET_MIN) && is_over(view.shard_bytes() / SHARD_BYTES_PER_OVERLAY_BYTE)
     }
 
     /// Replaces the slot at the start of `range` by one or more that hold its part of the overlay.

@@ -1,4 +1,4 @@
-//! Getting old versions of links off the disk in bounded time, however quiet the replica is.
+//! When old versions of links must be off the disk, however quiet the replica is.
 //!
 //! A version that has been replaced stays in its shard until that is compacted, and in the log until
 //! every shard is. A flush does both for all that the log holds, so an erased target is in no file after it.
@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 
 use atalho_link::Link;
 
-use super::compact::Rewrite;
-use super::{Replica, Writer};
-use crate::Error;
+use crate::log::Log;
+use crate::{Error, View};
 
 /// An erased target stays for no longer than this and the time that a flush takes.
 const DELAY_MAX: Duration = Duration::from_secs(6 * 60 * 60);
@@ -25,64 +24,50 @@ pub(super) struct Flush {
 }
 
 impl Flush {
-    fn schedule(&mut self, delay: Duration) {
-        let at = Instant::now() + delay;
-        self.due_at = Some(self.due_at.map_or(at, |due| due.min(at)));
-    }
-}
-
-impl Replica {
-    /// Plans a flush for links that are about to be logged.
-    pub(super) fn flush_after<'a>(
-        &self,
-        writer: &mut Writer,
+    /// Schedules one for links that are about to be logged.
+    pub(super) fn schedule_for<'a>(
+        &mut self,
+        view: &View,
         mut links: impl Iterator<Item = &'a Link>,
     ) {
         // Only an erasure makes a tombstone by an act of moderation.
         if links.any(|link| {
             link.behaviour.tombstone && link.version.moderated == link.version.changed_at()
         }) {
-            self.flush_soon(writer);
-        } else if writer.flush.due_at.is_none() {
-            writer.flush.schedule(self.affordable_delay().max(DELAY_MAX));
+            self.schedule_soon(view);
+        } else if self.due_at.is_none() {
+            self.schedule(affordable_delay(view).max(DELAY_MAX));
         }
     }
 
-    pub(super) fn flush_soon(&self, writer: &mut Writer) {
-        writer.flush.schedule(self.affordable_delay().clamp(DELAY_MIN, DELAY_MAX));
+    pub(super) fn schedule_soon(&mut self, view: &View) {
+        self.schedule(affordable_delay(view).clamp(DELAY_MIN, DELAY_MAX));
     }
 
-    fn affordable_delay(&self) -> Duration {
-        Duration::from_secs(self.stats().shard_bytes / BYTES_PER_SECOND)
+    fn schedule(&mut self, delay: Duration) {
+        let at = Instant::now() + delay;
+        self.due_at = Some(self.due_at.map_or(at, |due| due.min(at)));
     }
 
-    /// Takes one step of a flush, if one is due at `now`. Says whether one was.
-    pub fn flush_if_due(&self, now: Instant) -> Result<bool, Error> {
-        let Some(until) = self.begin_flush(now)? else { return Ok(false) };
-        self.reshape(|| {
-            let view = self.view();
-            // One that is damaged is fetched again, which plans another flush.
-            match view
-                .slots
-                .iter()
-                .find(|slot| slot.usable().is_some() && slot.listing.folded < until)
-            {
-                Some(slot) => self.compact(slot.range(), Rewrite::IfChanged, None)?,
-                None => self.writer.lock().flush.until = None,
-            }
-            Ok(true)
-        })
-    }
-
-    fn begin_flush(&self, now: Instant) -> Result<Option<u64>, Error> {
-        let Writer { log, flush, .. } = &mut *self.writer.lock();
-        if let Some(log) = log
-            .as_mut()
-            .filter(|_| flush.until.is_none() && flush.due_at.is_some_and(|at| at <= now))
-        {
+    /// Begins one if it is due at `now`. Returns the position up to which one is under way.
+    pub(super) fn begin_if_due(
+        &mut self,
+        now: Instant,
+        log: Option<&mut Log>,
+    ) -> Result<Option<u64>, Error> {
+        let is_due = self.until.is_none() && self.due_at.is_some_and(|at| at <= now);
+        if let Some(log) = log.filter(|_| is_due) {
             // A segment is removed only whole.
-            *flush = Flush { due_at: None, until: Some(log.begin_segment()?) };
+            *self = Self { due_at: None, until: Some(log.begin_segment()?) };
         }
-        Ok(flush.until)
+        Ok(self.until)
     }
+
+    pub(super) fn finish(&mut self) {
+        self.until = None;
+    }
+}
+
+fn affordable_delay(view: &View) -> Duration {
+    Duration::from_secs(view.shard_bytes() / BYTES_PER_SECOND)
 }

@@ -44,7 +44,7 @@ impl Replica {
             writer.syncer()?()?;
             self.write_manifest(&view)?;
             // The log may hold what the new shard has the tombstone of.
-            self.flush_soon(&mut writer);
+            writer.flush.schedule_soon(&now);
             self.publish(&mut writer, view);
             Ok(())
         })

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use atalho_link::Link;
+use compact::Rewrite;
 use parking_lot::Mutex;
 pub use upkeep::Upkeep;
 
@@ -20,6 +21,7 @@ use crate::directory::Directory;
 use crate::format::manifest::Manifest;
 use crate::log::Log;
 use crate::overlay::Overlay;
+use crate::shard::BLOCKS_PER_READ;
 use crate::{Cursor, Delta, Error, ShardRange, Slot, View, Views, WriteHook, WriterId};
 
 /// The bounds of a replica.
@@ -162,7 +164,7 @@ impl Replica {
             return Err(Error::OverlayFull(view.overlay.bytes()));
         }
         // An erasure that has lost to a later link of its key counts too.
-        self.flush_after(&mut writer, fresh.iter().flat_map(|delta| &delta.links));
+        writer.flush.schedule_for(&view, fresh.iter().flat_map(|delta| &delta.links));
         read_ahead(&view, &fresh);
         for delta in &mut fresh {
             // Only winners are logged, so that a restart can replay them without reading a shard.
@@ -183,6 +185,29 @@ impl Replica {
     pub fn sync(&self) -> Result<(), Error> {
         let syncer = self.writer.lock().syncer();
         syncer.map_or(Ok(()), |sync| sync())
+    }
+
+    /// Checks a shard's file, calling `pace` before each read until it says to stop.
+    ///
+    /// A damaged block sets the shard aside. If only the head is damaged, or the file is gone from
+    /// its folder, this process still has it all, and writes it again.
+    pub fn scrub(&self, slot: &Slot, mut pace: impl FnMut(usize) -> bool) -> Result<(), Error> {
+        let Some(shard) = slot.usable() else { return Ok(()) };
+        for first in (0..shard.head.blocks()).step_by(BLOCKS_PER_READ) {
+            let blocks = first..shard.head.blocks().min(first + BLOCKS_PER_READ);
+            if !pace(shard.head.span(blocks.clone()).len()) {
+                return Ok(());
+            }
+            shard.for_each_block(blocks, atalho_kernel::read_once, |_, _| Ok(()))?;
+        }
+        let fault = || {
+            let view = self.view();
+            self.directory.open_shard(&view.slot_of(slot.range().first()).listing).err()
+        };
+        // Twice, because a compaction may remove the file between the view and the open.
+        let Some(error) = fault().and_then(|_| fault()) else { return Ok(()) };
+        tracing::warn!("shard {} will not open after a restart: {error}", slot.range());
+        self.reshape(|| self.compact(slot.range(), Rewrite::Always, None))
     }
 
     fn publish(&self, writer: &mut Writer, view: View) {

@@ -21,7 +21,7 @@ impl Replica {
         let (view, faults) = load(&directory)?;
         let replica = Self::new(directory, options, view);
         // What it holds may have been erased just before it was closed.
-        replica.flush_soon(&mut replica.writer.lock());
+        replica.writer.lock().flush.schedule_soon(&replica.view());
         if replica.view().identity.is_some() {
             let resumed = replica.reshape(|| replica.resume_log(!faults.is_empty()));
             // A full disk must not keep a node from serving what it has.

@@ -8,9 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::Replica;
-use super::compact::Rewrite;
-use crate::shard::BLOCKS_PER_READ;
-use crate::{Error, Slot};
+use crate::Error;
 
 /// How soon an idle replica notices that there is work.
 const POLL: Duration = Duration::from_millis(100);
@@ -22,10 +20,6 @@ const RETRY: Duration = Duration::from_secs(2);
 /// Compaction then waits until the overlay is crowded, or the flood has been over for a while.
 const FLOOD_BYTES_PER_SECOND: f64 = 1e5;
 const CALM_AFTER: Duration = Duration::from_secs(5);
-/// A small replica is soon written anew, and need not fill the whole overlay first. It aims to keep
-/// that within this share of its shards, or else within these bytes.
-const SHARD_BYTES_PER_OVERLAY_BYTE: u64 = 10;
-const OVERLAY_BUDGET_MIN: u64 = 48 << 20;
 
 /// A replica's background threads. Dropping this stops them, and syncs the log a last time.
 pub struct Upkeep {
@@ -140,53 +134,5 @@ fn scrub(replica: &Replica, stop: &Stop) {
             }
             index += 1;
         }
-    }
-}
-
-impl Replica {
-    /// Whether compaction is so far behind that whoever sends many changes should wait.
-    pub fn is_compacting_late(&self) -> bool {
-        self.overlay_has(7)
-    }
-
-    /// Whether the overlay is so full that compaction can no longer wait for idle time.
-    fn is_pressed(&self) -> bool {
-        self.overlay_has(6)
-    }
-
-    pub(super) fn is_half_full(&self) -> bool {
-        self.overlay_has(4)
-    }
-
-    /// Whether it has so many eighths of its budget.
-    fn overlay_has(&self, eighths: u64) -> bool {
-        let view = self.view();
-        let is_over = |budget: u64| {
-            view.overlay.bytes() >= budget.min(self.options.overlay_bytes) / 8 * eighths
-        };
-        is_over(OVERLAY_BUDGET_MIN) && is_over(view.shard_bytes() / SHARD_BYTES_PER_OVERLAY_BYTE)
-    }
-
-    /// Checks a shard's file, calling `pace` before each read until it says to stop.
-    ///
-    /// A damaged block sets the shard aside. If only the head is damaged, or the file is gone from
-    /// its folder, this process still has it all, and writes it again.
-    pub fn scrub(&self, slot: &Slot, mut pace: impl FnMut(usize) -> bool) -> Result<(), Error> {
-        let Some(shard) = slot.usable() else { return Ok(()) };
-        for first in (0..shard.head.blocks()).step_by(BLOCKS_PER_READ) {
-            let blocks = first..shard.head.blocks().min(first + BLOCKS_PER_READ);
-            if !pace(shard.head.span(blocks.clone()).len()) {
-                return Ok(());
-            }
-            shard.for_each_block(blocks, atalho_kernel::read_once, |_, _| Ok(()))?;
-        }
-        let fault = || {
-            let view = self.view();
-            self.directory.open_shard(&view.slot_of(slot.range().first()).listing).err()
-        };
-        // Twice, because a compaction may remove the file between the view and the open.
-        let Some(error) = fault().and_then(|_| fault()) else { return Ok(()) };
-        tracing::warn!("shard {} will not open after a restart: {error}", slot.range());
-        self.reshape(|| self.compact(slot.range(), Rewrite::Always, None))
     }
 }
