@@ -214,14 +214,31 @@ impl LinkRepo {
         }
     }
 
-    /// For an erasure, since nobody is left there to do it.
-    pub(crate) async fn drop_rows_of_gone_regions(&self, key: &Key) -> Result<(), StoreError> {
+    /// Writes the latest version over the rows of the regions that are gone, since nobody is left
+    /// there to forget an erased target. Deleting them could take the only copy of a later link.
+    pub(crate) async fn update_rows_of_gone_regions(&self, key: &Key) -> Result<(), StoreError> {
         let membership = self.regions.membership();
-        for (region, name) in
-            membership.ids_where(MemberState::is_gone).map(|id| (id, membership.name(id)))
-        {
-            if membership.named(name) == Some(region) && name != self.regions.name {
-                self.db.delete::<Record>(&short_id(key), name).await?;
+        let gone = membership.ids_where(MemberState::is_gone);
+        let gone = gone.filter(|&region| membership.named(membership.name(region)) == Some(region));
+        for name in Vec::from_iter(gone.map(|region| membership.name(region))) {
+            while let KeyState { record: Some(latest), expected, damaged } =
+                KeyState::stored(&self.db, key, name).await?
+                && damaged.is_empty()
+                && expected.as_ref() != Some(&latest.request_id)
+            {
+                let copy = Record { region: name.into(), ..latest };
+                self.db.compare_and_set(&copy, expected.as_deref()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Those that are damaged now, since a region may have written its row anew during a slow write.
+    pub(crate) async fn drop_damaged_rows_of_others(&self, key: &Key) -> Result<(), StoreError> {
+        let ours = &self.regions.name;
+        for row in KeyState::stored(&self.db, key, ours).await?.damaged {
+            if row.sort != *ours {
+                self.db.delete::<Record>(&row.partition, &row.sort).await?;
             }
         }
         Ok(())

@@ -172,7 +172,7 @@ impl World {
         }
     }
 
-    fn switch_off(&self, region: usize, lost: bool) {
+    pub(super) fn switch_off(&self, region: usize, lost: bool) {
         self.state.lock().gone = Some((region, lost));
         self.planes_in(region).iter().for_each(|plane| plane.crash());
     }

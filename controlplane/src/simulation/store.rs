@@ -6,7 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use atalho_store::{Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Table};
+use atalho_model::Record;
+use atalho_store::{
+    Outcome, Page, REQUEST_ID, Range, Row, Segment, Store, StoreError, Stored, Table,
+};
 use tokio::time::Instant;
 
 use super::planes::Machine;
@@ -92,6 +95,9 @@ impl World {
         self.trace((&key, row.as_ref().and_then(|row| row.get(REQUEST_ID)?.as_str())));
         let is_live = region != twin::SITE && !self.config.is_metered;
         row.iter().filter(|_| is_live).for_each(|row| self.check_write(region, key.0, row));
+        if row.is_none() && key.0 == Record::TABLE.name {
+            self.say(format_args!("site {region} deletes the row {} of {}", key.2, key.1));
+        }
         let mut state = self.state.lock();
         if self.config.is_metered {
             state.write_units.count(key.0, &key.1, row.as_ref());

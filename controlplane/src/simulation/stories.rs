@@ -1,10 +1,11 @@
 //! Runs whose faults are written out, for sequences that a seed would hardly draw.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Key, Slug};
-use atalho_model::{Caller, EntryRow, EventKind, Role};
-use atalho_protocol::v1::Amendment;
+use atalho_model::{ApiError, Caller, EntryRow, EventKind, Role};
+use atalho_protocol::v1::{self, Amendment};
 use atalho_replication::Job;
 use atalho_store::Stored;
 use rand::SeedableRng;
@@ -13,11 +14,13 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::clients::Call;
+use super::planes::Plane;
 use super::world::{FaultConfig, NAMES, World};
 
-#[tokio::test(start_paused = true)]
-async fn after_a_cut_a_paused_writers_link_crosses_by_way_of_its_neighbour() {
-    const SETTLE: Duration = Duration::from_secs(10);
+const SETTLE: Duration = Duration::from_secs(10);
+
+/// The first has two control planes, and the second one.
+async fn two_regions() -> Arc<World> {
     let world = World::with(FaultConfig::none(), StdRng::seed_from_u64(0), false);
     let cluster = world.new_cluster();
     let start = |region| tokio::spawn(world.clone().supervise(region, true, cluster.clone()));
@@ -28,15 +31,30 @@ async fn after_a_cut_a_paused_writers_link_crosses_by_way_of_its_neighbour() {
     world.fill_site(1, 0);
     drop(start(1));
     sleep(SETTLE).await;
+    world
+}
 
+fn create(slug: Option<&str>, url: &str) -> Call {
+    Call::Create { slug: slug.map(String::from), url: url.into(), ttl: None, idempotency_key: None }
+}
+
+fn make(plane: &Plane, call: Call) -> impl Future<Output = Result<v1::Link, ApiError>> + use<> {
+    call.make(plane.core.services.clone(), Caller::internal("ann", Role::Admin))
+}
+
+fn removal(region: usize, lost: bool) -> Amendment {
+    Amendment { add: vec![], remove: vec![NAMES[region].into()], lost }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_cut_a_paused_writers_link_crosses_by_way_of_its_neighbour() {
+    let world = two_regions().await;
     let cuts = [(0, 1), (1, 0)];
     world.state.lock().peer_cuts.extend(cuts);
     world.state.lock().replication_cuts.extend(cuts);
     sleep(SETTLE).await;
     let (writer, far) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
-    let url = "https://example.com/".into();
-    let create = Call::Create { slug: None, url, ttl: None, idempotency_key: None };
-    let link = create.make(writer.core.services.clone(), Caller::internal("ann", Role::Admin));
+    let link = make(&writer, create(None, "https://example.com/"));
     let key = Key::from(link.await.unwrap().slug.parse::<Slug>().unwrap());
 
     // The stores stay apart, as Cassandra's do until it next replays its hints.
@@ -59,15 +77,12 @@ async fn a_link_whose_writer_died_has_its_event_though_it_is_erased_before_recov
     planes.sort_by_key(|plane| plane.replication().leadership.is_leader(Job::Maintenance));
     let (writer, leader) = (&planes[0], &planes[1]);
 
-    let (slug, url) = (Some("gone".into()), "https://example.com/".into());
-    let create = Call::Create { slug, url, ttl: None, idempotency_key: None };
-    let ann = || Caller::internal("ann", Role::Admin);
-    writer.machine.process.spawn(create.make(writer.core.services.clone(), ann()));
+    writer.machine.process.spawn(make(writer, create(Some("gone"), "https://example.com/")));
     while world.stored(0).is_empty() {
         sleep(Duration::from_millis(1)).await;
     }
     writer.crash();
-    Call::Erase("gone".into()).make(leader.core.services.clone(), ann()).await.unwrap();
+    make(leader, Call::Erase("gone".into())).await.unwrap();
     sleep(Duration::from_secs(60)).await;
 
     let events = world.events(0);
@@ -78,5 +93,46 @@ async fn a_link_whose_writer_died_has_its_event_though_it_is_erased_before_recov
         let mut records = entry.links.iter().map(|record| &**record).chain(intended);
         assert!(records.all(|record| record.link.behaviour.tombstone));
     }
+    assert_eq!(world.end().1, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_erasure_spares_the_next_link_of_a_region_that_has_left_meanwhile() {
+    let world = two_regions().await;
+    let (eraser, leaving) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
+    // A region is the home of its own tokens, so only its row will have the next link.
+    let slug = make(&leaving, create(None, "https://example.com/first")).await.unwrap().slug;
+    sleep(SETTLE).await;
+
+    eraser.machine.process.spawn(make(&eraser, Call::Erase(slug.clone())));
+    while !world.stored(0).iter().any(|record| record.link.behaviour.tombstone) {
+        sleep(Duration::from_millis(1)).await;
+    }
+    *eraser.machine.paused_until.lock() = Instant::now() + 6 * SETTLE;
+    sleep(SETTLE).await;
+    let next = make(&leaving, create(Some(&slug), "https://example.com/next")).await.unwrap();
+    let neighbour = world.planes_in(0).remove(1);
+    neighbour.core.services.region_service.change(removal(1, false)).await.unwrap();
+    sleep(6 * SETTLE).await;
+
+    assert!(world.stored(0).iter().any(|record| record.etag() == next.etag));
+    assert_eq!(world.end().1, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_link_that_is_erased_before_its_region_is_given_up_leaves_no_target() {
+    let world = two_regions().await;
+    let (eraser, lost) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
+    let slug = make(&lost, create(None, "https://example.com/")).await.unwrap().slug;
+    sleep(SETTLE).await;
+
+    world.switch_off(1, true);
+    make(&eraser, Call::Erase(slug)).await.unwrap();
+    sleep(6 * SETTLE).await;
+    world.change_regions(0..1, removal(1, true)).await;
+    sleep(6 * SETTLE).await;
+
+    let rows = world.stored(0);
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row.link.behaviour.tombstone)), [true; 2]);
     assert_eq!(world.end().1, None);
 }

@@ -124,6 +124,7 @@ impl ErasureWorker {
         for erasure in Vec::from_iter(settled.iter().flat_map(|batch| &batch.items)) {
             self.history.erase(&erasure.link_id).await?;
             self.index.settle(&erasure.link_id).await?;
+            self.link_repo.update_rows_of_gone_regions(&key_of(&erasure.short_id)).await?;
         }
         if !settled.is_empty() {
             self.db.store.overwrite_deleted().await?;

@@ -9,7 +9,6 @@ use atalho_model::{
 };
 use atalho_protocol::v1;
 use atalho_replication::{Regions, WriteGuard};
-use atalho_store::Db;
 
 use super::countries::CountryCheck;
 use crate::handles::Handles;
@@ -56,7 +55,6 @@ pub(crate) struct ChangeRequest {
 
 /// Applies an [`Action`] to a link by compare-and-set, for the API, imports and workers.
 pub(crate) struct LinkEditor {
-    db: Db,
     regions: Arc<Regions>,
     metrics: Arc<Metrics>,
     index: Arc<LinkIndex>,
@@ -85,7 +83,6 @@ impl LinkEditor {
         countries: &Arc<CountryCheck>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            db: handles.replication.db.clone(),
             regions: handles.replication.regions.clone(),
             metrics: handles.metrics.clone(),
             index: handles.index.clone(),
@@ -180,11 +177,10 @@ impl LinkEditor {
             Event { reason: request.reason.clone(), ..event_of(caller, action, &before, &record) };
         let intent = Intent { record, expected, event: Some(event) };
         let applied = self.replace(&guard, &before, &intent).await?;
-        for row in damaged.iter().filter(|row| applied && row.sort != intent.record.region) {
-            self.db.delete::<Record>(&row.partition, &row.sort).await?;
+        if applied && !damaged.is_empty() {
+            self.link_repo.drop_damaged_rows_of_others(&request.key).await?;
         }
         if applied && erases {
-            self.link_repo.drop_rows_of_gone_regions(&request.key).await?;
             self.erasures.begin_erasure(&intent.record).await?;
         }
         Ok(applied.then_some((intent.record, true)))
