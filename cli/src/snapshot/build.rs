@@ -1,16 +1,16 @@
 //! `atalho snapshot build`. One thread reads rows while another checks, compresses and sorts them.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use atalho_controlplane::imported_link;
 use atalho_link::{Slug, Timestamp, Token};
 use atalho_protocol::{csv_row, v1};
 use atalho_snapshot::{Builder, Conflict, Cursor, Error, Identity, Options};
 use bytesize::ByteSize;
 use clap::Args;
+use tempfile::NamedTempFile;
 
 use crate::import::{Opened, Problems, Reading};
 use crate::output::{Output, note, progress};
@@ -46,14 +46,20 @@ struct Summary {
 }
 
 /// The list of the tokens drawn for a file that has no slugs. Nothing else would tell them.
-struct Tokens(BufWriter<File>);
+/// An earlier list stays until its snapshot has been replaced.
+struct Tokens(BufWriter<NamedTempFile>);
 
 impl Tokens {
     fn create(folder: &Path) -> io::Result<Self> {
-        let path = folder.join("tokens.csv");
-        note(format_args!("note: the tokens are listed in {}", path.display()));
-        let mut list = BufWriter::new(crate::private::create(&path)?);
+        let mut list = BufWriter::new(NamedTempFile::with_prefix_in("tokens.csv.", folder)?);
         list.write_all(csv_row(["slug", "url"]).as_bytes()).map(|()| Self(list))
+    }
+
+    fn keep(self, folder: &Path) -> io::Result<()> {
+        let path = folder.join("tokens.csv");
+        self.0.into_inner()?.persist(&path)?;
+        note(format_args!("note: the tokens are listed in {}", path.display()));
+        Ok(())
     }
 
     fn give(&mut self, row: &mut v1::ImportedLink) -> io::Result<()> {
@@ -122,7 +128,12 @@ pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
         drop(file.spent.send(batch));
     }
     file.bar.finish_and_clear();
-    if let Some(Tokens(mut list)) = tokens {
+    if links == 0 && problems.count > 0 {
+        let nothing = Summary { created: 0, unchanged: 0, problems, shards: 0, bytes: 0 };
+        output.result(&nothing, "links: 0")?;
+        bail!("no row is usable, so no snapshot was written");
+    }
+    if let Some(Tokens(list)) = &mut tokens {
         list.flush()?;
     }
 
@@ -141,6 +152,7 @@ pub(super) fn run(arguments: Arguments, output: Output) -> anyhow::Result<()> {
     let built =
         builder.finish(&Cursor::default(), on_conflict, |built| bar.set_position(built.links))?;
     bar.finish_and_clear();
+    tokens.map(|tokens| tokens.keep(&out)).transpose()?;
 
     problems.errors.sort_by_key(|problem| problem.line);
     let failed = problems.count;

@@ -128,6 +128,34 @@ fn the_links_of_two_hosts_share_a_snapshot_only_if_they_are_told_to() {
 }
 
 #[test]
+fn a_file_without_a_usable_row_leaves_the_snapshot_and_its_tokens() {
+    let (home, status, _, _) = build(b"url\ntel:1\n", &[]);
+    let tokens = || fs::read_to_string(home.path().join("data/tokens.csv")).unwrap();
+    let (before, snapshot) = (tokens(), || {
+        let mut command = atalho(home.path());
+        command.arg("snapshot");
+        command
+    });
+    fs::write(home.path().join("bad.csv"), "url\nnot a link\n").unwrap();
+    let again = run(snapshot().args(["build", "bad.csv", "--out", "data", "--force"]));
+    assert!(
+        status == 0 && again.0 == 1 && again.2.contains("no snapshot was written"),
+        "{again:?}"
+    );
+
+    assert_eq!(tokens(), before);
+    let token = before.lines().nth(1).unwrap().split('"').nth(1).unwrap();
+    assert_eq!(run(snapshot().args(["inspect", "data", "--slug", token])).1, "active 302 tel:1\n");
+}
+
+#[test]
+fn a_link_with_a_limit_on_clicks_is_refused_since_a_node_alone_cannot_serve_it() {
+    let (_, status, summary, notes) = build(b"slug,url,max_clicks\na,tel:1,\nb,tel:2,5\n", &[]);
+    assert_eq!(json!([status, summary["created"], error_lines(&summary)]), json!([1, 1, [3]]));
+    assert!(notes.contains("max_clicks: it takes a control plane"), "{notes}");
+}
+
+#[test]
 fn a_file_that_cannot_be_read_at_all_writes_nothing() {
     for (bytes, cause) in [
         (&b""[..], "it is empty"),

@@ -202,6 +202,9 @@ pub fn imported_link(
             .unwrap_or_default()
             .parse::<atalho_link::Slug>()
             .in_field("slug")?;
+        if given.max_clicks.is_some() {
+            return Err(ApiError::invalid("max_clicks", "it takes a control plane to count them"));
+        }
         let mut link = content(row, slug.into(), (None, schemes), now)?.link;
         link.behaviour.owner = given.owner.as_deref().and_then(atalho_link::OwnerMark::of);
         Ok::<_, ApiError>(link)
