@@ -103,6 +103,8 @@ fn move_to(story: &Story, store: &str) {
     let mut copy = site.atalho(story.control.home.path());
     let (status, _, error) = run(copy.args(["store", "copy", store, "--data", "data"]));
     assert_eq!(status, 0, "{error}");
+    // The same store is copied to each kind.
+    std::fs::remove_file(story.control.data().join("atalho.db.moved")).unwrap();
     let flags = ["--store", store, "--peer-address", NOWHERE];
     assert!(story.control.peer_at(&site, &flags).ready().terminate().success());
 }

@@ -2,6 +2,7 @@
 
 mod backup;
 mod clicks;
+mod moved;
 mod open;
 mod restore;
 
@@ -26,7 +27,8 @@ pub(crate) enum Command {
     /// Copy everything in --store, keys included, to an empty store. Stop the control planes first
     Copy {
         /// The store to copy to
-        to: StoreUrl,
+        #[arg(value_parser = |text: &str| text.parse().map(|url: StoreUrl| (url, text.to_owned())))]
+        to: (StoreUrl, String),
         #[command(flatten)]
         from: Source,
     },
@@ -66,15 +68,27 @@ pub(crate) fn run(command: Command, output: Output) -> anyhow::Result<()> {
 
 async fn copy(
     Source { data, settings }: Source,
-    to: StoreUrl,
+    (to, written): (StoreUrl, String),
     output: Output,
 ) -> anyhow::Result<()> {
-    let from = settings.open_existing(&data.path()?).await?;
-    let to = settings.open(to).await?;
+    let data = data.path()?;
+    let name = match &to {
+        // It must mean the same from any folder.
+        StoreUrl::Sqlite(path) => format!("sqlite://{}", path.display()),
+        _ => written,
+    };
+    let from = settings.open_existing(&data).await?;
+    let to = settings.open_to_fill(to).await?;
     let progress = RowCounter::new();
     copy_store(from, to, |table, rows| progress.add(table, rows)).await?;
+    if let StoreUrl::Sqlite(path) = settings.url(&data) {
+        moved::mark(&path, &name)?;
+    }
     let copied = progress.into_counts();
-    let text = format!("Copied {}. Start the control planes on the new store.", in_words(&copied));
+    let text = format!(
+        "Copied {}. Set `store` to {name} for every control plane and backup, and start them.",
+        in_words(&copied)
+    );
     output.result(&json!({"rows": copied}), text)
 }
 

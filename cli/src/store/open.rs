@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::bail;
-use atalho_controlplane::DataFolder;
+use anyhow::{Context, bail};
+use atalho_controlplane::{DataFolder, write_private};
 use atalho_store::Store;
 use atalho_store_cql::{Cql, Replication};
 use atalho_store_dynamodb::DynamoDb;
 use atalho_store_sqlite::Sqlite;
 use clap::Args;
 
+use super::moved::check_not_moved;
 use crate::plaintext::Plaintext;
 
 #[derive(Clone)]
@@ -112,7 +113,7 @@ impl StoreSettings {
         let StoreUrl::Sqlite(path) = self.existing(data)? else {
             return self.open(self.url(data)).await;
         };
-        let store = Sqlite::open(&path)?;
+        let store = open_sqlite(&path)?;
         // A table that this release adds must be there by that moment.
         store.prepare(atalho_controlplane::TABLES).await?;
         store.hold_this_moment().await?;
@@ -128,9 +129,20 @@ impl StoreSettings {
         }
     }
 
+    /// A store that a restore or a copy is to fill. If root runs that, a new file is for its folder's owner.
+    pub(super) async fn open_to_fill(&self, url: StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
+        if let StoreUrl::Sqlite(path) = &url
+            && !path.exists()
+        {
+            write_private(path, |_| anyhow::Ok(()))
+                .with_context(|| format!("cannot create {}", path.display()))?;
+        }
+        self.open(url).await
+    }
+
     pub(crate) async fn open(&self, url: StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
         Ok(match url {
-            StoreUrl::Sqlite(path) => Arc::new(Sqlite::open(&path)?),
+            StoreUrl::Sqlite(path) => Arc::new(open_sqlite(&path)?),
             StoreUrl::DynamoDb(prefix) => {
                 Arc::new(DynamoDb::from_env(prefix, self.replicas.clone()).await?)
             }
@@ -166,4 +178,9 @@ impl StoreSettings {
             allow_periodic_sync: self.allow_periodic_sync,
         })
     }
+}
+
+fn open_sqlite(path: &Path) -> anyhow::Result<Sqlite> {
+    check_not_moved(path)?;
+    Ok(Sqlite::open(path)?)
 }

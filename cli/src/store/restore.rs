@@ -108,7 +108,7 @@ async fn run(
     };
     let summary = backup
         .restore(
-            to.settings.open(url).await?,
+            to.settings.open_to_fill(url).await?,
             &staged,
             |table, rows| progress.add(table, rows),
             keep_files,

@@ -209,3 +209,23 @@ fn on_a_full_disk_a_server_starts_and_redirects_and_takes_writes_once_there_is_r
         assert_eq!(up.redirects(0..60), 60);
     }
 }
+
+#[test]
+#[ignore = "needs root, to give files away"]
+fn a_store_that_root_restores_belongs_to_the_owner_of_its_folder() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    const NOBODY: u32 = 65_534;
+    let mut control = Server::control(&[]);
+    assert!(control.terminate().success());
+    let (home, restored) = (control.home.path(), control.home.path().join("restored"));
+    fs::create_dir(&restored).unwrap();
+    chown(&restored, Some(NOBODY), None).unwrap();
+    for [verb, data] in [["backup", "data"], ["restore", "restored"]] {
+        let (status, _, error) = run(atalho(home).args([verb, "all.gz", "--data", data]));
+        assert_eq!(status, 0, "{error}");
+    }
+    assert!(restored.join("atalho.db").exists());
+    for file in fs::read_dir(restored).unwrap().map(Result::unwrap) {
+        assert_eq!(file.metadata().unwrap().uid(), NOBODY, "{file:?}");
+    }
+}

@@ -44,6 +44,14 @@ fn moves_to(site: &Site, store: &str) {
     assert!(old.terminate().success());
     let (status, said, error) = copy();
     assert!(status == 0 && said.contains("61 of them links"), "{said}{error}");
+    let start = ["control", "--api-listen", ANY_PORT, "--ops", ANY_PORT];
+    for words in
+        [&start[..], &["backup", "last.gz"], &["key", "recover"], &["store", "copy", store]]
+    {
+        let (status, _, error) = run(site.atalho(&home).args(words).args(["--data", "data"]));
+        assert!(status == 1 && error.contains(&format!("has moved to {store}")), "{error}");
+    }
+    std::fs::remove_file(home.join("data/atalho.db.moved")).unwrap();
     assert!(copy().2.contains("holds a cluster already"));
 
     let site = site
@@ -201,6 +209,8 @@ async fn nothing_starts_on_a_newer_schema_or_a_half_made_copy_and_the_copy_can_b
         |words: &[&str]| run(atalho(old.home.path()).args(words).args(["--data", "data"]));
     let copy = || in_home(&["store", "copy", "sqlite://new.db"]).0;
     assert_eq!(copy(), 0);
+    // A copy that is cut short has not written it.
+    std::fs::remove_file(old.home.path().join("data/atalho.db.moved")).unwrap();
 
     let new = atalho_store_sqlite::Sqlite::open(&old.home.path().join("new.db")).unwrap();
     let table = atalho_controlplane::TABLES[0];
@@ -227,6 +237,23 @@ async fn nothing_starts_on_a_newer_schema_or_a_half_made_copy_and_the_copy_can_b
     assert_eq!(copy(), 0);
     let store = format!("sqlite://{}/new.db", old.home.path().display());
     assert_eq!(old.peer_at(&Site::default(), &["--store", &store]).api().slugs("").len(), 3);
+}
+
+#[test]
+fn a_cluster_can_move_back_to_the_place_of_its_old_store() {
+    let mut old = Server::control(&[]);
+    old.api().create_numbered(0..3);
+    assert!(old.terminate().success());
+    let copy = |words: &[&str]| {
+        run(atalho(old.home.path()).args(["store", "copy", "--data", "data"]).args(words)).0
+    };
+    assert_eq!(copy(&["sqlite://new.db"]), 0);
+    for end in ["", "-wal", "-shm"] {
+        drop(std::fs::remove_file(old.data().join(format!("atalho.db{end}"))));
+    }
+    assert_eq!(copy(&["sqlite://data/atalho.db", "--store", "sqlite://new.db"]), 0);
+    old.restart();
+    assert_eq!(old.ready().api().slugs("").len(), 3);
 }
 
 #[test]
