@@ -29,8 +29,8 @@ enum Command {
     Remove {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
-        /// Vouch that they are gone for good, and do not wait for them. If one still runs, a slug
-        /// can be given out twice
+        /// Vouch that they are gone for good, and do not wait for them. One that still answers is
+        /// refused. If one runs out of reach, a slug can be given out twice
         #[arg(long)]
         lost: bool,
     },
@@ -51,7 +51,7 @@ pub(crate) fn region(Arguments { command, api }: Arguments, output: Output) -> a
         for v1::Region { name, state, .. } in &answer.regions {
             match &**state {
                 "joining" => note(format_args!(
-                    "{name} joins when a control plane starts with --region {name}"
+                    "{name} joins when a control plane starts with --region {name} --join"
                 )),
                 "leaving" => note(format_args!("keep {name} running until it shows as removed")),
                 _ => {}

@@ -62,6 +62,8 @@ fn a_slug_is_claimed_once_wherever_it_is_asked_for_and_a_region_can_leave() {
 fn with_a_region_gone_only_its_slugs_wait_until_the_operator_declares_it_lost() {
     let (mut eu, us, _) = two_regions(&[]);
     assert_eq!(claim(&eu, 0..24), [201; 24]);
+    let (status, _, error) = us.ask(&["region", "remove", "eu", "--lost"]);
+    assert!(status == 1 && error.contains("eu is not lost, since it answers"), "{error}");
     eu.kill();
     let during = claim(&us, 24..64);
     assert!(during.contains(&201) && during.contains(&503), "{during:?}");

@@ -39,6 +39,26 @@ impl RegionAdmin {
         Ok(())
     }
 
+    /// Fails if a control plane of one of the regions answers, which could give a slug out twice.
+    pub async fn check_are_silent(&self, names: &[String]) -> Result<(), ApiError> {
+        let membership = self.regions.membership();
+        let identify = |peer: PeerHandle| async move {
+            peer.identify(tonic::Request::new(v1::IdentifyRequest { beat: false })).await
+        };
+        for name in names {
+            if let Some(region) = membership.named(name)
+                && region != self.regions.here
+                && !membership.state(region).is_gone()
+                && self.peers.ask(region, identify).await.is_ok()
+            {
+                return Err(Code::Conflict.because(format_args!(
+                    "region {name} is not lost, since it answers: remove it in the usual way, or first stop its control planes"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes the change here, and returns our new state, encoded. Fails unless we are the primary
     /// region after it.
     pub async fn change_as_primary(&self, amendment: &Amendment) -> Result<v1::Row, ApiError> {

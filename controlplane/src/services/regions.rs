@@ -65,9 +65,13 @@ impl RegionService {
     ) -> Answer {
         let amendment = Amendment { add: Vec::new(), remove: names, lost };
         let kind = if lost { EventKind::RegionLost } else { EventKind::RegionRemoved };
-        self.calls
-            .run("remove_regions", caller, Role::Admin, self.change_as(kind, caller, amendment))
-            .await
+        let remove = async {
+            if lost {
+                self.region_admin.check_are_silent(&amendment.remove).await?;
+            }
+            self.change_as(kind, caller, amendment).await
+        };
+        self.calls.run("remove_regions", caller, Role::Admin, remove).await
     }
 
     async fn change_as(&self, kind: EventKind, caller: &Caller, amendment: Amendment) -> Answer {
