@@ -124,6 +124,15 @@ impl World {
             self.wait(200..400).await;
         }
         let (region, lost) = (self.pick(0..NAMES.len()), self.chance(0.5));
+        // With two joining regions left, one would have to go too, and the model loses only one.
+        let has_stored_itself_as_active = |plane: &Arc<Plane>| {
+            let regions = &plane.replication().regions;
+            plane.machine.region != region
+                && regions.ours().membership.state(regions.here) == MemberState::Active
+        };
+        while lost && !self.planes().iter().any(has_stored_itself_as_active) {
+            self.wait(200..400).await;
+        }
         self.note(
             if lost { "loss of a region" } else { "removal of a region" },
             format_args!("{}", NAMES[region]),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Key, Slug};
-use atalho_model::{ApiError, Caller, EntryRow, EventKind, Role};
+use atalho_model::{ApiError, Caller, Code, EntryRow, EventKind, Role};
 use atalho_protocol::v1::{self, Amendment};
 use atalho_replication::Job;
 use atalho_store::Stored;
@@ -134,5 +134,28 @@ async fn a_link_that_is_erased_before_its_region_is_given_up_leaves_no_target() 
 
     let rows = world.stored(0);
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row.link.behaviour.tombstone)), [true; 2]);
+    assert_eq!(world.end().1, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_region_that_is_still_joining_takes_over_when_the_only_active_one_is_lost() {
+    let world = World::with(FaultConfig::none(), StdRng::seed_from_u64(0), false);
+    let cluster = world.new_cluster();
+    tokio::spawn(world.clone().supervise(0, true, cluster.clone()));
+    world
+        .change_regions(0..1, Amendment { add: vec![NAMES[1].into()], ..Default::default() })
+        .await;
+    let create = |slug| create(Some(slug), "https://example.com/");
+    make(&world.planes_in(0)[0], create("old")).await.unwrap();
+    world.fill_site(1, 0);
+    world.switch_off(0, true);
+    tokio::spawn(world.clone().supervise(1, true, cluster));
+    sleep(SETTLE).await;
+
+    let survivor = world.planes_in(1).remove(0);
+    survivor.core.services.region_service.change(removal(0, true)).await.unwrap();
+    sleep(SETTLE).await;
+    assert_eq!(make(&survivor, create("old")).await.unwrap_err().code, Code::SlugTaken);
+    make(&survivor, create("new")).await.unwrap();
     assert_eq!(world.end().1, None);
 }

@@ -158,11 +158,29 @@ impl Membership {
             }
         }
         if next.ids_where(|state| state == MemberState::Active).next().is_none() {
-            return Err("that would leave no active region".into());
-        } else if next.primary != self.primary {
+            next.activate_the_survivor(amendment.lost)?;
+        }
+        if next.primary != self.primary {
             next.epoch = next.epoch.next_multiple_of(EPOCHS_PER_TERM);
         }
         Ok(next)
+    }
+
+    /// A joining region takes over from the last active one if that is `lost`, but only as the one
+    /// region left. The lost one may have given slots to another, unknown to us.
+    fn activate_the_survivor(&mut self, lost: bool) -> Result<(), String> {
+        let left = Vec::from_iter(self.ids_where(|state| !state.is_gone()));
+        let are_joining = left.iter().all(|&region| self.state(region) == MemberState::Joining);
+        match left[..] {
+            [survivor] if lost && are_joining => {
+                self.set(survivor, MemberState::Active);
+                Ok(())
+            }
+            [_, _, ..] if lost && are_joining => Err("that would leave no active region. For a \
+                joining one to take over, stop the other joining ones and name them too"
+                .into()),
+            _ => Err("that would leave no active region".into()),
+        }
     }
 
     fn add(&mut self, name: String) -> Result<(), String> {
@@ -224,6 +242,17 @@ mod tests {
         let taken_over = of(3).updated(&removing(&["r0"], true)).unwrap();
         assert!(taken_over.primary == RegionId(1) && taken_over.epoch > unheard.epoch);
         assert!(taken_over.updated(&adding("y")).unwrap().named("y") > unheard.named("x"));
+    }
+
+    #[test]
+    fn a_joining_region_takes_over_only_from_a_lost_one_and_only_alone() {
+        let add = vec!["r1".into(), "r2".into()];
+        let joining = of(1).updated(&Amendment { add, ..Default::default() }).unwrap();
+        assert!(joining.updated(&removing(&["r0", "r1"], false)).is_err());
+        assert!(joining.updated(&removing(&["r0"], true)).unwrap_err().contains("name them too"));
+        let taken_over = joining.updated(&removing(&["r0", "r1"], true)).unwrap();
+        assert_eq!((taken_over.primary, taken_over.epoch), (RegionId(2), EPOCHS_PER_TERM));
+        assert_eq!(taken_over.slots_of(RegionId(2)).len(), 256);
     }
 
     #[test]
