@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use atalho_link::{Key, Link, Rules};
 use atalho_protocol::v1::Report;
+use atalho_replication::MemberState;
 use atalho_snapshot::{Cursor, Delta};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -79,7 +80,9 @@ impl Node {
                 if ahead { "rewind" } else { "snapshot" },
                 format_args!("of node {}", self.id),
             );
-            if ahead && world.state.lock().gone.is_none() {
+            // The operator switches a region off only some time after it has been removed.
+            let membership = replication.regions.membership();
+            if ahead && membership.ids_where(MemberState::is_gone).next().is_none() {
                 world.broken(format!(
                     "node {} was told to drop changes, with no region gone",
                     self.id
