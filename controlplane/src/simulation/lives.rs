@@ -66,7 +66,17 @@ impl World {
                     && is_made_of(tombstone, rival)
                     && end(rival) == end(tombstone)
             });
+            // So may a person's block of a tombstone, over a block of the link that it was.
+            let is_a_block = tombstone.link.behaviour.blocked
+                && all().any(|earlier| {
+                    let (ours, theirs) = (tombstone.link.version, earlier.link.version);
+                    earlier.id == tombstone.id
+                        && earlier.link.behaviour.tombstone
+                        && theirs.moderated < ours.moderated
+                        && (theirs.toggled, theirs.edited) == (ours.toggled, ours.edited)
+                });
             if is_erasure(tombstone, hidden, all())
+                || is_a_block
                 || is_of_a_rival && !hidden.link.behaviour.blocked
             {
                 continue;
