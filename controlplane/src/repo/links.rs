@@ -216,18 +216,20 @@ impl LinkRepo {
 
     /// Writes the latest version over the rows of the regions that are gone, since nobody is left
     /// there to forget an erased target. Deleting them could take the only copy of a later link.
+    ///
+    /// Replication must have settled, or this could undo a row that only another region has got yet.
     pub(crate) async fn update_rows_of_gone_regions(&self, key: &Key) -> Result<(), StoreError> {
         let membership = self.regions.membership();
         let gone = membership.ids_where(MemberState::is_gone);
         let gone = gone.filter(|&region| membership.named(membership.name(region)) == Some(region));
         for name in Vec::from_iter(gone.map(|region| membership.name(region))) {
-            while let KeyState { record: Some(latest), expected, damaged } =
+            while let KeyState { record: Some(latest), expected: Some(held), damaged } =
                 KeyState::stored(&self.db, key, name).await?
                 && damaged.is_empty()
-                && expected.as_ref() != Some(&latest.request_id)
+                && held != latest.request_id
             {
                 let copy = Record { region: name.into(), ..latest };
-                self.db.compare_and_set(&copy, expected.as_deref()).await?;
+                self.db.compare_and_set(&copy, Some(&held)).await?;
             }
         }
         Ok(())

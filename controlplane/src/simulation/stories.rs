@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Key, Slug};
-use atalho_model::{ApiError, Caller, Code, EntryRow, EventKind, Role};
+use atalho_model::{ApiError, Caller, Code, EntryRow, EventKind, Record, Role};
 use atalho_protocol::v1::{self, Amendment};
 use atalho_replication::Job;
 use atalho_store::Stored;
@@ -16,20 +16,22 @@ use tokio::time::{Instant, sleep};
 use super::clients::Call;
 use super::planes::Plane;
 use super::world::{FaultConfig, NAMES, World};
+use crate::services::erasure::Redaction;
 
 const SETTLE: Duration = Duration::from_secs(10);
 
-/// The first has two control planes, and the second one.
-async fn two_regions() -> Arc<World> {
+/// The first has two control planes, and each other one.
+async fn regions(count: usize) -> Arc<World> {
     let world = World::with(FaultConfig::none(), StdRng::seed_from_u64(0), false);
     let cluster = world.new_cluster();
     let start = |region| tokio::spawn(world.clone().supervise(region, true, cluster.clone()));
     drop([start(0), start(0)]);
-    world
-        .change_regions(0..1, Amendment { add: vec![NAMES[1].into()], ..Default::default() })
-        .await;
-    world.fill_site(1, 0);
-    drop(start(1));
+    for (region, name) in NAMES.into_iter().enumerate().take(count).skip(1) {
+        let addition = Amendment { add: vec![name.into()], ..Default::default() };
+        world.change_regions(0..1, addition).await;
+        world.fill_site(region, 0);
+        drop(start(region));
+    }
     sleep(SETTLE).await;
     world
 }
@@ -48,7 +50,7 @@ fn removal(region: usize, lost: bool) -> Amendment {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_cut_a_paused_writers_link_crosses_by_way_of_its_neighbour() {
-    let world = two_regions().await;
+    let world = regions(2).await;
     let cuts = [(0, 1), (1, 0)];
     world.state.lock().peer_cuts.extend(cuts);
     world.state.lock().replication_cuts.extend(cuts);
@@ -98,7 +100,7 @@ async fn a_link_whose_writer_died_has_its_event_though_it_is_erased_before_recov
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_erasure_spares_the_next_link_of_a_region_that_has_left_meanwhile() {
-    let world = two_regions().await;
+    let world = regions(2).await;
     let (eraser, leaving) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
     // A region is the home of its own tokens, so only its row will have the next link.
     let slug = make(&leaving, create(None, "https://example.com/first")).await.unwrap().slug;
@@ -121,19 +123,45 @@ async fn a_slow_erasure_spares_the_next_link_of_a_region_that_has_left_meanwhile
 
 #[tokio::test(start_paused = true)]
 async fn a_link_that_is_erased_before_its_region_is_given_up_leaves_no_target() {
-    let world = two_regions().await;
+    let world = regions(2).await;
     let (eraser, lost) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
     let slug = make(&lost, create(None, "https://example.com/")).await.unwrap().slug;
     sleep(SETTLE).await;
 
     world.switch_off(1, true);
     make(&eraser, Call::Erase(slug)).await.unwrap();
+    let for_a_backup = Redaction::pending(&eraser.replication().db).await.unwrap();
+    for row in world.site(0, |site| site.table(Record::TABLE)) {
+        let backed_up = for_a_backup.apply(Record::TABLE, row).unwrap();
+        assert!(Record::deserialize(&backed_up).unwrap().link.behaviour.tombstone);
+    }
     sleep(6 * SETTLE).await;
     world.change_regions(0..1, removal(1, true)).await;
     sleep(6 * SETTLE).await;
 
     let rows = world.stored(0);
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row.link.behaviour.tombstone)), [true; 2]);
+    assert_eq!(world.end().1, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_erasure_undoes_no_row_of_a_lost_region_that_only_a_third_has_got() {
+    let world = regions(3).await;
+    let (eraser, lost) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
+    let slug = make(&lost, create(None, "https://example.com/first")).await.unwrap().slug;
+    sleep(SETTLE).await;
+
+    world.state.lock().replication_cuts.extend([(1, 0), (2, 0)]);
+    world.state.lock().peer_cuts.extend([(0, 1), (1, 0), (0, 2), (2, 0)]);
+    make(&lost, Call::Erase(slug.clone())).await.unwrap();
+    let next = make(&lost, create(Some(&slug), "https://example.com/next")).await.unwrap();
+    sleep(SETTLE).await;
+    world.switch_off(1, true);
+    world.change_regions(0..1, removal(1, true)).await;
+    make(&eraser, Call::Erase(slug)).await.unwrap();
+    sleep(SETTLE).await;
+
+    assert!(world.stored(2).iter().any(|record| record.etag() == next.etag));
     assert_eq!(world.end().1, None);
 }
 

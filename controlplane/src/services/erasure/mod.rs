@@ -109,9 +109,7 @@ impl Erasures {
 
     pub(crate) async fn erase_traces(&self, erasure: &Erasure) -> Result<(), StoreError> {
         self.history.erase(&erasure.link_id).await?;
-        let key = key_of(&erasure.short_id);
-        self.link_repo.update_rows_of_gone_regions(&key).await?;
-        let held = self.link_repo.get_or_salvage(&key).await?.record;
+        let held = self.link_repo.get_or_salvage(&key_of(&erasure.short_id)).await?.record;
         let Some(tombstone) = held.filter(|held| held.id == erasure.link_id) else { return Ok(()) };
         self.index.erase(&tombstone).await
     }

@@ -49,6 +49,11 @@ impl Redaction {
             Some(row)
         } else if let Some(mut entry) = read::<EntryRow>(table, &row) {
             Some(if self.redact_entry(&mut entry) { to_row(&entry) } else { row })
+        } else if self.by_key.contains_key(table.key_of(&row).0)
+            && let Some(record) = read::<Record>(table, &row)
+        {
+            // The row of a region that is behind, or gone.
+            Some(if self.concerns(&record) { to_row(&record.tombstone()) } else { row })
         } else if let Some(mut history) = read::<HistoryRow>(table, &row) {
             Some(if self.redact_event(&mut history.event) { to_row(&history) } else { row })
         } else if let Some(index) = read::<IndexRow>(table, &row) {
