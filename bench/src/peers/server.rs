@@ -124,8 +124,13 @@ impl Server {
         metric(self.ops.context("only a node has metrics")?, name)
     }
 
-    /// Waits until a node maps no more shards.
+    /// Waits until a node has fetched all its shards, and maps no more of them.
     pub(crate) fn settle(&self) -> anyhow::Result<()> {
+        let began = Instant::now();
+        while self.metric("snapshot_unavailable_shards")? > 0.0 {
+            anyhow::ensure!(began.elapsed() < Duration::from_secs(600), "it still lacks shards");
+            std::thread::sleep(Duration::from_millis(100));
+        }
         let mut before = -1.0;
         while let mapped = self.metric("snapshot_mapped_bytes")?
             && mapped > before
