@@ -44,6 +44,15 @@ fn make(plane: &Plane, call: Call) -> impl Future<Output = Result<v1::Link, ApiE
     call.make(plane.core.services.clone(), Caller::internal("ann", Role::Admin))
 }
 
+/// A control plane of each of the first two regions, and a slug that both know. It is a token,
+/// so the second is its home, and only that one's row will have its next link.
+async fn link_of_the_second_region(world: &World) -> (Arc<Plane>, Arc<Plane>, String) {
+    let (first, second) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
+    let slug = make(&second, create(None, "https://example.com/first")).await.unwrap().slug;
+    sleep(SETTLE).await;
+    (first, second, slug)
+}
+
 fn removal(region: usize, lost: bool) -> Amendment {
     Amendment { add: vec![], remove: vec![NAMES[region].into()], lost }
 }
@@ -101,10 +110,7 @@ async fn a_link_whose_writer_died_has_its_event_though_it_is_erased_before_recov
 #[tokio::test(start_paused = true)]
 async fn a_slow_erasure_spares_the_next_link_of_a_region_that_has_left_meanwhile() {
     let world = regions(2).await;
-    let (eraser, leaving) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
-    // A region is the home of its own tokens, so only its row will have the next link.
-    let slug = make(&leaving, create(None, "https://example.com/first")).await.unwrap().slug;
-    sleep(SETTLE).await;
+    let (eraser, leaving, slug) = link_of_the_second_region(&world).await;
 
     eraser.machine.process.spawn(make(&eraser, Call::Erase(slug.clone())));
     while !world.stored(0).iter().any(|record| record.link.behaviour.tombstone) {
@@ -124,9 +130,7 @@ async fn a_slow_erasure_spares_the_next_link_of_a_region_that_has_left_meanwhile
 #[tokio::test(start_paused = true)]
 async fn a_link_that_is_erased_before_its_region_is_given_up_leaves_no_target() {
     let world = regions(2).await;
-    let (eraser, lost) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
-    let slug = make(&lost, create(None, "https://example.com/")).await.unwrap().slug;
-    sleep(SETTLE).await;
+    let (eraser, _, slug) = link_of_the_second_region(&world).await;
 
     world.switch_off(1, true);
     make(&eraser, Call::Erase(slug)).await.unwrap();
@@ -147,9 +151,7 @@ async fn a_link_that_is_erased_before_its_region_is_given_up_leaves_no_target() 
 #[tokio::test(start_paused = true)]
 async fn an_erasure_undoes_no_row_of_a_lost_region_that_only_a_third_has_got() {
     let world = regions(3).await;
-    let (eraser, lost) = (world.planes_in(0).remove(0), world.planes_in(1).remove(0));
-    let slug = make(&lost, create(None, "https://example.com/first")).await.unwrap().slug;
-    sleep(SETTLE).await;
+    let (eraser, lost, slug) = link_of_the_second_region(&world).await;
 
     world.state.lock().replication_cuts.extend([(1, 0), (2, 0)]);
     world.state.lock().peer_cuts.extend([(0, 1), (1, 0), (0, 2), (2, 0)]);

@@ -119,17 +119,17 @@ impl ErasureWorker {
         for erasure in Vec::from_iter(erasures()) {
             self.erase_again_if_undone(erasure).await?;
         }
-        let of_settled = Redaction::of(settled.iter().flat_map(|batch| &batch.items).cloned());
+        let ending = Vec::from_iter(settled.iter().flat_map(|batch| &batch.items));
+        let of_settled = Redaction::of(ending.iter().copied().cloned());
         self.erasures.redact_store(&Redaction::of(erasures().cloned()), &of_settled).await?;
-        for erasure in Vec::from_iter(settled.iter().flat_map(|batch| &batch.items)) {
+        for erasure in &ending {
             self.history.erase(&erasure.link_id).await?;
             self.index.settle(&erasure.link_id).await?;
             self.link_repo.update_rows_of_gone_regions(&key_of(&erasure.short_id)).await?;
         }
         if !settled.is_empty() {
             self.db.store.overwrite_deleted().await?;
-            let erasures = Vec::from_iter(settled.iter().flat_map(|batch| &batch.items));
-            self.erasures.erase_clicks(&erasures).await?;
+            self.erasures.erase_clicks(&ending).await?;
         }
         for batch in settled {
             ours.remove(batch).await?;
