@@ -100,7 +100,8 @@ async fn the_printed_schema_serves_a_user_who_cannot_change_one_and_rows_expire(
 
     let soon = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + 4;
     let row = json!({"name": "a", "part": "b", REQUEST_ID: "1", PURGE_AT: soon});
-    store.put_if(&NOTES, serde_json::from_value(row).unwrap(), None).await.unwrap();
+    let row = serde_json::from_value(row).unwrap();
+    conformance::put_until_known(&store, &NOTES, row, None).await.unwrap();
     assert!(store.get(&NOTES, "a", "b").await.unwrap().is_some());
     tokio::time::sleep(Duration::from_secs(6)).await;
     assert_eq!(store.get(&NOTES, "a", "b").await.unwrap(), None);

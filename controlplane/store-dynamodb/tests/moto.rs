@@ -58,10 +58,10 @@ async fn it_conforms() {
 
 #[tokio::test]
 #[ignore = "needs moto"]
-async fn it_conforms_through_throttling_empty_pages_and_unprocessed_items() {
-    let endpoint = endpoint("throttle,empty,unprocessed");
+async fn it_conforms_through_throttling_lost_replies_empty_pages_and_unprocessed_items() {
+    let endpoint = endpoint("throttle,lose,empty,unprocessed");
     conformance::run(&connect(&endpoint, &[]).0).await;
-    assert!(caused(&endpoint).keys().eq(["empty", "throttle", "unprocessed"]));
+    assert!(caused(&endpoint).keys().eq(["empty", "lose", "throttle", "unprocessed"]));
 }
 
 #[tokio::test]
@@ -86,7 +86,7 @@ async fn a_row_too_large_or_a_server_that_is_down_is_an_error_and_not_unknown() 
     let (store, _) = connect(&endpoint("none"), &[]);
     let error = store.put_if(&NOTES, note(0, &"x".repeat(400 << 10)), None).await.unwrap_err();
     assert!(error.to_string().contains("400 KiB"), "{error}");
-    let error = store.put_if(&NOTES, note(0, ""), None).await.unwrap_err();
+    let error = conformance::put_until_known(&store, &NOTES, note(0, ""), None).await.unwrap_err();
     assert!(error.to_string().contains("ResourceNotFound"), "{error}");
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let (store, _) = connect(&format!("http://{closed}"), &[]);

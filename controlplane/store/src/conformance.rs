@@ -1,4 +1,7 @@
 //! The behaviour that every store must have. A backend's tests call [`run`] on an empty store.
+//!
+//! Any conditional put may end as [`Outcome::Unknown`], if only because the server is slow. Such a
+//! put is repeated, as the control plane repeats it, and the row that it leaves is what is checked.
 
 use std::collections::BTreeSet;
 
@@ -6,9 +9,13 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::backend::{
-    Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Segment, Store, Table, Writes, bytes_field,
+    Kind, Outcome, PURGE_AT, REQUEST_ID, Range, Segment, Store, StoreError, Table, Writes,
+    bytes_field,
 };
 use crate::row::Row;
+
+/// A store that leaves this many tries of one write unknown does not conform.
+const TRIES: usize = 20;
 
 static GUARDED: Table = Table {
     name: "conformance_guarded",
@@ -45,6 +52,7 @@ pub async fn run(store: &dyn Store) {
         store.prepare(&[&GUARDED, &PLAIN]).await.unwrap();
     }
     values_come_back_as_they_went_in(store).await;
+    a_put_is_reported_as_applied(store).await;
     a_conditional_put_needs_the_last_request_id(store).await;
     racing_conditional_puts_have_one_winner(store).await;
     an_amendment_brings_no_row_back(store).await;
@@ -53,6 +61,52 @@ pub async fn run(store: &dyn Store) {
     ranges_page_in_both_directions(store).await;
     segments_cover_the_table(store).await;
     a_table_can_gain_a_field(store).await;
+}
+
+/// Repeats a conditional put until its outcome is known. It may conflict with its own earlier try.
+pub async fn put_until_known(
+    store: &dyn Store,
+    table: &'static Table,
+    row: Row,
+    expected: Option<&str>,
+) -> Result<Outcome, StoreError> {
+    for _try in 0..TRIES {
+        match store.put_if(table, row.clone(), expected).await {
+            Ok(Outcome::Unknown) => {}
+            known => return known,
+        }
+    }
+    panic!("the outcome of a put stays unknown")
+}
+
+/// Fails if the first try has a known outcome other than `wanted`. The caller checks the row.
+async fn put_expecting(store: &dyn Store, row: Row, expected: Option<&str>, wanted: Outcome) {
+    match store.put_if(&GUARDED, row.clone(), expected).await.unwrap() {
+        Outcome::Unknown => drop(put_until_known(store, &GUARDED, row, expected).await.unwrap()),
+        known => assert_eq!(known, wanted),
+    }
+}
+
+/// The outcome of each row's first try. Those that are unknown have been repeated.
+async fn put_all(store: &dyn Store, rows: &[Row]) -> Vec<Outcome> {
+    let outcomes = store.put_all_if_absent(&GUARDED, rows.into()).await;
+    let outcomes = Vec::from_iter(outcomes.into_iter().map(Result::unwrap));
+    assert_eq!(outcomes.len(), rows.len());
+    for (row, _) in rows.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Unknown)
+    {
+        put_until_known(store, &GUARDED, row.clone(), None).await.unwrap();
+    }
+    outcomes
+}
+
+async fn amend(store: &dyn Store, row: &Row) {
+    for _try in 0..TRIES {
+        match store.amend(&GUARDED, row.clone()).await {
+            Ok(()) => return,
+            Err(error) => assert_eq!(error.to_string(), StoreError::unknown_outcome().to_string()),
+        }
+    }
+    panic!("the outcome of an amendment stays unknown")
 }
 
 fn row(fields: Value) -> Row {
@@ -78,12 +132,22 @@ async fn values_come_back_as_they_went_in(store: &dyn Store) {
             "text": text, "number": number, "flag": number > 0, "document": document,
             "bytes": bytes_field(&number.to_le_bytes()),
         }));
-        assert_eq!(store.put_if(&GUARDED, whole.clone(), None).await.unwrap(), Outcome::Applied);
+        put_expecting(store, whole.clone(), None, Outcome::Applied).await;
         assert_eq!(store.get(&GUARDED, "values", part).await.unwrap(), Some(whole));
     }
     let bare = row(json!({"name": "values", "part": "1", REQUEST_ID: "b"}));
-    assert_eq!(store.put_if(&GUARDED, bare.clone(), Some("a")).await.unwrap(), Outcome::Applied);
+    put_expecting(store, bare.clone(), Some("a"), Outcome::Applied).await;
     assert_eq!(store.get(&GUARDED, "values", "1").await.unwrap(), Some(bare), "a put replaces all");
+}
+
+async fn a_put_is_reported_as_applied(store: &dyn Store) {
+    for name in 0..TRIES {
+        match store.put_if(&GUARDED, guarded(&format!("new{name}"), "a"), None).await.unwrap() {
+            Outcome::Unknown => {}
+            known => return assert_eq!(known, Outcome::Applied),
+        }
+    }
+    panic!("no put has a known outcome at its first try")
 }
 
 async fn a_conditional_put_needs_the_last_request_id(store: &dyn Store) {
@@ -95,8 +159,7 @@ async fn a_conditional_put_needs_the_last_request_id(store: &dyn Store) {
         ("b", Some("a"), Outcome::Applied, Some("b")),
         ("c", Some("a"), Outcome::Conflict, Some("b")),
     ] {
-        let put = store.put_if(&GUARDED, guarded("swap", request_id), expected);
-        assert_eq!(put.await.unwrap(), outcome);
+        put_expecting(store, guarded("swap", request_id), expected, outcome).await;
         assert_eq!(
             store.get(&GUARDED, "swap", "-").await.unwrap(),
             left.map(|id| guarded("swap", id))
@@ -105,7 +168,8 @@ async fn a_conditional_put_needs_the_last_request_id(store: &dyn Store) {
     for _again in 0..2 {
         store.delete(&GUARDED, "swap", "-").await.unwrap();
     }
-    assert_eq!(store.put_if(&GUARDED, guarded("swap", "d"), None).await.unwrap(), Outcome::Applied);
+    put_expecting(store, guarded("swap", "d"), None, Outcome::Applied).await;
+    assert_eq!(store.get(&GUARDED, "swap", "-").await.unwrap(), Some(guarded("swap", "d")));
 }
 
 async fn racing_conditional_puts_have_one_winner(store: &dyn Store) {
@@ -114,14 +178,18 @@ async fn racing_conditional_puts_have_one_winner(store: &dyn Store) {
         let ids = Vec::from_iter((0..16).map(|racer| format!("{round}.{racer}")));
         let puts =
             ids.iter().map(|id| store.put_if(&GUARDED, guarded("race", id), last.as_deref()));
-        let outcomes = join_all(puts).await;
+        let outcomes = Vec::from_iter(join_all(puts).await.into_iter().map(Result::unwrap));
+        for (id, outcome) in ids.iter().zip(&outcomes) {
+            if *outcome == Outcome::Unknown {
+                put_until_known(store, &GUARDED, guarded("race", id), last.as_deref())
+                    .await
+                    .unwrap();
+            }
+        }
         let held = store.get(&GUARDED, "race", "-").await.unwrap().unwrap();
         let winner = ids.iter().find(|id| held[REQUEST_ID] == **id).expect("one racer wins");
         for (id, outcome) in ids.iter().zip(outcomes) {
-            assert_ne!(
-                outcome.unwrap(),
-                if id == winner { Outcome::Conflict } else { Outcome::Applied }
-            );
+            assert_ne!(outcome, if id == winner { Outcome::Conflict } else { Outcome::Applied });
         }
         last = Some(winner.clone());
     }
@@ -131,11 +199,11 @@ async fn an_amendment_brings_no_row_back(store: &dyn Store) {
     let with_text = row(json!({"name": "amended", "part": "-", REQUEST_ID: "a", "text": "secret"}));
     let (bare, held) =
         (guarded("amended", "a"), async || store.get(&GUARDED, "amended", "-").await);
-    store.put_if(&GUARDED, with_text, None).await.unwrap();
-    store.amend(&GUARDED, bare.clone()).await.unwrap();
+    put_expecting(store, with_text, None, Outcome::Applied).await;
+    amend(store, &bare).await;
     assert_eq!(held().await.unwrap(), Some(bare.clone()));
     store.delete(&GUARDED, "amended", "-").await.unwrap();
-    store.amend(&GUARDED, bare).await.unwrap();
+    amend(store, &bare).await;
     assert_eq!(held().await.unwrap(), None);
 }
 
@@ -144,14 +212,9 @@ async fn many_rows_are_added_and_read_at_once(store: &dyn Store) {
     let earlier = guarded(&name(7), "earlier");
     let beside = row(json!({"name": name(7), "part": "+", REQUEST_ID: "beside"}));
     let mut expected = Vec::from_iter((0..130).map(|number| guarded(&name(number), "a")));
-    store.put_all_if_absent(&GUARDED, vec![earlier.clone(), beside.clone()]).await;
-    let outcomes = store.put_all_if_absent(&GUARDED, expected.clone()).await;
-    assert_eq!(outcomes.len(), expected.len());
-    for (number, outcome) in outcomes.into_iter().enumerate() {
-        assert_eq!(
-            outcome.unwrap(),
-            if number == 7 { Outcome::Conflict } else { Outcome::Applied }
-        );
+    put_all(store, &[earlier.clone(), beside.clone()]).await;
+    for (number, outcome) in put_all(store, &expected).await.into_iter().enumerate() {
+        assert_ne!(outcome, if number == 7 { Outcome::Applied } else { Outcome::Conflict });
     }
     expected.splice(7..8, [beside, earlier]);
     let (names, parts) = ((0..140).rev().map(name).collect(), ["-", "+", "*"].map(String::from));
