@@ -84,8 +84,13 @@ impl Api {
             Ok(refusal) if refusal.code() == tonic::Code::Unimplemented => {
                 anyhow!("the server at {api} does not know this call: it is an older release, or no control plane")
             }
-Ok(failure) => {
-                anyhow!("no answer from a control plane at {api}: {}", describe_failure(&failure))
+            Ok(failure) => {
+                let cause = describe_failure(&failure);
+                let hint = match cause.contains("invalid peer certificate") {
+                    true => ". --ca-file names the authorities to trust",
+                    false => "",
+                };
+                anyhow!("no answer from a control plane at {api}: {cause}{hint}")
             }
             Err(other) => other,
         })

@@ -142,6 +142,7 @@ fn clients_and_nodes_reach_a_control_plane_under_tls_and_only_one_that_is_truste
     };
     let (status, _, error) = create(&stranger.path("ca.pem"));
     assert!(status == 1 && error.contains("invalid peer certificate"), "{error}");
+    assert!(error.contains("--ca-file"), "{error}");
     assert!(create(&key_file).2.contains("holds no certificate"));
     assert_eq!((create(&ca_file).0, node.leads("/a")), (0, "302 tel:1".into()));
     eventually("the click arrives", || node.metric("clicks_shipped_batches_total") == 1);
