@@ -96,8 +96,8 @@ pub async fn back_up(
     let mut click_bytes = 0;
     // After the rows, so that counts which are being moved out of those are in one or the other.
     if let Some(clicks) = clicks.filter(|clicks| clicks.path().exists()) {
-        let mut copy =
-            BufReader::with_capacity(BATCH_BYTES, copy_for_backup(clicks, erased.links()).await?);
+        let copy = copy_for_backup(clicks, erased.links()).await.map_err(TransferError::Clicks)?;
+        let mut copy = BufReader::with_capacity(BATCH_BYTES, copy);
         while let piece @ [_, ..] = copy.fill_buf()? {
             let length = piece.len();
             write_line(&mut out, &BackupLine::<&str>::Clicks(BASE64_STANDARD.encode(piece)))?;
@@ -161,6 +161,11 @@ impl<R: Read> BackupReader<R> {
     /// The id by which nodes know its cluster.
     pub fn cluster(&self) -> u64 {
         self.head.cluster.identity().cluster
+    }
+
+    /// When it was begun.
+    pub fn made_at(&self) -> Timestamp {
+        self.head.made_at
     }
 
     /// Reads all of it, and fails unless it is whole.

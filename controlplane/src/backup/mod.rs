@@ -33,6 +33,9 @@ pub enum TransferError {
     /// The backup's file failed.
     #[error(transparent)]
     File(#[from] std::io::Error),
+    /// The file of clicks is damaged, or there is no room for its copy.
+    #[error("cannot copy the clicks: {0}")]
+    Clicks(Box<dyn std::error::Error + Send + Sync>),
     /// It is no backup that this release can restore.
     #[error("{0}")]
     Unreadable(String),

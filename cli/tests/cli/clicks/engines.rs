@@ -1,4 +1,4 @@
-//! Where clicks are kept: engines that fail, several control planes, backups, and the move to ClickHouse.
+//! Where clicks are kept: engines that fail, several control planes, and the move to ClickHouse.
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub(crate) fn database(name: &str) -> String {
 }
 
 /// Waits until the stats can be had, and hold exactly so many clicks.
-fn comes_to(api: &Api, clicks: u64) {
+pub(super) fn comes_to(api: &Api, clicks: u64) {
     eventually("the stats are back", || {
         api.try_raw("GET /v1/stats", &[], "").is_ok_and(|answer| answer.status == 200)
     });
@@ -216,41 +216,6 @@ fn another_clusters_clicks_are_not_taken_for_ours() {
     ]);
     let refusal = other.api().call("GET /v1/stats").expect(503);
     assert!(refusal["detail"].as_str().unwrap().contains("another cluster"), "{refusal}");
-}
-
-#[test]
-fn a_backup_has_the_clicks_and_no_key_of_visitors() {
-    let mut up = Server::up(&["--public-url", "https://sho.example"]);
-    let api = up.api();
-    api.create_numbered(0..2);
-    up.redirects([0, 0, 1]);
-    comes_to(&api, 3);
-    api.call("POST /v1/links/n1/erase").expect(200);
-    let before = api.call("GET /v1/clicks").expect(200)["clicks"].take();
-    let home = up.home.path().to_owned();
-    let command = |words: &[&str]| {
-        let (status, said, error) =
-            run(atalho(&home).args(words).args(["--data", "data", "--json"]));
-        assert_eq!(status, 0, "{error}");
-        (serde_json::from_str::<Value>(&said).unwrap(), error)
-    };
-    let (summary, _) = command(&["backup", "backup.gz"]);
-    assert!(
-        summary["click_bytes"].as_u64() > Some(0) && summary["rows"]["visitor_keys"].is_null(),
-        "{summary}"
-    );
-    assert_eq!(sqlite(&up.data().join("atalho.db"), "SELECT name FROM visitor_keys").len(), 2);
-    up.redirects([0]);
-    comes_to(&api, 3);
-
-    up.kill();
-    fs::remove_file(up.data().join("atalho.db")).unwrap();
-    fs::remove_dir_all(up.data().join("clicks")).unwrap();
-    let (_, notes) = command(&["restore", "backup.gz"]);
-    assert!(notes.contains("the clicks that were here are now in"), "{notes}");
-    up.restart();
-    comes_to(&api, 2);
-    assert_eq!(api.call("GET /v1/clicks").expect(200)["clicks"], before);
 }
 
 #[test]

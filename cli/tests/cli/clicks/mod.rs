@@ -1,5 +1,6 @@
 //! From a visit to the stats.
 
+mod backups;
 pub(crate) mod engines;
 mod figures;
 mod singles;

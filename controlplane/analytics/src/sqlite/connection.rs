@@ -5,10 +5,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use atalho_link::Timestamp;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::Result;
 use super::dictionary::Encoder;
+use crate::engine::LOST_BEFORE;
 
 const FORMAT: u32 = 1;
 /// For another process that writes to the same file.
@@ -22,8 +24,9 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// Creates the file, for its owner's eyes only, and its tables.
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    /// Creates the file, for its owner's eyes only, and its tables. If it `replaces_lost` clicks,
+    /// it records since when it has counted.
+    pub(super) fn open(path: &Path, replaces_lost: bool) -> Result<Self> {
         if !path.exists() {
             File::options().append(true).create(true).mode(0o600).open(path)?;
         }
@@ -39,7 +42,12 @@ impl Writer {
         let mut writer = Self { db, encoder: Encoder::default(), data_version: 0 };
         writer.transaction(|db, _| match format_of(db)? {
             0 if !db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? => {
-                Ok(db.execute_batch(include_str!("schema.sql"))?)
+                db.execute_batch(include_str!("schema.sql"))?;
+                if replaces_lost {
+                    let row = [LOST_BEFORE, &Timestamp::now().to_string()];
+                    db.execute("INSERT INTO offsets VALUES (?, ?)", row)?;
+                }
+                Ok(())
             }
             _ => check_format(db),
         })?;

@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use atalho_link::{DomainId, Timestamp};
 use connection::{Writer, reader};
@@ -49,6 +50,8 @@ pub struct Sqlite {
     /// None before the first write, and after one that failed.
     writer: Arc<Mutex<Option<Writer>>>,
     created: OnceCell<()>,
+    /// Whether the file has been seen, so that one which is made anew is known to replace it.
+    was_there: Arc<AtomicBool>,
     reads: Arc<Semaphore>,
 }
 
@@ -56,7 +59,8 @@ impl Sqlite {
     /// The file at `path` of the machine `host`. It is opened, or created, by the first call.
     pub fn new(path: PathBuf, host: String) -> Self {
         let reads = Semaphore::new(READS_MAX).into();
-        Self { path: path.into(), host, writer: Arc::default(), created: OnceCell::new(), reads }
+        let (writer, created, was_there) = Default::default();
+        Self { path: path.into(), host, writer, created, was_there, reads }
     }
 
     /// Where its file is, or will be.
@@ -103,8 +107,14 @@ impl Sqlite {
         work: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static,
     ) -> Result<T, EngineError> {
         let mut held = self.writer.clone().lock_owned().await;
+        let was_there = self.was_there.clone();
         self.off_thread(move |path| {
-            let mut writer = held.take().map_or_else(|| Writer::open(path), Ok)?;
+            let open = || {
+                let opened = Writer::open(path, was_there.load(Relaxed) && !path.exists());
+                was_there.fetch_or(path.exists(), Relaxed);
+                opened
+            };
+            let mut writer = held.take().map_or_else(open, Ok)?;
             let outcome = work(&mut writer)?;
             *held = Some(writer);
             Ok(outcome)
