@@ -255,7 +255,7 @@ impl World {
 
     /// Each region's reconciler scans its store once. The region's nodes stand for its replica, since
     /// the model has no digests to bring them into line with one.
-    fn reconcile_everywhere(&self) {
+    pub(super) fn reconcile_everywhere(&self) {
         for plane in self
             .planes()
             .into_iter()

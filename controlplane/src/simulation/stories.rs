@@ -189,3 +189,48 @@ async fn a_region_that_is_still_joining_takes_over_when_the_only_active_one_is_l
     make(&survivor, create("new")).await.unwrap();
     assert_eq!(world.end().1, None);
 }
+
+/// The second region blocks a host and is lost. Only one control plane of the first has heard of it.
+async fn a_lost_regions_block_that_one_control_plane_has_got(is_the_leader: bool) {
+    let world = regions(2).await;
+    let mut planes = world.planes_in(0);
+    planes.sort_by_key(|plane| {
+        plane.replication().leadership.is_leader(Job::Maintenance) == is_the_leader
+    });
+    let (deaf, hearing, lost) = (&planes[0], &planes[1], world.planes_in(1).remove(0));
+    let is_blocked =
+        |plane: &Arc<Plane>| plane.core.handles.policies.get("block/host/bad.example").is_some();
+
+    world.state.lock().replication_cuts.extend([(1, 0)]);
+    *deaf.machine.paused_until.lock() = Instant::now() + Duration::from_secs(2);
+    let moderator = Caller::internal("mo", Role::Moderator);
+    let block = v1::BlockRequest { name: "bad.example".into(), reason: None };
+    lost.core.services.moderation.block_host(&moderator, block).await.unwrap();
+    sleep(Duration::from_millis(1500)).await;
+    world.switch_off(1, true);
+    assert!(is_blocked(hearing) && !is_blocked(deaf));
+    if is_the_leader {
+        hearing.crash();
+    }
+    sleep(SETTLE).await;
+    world.change_regions(0..1, removal(1, true)).await;
+    for _ in 0..3 {
+        sleep(SETTLE).await;
+        world.reconcile_everywhere();
+    }
+
+    assert!(world.planes().iter().all(is_blocked));
+    let blocks = world.events(0).into_iter().filter(|event| event.kind == EventKind::HostBlocked);
+    assert_eq!(blocks.count(), 1);
+    assert_eq!((world.rules_in_dispute(), world.end().1), (None, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_regions_block_spreads_though_the_leader_died_after_storing_it() {
+    a_lost_regions_block_that_one_control_plane_has_got(true).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_regions_block_spreads_though_the_leader_never_got_it() {
+    a_lost_regions_block_that_one_control_plane_has_got(false).await;
+}

@@ -93,7 +93,7 @@ impl LogRecovery {
                     }
                 }
                 for policy in entry.policies {
-                    self.policy_repo.ensure_stored(&policy).await?;
+                    self.policy_repo.ensure_stored(&policy, None).await?;
                     self.writer.log(&[LogItem::Policy(policy)]).await?;
                 }
             }

@@ -146,7 +146,7 @@ impl RegionLeader {
             return Ok(false);
         }
         for policy in &entry.row.policies {
-            self.policy_repo.ensure_stored(policy).await?;
+            self.policy_repo.ensure_stored(policy, Some(entry.position)).await?;
         }
         self.erasures.follow_erasures(&entry.row.events).await?;
         self.spent_tokens.store_sign_outs(&entry.row.events).await?;

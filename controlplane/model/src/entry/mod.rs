@@ -21,7 +21,7 @@ const PARTITION_ENTRIES: u64 = 16;
 const PARTITION_ENTRIES_IN_FIRST_LAYOUT: u64 = 256;
 
 /// An entry's place in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     /// Whose log it is in.
     pub writer: WriterId,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atalho_link::{Rules, Stamp};
-use atalho_model::{Actor, ApiError, Event, EventKind, LogItem, Policy, PolicyKind};
+use atalho_model::{Actor, ApiError, Event, EventKind, LogItem, Policy, PolicyKind, Position};
 use atalho_replication::{
     Log, MemberState, Publisher, ReadError, Regions, Replication, WriteGuard,
 };
@@ -118,16 +118,18 @@ impl PolicyRepo {
                 [LogItem::Policy(policy.clone())].into_iter().chain(event.map(LogItem::from)),
             )
             .await?;
-        self.process.workers.retry("store a policy", || self.ensure_stored(&policy)).await;
+        self.process.workers.retry("store a policy", || self.ensure_stored(&policy, None)).await;
         self.policies.merge([policy.clone()], &Cursor::default());
         self.publisher.publish(&[LogItem::Policy(policy.clone())]).await;
         Ok(policy)
     }
 
-    /// Makes sure that our own row has `policy` or a later state.
+    /// Makes sure that our own row has `policy` or a later state. Unless our region logs it, `copy_of`
+    /// is the entry that it comes from.
     pub(crate) async fn ensure_stored(
         &self,
         Policy { stamp, kind }: &Policy,
+        copy_of: Option<Position>,
     ) -> Result<(), StoreError> {
         let db = &self.db;
         let mut hasher = SipHasher13::new();
@@ -138,13 +140,15 @@ impl PolicyRepo {
             request_id: String::new(),
             stamp: *stamp,
             kind: kind.clone(),
+            copy_of,
         };
+        let rank = row.rank();
         loop {
             let held = db.store.get(PolicyRow::TABLE, &row.list, &row.name).await?;
             let expected = held.as_ref().and_then(|held| held.get(REQUEST_ID)?.as_str());
             // A damaged row is written over.
             let is_current =
-                |held| db.damage.decode(held).is_ok_and(|held: PolicyRow| held.stamp >= *stamp);
+                |held| db.damage.decode(held).is_ok_and(|held: PolicyRow| held.rank() >= rank);
             row.request_id = db.process.request_id();
             if held.as_ref().is_some_and(is_current) || db.compare_and_set(&row, expected).await? {
                 return Ok(());
@@ -167,7 +171,7 @@ impl PolicyRepo {
     }
 
     /// Spreads the last policies of a lost region, whose log entries may never have reached us.
-    /// All that is left of one can be the row in which a third region kept it.
+    /// All that is left of one can be the row in which a third region kept it, or in which we did.
     pub(crate) async fn adopt(&self, Segment { index, count }: Segment) -> Result<(), StoreError> {
         let state = self.regions.ours();
         let lost = Vec::from_iter(state.membership.ids_where(|state| state == MemberState::Lost));
@@ -183,13 +187,21 @@ impl PolicyRepo {
                     || has_settled && state.may_have_missed(region, stamped)
             })
         };
+        let in_store = self.log.in_store();
+        let is_missing = |Position { writer, sequence }| {
+            lost.contains(&writer.region()) && in_store.get(writer) < sequence
+        };
         for stripe in PolicyRow::stripes().skip(index as usize).step_by(count as usize) {
             let rows = PolicyRow::all_in(&self.db, stripe).await?;
             let ours = rows.iter().filter(|row| row.region() == self.regions.name);
             let ours =
                 std::collections::BTreeMap::from_iter(ours.map(|row| (row.kind.name(), row.stamp)));
             for row in rows {
-                if ours.get(&row.kind.name()) < Some(&row.stamp) && may_be_orphan(&row) {
+                let is_orphan = match row.region() == self.regions.name {
+                    true => row.copy_of.is_some_and(is_missing),
+                    false => ours.get(&row.kind.name()) < Some(&row.stamp) && may_be_orphan(&row),
+                };
+                if is_orphan {
                     let policy = row.into_policy();
                     let event = self.event_of_block(&policy.kind).map(LogItem::from);
                     self.publisher
@@ -197,7 +209,7 @@ impl PolicyRepo {
                             [LogItem::Policy(policy.clone())].into_iter().chain(event),
                         ))
                         .await;
-                    self.ensure_stored(&policy).await?;
+                    self.ensure_stored(&policy, None).await?;
                 }
             }
         }
@@ -231,6 +243,7 @@ mod tests {
             request_id: repo.process.request_id(),
             stamp,
             kind,
+            copy_of: None,
         };
         assert!(repo.db.compare_and_set(&row, None).await.unwrap());
         let is_adopted = async || {

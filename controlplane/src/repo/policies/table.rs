@@ -1,7 +1,7 @@
 //! The rows of policies. Like a link, each has one for each region that has stored it.
 
 use atalho_link::Stamp;
-use atalho_model::{Policy, PolicyKind};
+use atalho_model::{Policy, PolicyKind, Position};
 use atalho_store::{Db, Kind, REQUEST_ID, Range, StoreError, Stored, Table, Writes};
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,9 @@ pub(crate) struct PolicyRow {
     pub(super) stamp: Stamp,
     #[serde(rename = "terms")]
     pub(super) kind: PolicyKind,
+    /// The entry of another region's log that it was taken from. None if this region has logged it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) copy_of: Option<Position>,
 }
 
 impl Stored for PolicyRow {
@@ -25,7 +28,12 @@ impl Stored for PolicyRow {
         writes: Writes::ConditionalInEveryRegion,
         partition: "list",
         sort: "name",
-        fields: &[(REQUEST_ID, Kind::Text), ("stamp", Kind::Json), ("terms", Kind::Json)],
+        fields: &[
+            (REQUEST_ID, Kind::Text),
+            ("stamp", Kind::Json),
+            ("terms", Kind::Json),
+            ("copy_of", Kind::Json),
+        ],
     };
 }
 
@@ -40,6 +48,11 @@ impl PolicyRow {
 
     pub(super) fn into_policy(self) -> Policy {
         Policy { stamp: self.stamp, kind: self.kind }
+    }
+
+    /// A row replaces one of a lower rank: an earlier state, or a mere copy of the same one.
+    pub(super) fn rank(&self) -> (Stamp, bool) {
+        (self.stamp, self.copy_of.is_none())
     }
 
     pub(super) fn region(&self) -> &str {
