@@ -30,7 +30,7 @@ pub(crate) struct Backup {
     /// Where to write it, or - for standard output. It holds every secret. An earlier backup of the
     /// same cluster is replaced, once the new one is whole
     file: PathBuf,
-    /// Replace the file whatever it holds
+    /// Replace the file even if it is no backup of this cluster
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -41,6 +41,8 @@ pub(crate) struct Backup {
 
 /// The ending of a backup that is written beside the last whole one while the clicks cannot be copied.
 const WITHOUT_CLICKS: &str = "without-clicks";
+const REMEDY: &str =
+    "If that file is damaged, move it away, or replace it with `atalho restore --clicks-only`";
 
 pub(crate) fn backup(
     Backup { file, force, from, clicks }: Backup,
@@ -58,7 +60,11 @@ pub(crate) fn backup(
     if file == Path::new("-") {
         ensure!(!io::stdout().is_terminal(), "a backup is not for a terminal: name a file");
         crate::private::restrict_standard_output();
-        note(format_args!("Backed up {}.", in_words(&job.write(io::stdout().lock())?.rows)));
+        let summary = job.write(io::stdout().lock()).map_err(|error| match error {
+            TransferError::Clicks(_) => anyhow!("{error}. All else is backed up. {REMEDY}"),
+            error => error.into(),
+        })?;
+        note(format_args!("Backed up {}.{}", in_words(&summary.rows), if_no_clicks(&summary)));
         return Ok(());
     }
     // A symbolic link stays, and what it leads to is replaced.
@@ -68,7 +74,7 @@ pub(crate) fn backup(
         Err(error) if matches!(error.downcast_ref(), Some(TransferError::Clicks(_))) => {
             job.clicks = None;
             job.replace(&partial).with_context(|| format!("{error:#}"))?;
-            bail!("{error:#}. All else is backed up, to {}", partial.display());
+            bail!("{error:#}. All else is backed up, to {}. {REMEDY}", partial.display());
         }
         summary => summary?,
     };
@@ -111,14 +117,17 @@ impl BackupJob {
         let in_the_way = |what: &str| {
             anyhow!("{} exists, and is {what}: give --force to replace it", file.display())
         };
-        let earlier = old.filter(|old| !self.force && old.len() > 0).map(|_| head_of(file));
-        let earlier = earlier.transpose().map_err(|_| in_the_way("no backup"))?;
+        let earlier = match old.filter(|old| old.len() > 0).map(|_| head_of(file)) {
+            Some(Err(_)) if !self.force => return Err(in_the_way("no backup")),
+            head => head.and_then(Result::ok),
+        };
         let summary = write_private(file, |out| {
             let summary = self.write(out)?;
             let Some(earlier) = earlier else { return Ok(summary) };
             // The last good backup must not give way to one of a server that has begun anew.
             if earlier.cluster() != summary.cluster {
-                return Err(in_the_way("a backup of another cluster"));
+                ensure!(self.force, in_the_way("a backup of another cluster"));
+                return Ok(summary);
             }
             let kept = file.with_added_extension(earlier.made_at().to_string().replace(':', ""));
             if self.runtime.block_on(self.lacks_clicks_of(earlier, &summary))? {
@@ -158,11 +167,15 @@ fn head_of(file: &Path) -> Result<BackupReader<File>, TransferError> {
 }
 
 pub(super) fn report(
-    Summary { made_at, rows, files, click_bytes, .. }: &Summary,
+    summary @ Summary { made_at, rows, files, click_bytes, .. }: &Summary,
     text: String,
     output: Output,
 ) -> anyhow::Result<()> {
-    output.result(&json!({"made_at": made_at.to_string(), "rows": rows, "click_bytes": click_bytes, "files": Vec::from_iter(files.keys())}), text)
+    output.result(&json!({"made_at": made_at.to_string(), "rows": rows, "click_bytes": click_bytes, "files": Vec::from_iter(files.keys())}), text + if_no_clicks(summary))
+}
+
+fn if_no_clicks(summary: &Summary) -> &'static str {
+    if summary.click_bytes == 0 { " The backup has no clicks." } else { "" }
 }
 
 pub(super) fn read_files(data: &Path) -> anyhow::Result<BTreeMap<String, String>> {

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use atalho_controlplane::{
     BackupReader, DataFolder, StartError, Summary, TransferError, write_private,
 };
@@ -31,6 +31,9 @@ pub(crate) struct Restore {
     /// Make it a cluster of its own, with its webhooks disabled. That is done unasked if the original is found running
     #[arg(long, conflicts_with = "dry_run")]
     drill: bool,
+    /// Replace only the file of clicks, and leave the store as it is. Links that have been erased since stay erased
+    #[arg(long, conflicts_with_all = ["dry_run", "drill"])]
+    clicks_only: bool,
     #[command(flatten)]
     to: Source,
     #[command(flatten)]
@@ -51,7 +54,7 @@ pub(crate) fn restore(arguments: Restore, output: Output) -> anyhow::Result<()> 
 }
 
 async fn run(
-    Restore { file, dry_run, drill, to, clicks }: Restore,
+    Restore { file, dry_run, drill, clicks_only, to, clicks }: Restore,
     output: Output,
 ) -> anyhow::Result<()> {
     let mut input = seekable(&file).map_err(TransferError::File)?;
@@ -59,6 +62,8 @@ async fn run(
         let whole = BackupReader::new(&input)?.check().await?;
         let text = format!("It is whole: {}, from {}.", in_words(&whole.rows), whole.made_at);
         return report(&whole, text, output);
+    } else if clicks_only {
+        return restore_only_clicks(BackupReader::new(&input)?, to, clicks, output).await;
     }
     let (_, original) = BackupReader::new(&input)?.check_and_find_original().await?;
     input.rewind()?;
@@ -135,6 +140,27 @@ async fn run(
         format!("Restored {}, from {}. {next}", in_words(&summary.rows), summary.made_at),
         output,
     )
+}
+
+async fn restore_only_clicks(
+    backup: BackupReader<&File>,
+    to: Source,
+    clicks: ClickStoreSettings,
+    output: Output,
+) -> anyhow::Result<()> {
+    ensure!(!clicks.is_clickhouse(), "the clicks are in ClickHouse, which has backups of its own");
+    let data = to.data.path()?;
+    match DataFolder(&data).check_is_idle() {
+        Err(StartError::Locked(_)) => {
+            bail!("a control plane is using {}: stop it first", data.display())
+        }
+        idle => idle?,
+    }
+    let (store, clicks) = (to.settings.open_existing(&data).await?, clicks.sqlite(&data));
+    let (summary, staged) = backup.take_clicks(store, &clicks).await?;
+    restore_clicks(&clicks, Some(&staged))?;
+    let text = format!("Restored the clicks up to {}. Start the control plane.", summary.made_at);
+    report(&summary, text, output)
 }
 
 /// A backup is checked before the store is touched, so what comes through a pipe is kept for that.

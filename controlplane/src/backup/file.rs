@@ -2,9 +2,11 @@
 //! each row, then the file of clicks in pieces of base64, and last the count of the rows.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use atalho_analytics::Sqlite;
 use atalho_link::Timestamp;
@@ -14,12 +16,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use futures_util::TryFutureExt;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
-use super::clicks::copy_for_backup;
+use super::clicks::StagedClicks;
 use super::repair::RestoreRepair;
 use super::{Destination, Source, TransferError};
 use crate::clicks::VisitorKeyRow;
@@ -32,6 +35,8 @@ const FORMAT: u32 = 2;
 /// Several times the largest row, and room for a deny file.
 const LINE_BYTES_MAX: u64 = 128 << 20;
 const BATCH_BYTES: usize = 1 << 20;
+/// An erasure that is dated this long before a backup may yet have come after it.
+const CLOCK_ERROR: Duration = Duration::from_hours(3);
 
 #[derive(Serialize, Deserialize)]
 struct Head {
@@ -65,6 +70,7 @@ pub struct Summary {
 }
 
 /// Writes all that `store` and `clicks` held when this was called, and perhaps some of what is written meanwhile.
+/// After [`TransferError::Clicks`], `out` has a whole backup without clicks.
 pub async fn back_up(
     store: Arc<dyn Store>,
     clicks: Option<&Sqlite>,
@@ -93,10 +99,16 @@ pub async fn back_up(
         .await?;
     let (mut out, mut rows) = shared.into_inner();
     rows.retain(|_, count| *count > 0);
-    let mut click_bytes = 0;
     // After the rows, so that counts which are being moved out of those are in one or the other.
-    if let Some(clicks) = clicks.filter(|clicks| clicks.path().exists()) {
-        let copy = copy_for_backup(clicks, erased.links()).await.map_err(TransferError::Clicks)?;
+    let copy = match clicks.filter(|clicks| clicks.exists()) {
+        Some(clicks) => {
+            let staged = StagedClicks::copy_of(clicks);
+            staged.and_then(|staged| staged.without(erased.links())).await.map(Some)
+        }
+        None => Ok(None),
+    };
+    let mut click_bytes = 0;
+    if let Ok(Some(copy)) = &copy {
         let mut copy = BufReader::with_capacity(BATCH_BYTES, copy);
         while let piece @ [_, ..] = copy.fill_buf()? {
             let length = piece.len();
@@ -107,6 +119,7 @@ pub async fn back_up(
     }
     write_line(&mut out, &BackupLine::<&str>::End(rows.clone()))?;
     out.into_inner().map_err(io::Error::from)?.finish()?.flush()?;
+    copy?;
     Ok(Summary {
         made_at,
         rows,
@@ -216,6 +229,26 @@ impl<R: Read> BackupReader<R> {
         to.put(Heartbeat::TABLE, repairs.into_heartbeats()).await?;
         keep_files(&summary)?;
         to.finish().await.map(|()| summary)
+    }
+
+    /// Its file of clicks, to take the place of `clicks` in the cluster that `store` holds. It lacks
+    /// the visits of links that have been erased since.
+    pub async fn take_clicks(
+        self,
+        store: Arc<dyn Store>,
+        clicks: &Sqlite,
+    ) -> Result<(Summary, File), TransferError> {
+        let Source { db, cluster } = Source::open(store).await?;
+        if cluster.identity().cluster != self.cluster() {
+            return Err(TransferError::Unreadable("it is a backup of another cluster".into()));
+        }
+        let staged = StagedClicks::beside(clicks)?;
+        let summary = self.read_all(staged.open_to_fill()?, async |_, _| Ok(())).await?;
+        if summary.click_bytes == 0 {
+            return Err(TransferError::Unreadable("it has no clicks".into()));
+        }
+        let erased = Redaction::since(&db, summary.made_at - CLOCK_ERROR).await?;
+        Ok((summary, staged.without(erased.links()).await?))
     }
 
     async fn read_all(

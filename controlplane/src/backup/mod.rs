@@ -35,7 +35,7 @@ pub enum TransferError {
     File(#[from] std::io::Error),
     /// The file of clicks is damaged, or there is no room for its copy.
     #[error("cannot copy the clicks: {0}")]
-    Clicks(Box<dyn std::error::Error + Send + Sync>),
+    Clicks(String),
     /// It is no backup that this release can restore.
     #[error("{0}")]
     Unreadable(String),

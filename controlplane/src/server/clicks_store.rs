@@ -33,9 +33,9 @@ pub(super) async fn note_if_lost(Handles { replication, settings, analytics, .. 
     let mut earlier =
         replication.log.registries().into_values().flat_map(|registry| registry.writers);
     let was_used = earlier.any(|(id, info)| id != ours && info.clicks == location);
-    if was_used && location == settings.clicks_location() && !own.path().exists() {
+    if was_used && location == settings.clicks_location() && !own.exists() {
         tracing::warn!(
-            "{} is missing, so stats begin again at zero: to keep the old ones, put it back or restore a backup",
+            "{} is missing or empty, so stats begin again at zero: to keep the old ones, put it back or run `atalho restore --clicks-only`",
             own.path().display()
         );
         // If no file can be made, the next start finds the same.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::engines::comes_to;
 use crate::harness::*;
@@ -19,8 +19,13 @@ fn backed_up() -> Server {
     up
 }
 
+/// Runs a command on its data folder.
+fn beside(up: &Server, words: &str) -> (i32, String, String) {
+    run(atalho(up.home.path()).args(words.split(' ')).args(["--data", "data"]))
+}
+
 fn back_up(up: &Server) -> (i32, String, String) {
-    run(atalho(up.home.path()).args(["backup", "nightly.gz", "--data", "data"]))
+    beside(up, "backup nightly.gz")
 }
 
 /// The names of the backups in `home`, in order.
@@ -90,6 +95,10 @@ fn while_the_clicks_are_damaged_the_links_are_backed_up_and_no_click_is_lost() {
     let check = ["restore", "nightly.gz.without-clicks", "--dry-run", "--json"];
     let summary: Value = serde_json::from_str(&run(atalho(&home).args(check)).1).unwrap();
     assert!(summary["rows"]["links"] == 3 && summary["click_bytes"] == 0, "{summary}");
+    let piped = atalho(&home).args(["backup", "-", "--data", "data"]).output().unwrap();
+    fs::write(home.join("piped.gz"), piped.stdout).unwrap();
+    let (status, said, _) = beside(&up, "restore piped.gz --dry-run");
+    assert!(!piped.status.success() && status == 0 && said.contains("has no clicks"), "{said}");
 
     fs::rename(&path, home.join("damaged.db")).unwrap();
     comes_to(&api, 0);
@@ -101,38 +110,78 @@ fn while_the_clicks_are_damaged_the_links_are_backed_up_and_no_click_is_lost() {
         "{notes:?}"
     );
     assert!(read(kept) == whole);
-
-    // The steps of docs/backups.md.
-    api.call("POST /v1/links/n1/erase").expect(200);
-    assert!(up.terminate().success());
-    let (status, _, error) =
-        run(atalho(&home).args(["restore", kept, "--drill", "--data", "drill"]));
-    assert_eq!(status, 0, "{error}");
-    for end in ["", "-wal", "-shm"] {
-        drop(fs::remove_file(up.data().join(format!("clicks.db{end}"))));
-    }
-    fs::rename(home.join("drill/clicks.db"), &path).unwrap();
-    up.restart();
-    eventually("it is ready", || up.is_ready());
-    api.call("POST /v1/links/n1/erase").expect(200);
-    comes_to(&api, 2);
-    up.redirects([2]);
-    comes_to(&api, 3);
-    assert_eq!(api.call("GET /v1/links/n0/stats").expect(200)["clicks"], 2);
-    assert_eq!(api.call("GET /v1/stats").expect(200)["lost_before"], Value::Null);
 }
 
 #[test]
-fn the_last_backup_with_clicks_is_kept_once_their_file_is_gone() {
+fn the_last_backup_with_clicks_is_kept_once_their_file_is_gone_or_empty() {
+    for (is_emptied, command) in [(false, "backup nightly.gz --force"), (true, "backup nightly.gz")]
+    {
+        let mut up = backed_up();
+        let (home, path) = (up.home.path().to_owned(), up.data().join("clicks.db"));
+        let whole = fs::read(home.join("nightly.gz")).unwrap();
+        up.kill();
+        if is_emptied { fs::write(&path, []) } else { fs::remove_file(&path) }.unwrap();
+        assert_eq!([beside(&up, command).0, beside(&up, command).0], [0, 0]);
+        up.restart();
+        comes_to(&up.api(), 0);
+        assert!(up.api().call("GET /v1/stats").expect(200)["lost_before"].is_string());
+        assert_eq!(beside(&up, command).0, 0);
+        let [_, kept] = &backups(&home)[..] else { panic!("{:?}", backups(&home)) };
+        assert!(fs::read(home.join(kept)).unwrap() == whole);
+    }
+}
+
+#[test]
+fn a_file_of_clicks_that_is_moved_from_under_the_server_has_its_clicks_and_a_new_one_the_rest() {
     let mut up = backed_up();
-    let home = up.home.path().to_owned();
-    let whole = fs::read(home.join("nightly.gz")).unwrap();
-    up.kill();
-    fs::remove_file(up.data().join("clicks.db")).unwrap();
-    assert_eq!([back_up(&up).0, back_up(&up).0], [0, 0]);
+    let (api, path, moved) = (up.api(), up.data().join("clicks.db"), up.data().join("moved.db"));
+    fs::rename(&path, &moved).unwrap();
+    up.redirects([0]);
+    comes_to(&api, 1);
+    assert!(api.call("GET /v1/stats").expect(200)["lost_before"].is_string());
+
+    assert!(up.terminate().success());
+    for end in ["-wal", "-shm"] {
+        drop(fs::remove_file(up.data().join(format!("clicks.db{end}"))));
+    }
+    fs::rename(moved, path).unwrap();
     up.restart();
-    comes_to(&up.api(), 0);
-    assert_eq!(back_up(&up).0, 0);
-    let [_, kept] = &backups(&home)[..] else { panic!("{:?}", backups(&home)) };
-    assert!(fs::read(home.join(kept)).unwrap() == whole);
+    comes_to(&api, 3);
+}
+
+#[test]
+fn the_clicks_alone_are_restored_without_those_of_links_that_were_erased_since() {
+    let mut up = backed_up();
+    let (api, path) = (up.api(), up.data().join("clicks.db"));
+    api.call("POST /v1/links/n1/erase").expect(200);
+    api.send("POST /v1/links", json!({"slug": "n1", "url": "https://example.com/next"}))
+        .expect(201);
+    eventually("it is erased", || up.tell("audit").contains("link.erased"));
+    let refusal = |up: &Server, file: &str| {
+        let (status, _, error) = beside(up, &format!("restore {file} --clicks-only"));
+        assert_eq!(status, 1, "{error}");
+        error
+    };
+    assert!(refusal(&up, "nightly.gz").contains("stop it first"));
+    assert!(up.terminate().success());
+    // As when the erasure has long been finished.
+    let finish = "DELETE FROM queues WHERE list LIKE '%erasures%' RETURNING list";
+    assert!(!sqlite(&up.data().join("atalho.db"), finish).is_empty());
+    fs::remove_file(&path).unwrap();
+    assert_eq!(beside(&up, "backup bare.gz").0, 0);
+    assert!(refusal(&up, "bare.gz").contains("it has no clicks"));
+    let other = backed_up();
+    let foreign = other.home.path().join("nightly.gz");
+    assert!(refusal(&up, foreign.to_str().unwrap()).contains("of another cluster"));
+
+    let (status, _, error) = beside(&up, "restore nightly.gz --clicks-only");
+    assert_eq!(status, 0, "{error}");
+    up.restart();
+    comes_to(&api, 2);
+    eventually("it is ready", || up.is_ready());
+    assert_eq!(up.leads("/n1"), "302 https://example.com/next");
+    comes_to(&api, 3);
+    let listed = up.tell("clicks --json");
+    assert!(listed.contains(&target(0)) && !listed.contains(&target(1)), "{listed}");
+    assert_eq!(api.call("GET /v1/stats").expect(200)["lost_before"], Value::Null);
 }

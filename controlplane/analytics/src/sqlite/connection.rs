@@ -1,7 +1,7 @@
 //! Opening the file, for the one writer and for readers.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -21,6 +21,15 @@ pub(super) struct Writer {
     encoder: Encoder,
     /// It changes when another connection has written.
     data_version: i64,
+    file: Option<FileId>,
+}
+
+/// A device and an inode.
+type FileId = (u64, u64);
+
+/// None if there is no such file, or it is empty.
+pub(super) fn file_id(path: &Path) -> Option<FileId> {
+    path.metadata().ok().filter(|file| file.len() > 0).map(|file| (file.dev(), file.ino()))
 }
 
 impl Writer {
@@ -39,7 +48,7 @@ impl Writer {
              PRAGMA cache_size = -16384; PRAGMA secure_delete = FAST;
              PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608;",
         )?;
-        let mut writer = Self { db, encoder: Encoder::default(), data_version: 0 };
+        let mut writer = Self { db, encoder: Encoder::default(), data_version: 0, file: None };
         writer.transaction(|db, _| match format_of(db)? {
             0 if !db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? => {
                 db.execute_batch(include_str!("schema.sql"))?;
@@ -51,7 +60,17 @@ impl Writer {
             }
             _ => check_format(db),
         })?;
-        Ok(writer)
+        Ok(Self { file: file_id(path), ..writer })
+    }
+
+    /// None if `path` no longer leads to its file, so that what it wrote would be lost.
+    pub(super) fn unless_moved(self, path: &Path) -> Option<Self> {
+        if self.file == file_id(path) {
+            return Some(self);
+        }
+        // The write-ahead log stays behind, so the file takes that along. A damaged one may not.
+        drop(self.close());
+        None
     }
 
     /// After a failure the writer must be dropped, since it may remember ids that were rolled back.

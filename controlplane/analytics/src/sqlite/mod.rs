@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use atalho_link::{DomainId, Timestamp};
-use connection::{Writer, reader};
+use connection::{Writer, file_id, reader};
 use dictionary::Encoder;
 pub(crate) use dump::Piece;
 use rusqlite::{Connection, OptionalExtension, params};
@@ -68,6 +68,11 @@ impl Sqlite {
         &self.path
     }
 
+    /// Whether its file is there, and not empty.
+    pub fn exists(&self) -> bool {
+        file_id(&self.path).is_some()
+    }
+
     /// Its file, and those that SQLite keeps beside it, as far as they are there.
     pub fn files(&self) -> Vec<PathBuf> {
         let named = |end| {
@@ -81,14 +86,20 @@ impl Sqlite {
     /// Whether it has any. It creates no file.
     pub async fn has_visits(&self) -> Result<bool, EngineError> {
         let look = |path: &Path| Ok(reader(path)?.prepare("SELECT 1 FROM blocks")?.exists([])?);
-        Ok(self.path.exists() && self.read(look).await?)
+        Ok(self.exists() && self.read(look).await?)
     }
 
     /// Copies it as it is at this moment, whoever writes to it, to a file that is missing or empty.
+    /// It fails if ours is damaged.
     pub async fn copy_to(&self, to: PathBuf) -> Result<Self, EngineError> {
         let name = to.to_string_lossy().into_owned();
         self.read(move |path| {
             let db = reader(path)?;
+            // VACUUM copies some damage without noticing it.
+            let check: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            if check != "ok" {
+                return Err("database disk image is malformed".into());
+            }
             db.execute_batch("COMMIT")?;
             Ok(db.execute("VACUUM INTO ?", [name]).map(drop)?)
         })
@@ -110,11 +121,12 @@ impl Sqlite {
         let was_there = self.was_there.clone();
         self.off_thread(move |path| {
             let open = || {
-                let opened = Writer::open(path, was_there.load(Relaxed) && !path.exists());
-                was_there.fetch_or(path.exists(), Relaxed);
+                let opened = Writer::open(path, was_there.load(Relaxed) && file_id(path).is_none());
+                was_there.fetch_or(file_id(path).is_some(), Relaxed);
                 opened
             };
-            let mut writer = held.take().map_or_else(open, Ok)?;
+            let kept = held.take().and_then(|writer| writer.unless_moved(path));
+            let mut writer = kept.map_or_else(open, Ok)?;
             let outcome = work(&mut writer)?;
             *held = Some(writer);
             Ok(outcome)
@@ -133,7 +145,11 @@ impl Sqlite {
         &self,
         work: impl FnOnce(&Path) -> Result<T> + Send + 'static,
     ) -> Result<T, EngineError> {
-        self.created.get_or_try_init(|| self.with_writer(|_| Ok(()))).await?;
+        let create = || self.with_writer(|_| Ok(()));
+        self.created.get_or_try_init(create).await?;
+        if !self.exists() {
+            create().await?;
+        }
         // The permit goes with the work, which goes on if the caller hangs up.
         let permit = self.reads.clone().acquire_owned().await;
         self.off_thread(move |path| (work(path), permit).0).await

@@ -89,6 +89,23 @@ async fn a_file_that_is_not_ours_is_named_and_left_alone() {
     assert_eq!(engine.stats(everything(), 1, 1).await.unwrap().visitors, 0);
 }
 
+#[tokio::test]
+async fn a_file_whose_index_is_damaged_is_not_copied() {
+    let folder = tempfile::tempdir().unwrap();
+    let (engine, path) = (open(folder.path()), folder.path().join("clicks.db"));
+    engine.set_offset("any", String::new()).await.unwrap();
+    engine.close().await.unwrap();
+    let db = rusqlite::Connection::open(&path).unwrap();
+    // Two indexes share a page, which VACUUM alone does not mind.
+    let share = "PRAGMA writable_schema = ON; UPDATE sqlite_schema
+        SET rootpage = (SELECT rootpage FROM sqlite_schema WHERE name = 'blocks_by_bucket')
+        WHERE name = 'targets_by_hash'";
+    db.execute_batch(share).unwrap();
+    db.execute("VACUUM INTO ?", [folder.path().join("plain.db").to_str()]).unwrap();
+    let copy = open(folder.path()).copy_to(folder.path().join("copy.db")).await;
+    assert!(copy.err().unwrap().to_string().contains("malformed"));
+}
+
 /// The suite has too few links for the index of texts to write a segment.
 #[tokio::test]
 async fn a_search_of_many_links_finds_what_a_scan_does() {

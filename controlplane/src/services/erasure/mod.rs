@@ -38,6 +38,14 @@ pub(crate) struct Erasure {
 }
 
 impl Erasure {
+    /// The one that `event` tells of, where its slug now has `held`.
+    fn of(event: &Event, held: &Record) -> Option<Self> {
+        let link_id = event.link_id.clone()?;
+        // Its slug may have a new link by now.
+        let generation = held.link.version.generation.saturating_sub((held.id != link_id).into());
+        Some(Self { short_id: event.subject.clone(), link_id, generation, changed_at: event.at })
+    }
+
     fn links(&self) -> impl Iterator<Item = LinkRef> + use<> {
         LinkRef { key: key_of(&self.short_id), generation: self.generation }.and_earlier()
     }
@@ -85,17 +93,9 @@ impl Erasures {
     pub(crate) async fn follow_erasures(&self, events: &[Event]) -> Result<(), StoreError> {
         for event in events.iter().filter(|event| event.kind == EventKind::LinkErased) {
             let held = self.link_repo.get_or_salvage(&key_of(&event.subject)).await?.record;
-            let (Some(link_id), Some(held)) = (event.link_id.clone(), held) else { continue };
-            // Its slug may have a new link by now.
-            let generation =
-                held.link.version.generation.saturating_sub((held.id != link_id).into());
-            self.queue_erasure(Erasure {
-                short_id: event.subject.clone(),
-                link_id,
-                generation,
-                changed_at: event.at,
-            })
-            .await?;
+            if let Some(erasure) = held.and_then(|held| Erasure::of(event, &held)) {
+                self.queue_erasure(erasure).await?;
+            }
         }
         Ok(())
     }

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use atalho_analytics::LinkRef;
-use atalho_model::{EntryRow, Event, Record, short_id};
+use atalho_link::Timestamp;
+use atalho_model::{EntryRow, Event, EventKind, Record, short_id};
 use atalho_replication::RegionState;
-use atalho_store::{Db, Row, StoreError, Stored, Table, from_row, to_row};
+use atalho_store::{Db, Range, Row, Segment, StoreError, Stored, Table, from_row, to_row};
+use parking_lot::Mutex;
 
 use super::Erasure;
 use crate::audit::HistoryRow;
@@ -32,10 +34,27 @@ impl Redaction {
     /// Those of every region that are not finished.
     pub(crate) async fn pending(db: &Db) -> Result<Self, StoreError> {
         let mut all = Vec::new();
-        for region_state in db.range::<RegionState>(atalho_store::Range::all(db.cluster)).await? {
+        for region_state in db.range::<RegionState>(Range::all(db.cluster)).await? {
             all.extend(Erasure::queue(db, region_state.region()).peek().await?);
         }
         Ok(Self::of(all.into_iter()))
+    }
+
+    /// Those, and the finished ones since `time`, as far as links' histories still have them.
+    pub(crate) async fn since(db: &Db, time: Timestamp) -> Result<Self, StoreError> {
+        let all = Mutex::new(Vec::from_iter(Self::pending(db).await?.by_key.into_values()));
+        db.for_each_page(Segment { index: 0, count: 1 }, |rows: Vec<HistoryRow>| async {
+            for HistoryRow { event, .. } in rows {
+                if event.kind == EventKind::LinkErased && event.at >= time {
+                    let rows = db.whole_range::<Record>(Range::all(&event.subject)).await?;
+                    let held = rows.iter().max_by_key(|row| row.link.version);
+                    all.lock().extend(held.and_then(|held| Erasure::of(&event, held)));
+                }
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(Self::of(all.into_inner().into_iter()))
     }
 
     /// Those whose clicks go.
