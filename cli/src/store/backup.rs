@@ -41,8 +41,7 @@ pub(crate) struct Backup {
 
 /// The ending of a backup that is written beside the last whole one while the clicks cannot be copied.
 const WITHOUT_CLICKS: &str = "without-clicks";
-const REMEDY: &str =
-    "If that file is damaged, move it away, or replace it with `atalho restore --clicks-only`";
+const REMEDY: &str = "If the file of clicks is damaged, move it away, or replace it with `atalho restore --clicks-only`";
 
 pub(crate) fn backup(
     Backup { file, force, from, clicks }: Backup,

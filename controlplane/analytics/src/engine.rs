@@ -13,6 +13,8 @@ use crate::visit::{Batch, LinkRef};
 
 /// The offset that says when an engine took the place of one that was lost.
 pub const LOST_BEFORE: &str = "lost before";
+/// The offset that asks for the catalogue to be filled anew. Clearing that takes it away.
+pub const REBUILD: &str = "rebuild";
 
 /// Why an engine did not answer. A write that failed may have been applied, and is safe to repeat.
 #[derive(Debug, thiserror::Error)]

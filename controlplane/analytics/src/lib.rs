@@ -16,7 +16,7 @@ mod visit;
 
 pub use calendar::{Interval, QUARTER, Span, Zone, whole_days, whole_quarters};
 pub use clickhouse::{ClickHouse, move_clicks};
-pub use engine::{CatalogueEntry, Engine, EngineError, LOST_BEFORE, Retention};
+pub use engine::{CatalogueEntry, Engine, EngineError, LOST_BEFORE, REBUILD, Retention};
 pub use listing::{Listing, Spelling, Standing, Word};
 pub use query::{Click, ClickPage, Dimension, Position, Query, Report, Scope, Totals};
 pub use search::{Matches, Order, Paging, Rank, Search, StateAt};

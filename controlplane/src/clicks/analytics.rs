@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use atalho_analytics::{Engine, EngineError, LOST_BEFORE, LinkRef, Retention};
+use atalho_analytics::{Engine, EngineError, LOST_BEFORE, LinkRef, REBUILD, Retention};
 use atalho_link::Timestamp;
 use atalho_model::Record;
 use atalho_replication::{Log, Regions, Replication};
@@ -16,8 +16,6 @@ use crate::settings::Settings;
 
 /// The offset that says whose clicks the engine has.
 const CLUSTER: &str = "cluster";
-/// The offset that asks for the catalogue to be filled anew. Clearing that takes it away.
-const REBUILD: &str = "rebuild";
 const CATALOGUE_WAIT_MAX: Duration = Duration::from_secs(5);
 const CATALOGUE_POLL: Duration = Duration::from_millis(25);
 

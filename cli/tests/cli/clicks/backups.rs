@@ -135,9 +135,12 @@ fn the_last_backup_with_clicks_is_kept_once_their_file_is_gone_or_empty() {
 fn a_file_of_clicks_that_is_moved_from_under_the_server_has_its_clicks_and_a_new_one_the_rest() {
     let mut up = backed_up();
     let (api, path, moved) = (up.api(), up.data().join("clicks.db"), up.data().join("moved.db"));
+    // The catalogue takes this one a moment later, and so in the new file.
+    api.create_numbered(2..3);
     fs::rename(&path, &moved).unwrap();
     up.redirects([0]);
     comes_to(&api, 1);
+    assert!(up.log().contains("has been moved, emptied or replaced"));
     assert!(api.call("GET /v1/stats").expect(200)["lost_before"].is_string());
 
     assert!(up.terminate().success());

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::Result;
 use super::dictionary::Encoder;
-use crate::engine::LOST_BEFORE;
+use crate::engine::{LOST_BEFORE, REBUILD};
 
 const FORMAT: u32 = 1;
 /// For another process that writes to the same file.
@@ -21,6 +21,14 @@ pub(super) struct Writer {
     encoder: Encoder,
     /// It changes when another connection has written.
     data_version: i64,
+}
+
+/// Keeps the writer between writes, and notices when its file has been moved, emptied or replaced.
+#[derive(Default)]
+pub(super) struct WriterSlot {
+    /// None before the first write, and after one that failed.
+    pub(super) writer: Option<Writer>,
+    /// The file that the path last led to.
     file: Option<FileId>,
 }
 
@@ -32,10 +40,33 @@ pub(super) fn file_id(path: &Path) -> Option<FileId> {
     path.metadata().ok().filter(|file| file.len() > 0).map(|file| (file.dev(), file.ino()))
 }
 
+impl WriterSlot {
+    /// A writer of the file that is at `path` now.
+    pub(super) fn take(&mut self, path: &Path) -> Result<Writer> {
+        let found = file_id(path);
+        let is_another = self.file.is_some() && self.file != found;
+        match self.writer.take() {
+            Some(writer) if !is_another => return Ok(writer),
+            // The write-ahead log stays behind, so a moved file takes that along. A damaged one may not.
+            Some(writer) => drop(writer.close()),
+            None => self.file = self.file.or(found),
+        }
+        let writer = Writer::open(path, is_another)?;
+        if is_another {
+            tracing::warn!(
+                "{} has been moved, emptied or replaced: stats lack the clicks of the old file",
+                path.display()
+            );
+        }
+        self.file = file_id(path);
+        Ok(writer)
+    }
+}
+
 impl Writer {
-    /// Creates the file, for its owner's eyes only, and its tables. If it `replaces_lost` clicks,
-    /// it records since when it has counted.
-    pub(super) fn open(path: &Path, replaces_lost: bool) -> Result<Self> {
+    /// Creates the file, for its owner's eyes only, and its tables. A file that `replaces` another
+    /// asks for its catalogue to be filled and, if it is new, records since when it has counted.
+    fn open(path: &Path, replaces: bool) -> Result<Self> {
         if !path.exists() {
             File::options().append(true).create(true).mode(0o600).open(path)?;
         }
@@ -48,29 +79,24 @@ impl Writer {
              PRAGMA cache_size = -16384; PRAGMA secure_delete = FAST;
              PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608;",
         )?;
-        let mut writer = Self { db, encoder: Encoder::default(), data_version: 0, file: None };
-        writer.transaction(|db, _| match format_of(db)? {
-            0 if !db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? => {
+        let mut writer = Self { db, encoder: Encoder::default(), data_version: 0 };
+        writer.transaction(|db, _| {
+            let is_new =
+                format_of(db)? == 0 && !db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?;
+            if is_new {
                 db.execute_batch(include_str!("schema.sql"))?;
-                if replaces_lost {
-                    let row = [LOST_BEFORE, &Timestamp::now().to_string()];
-                    db.execute("INSERT INTO offsets VALUES (?, ?)", row)?;
-                }
-                Ok(())
             }
-            _ => check_format(db),
+            check_format(db)?;
+            let set = |row: [&str; 2]| db.execute("REPLACE INTO offsets VALUES (?, ?)", row);
+            if replaces {
+                set([REBUILD, ""])?;
+            }
+            if replaces && is_new {
+                set([LOST_BEFORE, &Timestamp::now().to_string()])?;
+            }
+            Ok(())
         })?;
-        Ok(Self { file: file_id(path), ..writer })
-    }
-
-    /// None if `path` no longer leads to its file, so that what it wrote would be lost.
-    pub(super) fn unless_moved(self, path: &Path) -> Option<Self> {
-        if self.file == file_id(path) {
-            return Some(self);
-        }
-        // The write-ahead log stays behind, so the file takes that along. A damaged one may not.
-        drop(self.close());
-        None
+        Ok(writer)
     }
 
     /// After a failure the writer must be dropped, since it may remember ids that were rolled back.

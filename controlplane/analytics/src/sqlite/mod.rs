@@ -21,10 +21,9 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use atalho_link::{DomainId, Timestamp};
-use connection::{Writer, file_id, reader};
+use connection::{Writer, WriterSlot, file_id, reader};
 use dictionary::Encoder;
 pub(crate) use dump::Piece;
 use rusqlite::{Connection, OptionalExtension, params};
@@ -47,11 +46,8 @@ type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Resu
 pub struct Sqlite {
     path: Arc<Path>,
     host: String,
-    /// None before the first write, and after one that failed.
-    writer: Arc<Mutex<Option<Writer>>>,
+    writer: Arc<Mutex<WriterSlot>>,
     created: OnceCell<()>,
-    /// Whether the file has been seen, so that one which is made anew is known to replace it.
-    was_there: Arc<AtomicBool>,
     reads: Arc<Semaphore>,
 }
 
@@ -59,8 +55,7 @@ impl Sqlite {
     /// The file at `path` of the machine `host`. It is opened, or created, by the first call.
     pub fn new(path: PathBuf, host: String) -> Self {
         let reads = Semaphore::new(READS_MAX).into();
-        let (writer, created, was_there) = Default::default();
-        Self { path: path.into(), host, writer, created, was_there, reads }
+        Self { path: path.into(), host, writer: Arc::default(), created: OnceCell::new(), reads }
     }
 
     /// Where its file is, or will be.
@@ -109,7 +104,7 @@ impl Sqlite {
 
     /// Leaves all that it has written in its one file, and none in the write-ahead log.
     pub async fn close(self) -> Result<(), EngineError> {
-        let writer = self.writer.lock().await.take();
+        let writer = self.writer.lock().await.writer.take();
         self.off_thread(|_| writer.map_or(Ok(()), Writer::close)).await
     }
 
@@ -118,17 +113,10 @@ impl Sqlite {
         work: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static,
     ) -> Result<T, EngineError> {
         let mut held = self.writer.clone().lock_owned().await;
-        let was_there = self.was_there.clone();
         self.off_thread(move |path| {
-            let open = || {
-                let opened = Writer::open(path, was_there.load(Relaxed) && file_id(path).is_none());
-                was_there.fetch_or(file_id(path).is_some(), Relaxed);
-                opened
-            };
-            let kept = held.take().and_then(|writer| writer.unless_moved(path));
-            let mut writer = kept.map_or_else(open, Ok)?;
+            let mut writer = held.take(path)?;
             let outcome = work(&mut writer)?;
-            *held = Some(writer);
+            held.writer = Some(writer);
             Ok(outcome)
         })
         .await
