@@ -28,7 +28,7 @@ impl StagedClicks {
 
     pub(super) async fn copy_of(clicks: &Sqlite) -> Result<Self, TransferError> {
         let staged = Self::beside(clicks).map_err(failed)?;
-        clicks.copy_to(staged.clicks.path().into()).await.map_err(failed)?;
+        clicks.copy_to(staged.clicks.path()).await.map_err(failed)?;
         Ok(staged)
     }
 

@@ -87,16 +87,25 @@ async fn put_expecting(store: &dyn Store, row: Row, expected: Option<&str>, want
     }
 }
 
-/// The outcome of each row's first try. Those that are unknown have been repeated.
-async fn put_all(store: &dyn Store, rows: &[Row]) -> Vec<Outcome> {
-    let outcomes = store.put_all_if_absent(&GUARDED, rows.into()).await;
-    let outcomes = Vec::from_iter(outcomes.into_iter().map(Result::unwrap));
+/// Repeats each of `rows` whose first try is unknown, and returns the outcomes of those `tries`.
+async fn repeat_unknown(
+    store: &dyn Store,
+    rows: &[Row],
+    expected: Option<&str>,
+    tries: Vec<Result<Outcome, StoreError>>,
+) -> Vec<Outcome> {
+    let outcomes = Vec::from_iter(tries.into_iter().map(Result::unwrap));
     assert_eq!(outcomes.len(), rows.len());
-    for (row, _) in rows.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Unknown)
-    {
-        put_until_known(store, &GUARDED, row.clone(), None).await.unwrap();
+    for (row, outcome) in rows.iter().zip(&outcomes) {
+        if *outcome == Outcome::Unknown {
+            put_until_known(store, &GUARDED, row.clone(), expected).await.unwrap();
+        }
     }
     outcomes
+}
+
+async fn put_all(store: &dyn Store, rows: &[Row]) -> Vec<Outcome> {
+    repeat_unknown(store, rows, None, store.put_all_if_absent(&GUARDED, rows.into()).await).await
 }
 
 async fn amend(store: &dyn Store, row: &Row) {
@@ -176,16 +185,9 @@ async fn racing_conditional_puts_have_one_winner(store: &dyn Store) {
     let mut last: Option<String> = None;
     for round in 0..4 {
         let ids = Vec::from_iter((0..16).map(|racer| format!("{round}.{racer}")));
-        let puts =
-            ids.iter().map(|id| store.put_if(&GUARDED, guarded("race", id), last.as_deref()));
-        let outcomes = Vec::from_iter(join_all(puts).await.into_iter().map(Result::unwrap));
-        for (id, outcome) in ids.iter().zip(&outcomes) {
-            if *outcome == Outcome::Unknown {
-                put_until_known(store, &GUARDED, guarded("race", id), last.as_deref())
-                    .await
-                    .unwrap();
-            }
-        }
+        let rows = Vec::from_iter(ids.iter().map(|id| guarded("race", id)));
+        let puts = rows.iter().map(|row| store.put_if(&GUARDED, row.clone(), last.as_deref()));
+        let outcomes = repeat_unknown(store, &rows, last.as_deref(), join_all(puts).await).await;
         let held = store.get(&GUARDED, "race", "-").await.unwrap().unwrap();
         let winner = ids.iter().find(|id| held[REQUEST_ID] == **id).expect("one racer wins");
         for (id, outcome) in ids.iter().zip(outcomes) {

@@ -86,7 +86,7 @@ impl Sqlite {
 
     /// Copies it as it is at this moment, whoever writes to it, to a file that is missing or empty.
     /// It fails if ours is damaged.
-    pub async fn copy_to(&self, to: PathBuf) -> Result<Self, EngineError> {
+    pub async fn copy_to(&self, to: &Path) -> Result<(), EngineError> {
         let name = to.to_string_lossy().into_owned();
         self.read(move |path| {
             let db = reader(path)?;
@@ -98,8 +98,7 @@ impl Sqlite {
             db.execute_batch("COMMIT")?;
             Ok(db.execute("VACUUM INTO ?", [name]).map(drop)?)
         })
-        .await?;
-        Ok(Self::new(to, self.host.clone()))
+        .await
     }
 
     /// Leaves all that it has written in its one file, and none in the write-ahead log.

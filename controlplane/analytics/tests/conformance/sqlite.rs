@@ -102,8 +102,8 @@ async fn a_file_whose_index_is_damaged_is_not_copied() {
         WHERE name = 'targets_by_hash'";
     db.execute_batch(share).unwrap();
     db.execute("VACUUM INTO ?", [folder.path().join("plain.db").to_str()]).unwrap();
-    let copy = open(folder.path()).copy_to(folder.path().join("copy.db")).await;
-    assert!(copy.err().unwrap().to_string().contains("malformed"));
+    let copy = open(folder.path()).copy_to(&folder.path().join("copy.db")).await;
+    assert!(copy.unwrap_err().to_string().contains("malformed"));
 }
 
 /// The suite has too few links for the index of texts to write a segment.
